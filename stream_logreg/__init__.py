@@ -1,0 +1,1 @@
+"""Online logistic regression on Apache Kafka."""

@@ -1,0 +1,1 @@
+"""The command line. Heavy modules load only when a command runs, so `--help` is quick."""

@@ -1,0 +1,1 @@
+"""Judging a model: scores, replay, the river check and reports."""

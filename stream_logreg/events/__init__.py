@@ -1,0 +1,1 @@
+"""Records in, validated events out; predictions in, bytes out. No I/O."""

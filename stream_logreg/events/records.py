@@ -1,0 +1,56 @@
+"""What goes into the step and what comes out of it, whether or not Kafka carries it."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec import Struct
+
+from stream_logreg.errors import StreamLogregError
+
+Headers = Sequence[tuple[str, bytes | None]]
+
+
+class Reason(StrEnum):
+    """Why a record was rejected. The codes appear in dead letters and as a metric's label."""
+
+    MALFORMED = "malformed"
+    TOO_LARGE = "too_large"
+    TOO_DEEP = "too_deep"
+    TOO_MANY_FEATURES = "too_many_features"
+    BAD_FEATURE = "bad_feature"
+    BAD_LABEL = "bad_label"
+    BAD_WEIGHT = "bad_weight"
+    BAD_ID = "bad_id"
+    BAD_TIME = "bad_time"
+    LATE_LABEL = "late_label"
+    DELETED = "deleted"
+    UPDATED = "updated"
+
+
+class BadEventError(StreamLogregError, ValueError):
+    """An event that cannot be used. It has changed nothing."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Record(Struct, gc=False):
+    """One Kafka record, or one line of a file (no topic, partition 0, lines counted from 0)."""
+
+    topic: str
+    partition: int
+    offset: int
+    time_ms: int | None
+    key: bytes | None
+    value: bytes | None
+    headers: Headers | None = None
+    # Set by a source whose values are not plain JSON: the value as JSON, or why it has no such
+    # form. `value` stays as it came, for the dead letter.
+    decoded: bytes | BadEventError | None = None
+
+
+class Rejection(Struct, frozen=True):
+    record: Record
+    reason: Reason
+    message: str

@@ -1,0 +1,1 @@
+"""A model that lives in Kafka: its topics, its state log, and who may write to it."""

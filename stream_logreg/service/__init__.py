@@ -1,0 +1,1 @@
+"""The long-running processes: their loops, metrics and HTTP endpoints."""

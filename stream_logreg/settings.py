@@ -1,0 +1,154 @@
+"""The settings that define a model. They are stored with it, and a restart may not change them.
+
+A field `label_window` is the flag `--label-window`, the variable `STREAM_LOGREG_LABEL_WINDOW` and
+the config key `label_window`. Its `Meta` holds its help text and its range.
+"""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, structs
+
+from stream_logreg.errors import SettingError
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A group of settings. Checks that span fields go in `__post_init__`."""
+
+
+class EventSettings(Settings, frozen=True):
+    """Reading events"""
+
+    label: Annotated[
+        tuple[str, ...],
+        Meta(min_length=1, max_length=64, description="Path to the label; one for each output"),
+    ] = ("label",)
+    positive: Annotated[
+        str | None, Meta(description="The label value that means true; all others are then false")
+    ] = None
+    id: Annotated[str, Meta(description="Path to the event's id")] = "id"
+    features: Annotated[str, Meta(description="Path to the features")] = "features"
+    weight: Annotated[str, Meta(description="Path to the event's weight")] = "weight"
+    time: Annotated[str, Meta(description="Path to the event's time")] = "time"
+    ignore: Annotated[tuple[str, ...], Meta(description="Drop this field")] = ()
+    categorical: Annotated[
+        tuple[str, ...], Meta(description="Read this field's numbers as categories")
+    ] = ()
+    cross: Annotated[
+        tuple[str, ...],
+        Meta(description="Learn a weight for each combination of these categories, as in city:os"),
+    ] = ()
+    max_features: Annotated[
+        int,
+        Meta(ge=4, le=100_000_000, description="Features with a slot of their own; the rest share"),
+    ] = 500_000
+
+    def __post_init__(self) -> None:
+        if len(set(self.label)) < len(self.label):
+            raise SettingError("--label names the same output twice")
+        for cross in self.cross:
+            fields = cross.split(":")
+            if len(fields) < 2 or not all(fields):
+                raise SettingError(f"--cross {cross}: name two or more fields, as in city:os")
+
+
+class LearningSettings(Settings, frozen=True):
+    """Learning"""
+
+    model: Annotated[
+        Literal["logistic", "perceptron", "adaline"], Meta(description="The linear model")
+    ] = "logistic"
+    optimizer: Annotated[
+        Literal["auto", "sgd", "adagrad", "ftrl"],
+        Meta(description="How steps are sized; auto needs no learning rate"),
+    ] = "auto"
+    learning_rate: Annotated[
+        Annotated[float, Meta(gt=0, le=1e6)] | None,
+        Meta(description="The step size η; given alone, it selects sgd"),
+    ] = None
+    scale: Annotated[bool, Meta(description="Standardize numbers online")] = True
+    l1: Annotated[float, Meta(ge=0, le=1e6, description="L1 penalty")] = 0.0
+    l2: Annotated[float, Meta(ge=0, le=1e6, description="L2 penalty")] = 0.0
+    batch_size: Annotated[
+        int, Meta(ge=1, description="Events in one step on the mean gradient")
+    ] = 1
+    prior: Annotated[
+        Annotated[float, Meta(gt=0, lt=1)] | None,
+        Meta(description="The share of positives to start from"),
+    ] = None
+    negative_sample_rate: Annotated[
+        float, Meta(ge=1e-6, le=1, description="The share of negatives that was kept upstream")
+    ] = 1.0
+
+    def __post_init__(self) -> None:
+        if self.optimizer == "auto" and self.learning_rate is not None:
+            structs.force_setattr(self, "optimizer", "sgd")
+
+
+class JoinSettings(Settings, frozen=True):
+    """Late labels"""
+
+    label_window: Annotated[
+        timedelta | None, Meta(description="How long an event waits for its label, as in 1h")
+    ] = None
+    missing_label: Annotated[
+        Literal["drop", "negative"], Meta(description="What an event with no label in time means")
+    ] = "drop"
+    labels_topic: Annotated[
+        str | None, Meta(description="The topic that labels arrive on, if not the events' own")
+    ] = None
+    max_pending: Annotated[
+        int, Meta(ge=1, description="Events that may wait at once; the oldest is then evicted")
+    ] = 1_000_000
+
+    def __post_init__(self) -> None:
+        if self.label_window is None and self.labels_topic:
+            raise SettingError("--labels-topic needs --label-window, as in --label-window 1h")
+        if self.label_window is None and self.missing_label == "negative":
+            raise SettingError("--missing-label needs --label-window, as in --label-window 1h")
+
+
+class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    events: EventSettings = EventSettings()
+    learning: LearningSettings = LearningSettings()
+    join: JoinSettings = JoinSettings()
+
+    def items(self) -> Iterator[tuple[str, object]]:
+        for group in (self.events, self.learning, self.join):
+            yield from structs.asdict(group).items()
+
+    def differences(self, given: "ModelSettings") -> list[str]:
+        """Describe each setting in which `given` departs from these, the stored ones."""
+        return [
+            f"{flag(name)} is {spell(ours)} in the model, but {spell(theirs)} here"
+            for (name, ours), (_, theirs) in zip(self.items(), given.items(), strict=True)
+            if ours != theirs
+        ]
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def spell(value: object) -> str:
+    """A setting's value as a person would type it.
+
+    >>> spell(timedelta(minutes=90)), spell(("a", "b")), spell(None), spell(False)
+    ('90m', 'a,b', 'unset', 'off')
+    """
+    match value:
+        case None | ():
+            return "unset"
+        case bool():
+            return "on" if value else "off"
+        case tuple():
+            return ",".join(map(str, value))
+        case timedelta():
+            seconds = value.total_seconds()
+            unit = next((unit for unit in "dhm" if seconds % SECONDS_IN[unit] == 0), "s")
+            return f"{seconds / SECONDS_IN[unit]:g}{unit}"
+    return str(value)
+
+
+SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}

@@ -1,0 +1,1 @@
+"""Where records come from: files, and topics merged by time."""
