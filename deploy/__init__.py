@@ -1,0 +1,1 @@
+"""What it takes to run the service: none of it is part of the installed package."""

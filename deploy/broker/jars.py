@@ -1,0 +1,82 @@
+"""Kafka's jars: fetched by Maven once for each version of pom.xml, into the user's cache.
+
+A directory of jars gets its final name only when it is complete.
+"""
+
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+POM = Path(__file__).with_name("pom.xml")
+OLDEST_JAVA = 17
+
+
+class BrokerError(Exception):
+    """The local broker could not be fetched, started or stopped."""
+
+
+def cache_directory() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stream_logreg"
+
+
+def missing_tools() -> list[str]:
+    """What must be installed before a broker can start. Maven is needed only for the first."""
+    missing = []
+    if _java_version() < OLDEST_JAVA:
+        missing.append(f"Java {OLDEST_JAVA}+")
+    if not _jar_directory().is_dir() and not shutil.which("mvn"):
+        missing.append("Maven")
+    return missing
+
+
+def classpath() -> str:
+    """The broker's class path. The first call on a machine downloads about 45 MB."""
+    if missing := missing_tools():
+        raise BrokerError(f"the local Kafka broker needs {' and '.join(missing)}")
+    jars = _jar_directory()
+    if not jars.is_dir():
+        jars.parent.mkdir(parents=True, exist_ok=True)
+        # Two Mavens at once can damage the repository that they share.
+        with (jars.parent / "fetch.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not jars.is_dir():
+                _fetch(jars)
+    return str(jars / "*")
+
+
+def _jar_directory() -> Path:
+    return cache_directory() / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+
+
+def _fetch(jars: Path) -> None:
+    print("Fetching Apache Kafka with Maven. This happens once.", file=sys.stderr)
+    with tempfile.TemporaryDirectory(dir=jars.parent) as scratch:
+        shutil.copy(POM, scratch)
+        options = ["--batch-mode", "--quiet", "-DincludeScope=runtime", "-DoutputDirectory=jars"]
+        maven = subprocess.run(
+            ["mvn", *options, "dependency:copy-dependencies"],
+            cwd=scratch,
+            capture_output=True,
+            text=True,
+        )
+        if maven.returncode:
+            raise BrokerError(f"Maven could not fetch Kafka:\n{maven.stdout}{maven.stderr}")
+        Path(scratch, "jars").rename(jars)
+
+
+@cache
+def _java_version() -> int:
+    """The major version, or 0 if there is no Java."""
+    try:
+        banner = subprocess.run(["java", "-version"], capture_output=True, text=True).stderr
+    except OSError:
+        return 0
+    found = re.search(r'version "(\d+)', banner)
+    return int(found[1]) if found else 0

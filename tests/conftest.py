@@ -1,0 +1,57 @@
+"""Real brokers for the tests. No test meets a broker that it did not start."""
+
+import os
+import uuid
+from contextlib import ExitStack
+
+import pytest
+
+from deploy.broker import LocalKafka, missing_tools
+
+CLIENTS = ["kafka-python", "librdkafka"]
+
+
+def pytest_collection_modifyitems(config, items):
+    if "exhaustive" in config.option.markexpr:
+        return
+    long = [item for item in items if item.get_closest_marker("exhaustive")]
+    config.hook.pytest_deselected(items=long)
+    items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
+
+
+@pytest.fixture(scope="session")
+def kafka_tools():
+    """Skips without Java and Maven, except in CI, where a silent skip would pass for a success."""
+    if missing := missing_tools():
+        reason = f"a real Kafka broker needs {' and '.join(missing)}"
+        if os.environ.get("CI", "").lower() in ("true", "1"):
+            pytest.fail(reason, pytrace=False)
+        pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def kafka(kafka_tools, tmp_path_factory):
+    """One broker for the whole session. Do not stop it: use `private_kafka` for that."""
+    prompt_compaction = {"log.cleaner.backoff.ms": 200}
+    with LocalKafka(tmp_path_factory.mktemp("kafka"), properties=prompt_compaction) as broker:
+        yield broker
+
+
+@pytest.fixture
+def private_kafka(kafka_tools, tmp_path_factory):
+    """Call it with `LocalKafka`'s options for a running cluster that ends with the test."""
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(
+            LocalKafka(tmp_path_factory.mktemp("kafka"), **options)
+        )
+
+
+@pytest.fixture
+def topic():
+    """A name that no other test uses. The topic does not exist yet."""
+    return f"t-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture(params=CLIENTS)
+def client(request):
+    return request.param
