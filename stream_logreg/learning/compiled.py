@@ -1,0 +1,25 @@
+"""How the learning code is compiled.
+
+There is no fastmath, so a result is the same however a loop is cut into batches. Compiled code
+allocates nothing: its callers lend it every array.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without the runtime numba counts no references, which would cost more than the arithmetic.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def entry_point(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    return cast(Function, njit(cache=True, **_OPTIONS)(function))
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that only compiled code calls. From Python, use its `py_func`."""
+    return cast(Function, njit(forceinline=True, **_OPTIONS)(function))

@@ -1,0 +1,76 @@
+"""Online scaling of numbers: clip((x − center) · factor, ±limit).
+
+A number's statistics are the first columns of its row. They change only when an event is learned,
+after its prediction, and all zeros means that the number has not been seen.
+"""
+
+import math
+
+from stream_logreg.learning.compiled import compiled
+from stream_logreg.learning.examples import Floats
+
+COUNT, MEAN, VARIANCE, FIRST_STEP, MISFITS = range(5)
+SCALING_COLUMNS = 5
+
+LIMIT = 10.0  # in standard deviations
+SMALLEST_VARIANCE = 1e-200  # a smaller one is taken for none, so that a factor stays finite
+TINY_SHARE = 1e-3  # a value whose square is a smaller share of the mean square is off the scale
+MISFITS_TO_RESTART = 32
+
+
+@compiled
+def limit_at(step: int) -> float:
+    """A variance from a handful of events is often far too small, so the clip starts tight."""
+    return min(LIMIT, math.sqrt(step + 1.0))
+
+
+@compiled
+def center_and_factor(row: Floats, step: int) -> tuple[float, float]:
+    """Centre a number that is always there. One that is sent only when it is set says most by
+    being present, which centring would erase, so the centre moves to 0 as absence grows."""
+    if row[COUNT] == 0:
+        return 0.0, 0.0
+    steps = step - row[FIRST_STEP]
+    uncentred = 0.0
+    if row[COUNT] < steps:
+        absence = 1 - row[COUNT] / steps
+        uncentred = row[MEAN] * min(1.0, max(4 * absence * absence, 1e-6))
+    square = row[VARIANCE] + uncentred * uncentred
+    return row[MEAN] - uncentred, 1 / math.sqrt(square) if square > SMALLEST_VARIANCE else 0.0
+
+
+@compiled
+def standardize(row: Floats, value: float, step: int) -> float:
+    if row[COUNT] == 0 and step > 0 and value != 0:
+        # Its weights are still 0, so this changes no prediction. It lets a rare word be learned
+        # from its first appearance.
+        return math.copysign(1.0, value)
+    center, factor = center_and_factor(row, step)
+    limit = limit_at(step)
+    return min(limit, max(-limit, (value - center) * factor))
+
+
+@compiled
+def observe(row: Floats, value: float, step: int) -> None:
+    """Welford's update, in which an outlier counts as a value at the limit.
+
+    That cannot help when the outlier came first, or when the unit has changed. Then value after
+    value is off the scale, and the statistics start again.
+    """
+    deviation = value - row[MEAN]
+    variance = row[VARIANCE]
+    if variance > SMALLEST_VARIANCE and deviation * deviation > LIMIT * LIMIT * variance:
+        deviation = math.copysign(LIMIT * math.sqrt(variance), deviation)
+        row[MISFITS] += 1
+    elif value != 0:
+        tiny = value * value < TINY_SHARE * (variance + row[MEAN] * row[MEAN])
+        row[MISFITS] = (row[MISFITS] + 1) * tiny
+
+    if row[COUNT] == 0 or row[MISFITS] >= MISFITS_TO_RESTART:
+        row[COUNT], row[MEAN], row[VARIANCE] = 1.0, value, 0.0
+        row[FIRST_STEP], row[MISFITS] = step, 0.0
+        return
+    row[COUNT] += 1
+    share = 1 / row[COUNT]
+    row[MEAN] += share * deviation
+    row[VARIANCE] = (1 - share) * (variance + share * deviation * deviation)
