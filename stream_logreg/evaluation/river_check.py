@@ -120,7 +120,12 @@ class _PinnedLoss:
         self.logit = 0.0
 
     def gradient(self, y_true: float, y_pred: float) -> float:
-        return float(self._factor * self._loss.gradient(y_true, self.logit))
+        if abs(self.logit) <= 18:
+            return float(self._factor * self._loss.gradient(y_true, self.logit))
+        # Out here river's log loss is approximate for a scalar, by 1e-8, and exact for an array.
+        with np.errstate(over="ignore"):
+            exact = self._loss.gradient(np.array([float(y_true)]), np.array([self.logit]))
+        return float(self._factor * exact[0])
 
 
 class _Twin:

@@ -8,6 +8,7 @@ import inspect
 import math
 from collections.abc import Callable
 
+from stream_logreg.events.event import NO_TICKET
 from stream_logreg.learning import arrays, mixing, plan, rules, scaling
 from stream_logreg.learning.arrays import (
     BASELINE,
@@ -25,7 +26,7 @@ from stream_logreg.learning.arrays import (
     include,
 )
 from stream_logreg.learning.compiled import compiled, entry_point
-from stream_logreg.learning.examples import NO_TICKET, Examples, Floats, Verdicts
+from stream_logreg.learning.examples import Examples, Floats, Verdicts
 from stream_logreg.learning.plan import ADAGRAD, SGD, Plan
 
 
