@@ -37,16 +37,23 @@ class Topic(NamedTuple):
 Offsets = dict[Partition, int]
 
 # Partition, key, value, headers. With no partition, the key picks one as Java's client would.
+# A header whose value is None may arrive with an empty one.
 Message = tuple[int | None, bytes | None, bytes | None, Headers | None]
 
 
 class UndecodableError(UnavailableError):
-    """The client could not decode what the broker holds at this offset."""
+    """The client could not decode what the broker holds at this offset.
 
-    def __init__(self, partition: Partition, offset: int, cause: str) -> None:
+    A batch is decoded from its start, so reading can go on only at `next_offset`.
+    """
+
+    def __init__(
+        self, partition: Partition, offset: int, cause: str, next_offset: int | None = None
+    ) -> None:
         super().__init__(f"cannot decode {partition} at offset {offset}: {cause}")
         self.partition = partition
         self.offset = offset
+        self.next_offset = offset + 1 if next_offset is None else next_offset
 
 
 class Reader(Protocol):
@@ -92,7 +99,8 @@ class Transactor(Protocol):
     def commit(self, group: str, offsets: Offsets) -> None:
         """Commit what was sent, and the group's offsets (which may be empty), all or nothing.
 
-        Returning promises that it is committed. Raising promises nothing either way.
+        Returning promises that it is committed. Raising promises nothing either way. With nothing
+        to commit, no broker is asked, and so returning does not show that the id is still held.
         """
 
     def close(self) -> None:

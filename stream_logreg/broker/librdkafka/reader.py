@@ -1,0 +1,101 @@
+"""Reading with librdkafka. Errors and the ends of partitions arrive among the messages."""
+
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+
+from stream_logreg.broker.librdkafka.config import Config
+from stream_logreg.broker.librdkafka.handle import LibrdkafkaHandle, translate
+from stream_logreg.broker.protocol import Offsets, Partition, UndecodableError
+from stream_logreg.broker.reading import RUN_RECORDS, BufferedReader, Fetched
+from stream_logreg.events.records import Headers, Record
+
+UNDECODABLE = {KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED}
+# The client looks for the coordinator of its unused group, and reconnects by itself.
+HARMLESS = {KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError._TRANSPORT}
+
+
+class LibrdkafkaReader(BufferedReader):
+    def __init__(self, handle: LibrdkafkaHandle, config: Config, starts: Offsets) -> None:
+        super().__init__(handle, starts)
+        self._assigned = [TopicPartition(*p, offset) for p, offset in starts.items()]
+
+        def assign() -> None:
+            handle.open(Consumer, config)
+            handle.client.assign(self._assigned)
+
+        handle.call(self._doing, assign)
+
+    def _fetch(self, timeout_s: float) -> Fetched:
+        # `consume` waits until it has all that was asked for, so the waiting is for one message.
+        messages = self._handle.client.consume(RUN_RECORDS, 0)
+        if not messages and (first := self._handle.client.poll(timeout_s)) is not None:
+            messages = [first, *self._handle.client.consume(RUN_RECORDS - 1, 0)]
+        if any(map(Message.error, messages)):
+            messages = self._without_events(messages)
+        try:
+            records = _records(messages)
+        except (UnicodeError, SystemError):
+            for message in messages:
+                message.set_headers(_readable_headers(message))
+            records = _records(messages)
+        fetched: Fetched = {}
+        for (topic, number), run in groupby(records, attrgetter("topic", "partition")):
+            fetched.setdefault(Partition(topic, number), []).extend(run)
+        for partition, run_of_partition in fetched.items():
+            self._advance(partition, run_of_partition[-1].offset + 1)
+        if not self._failure:  # the client's position has passed the markers too
+            for found in self._handle.client.position(self._assigned):
+                self._advance(Partition(found.topic, found.partition), found.offset)
+        return fetched
+
+    def _throttle(self, pause: set[Partition], resume: set[Partition]) -> None:
+        self._handle.client.pause([TopicPartition(*partition) for partition in pause])
+        self._handle.client.resume([TopicPartition(*partition) for partition in resume])
+
+    def _advance(self, partition: Partition, offset: int) -> None:
+        self._reached[partition] = max(offset, self._reached[partition])
+
+    def _without_events(self, messages: list[Any]) -> list[Any]:
+        """The records up to the first failure."""
+        kept = []
+        for message in messages:
+            error = message.error()
+            if error is None:
+                kept.append(message)
+                continue
+            partition = Partition(message.topic(), message.partition())
+            if error.code() == KafkaError._PARTITION_EOF:
+                self._advance(partition, message.offset())
+            elif error.code() in UNDECODABLE and partition in self._reached:
+                self._failure = UndecodableError(partition, message.offset(), error.str())
+                break
+            elif error.code() not in HARMLESS:
+                self._failure = translate(error)
+                break
+        return kept
+
+
+def _records(messages: list[Any]) -> list[Record]:
+    return [
+        Record(
+            message.topic(),
+            message.partition(),
+            message.offset(),
+            time_ms if (time_ms := message.timestamp()[1]) >= 0 else None,
+            message.key(),
+            message.value(),
+            message.headers() or None,
+        )
+        for message in messages
+    ]
+
+
+def _readable_headers(message: Any) -> Headers:
+    """The binding cannot give any of a message's headers if one key is not UTF-8."""
+    try:
+        return message.headers() or []
+    except (UnicodeError, SystemError):
+        return []
