@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 
 from stream_logreg.broker.failures import name_topics
-from stream_logreg.broker.handle import DEADLINE_S, Handle
+from stream_logreg.broker.handle import Handle
 from stream_logreg.broker.protocol import Offsets, Partition
 from stream_logreg.events.records import Record
 
@@ -42,7 +42,7 @@ class BufferedReader(ABC):
 
     @abstractmethod
     def _fetch(self, timeout_s: float) -> Fetched:
-        """Take what the client has, waiting if that is nothing. Runs on the handle's thread."""
+        """Take what the client has, waiting if that is nothing. May return early."""
 
     @abstractmethod
     def _throttle(self, pause: set[Partition], resume: set[Partition]) -> None:
@@ -91,10 +91,8 @@ class BufferedReader(ABC):
 
     def _refill(self, timeout_s: float) -> None:
         self._set_full(self._full | {p for p in self._runs if self._held_bytes[p] > self._share()})
-        fetched = self._handle.call(
-            self._doing, lambda: self._fetch(timeout_s), timeout_s + DEADLINE_S
-        )
-        for partition, records in fetched.items():
+        self._handle.check(self._doing)
+        for partition, records in self._fetch(timeout_s).items():
             for run, size in _cut(records):
                 self._runs.setdefault(partition, deque()).append((run, size))
                 self._held_bytes[partition] += size

@@ -5,6 +5,7 @@ was when a record would not decode. The first is mended here, and the second fou
 """
 
 import struct
+import threading
 from typing import Any
 
 from crc32c import crc32c
@@ -23,6 +24,7 @@ class Fetches:
     """Written by the client's network thread. The keys never change, so others may read."""
 
     def __init__(self, starts: Offsets) -> None:
+        self.news = threading.Event()  # set when the consumer has a response to look at
         self.ends = dict(starts)  # the offset after the last batch that has arrived
         self._latest = dict.fromkeys(starts, b"")
 

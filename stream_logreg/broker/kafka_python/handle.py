@@ -8,7 +8,8 @@ from kafka.errors import KafkaConfigurationError, KafkaError, RetriableError, Un
 from stream_logreg.broker.failures import ClientError
 from stream_logreg.broker.handle import CLOSE_S, Handle
 from stream_logreg.broker.kafka_python.config import Config
-from stream_logreg.broker.kafka_python.network import Listener, Network
+from stream_logreg.broker.kafka_python.fetches import Fetches
+from stream_logreg.broker.kafka_python.network import Network
 from stream_logreg.errors import SettingError
 
 # The library logs each retry as an error, and its settings, password included, at debug level.
@@ -20,11 +21,11 @@ class KafkaPythonHandle(Handle):
         super().__init__()
         self._network: Network | None = None
 
-    def open(self, kind: Any, config: Config, on_response: Listener | None = None) -> None:
+    def open(self, kind: Any, config: Config, watcher: Fetches | None = None) -> None:
         """Make the client, which connects at once. Runs on the handle's thread."""
 
         def network(**options: Any) -> Network:
-            self._network = Network(self._on_broken, on_response, **options)
+            self._network = Network(self._on_broken, watcher, **options)
             return self._network
 
         try:

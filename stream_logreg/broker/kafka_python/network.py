@@ -16,8 +16,9 @@ from kafka.future import Future
 from kafka.net import KafkaConnectionManager, KafkaNetClient, NetworkSelector
 
 from stream_logreg.broker.handle import REQUEST_TIMEOUT_MS
+from stream_logreg.broker.kafka_python.fetches import Fetches
 
-Listener = Callable[[Any], None]
+Listener = Callable[[Exception], None]
 
 
 class CutError(KafkaError):  # type: ignore[misc]
@@ -49,13 +50,14 @@ class Loop(NetworkSelector):  # type: ignore[misc]
 
 
 class Connections(KafkaConnectionManager):  # type: ignore[misc]
-    def __init__(self, loop: Any, on_broken: Listener, on_response: Listener | None, **config: Any):
+    def __init__(self, loop: Any, on_broken: Listener, watcher: Fetches | None, **config: Any):
         super().__init__(loop, **config)
         # The client's options of these names never get here.
         self.cluster.config.update(allow_auto_create_topics=False, retry_backoff_ms=20)
         self.is_cut = False
         self._on_broken = on_broken
-        self._on_response = on_response
+        self._loop = loop
+        self._watcher = watcher
         self._watched: WeakSet[Any] = WeakSet()
         self._untried = {broker.node_id for broker in self.cluster.bootstrap_brokers()}
 
@@ -73,12 +75,17 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         if self.is_cut:
             return Future().failure(CutError())
         future = super().send(request, node_id, **options)
-        return future.add_callback(self._on_response) if self._on_response else future
+        return future.add_callback(self._answered) if self._watcher else future
 
     def cut(self) -> None:
         self.is_cut = True
         for connection in list(self._watched):
             connection.close(CutError())
+
+    def _answered(self, response: Any) -> None:
+        assert self._watcher
+        self._watcher.inspect(response)
+        self._loop.call_soon(self._watcher.news.set)  # after the library's own callbacks
 
     def _broken(self, node_id: Any, error: Exception) -> None:
         self._untried.discard(node_id)
@@ -87,9 +94,9 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
 
 
 class Network(KafkaNetClient):  # type: ignore[misc]
-    def __init__(self, on_broken: Listener, on_response: Listener | None, **config: Any) -> None:
+    def __init__(self, on_broken: Listener, watcher: Fetches | None, **config: Any) -> None:
         self._loop = Loop(**config)
-        self._connections = Connections(self._loop, on_broken, on_response, **config)
+        self._connections = Connections(self._loop, on_broken, watcher, **config)
         super().__init__(net=self._loop, manager=self._connections)
         self.closed = threading.Event()
 

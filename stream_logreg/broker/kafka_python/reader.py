@@ -1,5 +1,7 @@
 """Reading with kafka-python. Partitions are assigned, so no group is ever joined."""
 
+import time
+
 from kafka import KafkaConsumer, TopicPartition
 
 from stream_logreg.broker.kafka_python.config import Config
@@ -9,14 +11,18 @@ from stream_logreg.broker.protocol import Offsets, Partition
 from stream_logreg.broker.reading import BufferedReader, Fetched
 from stream_logreg.events.records import Record
 
+# A fetch that failed brings no news, and only a poll sends it again.
+POLL_EVERY_S = 0.4
+
 
 class KafkaPythonReader(BufferedReader):
     def __init__(self, handle: KafkaPythonHandle, config: Config, starts: Offsets) -> None:
         super().__init__(handle, starts)
         self._fetches = Fetches(starts)
+        self._due = 0.0
 
         def assign() -> None:
-            handle.open(KafkaConsumer, config, self._fetches.inspect)
+            handle.open(KafkaConsumer, config, self._fetches)
             handle.client.assign([TopicPartition(*partition) for partition in starts])
             for partition, offset in starts.items():
                 handle.client.seek(TopicPartition(*partition), offset)
@@ -24,9 +30,20 @@ class KafkaPythonReader(BufferedReader):
         handle.call(self._doing, assign)
 
     def _fetch(self, timeout_s: float) -> Fetched:
+        # Waiting here and not in the consumer, whose every poll wakes two threads twice.
+        news = self._fetches.news
+        news.wait(min(timeout_s, max(0.0, self._due - time.monotonic())))
+        if not news.is_set() and time.monotonic() < self._due:
+            return {}
+        news.clear()
+        fetched = self._handle.call(self._doing, self._drain)
+        self._due = 0.0 if fetched else time.monotonic() + POLL_EVERY_S
+        return fetched
+
+    def _drain(self) -> Fetched:
         consumer = self._handle.client
         try:
-            polled = consumer.poll(timeout_ms=timeout_s * 1000)
+            polled = consumer.poll(timeout_ms=0)
         except Exception as error:
             # The consumer must not be polled again: after a decoding error it would spin.
             self._failure = self._fetches.find_undecodable(self._reached) or error
@@ -56,3 +73,4 @@ class KafkaPythonReader(BufferedReader):
     def _throttle(self, pause: set[Partition], resume: set[Partition]) -> None:
         self._handle.client.pause(*(TopicPartition(*partition) for partition in pause))
         self._handle.client.resume(*(TopicPartition(*partition) for partition in resume))
+        self._due = 0.0

@@ -1,16 +1,16 @@
 """Reading with librdkafka. Errors and the ends of partitions arrive among the messages."""
 
 from itertools import groupby
-from operator import attrgetter
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
+from stream_logreg.broker.handle import DEADLINE_S
 from stream_logreg.broker.librdkafka.config import Config
 from stream_logreg.broker.librdkafka.handle import LibrdkafkaHandle, translate
 from stream_logreg.broker.protocol import Offsets, Partition, UndecodableError
 from stream_logreg.broker.reading import RUN_RECORDS, BufferedReader, Fetched
-from stream_logreg.events.records import Headers, Record
+from stream_logreg.events.records import Record
 
 UNDECODABLE = {KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED}
 # The client looks for the coordinator of its unused group, and reconnects by itself.
@@ -29,23 +29,26 @@ class LibrdkafkaReader(BufferedReader):
         handle.call(self._doing, assign)
 
     def _fetch(self, timeout_s: float) -> Fetched:
+        return self._handle.call(
+            self._doing, lambda: self._consume(timeout_s), timeout_s + DEADLINE_S
+        )
+
+    def _consume(self, timeout_s: float) -> Fetched:
         # `consume` waits until it has all that was asked for, so the waiting is for one message.
         messages = self._handle.client.consume(RUN_RECORDS, 0)
         if not messages and (first := self._handle.client.poll(timeout_s)) is not None:
             messages = [first, *self._handle.client.consume(RUN_RECORDS - 1, 0)]
         if any(map(Message.error, messages)):
             messages = self._without_events(messages)
-        try:
-            records = _records(messages)
-        except (UnicodeError, SystemError):
-            for message in messages:
-                message.set_headers(_readable_headers(message))
-            records = _records(messages)
         fetched: Fetched = {}
-        for (topic, number), run in groupby(records, attrgetter("topic", "partition")):
-            fetched.setdefault(Partition(topic, number), []).extend(run)
-        for partition, run_of_partition in fetched.items():
-            self._advance(partition, run_of_partition[-1].offset + 1)
+        for topic, of_topic in groupby(messages, Message.topic):
+            for number, run in groupby(of_topic, Message.partition):
+                assert topic is not None
+                assert number is not None
+                partition = Partition(topic, number)
+                records = _records(partition, list(run))
+                fetched.setdefault(partition, []).extend(records)
+                self._advance(partition, records[-1].offset + 1)
         if not self._failure:  # the client's position has passed the markers too
             for found in self._handle.client.position(self._assigned):
                 self._advance(Partition(found.topic, found.partition), found.offset)
@@ -78,24 +81,30 @@ class LibrdkafkaReader(BufferedReader):
         return kept
 
 
-def _records(messages: list[Any]) -> list[Record]:
+def _records(partition: Partition, messages: list[Any]) -> list[Record]:
+    topic, number = partition
+    try:
+        headers = list(map(Message.headers, messages))
+    except (UnicodeError, SystemError):
+        headers = list(map(_readable_headers, messages))
     return [
         Record(
-            message.topic(),
-            message.partition(),
+            topic,
+            number,
             message.offset(),
             time_ms if (time_ms := message.timestamp()[1]) >= 0 else None,
             message.key(),
             message.value(),
-            message.headers() or None,
+            its_headers or None,  # type: ignore[arg-type]
         )
-        for message in messages
+        for message, its_headers in zip(messages, headers, strict=True)
     ]
 
 
-def _readable_headers(message: Any) -> Headers:
+def _readable_headers(message: Any) -> Any:
     """The binding cannot give any of a message's headers if one key is not UTF-8."""
     try:
-        return message.headers() or []
+        headers = message.headers()
+        return headers if all(isinstance(name, str) for name, _ in headers or ()) else None
     except (UnicodeError, SystemError):
-        return []
+        return None
