@@ -4,6 +4,7 @@ A field `label_window` is the flag `--label-window`, the variable `STREAM_LOGREG
 the config key `label_window`. Its `Meta` holds its help text and its range.
 """
 
+import re
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Annotated, Literal
@@ -84,6 +85,19 @@ class LearningSettings(Settings, frozen=True):
     def __post_init__(self) -> None:
         if self.optimizer == "auto" and self.learning_rate is not None:
             structs.force_setattr(self, "optimizer", "sgd")
+        if self.model != "logistic" and self.negative_sample_rate < 1:
+            raise SettingError(
+                f"--negative-sample-rate corrects a probability, and --model {self.model} has "
+                "none; give the negatives a weight instead"
+            )
+        if self.model == "perceptron" and self.prior is not None:
+            raise SettingError("--prior means nothing to --model perceptron; leave it out")
+        rate = {"auto": 1.0, "sgd": self.learning_rate or 0.01}.get(self.optimizer, 0.0)
+        if rate * self.l2 > 1:
+            raise SettingError(
+                f"--l2 {self.l2:g} would push a weight past zero in one step; "
+                f"with these settings it can be at most {1 / rate:g}"
+            )
 
 
 class JoinSettings(Settings, frozen=True):
@@ -113,6 +127,11 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     events: EventSettings = EventSettings()
     learning: LearningSettings = LearningSettings()
     join: JoinSettings = JoinSettings()
+
+    def input_topics(self, topic: str) -> list[str]:
+        if topic == self.join.labels_topic:
+            raise SettingError("--labels-topic is the events' own topic: leave it out")
+        return [topic, self.join.labels_topic] if self.join.labels_topic else [topic]
 
     def items(self) -> Iterator[tuple[str, object]]:
         for group in (self.events, self.learning, self.join):
@@ -152,3 +171,16 @@ def spell(value: object) -> str:
 
 
 SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_DURATION_PART = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(ms|[smhdw])\s*")
+
+
+def parse_duration(text: str) -> timedelta:
+    """
+    >>> parse_duration("1h30m")
+    datetime.timedelta(seconds=5400)
+    """
+    parts = _DURATION_PART.findall(text)
+    seconds = sum(float(amount) * SECONDS_IN[unit] for amount, unit in parts)
+    if _DURATION_PART.sub("", text) or not 0.001 <= seconds < 1e10:
+        raise ValueError(f"{text!r} is not a duration such as 500ms, 10s, 15m, 12h or 7d")
+    return timedelta(seconds=seconds)

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 from river import linear_model, optim, utils
 
-from stream_logreg.learning.arrays import LABELS, NEGATIVE_WEIGHT, POSITIVE_WEIGHT
+from stream_logreg.events.event import NO_TICKET
+from stream_logreg.learning.arrays import BASELINE, LABELS, NEGATIVE_WEIGHT, POSITIVE_WEIGHT
 from stream_logreg.learning.examples import Examples, Floats, Verdicts
+from stream_logreg.learning.mixing import COEFFICIENTS
 from stream_logreg.learning.model import Model
 from stream_logreg.learning.plan import Lane, choose_lanes
 from stream_logreg.settings import LearningSettings
@@ -61,29 +63,35 @@ class RiverCheck:
 
     def _check(self, example: Examples) -> Verdicts:
         model, plan = self.model, self.model.plan
-        numbers = example.number_slots[slice(*example.number_starts)]
-        categories = example.category_slots[slice(*example.category_starts)]
-        rows = np.concatenate(([-1], numbers, categories)) + 1
-        before, totals = model.state.table[rows], model.state.totals.tolist()
+        numbers, categories = slice(*example.number_starts), slice(*example.category_starts)
+        slots = ([-1], example.number_slots[numbers], example.category_slots[categories])
+        rows = np.concatenate(slots) + 1
+        before, coefficients = model.state.table[rows], model.state.mixers[:, COEFFICIENTS].copy()
         verdicts = model.process(example)
-        after, values = model.state.table[rows], model.event.values[: len(rows)].tolist()
+        after = model.state.table[rows]
+
+        # river's scaler differs from ours by design, so its estimator gets our scaled numbers.
+        raw = example.number_values[numbers]
+        values = np.ones(len(rows))
+        values[1 : 1 + len(raw)] = model.event.values[1 : 1 + len(raw)] if plan.scale else raw
 
         for output, label in enumerate(example.labels[0].tolist()):
-            said = model.event.said[output].tolist()
-            offset = said[-2] - plan.sampling_shift if plan.mixed else plan.offset
-            weight = float(example.weights[0])
-            if plan.auto:
-                total = totals[output][POSITIVE_WEIGHT] + totals[output][NEGATIVE_WEIGHT] + weight
-                weight = weight / total * (totals[output][LABELS] + 1)
+            said, weight = model.event.said[output], float(example.weights[0])
+            if example.tickets[0] == NO_TICKET:
+                published = verdicts.logits[0, output] - plan.sampling_shift
+                self._note(_compare_mix(published, said, coefficients[output]))
+            if plan.auto and not math.isnan(label):
+                totals = model.state.totals[output]
+                weight = weight * totals[LABELS] / totals[[POSITIVE_WEIGHT, NEGATIVE_WEIGHT]].sum()
             block = plan.first_block + output * plan.block_width
             for lane, twin in self._twins.items():
                 columns = [block + lane]
                 if twin.adaptive:
                     columns.append(block + int(plan.lanes[lane]["memory"]))
-                twin.seed(before[:, columns], values, offset)
-                self._note(twin.compare_logit(said[lane]))
+                twin.seed(before[:, columns], values, said[BASELINE] if plan.mixed else plan.offset)
+                self._note(twin.compare_logit(float(said[lane])))
                 if not math.isnan(label):
-                    self._note(twin.compare_update(label, weight, after[:, columns]))
+                    self._note(twin.compare_update(label, float(weight), after[:, columns]))
         self.checked += 1
         return verdicts
 
@@ -97,6 +105,13 @@ def _has_twin(settings: LearningSettings, lane: Lane) -> bool:
     if settings.batch_size > 1 or settings.l1:
         return False
     return lane.rule == "sgd" or settings.optimizer == "adagrad"
+
+
+def _compare_mix(published: float, said: Floats, coefficients: Floats) -> float:
+    """The published logit against the lanes' logits, of which river has vouched for its twins'."""
+    terms = coefficients[:-1] * (said[: len(coefficients) - 1] - said[BASELINE])
+    mixed = said[BASELINE] + terms.sum() + coefficients[-1]
+    return float(abs(published - mixed) / max(1.0, np.abs(terms).sum()))
 
 
 def _cut(examples: Examples, start: int, stop: int) -> Examples:
@@ -147,27 +162,28 @@ class _Twin:
             optimizer, self._loss, l2=settings.l2, intercept_lr=lane.rate, clip_gradient=math.inf
         )
 
-    def seed(self, state: Floats, values: list[float], offset: float) -> None:
+    def seed(self, state: Floats, values: Floats, offset: float) -> None:
         """Give river the lane's weights and, for AdaGrad, its sums of squared gradients."""
         self._before, self._offset = state, offset
-        self._features = dict(enumerate(values[1:]))
+        self._features = dict(enumerate(values[1:].tolist()))
         weights = state[:, 0].tolist()
         self._size = abs(offset) + float(np.abs(state[:, 0]) @ np.abs(values))
-        self._river.intercept = weights[0] + offset
+        self._river.intercept = weights[0]
         self._river._weights = utils.VectorDict(dict(enumerate(weights[1:])))
         if self.adaptive:
             self._river.optimizer.g2 = dict(enumerate(state[1:, 1].tolist()))
 
     def compare_logit(self, ours: float) -> float:
         self._loss.logit = ours
-        return abs(float(self._river._raw_dot_one(self._features)) - ours) / max(1.0, self._size)
+        theirs = self._offset + self._river._raw_dot_one(self._features)
+        return float(abs(theirs - ours) / max(1.0, self._size))
 
     def compare_update(self, label: float, weight: float, ours: Floats) -> float:
         self._river.learn_one(self._features, 2 * label - 1 if self._signed else label == 1, weight)
         theirs = self._before.copy()
         weights = self._river.weights
-        theirs[:, 0] = [self._river.intercept - self._offset, *map(weights.get, self._features)]
+        theirs[:, 0] = [self._river.intercept, *map(weights.get, self._features)]
         if self.adaptive:
             theirs[1:, 1] = [self._river.optimizer.g2[feature] for feature in self._features]
-        sizes = np.maximum(1.0, np.maximum(np.abs(self._before), np.abs(theirs)))
+        sizes = np.maximum(1.0, np.abs(self._before) + np.abs(theirs))
         return float((np.abs(ours - theirs) / sizes).max())

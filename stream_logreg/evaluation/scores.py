@@ -31,9 +31,9 @@ TRUE_POSITIVES, FALSE_POSITIVES = 7, 8
 LOSS_NAMES = {"logistic": "log_loss", "perceptron": "perceptron_loss", "adaline": "squared_loss"}
 _LOGISTIC, _PERCEPTRON, _ADALINE = range(3)
 
-# Bins are even in z / (|z| + 4): 0.002 wide at z = 0, 0.016 at a probability of 0.1%, and they
+# Bins are even in z / (|z| + 4): 0.001 wide at z = 0, 0.007 at a probability of 0.1%, and they
 # cover every score however large.
-BINS = 4096
+BINS = 8192
 _BIN_SOFTNESS = 4.0
 # The recent window is a ring of panes, the oldest of which is dropped whole.
 PANES = 5

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from stream_logreg.learning.compiled import compiled
 from stream_logreg.learning.examples import Floats, Indices
 
+Rows = NDArray[np.uint64]  # unsigned, which spares a test for a negative index at every use
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 INTERCEPT = 0  # the intercept is row 0 of the table, a feature whose value is always 1
@@ -17,7 +18,7 @@ STEP, ROWS_LEARNED, EVENTS_IN_BATCH = range(3)
 # State.totals, for each output
 POSITIVE_WEIGHT, NEGATIVE_WEIGHT, LABELS = range(3)
 # What is said of an event, for each output. A ticket keeps a copy. The lanes' logits come first.
-PUBLISHED, BASELINE, SAID_AT_STEP = -3, -2, -1
+MIXED, BASELINE, SAID_AT_STEP = -3, -2, -1
 
 
 class RowSet(NamedTuple):
@@ -60,9 +61,10 @@ class State(NamedTuple):
     table: Floats  # [1 + slots, columns]: slot s is row s + 1, laid out as plan.py says
     counters: Indices
     totals: Floats  # [outputs, 3]
-    mixers: Floats  # [outputs, ...]: see mixing.py
+    mixers: Floats  # [outputs, lanes + 2, lanes + 1]: see mixing.py
     tickets: Floats  # [tickets, outputs, lanes + 3]
-    changed_rows: RowSet
+    touched_rows: RowSet  # by the call in progress
+    changed_rows: RowSet  # since changes were last taken
     changed_tickets: RowSet
     batch_rows: RowSet  # includes every row with a gradient waiting for its mini-batch's end
 
@@ -70,9 +72,10 @@ class State(NamedTuple):
 class Event(NamedTuple):
     """Room for the event in hand. Its features are the intercept, the numbers, the categories."""
 
-    rows: NDArray[np.uint64]  # unsigned, which spares a test for a negative index at every use
+    rows: Rows
     values: Floats  # scaled
     said: Floats  # [outputs, lanes + 3]
+    mixing: Floats  # [2, lanes + 1]
 
 
 def grown(array: NDArray[Scalar], capacity: int) -> NDArray[Scalar]:

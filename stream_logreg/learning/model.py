@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logreg.errors import FatalError
+from stream_logreg.events.event import NO_TICKET
 from stream_logreg.learning import kernel, mixing, scaling
 from stream_logreg.learning.arrays import ROWS_LEARNED, STEP, Event, RowSet, State, grown
 from stream_logreg.learning.examples import Examples, Floats, Verdicts
@@ -18,6 +19,8 @@ from stream_logreg.learning.plan import choose_lanes, make_plan
 from stream_logreg.settings import LearningSettings
 
 Arrays = dict[str, NDArray[Any]]
+
+FIRST_CAPACITY = 16
 
 
 class Served(NamedTuple):
@@ -51,17 +54,22 @@ class Model:
         self.plan = plan = make_plan(settings)
         lanes = len(plan.lanes)
         self.state = State(
-            table=np.zeros((16, plan.first_block + outputs * plan.block_width)),
-            counters=np.array([0, 1, 0], np.int64),
+            table=np.zeros((FIRST_CAPACITY, plan.first_block + outputs * plan.block_width)),
+            counters=np.array([0, 1, 0], np.int64),  # the intercept's row is always saved
             totals=np.zeros((outputs, 3)),
-            mixers=np.zeros((outputs, mixing.MIXER_ROWS, lanes)),
+            mixers=mixing.first_mixer(lanes)[np.newaxis].repeat(outputs, axis=0),
             tickets=np.zeros((0, outputs, lanes + 3)),
-            changed_rows=RowSet.empty(16),
+            touched_rows=RowSet.empty(FIRST_CAPACITY),
+            changed_rows=RowSet.empty(FIRST_CAPACITY),
             changed_tickets=RowSet.empty(0),
-            batch_rows=RowSet.empty(16),
+            batch_rows=RowSet.empty(FIRST_CAPACITY),
         )
-        self.state.mixers[:, mixing.SHARES] = 1 / lanes
-        self.event = Event(np.zeros(16, np.uint64), np.zeros(16), np.zeros((outputs, lanes + 3)))
+        self.event = Event(
+            rows=np.zeros(FIRST_CAPACITY, np.uint64),
+            values=np.zeros(FIRST_CAPACITY),
+            said=np.zeros((outputs, lanes + 3)),
+            mixing=np.zeros((2, lanes + 1)),
+        )
         self._tickets_used = 0
 
     @property
@@ -70,18 +78,15 @@ class Model:
         return int(self.state.counters[STEP])
 
     def process(self, examples: Examples) -> Verdicts:
-        """Predict each example and then learn from it, in order."""
-        count = len(examples.tickets)
-        shape = (count, self.outputs)
-        verdicts = Verdicts(np.empty(shape), np.empty(shape), np.empty(count, np.int64))
-        self.reserve(examples.slot_count, int(examples.tickets.max(initial=-1)) + 1)
-        kernel.run(self.plan, self.state, examples, self.event, verdicts)
-        if not np.isfinite(verdicts.logits).all():
-            raise FatalError("the weights overflowed; lower --learning-rate")
-        return verdicts
+        """Predict each example and then learn from it, in order.
+
+        Raises FatalError if any number overflowed. The model must then be neither used nor saved.
+        """
+        return self._run(examples, finish_batch=False)
 
     def finish_batch(self) -> None:
         """Apply a mini-batch that is only partly filled."""
+        self._run(self._featureless(0), finish_batch=True)
 
     def take_changes(self) -> Arrays:
         """Copies of all that changed since the last call, or the last `apply`."""
@@ -126,29 +131,34 @@ class Model:
         state.tickets[tickets] = arrays["ticket_table"]
         state.changed_rows.drain()
         state.changed_tickets.drain()
+        if self.plan.batch_size > 1:
+            first_count = self.plan.first_block + self.plan.block_width - 1
+            counts = arrays["table"][:, first_count :: self.plan.block_width]
+            state.batch_rows.extend(rows[counts.any(axis=1)])
 
     def served(self) -> Served:
         plan, state = self.plan, self.state
-        table = state.table[: state.counters[ROWS_LEARNED]]
+        table = state.table[1 : state.counters[ROWS_LEARNED]]
         weights = np.empty((len(table), self.outputs))
-        for output in range(self.outputs):
-            block = table[:, plan.first_block + output * plan.block_width :]
-            shares = state.mixers[output, mixing.SHARES]
-            weights[:, output] = block[:, : len(shares)] @ shares
-            base = kernel.base_rate_logit(plan, state.totals[output]) if plan.mixed else plan.offset
-            weights[0, output] += base + plan.sampling_shift
-        centers, factors, limit = np.zeros(len(table)), np.ones(len(table)), np.inf
+        for output, coefficients in enumerate(self._coefficients()):
+            block = plan.first_block + output * plan.block_width
+            weights[:, output] = table[:, block : block + len(coefficients)] @ coefficients
+        centers, factors = np.zeros(len(table)), np.ones(len(table))
         if plan.scale:
-            for row in np.flatnonzero(table[:, scaling.COUNT]):
-                centers[row], factors[row] = scaling.center_and_factor(table[row], self.step)
-            limit = scaling.limit_at(self.step)
-        return Served(weights[1:], weights[0], centers[1:], factors[1:], limit)
+            scaling.describe(table, self.step, centers, factors)
+        return Served(
+            weights=weights,
+            intercepts=self.process(self._featureless(1)).logits[0],
+            centers=centers,
+            factors=factors,
+            limit=scaling.limit_at(self.step) if plan.scale else np.inf,
+        )
 
     def lane_shares(self) -> dict[str, float]:
-        """Each lane's share of the served logit, as a mean over the outputs."""
-        shares = self.state.mixers[:, mixing.SHARES].mean(axis=0).tolist()
+        """The size of each lane's coefficient in the served logit, as a share of all of them."""
+        sizes = np.abs(self._coefficients()).sum(axis=0)
         names = (lane.name for lane in choose_lanes(self.settings))
-        return dict(zip(names, shares, strict=True))
+        return dict(zip(names, (sizes / sizes.sum()).tolist(), strict=True))
 
     def reserve(self, slots: int, tickets: int) -> None:
         """Make room. Capacity doubles, and what is spare takes no memory until it is written."""
@@ -157,11 +167,14 @@ class Model:
             capacity = 1 << slots.bit_length()
             state = state._replace(
                 table=grown(state.table, capacity),
+                touched_rows=RowSet.empty(capacity),
                 changed_rows=state.changed_rows.grown(capacity),
                 batch_rows=state.batch_rows.grown(capacity),
             )
             # An event holds a slot at most once, so none is longer than the table.
-            self.event = Event(np.zeros(capacity, np.uint64), np.zeros(capacity), self.event.said)
+            self.event = self.event._replace(
+                rows=np.zeros(capacity, np.uint64), values=np.zeros(capacity)
+            )
         if tickets > len(state.tickets):
             capacity = 1 << tickets.bit_length()
             state = state._replace(
@@ -170,3 +183,26 @@ class Model:
             )
         self.state = state
         self._tickets_used = max(self._tickets_used, tickets)
+
+    def _run(self, examples: Examples, finish_batch: bool) -> Verdicts:
+        count = len(examples.tickets)
+        shape = (count, self.outputs)
+        verdicts = Verdicts(np.empty(shape), np.empty(shape), np.empty(count, np.int64))
+        self.reserve(examples.slot_count, int(examples.tickets.max(initial=-1)) + 1)
+        if not kernel.run(self.plan, self.state, examples, self.event, verdicts, finish_batch):
+            cure = "lower --learning-rate, or leave it and --optimizer out"
+            raise FatalError(
+                f"the weights overflowed by step {self.step}, because the steps are too large: "
+                + (cure if self.settings.scale else f"drop --no-scale, {cure}")
+            )
+        return verdicts
+
+    def _coefficients(self) -> Floats:
+        return self.state.mixers[:, mixing.COEFFICIENTS, :-1]
+
+    def _featureless(self, count: int) -> Examples:
+        starts, slots = np.zeros(count + 1, np.int64), np.zeros(0, np.int64)
+        labels, tickets = np.full((count, self.outputs), np.nan), np.full(count, NO_TICKET)
+        return Examples(
+            starts, slots, np.zeros(0), starts, slots, labels, np.ones(count), tickets, 0
+        )

@@ -28,32 +28,46 @@ DEFAULT_RATES = {"sgd": 0.01, "adagrad": 0.1, "ftrl": 0.1}
 
 
 class Lane(NamedTuple):
+    name: str
     rule: str
-    rate: float
-
-    @property
-    def name(self) -> str:
-        return f"{self.rule}_{self.rate:g}"
+    rate: float  # η; for bayes, a weight's variance before it is learned, which is its first η
+    drift: float = 0.0  # for bayes: the share of its certainty that a weight loses at each use
 
 
+GRADIENT_LANES = (Lane("sgd", "sgd", 0.05), Lane("adagrad", "adagrad", 0.2))
 AUTO_LANES = (
-    *(Lane("sgd", rate) for rate in (0.01, 0.05, 0.25, 1.25)),
-    *(Lane("adagrad", rate) for rate in (0.03, 0.1, 0.3, 1.0)),
+    *GRADIENT_LANES,
+    Lane("cautious", "bayes", 0.1, drift=1e-5),  # many features, each of which says little
+    Lane("bold", "bayes", 2.0),  # strong features, and rare ones
+    Lane("tracking", "bayes", 0.3, drift=0.03),  # a concept that moves
+)
+# The Bayesian rule is for one event at a time. A mean gradient is steadier, and bears larger rates.
+AUTO_BATCH_LANES = (
+    *GRADIENT_LANES,
+    Lane("fast_sgd", "sgd", 0.5),
+    Lane("fast_adagrad", "adagrad", 1.0),
 )
 
-LANE_RECORD = np.dtype([("rule", np.int64), ("rate", np.float64), ("memory", np.int64)])
+LANE_RECORD = np.dtype(
+    [
+        ("rule", np.int64),
+        ("rate", np.float64),
+        ("drift", np.float64),
+        ("memory", np.uint64),  # a column within an output's block
+    ]
+)
 
 
 class Plan(NamedTuple):
     model: int
-    lanes: NDArray[Any]  # of LANE_RECORD; `memory` is a column within an output's block
-    auto: bool  # weights are taken relative to their mean
-    mixed: bool  # several lanes, each added to the running base rate's logit
+    lanes: NDArray[Any]  # of LANE_RECORD
+    auto: bool  # event weights are taken relative to their mean, and the intercept's η adapts
+    mixed: bool  # there are several lanes
     scale: bool
     l1: float
     l2: float
     batch_size: int
-    offset: float  # what a single lane says before it has learned anything
+    offset: float  # what a lane says before it has learned anything
     sampling_shift: float  # from the logit of the sampled stream to that of the whole one
     prior_positives: float  # imagined events from which the base rate starts
     prior_negatives: float
@@ -63,14 +77,15 @@ class Plan(NamedTuple):
 
 
 def choose_lanes(settings: LearningSettings) -> tuple[Lane, ...]:
-    if settings.optimizer != "auto":
-        rate = settings.learning_rate or DEFAULT_RATES[settings.optimizer]
-        return (Lane(settings.optimizer, float(rate)),)
+    optimizer, batched = settings.optimizer, settings.batch_size > 1
+    if optimizer != "auto":
+        return (Lane(optimizer, optimizer, settings.learning_rate or DEFAULT_RATES[optimizer]),)
     if settings.model == "perceptron":
-        return (Lane("sgd", 1.0),)
+        return (Lane("sgd", "sgd", 1.0),)
     if settings.model == "adaline":
-        return (Lane("adagrad", 0.1),)
-    return AUTO_LANES
+        # Neither can diverge: AdaGrad's step is bounded, and the Bayesian one never overshoots.
+        return (Lane("adagrad", "adagrad", 0.1) if batched else Lane("bayes", "bayes", 0.02, 1e-4),)
+    return AUTO_BATCH_LANES if batched else AUTO_LANES
 
 
 @lru_cache(maxsize=64)
@@ -79,7 +94,7 @@ def make_plan(settings: LearningSettings) -> Plan:
     records = np.zeros(len(lanes), LANE_RECORD)
     column = len(lanes)
     for index, lane in enumerate(lanes):
-        records[index] = RULES[lane.rule], lane.rate, column
+        records[index] = RULES[lane.rule], lane.rate, lane.drift, column
         column += MEMORY_COLUMNS[lane.rule]
     records.flags.writeable = False
 

@@ -6,19 +6,20 @@ after its prediction, and all zeros means that the number has not been seen.
 
 import math
 
-from stream_logreg.learning.compiled import compiled
+from stream_logreg.learning.compiled import compiled, entry_point
 from stream_logreg.learning.examples import Floats
 
 COUNT, MEAN, VARIANCE, FIRST_STEP, MISFITS = range(5)
 SCALING_COLUMNS = 5
 
-LIMIT = 10.0  # in standard deviations
+LIMIT = 5.0  # of a scaled value
+OUTLIER = 10.0  # in standard deviations: no value counts for more in the statistics
 SMALLEST_VARIANCE = 1e-200  # a smaller one is taken for none, so that a factor stays finite
 TINY_SHARE = 1e-3  # a value whose square is a smaller share of the mean square is off the scale
 MISFITS_TO_RESTART = 32
 
 
-@compiled
+@entry_point
 def limit_at(step: int) -> float:
     """A variance from a handful of events is often far too small, so the clip starts tight."""
     return min(LIMIT, math.sqrt(step + 1.0))
@@ -39,6 +40,12 @@ def center_and_factor(row: Floats, step: int) -> tuple[float, float]:
     return row[MEAN] - uncentred, 1 / math.sqrt(square) if square > SMALLEST_VARIANCE else 0.0
 
 
+@entry_point
+def describe(table: Floats, step: int, centers: Floats, factors: Floats) -> None:
+    for row in range(len(table)):
+        centers[row], factors[row] = center_and_factor(table[row], step)
+
+
 @compiled
 def standardize(row: Floats, value: float, step: int) -> float:
     if row[COUNT] == 0 and step > 0 and value != 0:
@@ -52,15 +59,15 @@ def standardize(row: Floats, value: float, step: int) -> float:
 
 @compiled
 def observe(row: Floats, value: float, step: int) -> None:
-    """Welford's update, in which an outlier counts as a value at the limit.
+    """Welford's update, in which an outlier is first pulled in toward the mean.
 
     That cannot help when the outlier came first, or when the unit has changed. Then value after
     value is off the scale, and the statistics start again.
     """
     deviation = value - row[MEAN]
     variance = row[VARIANCE]
-    if variance > SMALLEST_VARIANCE and deviation * deviation > LIMIT * LIMIT * variance:
-        deviation = math.copysign(LIMIT * math.sqrt(variance), deviation)
+    if variance > SMALLEST_VARIANCE and deviation * deviation > OUTLIER * OUTLIER * variance:
+        deviation = math.copysign(OUTLIER * math.sqrt(variance), deviation)
         row[MISFITS] += 1
     elif value != 0:
         tiny = value * value < TINY_SHARE * (variance + row[MEAN] * row[MEAN])

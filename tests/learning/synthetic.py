@@ -1,0 +1,39 @@
+"""Seeded streams of two kinds on which a default tends to fail. The benchmark uses them too."""
+
+import numpy as np
+
+
+def rare_dense(seed, count=5000, rate=0.004, width=30, separation=2.5):
+    """Correlated, skewed features on scales from 0.01 to 1,000, and few positives."""
+    random = np.random.default_rng(seed)
+    labels = random.random(count) < rate
+    factors = random.normal(size=(count, 6))
+    direction = random.normal(size=6)
+    factors[labels] += separation * direction / np.linalg.norm(direction)
+    values = factors @ random.normal(size=(6, width)) / 3 + random.normal(size=(count, width)) / 2
+    values[:, ::3] = np.exp(values[:, ::3])
+    values = (values + random.normal(size=width)) * 10 ** random.uniform(-2, 3, width)
+    return [
+        {"features": {f"x{column}": value for column, value in enumerate(row)}, "label": int(label)}
+        for row, label in zip(values.tolist(), labels, strict=True)
+    ]
+
+
+def tf_idf(seed, count=4000, words=5000):
+    """Documents of about 40 words with Zipf's frequencies, which the label tilts."""
+    random = np.random.default_rng(seed)
+    labels = random.random(count) < 0.3
+    tilts = random.normal(size=words) * (random.random(words) < 0.3) * 0.6
+    frequencies = np.exp([-tilts, tilts]) / (np.arange(words) + 10)
+    frequencies /= frequencies.sum(axis=1, keepdims=True)
+    cumulative = frequencies.cumsum(axis=1)
+    rarity = -np.log(-np.expm1(-40 * frequencies.mean(axis=0))) + 1
+    events = []
+    for label in labels.astype(int).tolist():
+        drawn = cumulative[label].searchsorted(random.random(5 + random.poisson(35)))
+        present, counts = np.unique(drawn, return_counts=True)
+        values = counts * rarity[present]
+        values /= np.linalg.norm(values)
+        features = {f"w{word}": value for word, value in zip(present, values.tolist(), strict=True)}
+        events.append({"features": features, "label": label})
+    return events
