@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
+.PHONY: demo test test-long check format broker broker-stop
+
+demo: .venv/.runtime  ## Learn a real data set through Kafka, and watch the loss fall
+	@$(BIN)/python -m deploy.demo
+
+test: .venv/.dev  ## Every test, with a real broker where Java and Maven are installed
+	$(PYTEST)
+
+test-long: .venv/.dev  ## The long forms: 20,000 simulated seeds, 25 kills, a cluster of three
+	$(PYTEST) -m exhaustive
+
+check: .venv/.dev  ## Lint, types and import rules
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+broker:  ## Apache Kafka on 127.0.0.1:9092
+	@$(PYTHON) -m deploy.broker start
+
+broker-stop:
+	@$(PYTHON) -m deploy.broker stop
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[dev]'
+	@touch $@ .venv/.runtime

@@ -1,0 +1,120 @@
+"""The Python API, in river's manner, on the same pipeline and kernel as the service."""
+
+import math
+import os
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from stream_logreg.broker.connect import connect
+from stream_logreg.broker.settings import ConnectionSettings
+from stream_logreg.clock import Clock
+from stream_logreg.events.event import Event, Labels
+from stream_logreg.events.fields import read_label, read_weight
+from stream_logreg.events.records import BadEventError, Reason
+from stream_logreg.learning.model import probabilities
+from stream_logreg.live.address import Address
+from stream_logreg.live.follower import read_live
+from stream_logreg.live.log_reader import Link
+from stream_logreg.options import Given
+from stream_logreg.pipeline import Pipeline
+from stream_logreg.settings import EventSettings, LearningSettings
+from stream_logreg.state import files
+from stream_logreg.state.codec import Snapshot, fingerprint
+from stream_logreg.state.provenance import Provenance
+
+
+class OnlineModel:
+    """Takes the command line's settings for events and learning as keywords.
+
+    >>> model = OnlineModel(learning_rate=0.1, scale=False)
+    >>> model.learn_one({"amount": 2.0, "country": "DE"}, True)
+    >>> round(model.predict_proba_one({"amount": 2.0, "country": "FR"})[True], 4)
+    0.5622
+
+    With several outputs, as in `OnlineModel(label=["click", "buy"])`, labels and results are dicts
+    by output name. Bad input raises `BadEventError`, a `ValueError`, and changes nothing.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        given = Given([EventSettings, LearningSettings], settings)
+        self._pipeline, self._provenance = Pipeline(given.model_settings()), Provenance()
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        return cls._of(files.load(Path(path)))
+
+    @classmethod
+    def live(cls, brokers: str, name: str, **connection: Any) -> Self:
+        """A copy of a live model as it is now. Learning changes only the copy."""
+        settings = Given([ConnectionSettings], {"brokers": brokers, **connection})
+        with closing(connect(settings(ConnectionSettings))) as cluster:
+            return cls._of(read_live(Link(cluster, Clock()), Address(name)).snapshot)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        files.save(Path(path), Snapshot(self._pipeline, self._provenance))
+
+    @property
+    def step(self) -> int:
+        return self._pipeline.model.step
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self._pipeline.snapshot())
+
+    def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
+        self._pipeline.step_events([self._event(x, self._labels(y), read_weight(_plain(w)))])
+
+    def predict_proba_one(self, x: Mapping[Any, Any]) -> Any:
+        """`{False: 1 − p, True: p}`."""
+        if self._pipeline.settings.learning.model != "logistic":
+            raise TypeError("only the logistic model gives probabilities; use score_one")
+        return self._by_output(
+            [{False: 1 - p, True: p} for p in probabilities(self._logits(x)).tolist()]
+        )
+
+    def predict_one(self, x: Mapping[Any, Any]) -> Any:
+        return self._by_output((self._logits(x) > 0).tolist())
+
+    def score_one(self, x: Mapping[Any, Any]) -> Any:
+        """W·x + b."""
+        return self._by_output(self._logits(x).tolist())
+
+    @classmethod
+    def _of(cls, snapshot: Snapshot) -> Self:
+        model = cls()
+        model._pipeline, model._provenance = snapshot
+        return model
+
+    def _logits(self, x: Mapping[Any, Any]) -> Any:
+        return self._pipeline.score([self._event(x, None, 1.0)]).verdicts.logits[0]
+
+    def _event(self, x: Mapping[Any, Any], labels: Labels | None, weight: float) -> Event:
+        features = self._pipeline.parser.read_features(_plain(x))
+        learns = labels is not None and weight > 0 and not all(map(math.isnan, labels))
+        return Event(None, None, features, labels, weight, learns)
+
+    def _labels(self, y: Any) -> Labels:
+        outputs, y = self._pipeline.outputs, _plain(y)
+        if len(outputs) == 1:
+            y = {outputs[0]: y}
+        elif not isinstance(y, dict) or not y.keys() <= set(outputs):
+            raise BadEventError(Reason.BAD_LABEL, f"y must be a dict with keys among {outputs}")
+        positive = self._pipeline.settings.events.positive
+        return tuple(read_label(y.get(output), positive) for output in outputs)
+
+    def _by_output(self, values: list[Any]) -> Any:
+        outputs = self._pipeline.outputs
+        return values[0] if len(outputs) == 1 else dict(zip(outputs, values, strict=True))
+
+
+def _plain(value: Any) -> Any:
+    """A copy made of the types that JSON has. numpy's numbers and arrays are welcome."""
+    try:
+        plain = msgspec.to_builtins(value, str_keys=True, enc_hook=lambda other: other.tolist())
+    except (AttributeError, TypeError) as error:
+        raise BadEventError(Reason.MALFORMED, f"not a JSON value: {error}") from None
+    return plain

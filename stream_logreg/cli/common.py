@@ -1,0 +1,87 @@
+"""What several commands make of their settings."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from stream_logreg.broker.connect import connect
+from stream_logreg.broker.settings import ConnectionSettings
+from stream_logreg.cli.groups import LoadSettings, NameSettings, SaveSettings, TopicSettings
+from stream_logreg.clock import Clock
+from stream_logreg.errors import SettingError
+from stream_logreg.live.address import Address
+from stream_logreg.live.log_reader import Link
+from stream_logreg.options import Given
+from stream_logreg.pipeline import Pipeline
+from stream_logreg.state import files
+from stream_logreg.state.codec import Snapshot
+from stream_logreg.state.provenance import Provenance
+
+
+def first_model(given: Given) -> Snapshot:
+    """A new model, or the one in `--load`. That brings its settings, and none may differ."""
+    path = given(LoadSettings).load
+    if path is None:
+        return Snapshot(Pipeline(given.model_settings()), Provenance())
+    snapshot = files.load(Path(path))
+    stored = snapshot.pipeline.settings
+    if differences := stored.differences(given.model_settings(stored)):
+        raise SettingError(f"{'; '.join(differences)}. A model keeps its settings: see {path}")
+    return snapshot
+
+
+def save_path(given: Given) -> Path | None:
+    """Checked before the work, not after it."""
+    name = given(SaveSettings).save
+    if name is None:
+        return None
+    if Path(name).is_dir() or not Path(name).parent.is_dir():
+        raise SettingError(f"--save {name}: name a file in a folder that exists")
+    return Path(name)
+
+
+def connection(given: Given) -> ConnectionSettings:
+    settings = given(ConnectionSettings)
+    if settings.brokers is None:
+        raise SettingError("--brokers HOST:PORT is missing")
+    return settings
+
+
+@contextmanager
+def linked(given: Given) -> Iterator[Link]:
+    with closing(connect(connection(given))) as cluster:
+        yield Link(cluster, Clock())
+
+
+def topic(given: Given) -> str:
+    name = given(TopicSettings).topic
+    if name is None:
+        raise SettingError("--topic is missing")
+    return Address(name).base
+
+
+def address(given: Given) -> Address:
+    name = given(NameSettings).name or given(TopicSettings).topic
+    if name is None:
+        raise SettingError("--name is missing: the name that `run` was given, or else its --topic")
+    return Address(name)
+
+
+def require_input(file: str | None, given: Given, flags: str) -> None:
+    if file is None and given(ConnectionSettings).brokers is None:
+        raise SettingError(f"give a file, or --brokers HOST:PORT and {flags}")
+
+
+def stop_on_signals() -> threading.Event:
+    """The first SIGTERM or SIGINT asks for a clean stop. A second one ends the process."""
+    stop = threading.Event()
+
+    def ask_to_stop(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        stop.set()
+
+    signal.signal(signal.SIGTERM, ask_to_stop)
+    signal.signal(signal.SIGINT, ask_to_stop)
+    return stop

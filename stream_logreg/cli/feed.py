@@ -1,0 +1,74 @@
+"""`stream-logreg feed`"""
+
+import itertools
+import logging
+import time
+from collections.abc import Iterator
+
+from stream_logreg.broker.protocol import MAX_MESSAGE_BYTES, Message, Writer
+from stream_logreg.cli import common
+from stream_logreg.cli.groups import FeedSettings
+from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.events.fields import as_text, read_id, take
+from stream_logreg.events.parser import read_document
+from stream_logreg.events.records import BadEventError, Record
+from stream_logreg.live.topics import ensure_topic
+from stream_logreg.options import Given
+from stream_logreg.settings import EventSettings, ModelSettings
+from stream_logreg.sources.files import open_file
+from stream_logreg.sources.topics import require_topics
+
+log = logging.getLogger(__name__)
+
+_PACE_S = 0.01
+
+
+def main(file: str | None, given: Given) -> None:
+    if file is None:
+        raise SettingError("name the file to feed, or - for standard input")
+    feed, events, topic = given(FeedSettings), given(EventSettings), common.topic(given)
+    batches = open_file(file, ModelSettings(events)).batches()
+    # A file that cannot be read should fail before a topic is made for it.
+    batches = itertools.chain([next(batches, [])], batches)
+
+    sent, too_large = 0, []
+    with common.linked(given) as link:
+        if feed.partitions:
+            ensure_topic(link.cluster, topic, feed.partitions, {})
+        require_topics(link.cluster, [topic])
+        writer = link.cluster.writer()
+        for records in batches:
+            fitting = [record for record in records if len(record.value or b"") < MAX_MESSAGE_BYTES]
+            if len(fitting) < len(records):
+                too_large += [record.offset + 1 for record in records if record not in fitting]
+            _send(writer, topic, [_message(record, events.id) for record in fitting], feed.rate)
+            sent += len(fitting)
+    log.info("fed %s events to %r", f"{sent:,}", topic)
+    if too_large:
+        raise FatalError(
+            f"{len(too_large)} lines were not fed, being over {MAX_MESSAGE_BYTES:,} bytes;"
+            f" the first is line {too_large[0]}"
+        )
+
+
+def _message(record: Record, id_path: str) -> Message:
+    """A line that is no event is sent as it is, and the service gives the reason."""
+    try:
+        event_id = read_id(take(read_document(record), id_path), None)
+    except BadEventError:
+        event_id = None
+    return None, None if event_id is None else as_text(event_id).encode(), record.value, None
+
+
+def _send(writer: Writer, topic: str, messages: list[Message], rate: float | None) -> None:
+    for group in _paced(messages, rate) if rate else [messages]:
+        writer.send(topic, group)
+    writer.flush()
+
+
+def _paced(messages: list[Message], rate: float) -> Iterator[list[Message]]:
+    started_s, size = time.monotonic(), max(1, round(rate * _PACE_S))
+    for first in range(0, len(messages), size):
+        group = messages[first : first + size]
+        yield group
+        time.sleep(max(0, started_s + (first + len(group)) / rate - time.monotonic()))

@@ -1,0 +1,136 @@
+"""The commands, the settings that each takes, and the exit status."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from stream_logreg.broker.settings import ConnectionSettings
+from stream_logreg.cli import groups, logs
+from stream_logreg.cli.flags import add_flags
+from stream_logreg.errors import SettingError, StreamLogregError
+from stream_logreg.options import ENVIRONMENT_PREFIX, Given, options_of, suggest
+from stream_logreg.service.settings import RunSettings
+from stream_logreg.settings import EventSettings, JoinSettings, LearningSettings, Settings, flag
+
+
+class Command(NamedTuple):
+    """Its code is `main(file, given)` in the module of the same name."""
+
+    summary: str
+    file: str | None  # what its one positional argument is
+    groups: tuple[type[Settings], ...]
+
+
+_MODEL = (EventSettings, LearningSettings, JoinSettings)
+_FILES = (groups.LoadSettings, groups.SaveSettings, groups.OutputSettings)
+_LIVE = (groups.NameSettings, groups.TopicSettings)
+_EVENTS_FILE = "a file of events, or - for standard input, in place of --brokers and --topic"
+_MODEL_FILE = "a model file, in place of --brokers and --name"
+
+COMMANDS = {
+    "run": Command(
+        "Predict, learn, publish and export metrics",
+        _EVENTS_FILE,
+        (*_LIVE, RunSettings, *_MODEL, *_FILES),
+    ),
+    "feed": Command(
+        "Put a file's events on a topic, keyed by id",
+        "a file of events, or - for standard input",
+        (groups.TopicSettings, groups.FeedSettings, EventSettings),
+    ),
+    "replay": Command(
+        "Evaluate a model offline, on a file or a topic",
+        _EVENTS_FILE,
+        (groups.TopicSettings, groups.ReplaySettings, groups.JsonSettings, *_MODEL, *_FILES),
+    ),
+    "inspect": Command(
+        "Show a model's settings, history and strongest weights",
+        _MODEL_FILE,
+        (*_LIVE, groups.JsonSettings, groups.SaveSettings),
+    ),
+    "reset": Command(
+        "Replace a live model with a new one, of any settings",
+        None,
+        (*_LIVE, groups.LoadSettings, *_MODEL),
+    ),
+    "skip": Command(
+        "Move a live model past input that is lost or cannot be read",
+        None,
+        (*_LIVE, groups.SkipSettings),
+    ),
+}
+_EVERYWHERE = (ConnectionSettings, groups.LogSettings)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        name, file, given = parse(sys.argv[1:] if arguments is None else arguments)
+        logs.start(given(groups.LogSettings).log_format)
+        importlib.import_module(f"stream_logreg.cli.{name}").main(file, given)
+        sys.stdout.flush()
+    except StreamLogregError as error:
+        logs.report(error)
+        return 2 if isinstance(error, SettingError) else 1
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Python would flush again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def parse(arguments: Sequence[str]) -> tuple[str, str | None, Given]:
+    namespace, unknown = _parser(arguments).parse_known_args(arguments)
+    flags = vars(namespace)
+    name, file = flags.pop("command"), flags.pop("file", None)
+    if unknown:
+        word = unknown[0].partition("=")[0]
+        known = [flag(option.name) for group in groups_of(name) for option in options_of(group)]
+        hint = suggest(word, known) if word.startswith("-") else ""
+        raise SettingError(f"`{name}` does not take {word}{hint}")
+
+    # A config file or the environment may serve several commands, so any known key is allowed.
+    given = Given({group for each in COMMANDS for group in groups_of(each)})
+    if config := flags.pop("config") or os.environ.get(f"{ENVIRONMENT_PREFIX}CONFIG"):
+        given.read_config(Path(config))
+    given.read_environment(os.environ)
+    for key, value in flags.items():
+        given.set(key, value, flag(key))
+    if file and "brokers" in flags and name != "feed":
+        raise SettingError("give a file or --brokers, not both")
+    return name, file, given
+
+
+def groups_of(command: str) -> tuple[type[Settings], ...]:
+    return *COMMANDS[command].groups, *_EVERYWHERE
+
+
+def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "stream-logreg",
+        description="Online logistic regression on Apache Kafka.",
+        epilog="`stream-logreg COMMAND --help` lists a command's settings.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        subparser = commands.add_parser(
+            name,
+            help=command.summary,
+            description=f"{command.summary}.",
+            usage=f"stream-logreg {name} {'[FILE] ' * bool(command.file)}[settings]",
+            epilog=f"A flag beats a {ENVIRONMENT_PREFIX}* variable, which beats the config file.",
+            allow_abbrev=False,
+        )
+        if name not in arguments:
+            continue
+        if command.file:
+            subparser.add_argument("file", nargs="?", metavar="FILE", help=command.file)
+        subparser.add_argument("--config", metavar="FILE", help="read settings from a TOML file")
+        for group in groups_of(name):
+            add_flags(subparser, group)
+    return parser

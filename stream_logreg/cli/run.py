@@ -1,0 +1,81 @@
+"""`stream-logreg run`"""
+
+import functools
+import logging
+import threading
+
+from stream_logreg.broker.connect import connect
+from stream_logreg.cli import common
+from stream_logreg.cli.groups import LoadSettings, NameSettings, OutputSettings, SaveSettings
+from stream_logreg.cli.sinks import Sinks, refuse_overwriting
+from stream_logreg.clock import Clock
+from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.live.history import History
+from stream_logreg.options import Given
+from stream_logreg.service.http import serving
+from stream_logreg.service.job import Job
+from stream_logreg.service.lifecycle import Service
+from stream_logreg.service.monitor import Monitor
+from stream_logreg.service.offline import run_file
+from stream_logreg.service.settings import RunSettings
+from stream_logreg.service.spot_check import warm_up
+from stream_logreg.settings import ModelSettings
+from stream_logreg.sources.files import open_file
+from stream_logreg.state import files
+from stream_logreg.state.codec import Snapshot
+
+log = logging.getLogger(__name__)
+
+
+def main(file: str | None, given: Given) -> None:
+    common.require_input(file, given, "--topic")
+    stop = common.stop_on_signals()
+    save_path = common.save_path(given)
+    settings = common.first_model(given).pipeline.settings
+    job = None if file else _job(given, settings)
+    name = job.address.name if job else given(NameSettings).name or "default"
+    monitor = Monitor(name, settings, given(OutputSettings).threshold, Clock())
+
+    probes = {"/livez": monitor.is_alive, "/readyz": monitor.is_ready}
+    with serving(given(RunSettings).listen, monitor.readings, probes) as url:
+        log.info("metrics are at %s/metrics", url)
+        if job:
+            warm_up(settings)
+            connect_anew = functools.partial(connect, common.connection(given))
+            snapshot = Service(job, connect_anew, monitor, Clock(), stop).run()
+        else:
+            snapshot = _run_file(file or "-", given, monitor, stop)
+        monitor.report_progress()
+
+    if save_path:
+        if snapshot is None:
+            raise FatalError(f"stopped before the model was restored, so {save_path} is unwritten")
+        files.save(save_path, snapshot)
+
+
+def _job(given: Given, settings: ModelSettings) -> Job:
+    run = given(RunSettings)
+    if given(OutputSettings).rejects:
+        raise SettingError("--rejects is for files: from a topic they go to NAME.dead-letters")
+    return Job(
+        topic=common.topic(given),
+        address=common.address(given),
+        settings=settings,
+        first_model=lambda: common.first_model(given),
+        start=run.start,
+        until_end=run.until_end,
+        takeover_after_s=run.takeover_after.total_seconds(),
+        history=History.parse(run.history),
+        threshold=given(OutputSettings).threshold,
+    )
+
+
+def _run_file(file: str, given: Given, monitor: Monitor, stop: threading.Event) -> Snapshot:
+    output = given(OutputSettings)
+    refuse_overwriting([file], [output.rejects, given(SaveSettings).save])
+    refuse_overwriting([given(LoadSettings).load], [output.rejects])
+    snapshot = pipeline, _ = common.first_model(given)
+    source = open_file(file, pipeline.settings)
+    with Sinks(output, predictions="-") as sinks:
+        run_file(source, pipeline, functools.partial(sinks.write, pipeline), monitor, Clock(), stop)
+    return snapshot

@@ -1,0 +1,24 @@
+"""`stream-logreg skip`"""
+
+import re
+
+from stream_logreg.broker.protocol import Partition
+from stream_logreg.cli import common, terminal
+from stream_logreg.cli.groups import SkipSettings
+from stream_logreg.errors import SettingError
+from stream_logreg.live.interventions import skip
+from stream_logreg.options import Given
+
+
+def main(_file: None, given: Given) -> None:
+    past = {}
+    for text in given(SkipSettings).past:
+        if not (place := re.fullmatch(r"(.+):(\d+):(\d+)", text)):
+            raise SettingError(f"--past {text}: give TOPIC:PARTITION:OFFSET, as in events:0:1742")
+        past[Partition(place[1], int(place[2]))] = int(place[3])
+    with common.linked(given) as link:
+        moves = skip(link, common.address(given), past)
+    for partition, (before, after) in moves.items():
+        terminal.say(f"{partition}: from offset {before} to {after}")
+    if not moves:
+        terminal.say("no offset had to move")

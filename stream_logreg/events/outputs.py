@@ -1,0 +1,67 @@
+"""What is published: a prediction for an accepted event, a dead letter for a rejected one."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from stream_logreg.events.event import MAX_KEY_BYTES, Labels
+from stream_logreg.events.records import Headers, Rejection
+
+# With the key and the headers, this stays under the megabyte that brokers take by default.
+MAX_DEAD_LETTER_BYTES = 960_000
+_MAX_MESSAGE_LENGTH = 1000
+
+_encoder = msgspec.json.Encoder()
+encode_json = _encoder.encode
+encode_json_lines = _encoder.encode_lines
+
+
+class Prediction(msgspec.Struct, gc=False):
+    """With several outputs, `probability`, `prediction` and `label` are keyed by output name."""
+
+    id: Any
+    probability: Any
+    prediction: Any
+    label: Any
+    step: int
+    partition: int
+    offset: int
+
+
+class ScoredPrediction(Prediction, rename={"probability": "score"}):
+    """From a model whose output is no probability."""
+
+    probability: Any
+
+
+def by_output(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def shown_labels(names: Sequence[str], all_labels: Iterable[Labels | None]) -> list[Any]:
+    if len(names) == 1:
+        return [labels and int(labels[0]) for labels in all_labels]
+    absent = (math.nan,) * len(names)
+    return by_output(
+        names,
+        ([None if math.isnan(y) else int(y) for y in labels or absent] for labels in all_labels),
+    )
+
+
+def dead_letter(rejection: Rejection) -> tuple[bytes | None, bytes | None, Headers]:
+    """The key, value and headers. Key and value are the original bytes, if they fit."""
+    record = rejection.record
+    key = record.key and record.key[:MAX_KEY_BYTES]
+    value = record.value and record.value[:MAX_DEAD_LETTER_BYTES]
+    headers = {
+        "source_topic": record.topic,
+        "source_partition": record.partition,
+        "source_offset": record.offset,
+        "reason": rejection.reason,
+        "message": rejection.message[:_MAX_MESSAGE_LENGTH],
+    }
+    if (key, value) != (record.key, record.value):
+        headers["truncated_from_bytes"] = len(record.key or b"") + len(record.value or b"")
+    return key, value, [(name, str(text).encode()) for name, text in headers.items()]

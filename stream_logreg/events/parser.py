@@ -1,0 +1,159 @@
+"""Records into events. An event is checked whole, and parsing keeps no state."""
+
+import math
+from typing import Any
+
+import msgspec
+
+from stream_logreg.events.event import MAX_EVENT_BYTES, MAX_KEY_BYTES, Event, Features, Labels
+from stream_logreg.events.features import Flattener, by_position, check_depth, too_deep
+from stream_logreg.events.fields import quote, read_id, read_label, read_time_ms, read_weight, take
+from stream_logreg.events.records import BadEventError, Reason, Record, Rejection
+from stream_logreg.settings import EventSettings, ModelSettings
+
+_decode_json = msgspec.json.Decoder().decode
+_DEFAULT_FEATURES_PATH = EventSettings().features
+
+
+class Parser:
+    def __init__(self, settings: ModelSettings) -> None:
+        self._paths = settings.events
+        self._joins = settings.join.label_window is not None
+        self._labels_topic = settings.join.labels_topic
+        self._flatten = Flattener(settings.events).flatten
+        # Debezium puts the row under "after", and what happened to it beside that, under "op".
+        envelope, after, _ = f".{settings.events.features}.".partition(".after.")
+        self._operation_path = f"{envelope}.op".lstrip(".") if after else None
+
+    def parse_all(self, records: list[Record]) -> tuple[list[Event], list[Rejection]]:
+        events, rejections = [], []
+        for record in records:
+            try:
+                events.append(self.parse(record))
+            except BadEventError as error:
+                rejections.append(Rejection(record, error.reason, str(error)))
+        return events, rejections
+
+    def parse(self, record: Record) -> Event:
+        paths = self._paths
+        document = read_document(record)
+        only_labels = record.topic == self._labels_topic
+        if self._operation_path:
+            only_labels |= self._is_update(take(document, self._operation_path))
+
+        # Each is taken out of the document, so none can leak into the features.
+        event_id = read_id(take(document, paths.id), record.key)
+        labels = self._take_labels(document)
+        given_weight = take(document, paths.weight)
+        weight = 1.0 if given_weight is None else read_weight(given_weight)
+        time = take(document, paths.time)
+        features = None if only_labels else self._take_features(document, labels)
+
+        if features is None:
+            self._check_late_label(event_id, labels, record)
+        event = Event(record, event_id, features, labels, weight, labels is not None and weight > 0)
+        if self._joins:
+            event.time_ms = self._time_ms(time, record)
+        return event
+
+    def event_time_ms(self, record: Record) -> int | None:
+        """The time that `parse` would give the record, or None if it would reject that."""
+        try:
+            return self._time_ms(take(read_document(record), self._paths.time), record)
+        except BadEventError:
+            return None
+
+    def _take_labels(self, document: dict[str, Any]) -> Labels | None:
+        paths, positive = self._paths.label, self._paths.positive
+        if len(paths) == 1:
+            value = take(document, paths[0])
+            return None if value is None else (read_label(value, positive),)
+        labels = tuple(read_label(take(document, path), positive) for path in paths)
+        return None if all(map(math.isnan, labels)) else labels
+
+    def _take_features(self, document: dict[str, Any], labels: Labels | None) -> Features | None:
+        path = self._paths.features
+        fields = take(document, path)
+        if fields is None:
+            if labels is not None and all(value is None for value in document.values()):
+                return None
+            if path != _DEFAULT_FEATURES_PATH:
+                if labels is not None and self._joins:
+                    return None
+                raise BadEventError(Reason.BAD_FEATURE, f"the event has nothing at {path!r}")
+            fields = document
+        elif document:
+            check_depth(document)
+        return self.read_features(fields)
+
+    def read_features(self, fields: Any) -> Features:
+        path = self._paths.features
+        if type(fields) is list:
+            fields = by_position(fields)
+        elif type(fields) is not dict:
+            raise BadEventError(Reason.BAD_FEATURE, f"{path!r} is {quote(fields)}, not an object")
+        for name in self._paths.ignore:
+            take(fields, name.removeprefix(path + "."))
+        return self._flatten(fields)
+
+    def _is_update(self, operation: object) -> bool:
+        if operation in ("d", "t", "m"):
+            raise BadEventError(Reason.DELETED, "a delete, truncation or message teaches nothing")
+        if operation == "u" and not self._joins:
+            raise BadEventError(
+                Reason.UPDATED,
+                "an update would teach the same row twice;"
+                " with --label-window it gives the inserted row its label",
+            )
+        return operation == "u"
+
+    def _check_late_label(self, event_id: object, labels: Labels | None, record: Record) -> None:
+        if not self._joins:
+            raise BadEventError(
+                Reason.LATE_LABEL,
+                "the record has a label but no features; --label-window joins it to its event",
+            )
+        if labels is None:
+            reason = Reason.BAD_LABEL if record.topic == self._labels_topic else Reason.UPDATED
+            raise BadEventError(reason, f"there is no label at {', '.join(self._paths.label)}")
+        if event_id is None:
+            raise BadEventError(
+                Reason.BAD_ID, f"a late label needs its event's id, at {self._paths.id!r} or as key"
+            )
+
+    def _time_ms(self, value: object, record: Record) -> int:
+        if value is not None:
+            return read_time_ms(value)
+        if record.time_ms is None:
+            raise BadEventError(
+                Reason.BAD_TIME,
+                f"a label join needs a time, and there is none at {self._paths.time!r}; see --time",
+            )
+        return record.time_ms
+
+
+def read_document(record: Record) -> dict[str, Any]:
+    text = record.decoded or record.value
+    if text is None:
+        raise BadEventError(Reason.DELETED, "a tombstone teaches nothing")
+    if isinstance(text, BadEventError):
+        raise text
+    if len(text) > MAX_EVENT_BYTES:
+        raise BadEventError(Reason.TOO_LARGE, f"the event is over {MAX_EVENT_BYTES} bytes")
+    if record.key is not None and len(record.key) > MAX_KEY_BYTES:
+        raise BadEventError(Reason.TOO_LARGE, f"the key is over {MAX_KEY_BYTES} bytes")
+    try:
+        document = _decode_json(text)
+    except RecursionError:
+        raise too_deep() from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadEventError(Reason.MALFORMED, f"{error}{_hint(text)}") from None
+    if type(document) is not dict:
+        raise BadEventError(Reason.MALFORMED, f"an event is a JSON object, not {quote(document)}")
+    return document
+
+
+def _hint(malformed: bytes) -> str:
+    if b"NaN" in malformed or b"Infinity" in malformed:
+        return "; JSON has no NaN or Infinity, so send null for a missing value"
+    return "; events are UTF-8 text, and this is binary or UTF-16" if b"\0" in malformed else ""

@@ -1,0 +1,83 @@
+"""What a label join remembers of each id, until a deadline."""
+
+import heapq
+from collections import OrderedDict
+
+from msgspec import Struct
+
+from stream_logreg.events.event import NO_TICKET, Labels
+
+
+class Entry(Struct, frozen=True, order=True, array_like=True, gc=False):
+    deadline_ms: int
+    arrival: int  # unique, so entries with one deadline expire in the order they came
+    id: str
+    time_ms: int
+    labels: Labels | None = None
+    weight: float = 1.0
+    ticket: int = NO_TICKET
+    features: bytes = b""  # packed: a third of the size of the tuples
+
+
+class ExpiringChanges(Struct):
+    removed: list[str]
+    written: list[Entry]
+
+
+class Expiring:
+    """Entries by id, in order of arrival and of deadline. Every operation is O(log n)."""
+
+    def __init__(self) -> None:
+        self.entries: OrderedDict[str, Entry] = OrderedDict()
+        # May hold entries that are gone; they are passed over when they reach the top.
+        self._by_deadline: list[Entry] = []
+        # The ids written since changes were last taken, and whether each was new.
+        self._written: dict[str, bool] = {}
+        self._removed: list[str] = []
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def put(self, entry: Entry) -> None:
+        """Add an entry, or replace one with the same id, deadline and arrival."""
+        is_new = entry.id not in self.entries
+        self.entries[entry.id] = entry
+        self._written.setdefault(entry.id, is_new)
+        if is_new:
+            heapq.heappush(self._by_deadline, entry)
+
+    def pop(self, entry_id: str) -> Entry:
+        entry = self.entries.pop(entry_id)
+        if not self._written.pop(entry_id, False):
+            self._removed.append(entry_id)
+        if len(self._by_deadline) > 1000 + len(self.entries) * 3 // 2:
+            self._by_deadline = list(self.entries.values())
+            heapq.heapify(self._by_deadline)
+        return entry
+
+    def pop_oldest(self) -> Entry:
+        return self.pop(next(iter(self.entries)))
+
+    def pop_due(self, now_ms: int) -> list[Entry]:
+        due = []
+        while self._by_deadline and self._by_deadline[0].deadline_ms <= now_ms:
+            top = heapq.heappop(self._by_deadline)
+            current = self.entries.get(top.id)
+            if current is not None and current.arrival == top.arrival:
+                due.append(self.pop(top.id))
+        return due
+
+    def snapshot(self) -> ExpiringChanges:
+        return ExpiringChanges([], list(self.entries.values()))
+
+    def take_changes(self) -> ExpiringChanges:
+        changes = ExpiringChanges(self._removed, [self.entries[key] for key in self._written])
+        self._written, self._removed = {}, []
+        return changes
+
+    def apply(self, changes: ExpiringChanges) -> None:
+        for entry_id in changes.removed:
+            self.pop(entry_id)
+        for entry in changes.written:
+            self.put(entry)
+        self._written, self._removed = {}, []

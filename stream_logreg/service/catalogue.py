@@ -1,0 +1,86 @@
+"""Every metric, once. The collector, the reference page and the dashboards all draw on this.
+
+Sums are counters that start at zero in each process and count only what was committed, so rates
+add up correctly over any window and any number of instances. No label holds a feature, an id or
+the text of an error.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+PREFIX = "stream_logreg_"
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str  # without the prefix, and without a counter's "_total"
+    kind: Literal["counter", "gauge", "summary", "histogram"]
+    help: str
+    labels: tuple[str, ...] = ()  # besides "model", which every metric has
+    buckets: tuple[float, ...] = ()
+
+
+_OUTPUT = ("output",)
+_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
+_PROBABILITIES = (1e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.97, 0.99, 1)
+
+
+def _losses(name: str, what: str) -> list[Metric]:
+    return [
+        Metric(name, "summary", f"{what}, weighted. The mean is sum over count.", _OUTPUT),
+        Metric(f"baseline_{name}", "summary", f"{what} of the running base rate.", _OUTPUT),
+        Metric(f"recent_{name}", "gauge", f"{what} over about the last 10,000 labels.", _OUTPUT),
+    ]
+
+
+QUALITY = [
+    *_losses("log_loss", "The log loss of predictions"),
+    *_losses("perceptron_loss", "The perceptron's loss"),
+    *_losses("squared_loss", "Adaline's loss"),
+    Metric("labels", "counter", "Labels learned from.", _OUTPUT),
+    Metric("label_weight", "counter", "The weight of those labels.", _OUTPUT),
+    Metric("positives", "counter", "The weight of the positive ones.", _OUTPUT),
+    Metric("expected_positives", "counter", "Their predicted probabilities, weighted.", _OUTPUT),
+    Metric("squared_error", "counter", "Squared errors of probabilities (Brier).", _OUTPUT),
+    Metric("true_positives", "counter", "The weight of positives predicted as 1.", _OUTPUT),
+    Metric("false_positives", "counter", "The weight of negatives predicted as 1.", _OUTPUT),
+    Metric("auc", "gauge", "Area under the ROC curve since the process started.", _OUTPUT),
+    Metric("recent_auc", "gauge", "The same over about the last 10,000 labels.", _OUTPUT),
+    Metric("probability", "histogram", "Published probabilities.", _OUTPUT, _PROBABILITIES),
+    Metric("drift_alarms", "counter", "Times that the loss was found to have worsened."),
+    Metric("lane_share", "gauge", "A lane's share of the served logit.", ("lane",)),
+    Metric("river_checked_events", "counter", "Events whose update river has repeated."),
+    Metric("river_difference", "gauge", "The largest relative difference from river so far."),
+    Metric("step", "gauge", "Events that the model has learned in its whole life."),
+    Metric("features", "gauge", "Slots in use, shared ones included."),
+    Metric("max_features", "gauge", "The number of slots past which new features share."),
+]
+
+STREAM = [
+    Metric("events", "counter", "Records read."),
+    Metric("predictions", "counter", "Predictions published."),
+    Metric("learned", "counter", "Events learned."),
+    Metric("rejected", "counter", "Records rejected.", ("reason",)),
+    Metric("numbers_read_from_text", "counter", "Values of numeric fields that came as strings."),
+    Metric("join", "counter", "What became of events and labels in the join.", ("outcome",)),
+    Metric("join_pending", "gauge", "Events that wait for a label, or for their window to close."),
+    Metric("join_max_pending", "gauge", "The number of waiting events past which one is evicted."),
+    Metric("lag_records", "gauge", "Offsets not yet learned.", ("topic", "partition")),
+    Metric(
+        "prediction_delay_seconds",
+        "histogram",
+        "From a record's timestamp to the commit of its prediction.",
+        buckets=_SECONDS,
+    ),
+]
+
+PROCESS = [
+    Metric("role", "gauge", "1 for the role that this instance has now.", ("role",)),
+    Metric("commit_duration_seconds", "histogram", "Commits, by kind.", ("kind",), _SECONDS),
+    Metric("last_commit_timestamp_seconds", "gauge", "When this instance last committed."),
+    Metric("state_written_bytes", "counter", "Bytes written to the state log, uncompressed."),
+    Metric("recoveries", "counter", "Times that a failure made this instance read its state anew."),
+    Metric("build_info", "gauge", "Always 1.", ("version",)),
+]
+
+CATALOGUE = {metric.name: metric for metric in (*QUALITY, *STREAM, *PROCESS)}

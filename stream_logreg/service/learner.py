@@ -1,0 +1,134 @@
+"""The learner's turn: read a batch, step, and commit all that follows in one transaction."""
+
+import logging
+from collections.abc import Iterable
+
+from stream_logreg.broker.protocol import Message, Offsets, Topic
+from stream_logreg.events.outputs import dead_letter, encode_json
+from stream_logreg.events.records import Record
+from stream_logreg.live.entries import Kind
+from stream_logreg.live.founding import first_offsets, refuse_if_state_was_lost
+from stream_logreg.live.inputs import own_partitions, positions_at, resume_offsets
+from stream_logreg.live.log_reader import Link
+from stream_logreg.live.log_writer import LogWriter
+from stream_logreg.live.replica import Replica
+from stream_logreg.live.topics import ensure_output_topics, require_unchanged
+from stream_logreg.pipeline import Outcome
+from stream_logreg.service.job import Job
+from stream_logreg.service.monitor import Monitor
+from stream_logreg.service.spot_check import SpotCheck
+from stream_logreg.sources.merge import Runs
+from stream_logreg.sources.topics import TopicStream, require_topics
+from stream_logreg.state.codec import Snapshot
+from stream_logreg.state.provenance import Positions, Provenance
+
+log = logging.getLogger(__name__)
+
+IDLE_WAIT_S = 0.5
+
+
+class Learner:
+    def __init__(
+        self,
+        job: Job,
+        link: Link,
+        writer: LogWriter,
+        replica: Replica | None,
+        state_topic: dict[str, Topic],
+        ends: Offsets | None,
+        monitor: Monitor,
+    ) -> None:
+        self._job = job
+        self._link = link
+        self._writer = writer
+        self._monitor = monitor
+        cluster = link.cluster
+        self._inputs = require_topics(cluster, job.input_topics)
+        outputs = ensure_output_topics(cluster, job.address, self._inputs[job.topic].partitions)
+        self._topics = self._inputs | outputs | state_topic
+
+        if replica is None:
+            self._found_model()
+        else:
+            self._pipeline = replica.pipeline
+        with writer.checking():
+            if replica:
+                job.refuse_another_model(replica)
+            starts = resume_offsets(cluster, job.address, writer.inputs, self._inputs)
+        if ends is not None:
+            ends = {partition: ends.get(partition, 0) for partition in starts}
+        self._stream = TopicStream(cluster, link.clock, job.settings, starts, ends, job.decode)
+        self._spot_check = SpotCheck(self._pipeline.model, link.clock, monitor)
+        self._committed_s = link.clock.monotonic_s()
+        monitor.show_model(self._pipeline)
+        monitor.show_lag(self._stream.lag)
+        log.info("learning from %s at step %d", ", ".join(self._inputs), self._pipeline.model.step)
+
+    @property
+    def finished(self) -> bool:
+        return self._stream.finished
+
+    def turn(self) -> bool:
+        """Return whether anything was committed."""
+        clock = self._link.clock
+        records, order = self._stream.read(min(IDLE_WAIT_S, self._job.heartbeat_s))
+        if not records and clock.monotonic_s() - self._committed_s < self._job.heartbeat_s:
+            return False
+
+        # After the read, so that no record of a topic that was made again is ever learned.
+        require_unchanged(self._link.cluster, self._topics)
+        if records:
+            self._learn(records, order)
+        else:
+            with self._monitor.committing(Kind.HEARTBEAT, self._writer):
+                self._writer.commit_note(Kind.HEARTBEAT, self._positions())
+        if self._writer.snapshot_is_due:
+            with self._monitor.committing(Kind.SNAPSHOT, self._writer):
+                self._writer.commit_snapshot(Kind.SNAPSHOT, self._pipeline, self._writer.inputs)
+        self._committed_s = clock.monotonic_s()
+        self._monitor.show_lag(self._stream.lag)
+        return True
+
+    def resign(self) -> Snapshot:
+        """Let a standby take over at once."""
+        require_unchanged(self._link.cluster, self._topics)
+        self._writer.commit_note(Kind.RESIGN, self._positions())
+        log.info("stopped at step %d", self._pipeline.model.step)
+        return Snapshot(self._pipeline, Provenance(self._writer.inputs))
+
+    def _learn(self, records: list[Record], order: Runs) -> None:
+        outcome = self._pipeline.step(records, self._spot_check.process)
+        outputs = self._outputs(outcome)
+        with self._monitor.committing(Kind.LEARN, self._writer):
+            self._writer.commit_step(self._pipeline, self._positions(), order, outputs)
+        # Only what was committed is counted.
+        self._monitor.count(self._pipeline, outcome)
+
+    def _outputs(self, outcome: Outcome) -> dict[str, Iterable[Message]]:
+        address, batch = self._job.address, outcome.batch
+        records, predictions = self._pipeline.predictions(outcome, self._job.threshold)
+        # Mirroring the input's partition keeps its order, and spares hashing the key.
+        partitions = self._topics[address.predictions].partitions
+        return {
+            address.predictions: [
+                (record.partition % partitions, record.key, encode_json(prediction), None)
+                for record, prediction in zip(records, predictions, strict=True)
+            ],
+            address.dead_letters: [(0, *dead_letter(rejection)) for rejection in batch.rejections],
+        }
+
+    def _positions(self) -> Positions:
+        return positions_at(self._stream.offsets, self._inputs)
+
+    def _found_model(self) -> None:
+        job = self._job
+        with self._writer.checking():
+            refuse_if_state_was_lost(self._link, job.address, self._inputs)
+        self._pipeline, provenance = job.first_model()
+        partitions = own_partitions(self._inputs, job.address.shard)
+        offsets = first_offsets(
+            self._link.cluster, partitions, self._inputs, job.start, provenance.topics
+        )
+        positions = positions_at(offsets, self._inputs)
+        self._writer.commit_snapshot(Kind.REPLACE, self._pipeline, positions)
+        log.info("created the live model %r", job.address.name)

@@ -1,0 +1,147 @@
+"""The service's life: follow the state log, take over, learn, and start again after any failure.
+
+Recovery is the same path as a first start. Nothing in memory outlives a failure, because the model
+may have learned events that were never committed.
+"""
+
+import logging
+import random
+import secrets
+import threading
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+
+from stream_logreg.broker.protocol import Cluster, Offsets, Partition, Topic, UndecodableError
+from stream_logreg.clock import Clock
+from stream_logreg.errors import FatalError, UnavailableError
+from stream_logreg.live.follower import Follower
+from stream_logreg.live.log_reader import Link
+from stream_logreg.live.log_writer import take_over
+from stream_logreg.live.topics import ensure_state_topic, require_unchanged
+from stream_logreg.service.job import Job
+from stream_logreg.service.learner import Learner
+from stream_logreg.service.monitor import Monitor, Role
+from stream_logreg.sources.topics import partitions_of, require_topics
+from stream_logreg.state.codec import Snapshot
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY_S = 0.1
+LAST_RETRY_S = 3.0
+DECODE_ATTEMPTS = 3
+
+
+class StoppedError(Exception):
+    """Unwinds whatever was being waited for, once a stop is asked."""
+
+
+class Service:
+    def __init__(
+        self,
+        job: Job,
+        connect: Callable[[], Cluster],
+        monitor: Monitor,
+        clock: Clock,
+        stop: threading.Event,
+    ) -> None:
+        self._job = job
+        self._connect = connect
+        self._monitor = monitor
+        self._clock = clock
+        self._stop = stop
+        self._instance = secrets.token_hex(8)
+        self._takeovers = 0
+        self._ends_at_start: Offsets | None = None  # None until the broker has first answered
+        self._retry_s = FIRST_RETRY_S
+        self._undecodable: Counter[tuple[Partition, int]] = Counter()
+
+    def run(self) -> Snapshot | None:
+        """Return the committed model, if one is in memory, once told to stop or at the end."""
+        try:
+            while True:
+                try:
+                    with closing(self._connect()) as cluster:
+                        return self._serve(Link(cluster, self._clock, self._pulse))
+                except UnavailableError as error:
+                    # A broker that has never answered is more likely a wrong address.
+                    if self._ends_at_start is None:
+                        raise
+                    self._note_failure(error)
+                self._back_off()
+        except StoppedError:
+            return None
+
+    def _serve(self, link: Link) -> Snapshot | None:
+        job, cluster = self._job, link.cluster
+        inputs = require_topics(cluster, job.input_topics)
+        if self._ends_at_start is None:
+            self._ends_at_start = cluster.end_offsets(partitions_of(inputs))
+        state_topic = {job.address.state.topic: ensure_state_topic(cluster, job.address)}
+
+        follower = Follower(link, job.address)
+        if not self._stand_by(follower, state_topic):
+            return follower.replica.snapshot if follower.replica else None
+
+        self._takeovers += 1
+        writer = take_over(follower, f"{self._instance}/{self._takeovers}", job.history)
+        ends = self._ends_at_start if job.until_end else None
+        learner = Learner(job, link, writer, follower.replica, state_topic, ends, self._monitor)
+        self._monitor.become(Role.LEARNER)
+        while not self._stop.is_set() and not learner.finished:
+            self._monitor.turned()
+            if learner.turn():
+                self._retry_s = FIRST_RETRY_S
+        return learner.resign()
+
+    def _stand_by(self, follower: Follower, state_topic: dict[str, Topic]) -> bool:
+        """Follow the log. Return True to take over, and False to stop."""
+        checked_s = self._clock.monotonic_s()
+        while not self._stop.is_set():
+            if follower.replica:
+                self._job.refuse_another_model(follower.replica)
+                self._monitor.show_model(follower.replica.pipeline)
+            if follower.writer is None or follower.writer.startswith(self._instance):
+                return True
+            self._monitor.become(Role.STANDBY)
+
+            silent = follower.silence_s >= self._job.takeover_after_s
+            if silent or self._clock.monotonic_s() - checked_s >= self._job.takeover_after_s:
+                # Silence counts only at the log's end, with the broker reachable.
+                require_unchanged(follower.link.cluster, state_topic)
+                follower.catch_up()
+                checked_s = self._clock.monotonic_s()
+                if follower.silence_s >= self._job.takeover_after_s:
+                    log.warning("no commit for %.1f s: taking over", follower.silence_s)
+                    return True
+            try:
+                follower.poll()
+            except StoppedError:
+                break
+        return False
+
+    def _note_failure(self, error: UnavailableError) -> None:
+        self._monitor.recovering()
+        if isinstance(error, UndecodableError):
+            partition, offset = place = error.partition, error.offset
+            self._undecodable[place] += 1
+            if self._undecodable[place] >= DECODE_ATTEMPTS:
+                raise FatalError(
+                    f"{error}. Try the other --client, or pass over that offset with"
+                    f" `{self._job.address.command('skip')}"
+                    f" --past {partition.topic}:{partition.number}:{offset}`"
+                )
+        log.warning("recovering from the state log: %s", error)
+
+    def _back_off(self) -> None:
+        # The jitter parts two instances that keep fencing each other.
+        until_s = self._clock.monotonic_s() + self._retry_s * random.uniform(0.5, 1)
+        self._retry_s = min(self._retry_s * 2, LAST_RETRY_S)
+        while self._clock.monotonic_s() < until_s:
+            self._pulse()
+            self._clock.sleep(FIRST_RETRY_S)
+
+    def _pulse(self) -> None:
+        self._monitor.turned()
+        if self._stop.is_set():
+            raise StoppedError

@@ -1,0 +1,83 @@
+import json
+import logging
+import subprocess
+import sys
+
+import pytest
+
+from stream_logreg.cli import logs
+from stream_logreg.cli.main import COMMANDS, parse
+from tests.harness import cli
+
+
+def learning(*arguments):
+    return parse(["replay", *map(str, arguments)])[2].model_settings().learning
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path, monkeypatch):
+    config = tmp_path / "config.toml"
+    config.write_text('l1 = 1\nl2 = 1\nbatch-size = 7\nno_scale = true\nlisten = "for `run`"')
+    monkeypatch.setenv("STREAM_LOGREG_L1", "2")
+    monkeypatch.setenv("STREAM_LOGREG_L2", "2")
+    monkeypatch.setenv("STREAM_LOGREG_SERVICE_PORT", "set by Kubernetes")
+    found = learning("--config", config, "--l2", 3, "--learning-rate", ".05")
+    assert (found.batch_size, found.l1, found.l2) == (7, 2, 3)
+    assert (found.scale, found.optimizer, found.learning_rate) == (False, "sgd", 0.05)
+
+
+def test_an_unknown_key_names_the_nearest(tmp_path, monkeypatch):
+    config = tmp_path / "config.toml"
+    config.write_text("lerning_rate = 1")
+    results = [cli("replay", "x", "--config", config), cli("replay", "x", "--lerning-rate", 1)]
+    monkeypatch.setenv("STREAM_LOGREG_LERNING_RATE", "1")
+    for result in (*results, cli("replay", "x")):
+        assert result.status == 2
+        assert "learning_rate" in result.err.replace("-", "_")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("replay", "give a file"),
+        ("replay x --brokers 127.0.0.1:1", "not both"),
+        ("run --brokers 127.0.0.1:1", "--topic is missing"),
+        ("run --brokers 127.0.0.1:1 --topic a/b", "cannot name a topic"),
+        ("run --brokers 127.0.0.1:1 --topic t --history 5", "--history"),
+        ("run x --listen 9464", "HOST:PORT"),
+        ("replay x --learning-rate -1", "--learning-rate -1"),
+        ("replay x --learning-rate nan", "--learning-rate nan"),
+        ("replay x --learning-rate fast", "--learning-rate"),
+        ("replay x --model tree", "choose one of"),
+        ("replay x --label-window 5", "not a duration"),
+        ("replay x --missing-label negative", "needs --label-window"),
+        ("replay x --predictions x", "overwritten"),
+        ("replay x --save no/such/folder", "folder that exists"),
+        ("replay x --sasl-password hunter2", "does not take --sasl-password"),
+    ],
+)
+def test_a_wrong_call_exits_2_and_says_why(arguments, cause):
+    result = cli(*arguments.split())
+    assert result.status == 2
+    assert cause in result.err
+    assert "hunter2" not in result.err
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_loads_nothing_heavy(command):
+    arguments = [sys.executable, "-X", "importtime", "-m", "stream_logreg", command, "--help"]
+    result = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    assert "--brokers" in result.stdout
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert not imported & {"numpy", "numba", "river", "kafka", "rich"}
+
+
+def test_logs_can_be_json(tmp_path):
+    result = cli("replay", tmp_path / "absent", "--log-format", "json")
+    assert json.loads(result.err).keys() == {"time", "level", "message"}
+
+
+def test_a_flood_of_one_log_line_is_limited_and_counted():
+    limit = logs.RateLimit()
+    lines = [logging.makeLogRecord({"msg": "again", "created": at}) for at in [0] * 25 + [60]]
+    assert sum(map(limit.filter, lines)) == logs.BURST + 1
+    assert "15 lines" in lines[-1].getMessage()

@@ -1,0 +1,115 @@
+"""What needs an operator stops the service with its cause, and the named command resolves it."""
+
+import pytest
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import NewPartitions
+
+from tests.harness import Site, cli
+from tests.support import PLAIN_SGD, model_of, stream, write_events
+
+EVENTS = stream(100)
+
+
+@pytest.fixture
+def site(kafka, topic, client):
+    """Its model has learned the first 50 events."""
+    site = Site(kafka, topic, client)
+    site.produce(EVENTS[:50])
+    site.learn_all()
+    return site
+
+
+def test_lost_input_is_skipped_only_when_told(site):
+    site.produce(EVENTS[50:])
+    for future in site.admin.delete_records([TopicPartition(site.topic, 0, 75)]).values():
+        future.result()
+    for _ in range(2):
+        result = site.run_to_end()
+        assert result.status == 1
+        assert "offsets 50 to 74" in result.err
+        assert "stream-logreg skip" in result.err
+    assert "from offset 50 to 75" in site.cli("skip").out
+    assert site.learn_all()["fingerprint"] == model_of(EVENTS[:50] + EVENTS[75:])
+
+
+def test_skip_passes_over_a_named_offset(site):
+    site.produce(EVENTS[50:])
+    assert site.cli("skip", "--past", f"{site.topic}:0:100").status == 1
+    assert site.cli("skip", "--past", f"{site.topic}:0:50").status == 0
+    assert site.learn_all()["fingerprint"] == model_of(EVENTS[:50] + EVENTS[51:])
+
+
+def test_an_input_topic_that_is_made_again_under_a_running_service(site):
+    with site.start() as service:
+        service.await_role("learner")
+        site.delete(site.topic)
+        site.create(site.topic)
+        site.produce(EVENTS)
+        assert service.wait() == 1
+    result = site.run_to_end()
+    assert "deleted and made again" in result.err
+    assert site.inspect()["step"] == 50
+    assert site.cli("skip").status == 0
+    assert site.learn_all()["fingerprint"] == model_of(EVENTS[:50] + EVENTS)
+
+
+def test_new_partitions_are_read_from_their_start(site):
+    with site.start() as service:
+        service.await_role("learner")
+        site.admin.create_partitions([NewPartitions(site.topic, 2)])[site.topic].result()
+        site.produce(EVENTS[50:], partition=1)
+        service.await_step(100)
+    assert site.inspect()["fingerprint"] == model_of(EVENTS)
+
+
+def test_a_deleted_state_topic_is_no_fresh_start(site, tmp_path):
+    site.inspect("--save", tmp_path / "backup")
+    with site.start() as service:
+        service.await_role("learner")
+        site.delete(f"{site.topic}.state")
+        assert service.wait() == 1
+    site.produce(EVENTS[50:])
+    result = site.run_to_end()
+    assert result.status == 1
+    assert "state was deleted" in result.err
+    assert site.cli("reset", "--load", tmp_path / "backup").status == 0
+    assert site.learn_all()["fingerprint"] == model_of(EVENTS)
+
+
+def test_a_restart_with_another_optimizer_names_the_setting(site):
+    result = site.run_to_end("--optimizer", "adagrad")
+    assert result.status == 2
+    assert "--optimizer is auto in the model, but adagrad here" in result.err
+    assert site.cli("reset", "--optimizer", "adagrad").status == 0
+    site.produce(EVENTS[50:])
+    after = site.learn_all("--optimizer", "adagrad")
+    assert after["fingerprint"] == model_of(EVENTS[50:], optimizer="adagrad")
+
+
+@pytest.mark.parametrize(
+    "config", [{"retention.ms": 1000}, {"retention.ms": -1, "cleanup.policy": "compact"}], ids=str
+)
+def test_a_state_topic_that_could_lose_the_model_is_refused(kafka, topic, config):
+    site = Site(kafka, topic)
+    site.create(f"{topic}.state", config=config)
+    result = site.run_to_end()
+    assert result.status == 1
+    assert "kafka-configs.sh" in result.err
+
+
+def test_a_model_file_starts_a_live_model_once(kafka, topic, tmp_path):
+    site, model = Site(kafka, topic), tmp_path / "model"
+    cli("replay", write_events(tmp_path / "events", EVENTS[:50]), "--save", model, *PLAIN_SGD)
+    for part in (EVENTS[50:75], EVENTS[75:]):
+        site.produce(part)
+        site.learn_all("--load", model, "--save", tmp_path / "later")
+    expected = model_of(EVENTS, learning_rate=0.01, scale=False)
+    assert cli("inspect", tmp_path / "later", "--json").json["fingerprint"] == expected
+
+
+def test_a_model_from_a_replay_carries_on_where_that_ended(kafka, topic, tmp_path):
+    site = Site(kafka, topic)
+    site.produce(EVENTS[:50])
+    site.cli("replay", "--save", tmp_path / "model")
+    site.produce(EVENTS[50:])
+    assert site.learn_all("--load", tmp_path / "model")["fingerprint"] == model_of(EVENTS)

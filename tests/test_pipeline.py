@@ -1,0 +1,140 @@
+import gc
+import random
+import tracemalloc
+
+import numpy as np
+import pytest
+from msgspec import structs
+from river import datasets
+
+from stream_logreg import OnlineModel
+from stream_logreg.events.records import BadEventError
+from stream_logreg.pipeline import Pipeline
+from tests.support import (
+    fingerprint_of,
+    learn,
+    log_loss,
+    model_of,
+    records,
+    river_probabilities,
+    settings,
+    stream,
+)
+
+
+def test_plain_sgd_equals_an_independent_river_run():
+    phishing = [{"features": x, "label": y} for x, y in datasets.Phishing()]
+    tokens = [event | {"features": {"t": list(event["id"])}} for event in stream(300)]
+    events = phishing + stream(500) + tokens
+    _, predictions, _ = learn(events, learning_rate=0.01, scale=False)
+    ours = [prediction.probability for prediction in predictions]
+    assert ours == pytest.approx(river_probabilities(events), rel=0, abs=1e-9)
+    assert [prediction.step for prediction in predictions] == list(range(len(events)))
+
+
+@pytest.mark.parametrize("given", [{}, {"max_features": 4}, {"batch_size": 5}], ids=str)
+def test_where_batches_are_cut_changes_nothing(given):
+    rng, events = random.Random(1), stream(600)
+    for event in events:
+        event["features"] |= {f"rare{rng.randrange(40)}": rng.choice([1.5, "a", "2"])}
+        event["label"] = event["label"] if rng.random() < 0.8 else None
+    runs = [learn(events, batch, **given) for batch in (1, 7, 500)]
+    assert runs[0][1] == runs[1][1] == runs[2][1]
+    assert len({fingerprint_of(pipeline) for pipeline, _, _ in runs}) == 1
+
+
+def test_extreme_values_leave_a_model_that_still_learns():
+    extreme = [
+        b'{"features":{"x":%s},"label":1}' % v for v in (b"1e-320", b"1e200", b"NaN", b"inf")
+    ]
+    pipeline, predictions, rejections = learn(extreme + stream(100))
+    assert len(rejections) == 3
+    assert all(np.isfinite(array).all() for array in pipeline.model.snapshot().values())
+    hurt, clean = (
+        log_loss(map(structs.asdict, run[-50:])) for run in (predictions, learn(stream(100))[1])
+    )
+    assert hurt < 1.1 * clean < 0.69
+
+
+@pytest.mark.parametrize(
+    "bystander", [{"x": 200_000, "new": "v"}, {"x": 200_000, "new": "v", "label": 1, "weight": 0}]
+)
+def test_an_event_with_no_label_or_no_weight_changes_nothing(bystander):
+    first, second = stream(2)
+    assert model_of([first, bystander, second]) == model_of([first, second])
+
+
+def test_a_flag_that_is_sent_only_when_set_is_learned():
+    rng = random.Random(0)
+    events = [
+        {"features": {"returning": 1} if label else {}, "label": label}
+        for label in (rng.random() < 0.3 for _ in range(500))
+    ]
+    for prediction in learn(events)[1][-100:]:
+        assert prediction.probability == pytest.approx(prediction.label, abs=0.1)
+
+
+def test_memory_levels_off_under_a_million_distinct_ids():
+    pipeline, sizes = Pipeline(settings(max_features=20_000)), []
+    for first in range(0, 1_000_000, 50_000):
+        ids = ([f"u{n + k}" for k in range(50)] for n in range(first, first + 50_000, 50))
+        pipeline.step(records({"user": each, "label": first % 2} for each in ids))
+        pipeline.take_changes()
+        sizes.append(len(pipeline.vocabulary.slots))
+        if first == 850_000:
+            tracemalloc.start()
+    gc.collect()
+    held_bytes = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert set(sizes[2:]) == {25_000}
+    assert held_bytes < 100_000
+
+
+def test_long_names_take_bounded_room_and_stay_apart():
+    events = [{"url": "a" * 100_000 + end, "label": 1} for end in "xyx"]
+    names = learn(events)[0].vocabulary.names
+    assert len(names) == 2
+    assert len(str(names)) < 300
+
+
+def test_a_numeric_field_that_turns_into_strings_is_still_read_as_numbers():
+    events = stream(200)
+    quoted = [e | {"features": e["features"] | {"y": str(e["features"]["y"])}} for e in events]
+    assert model_of(events[:50] + quoted[50:]) == model_of(events)
+
+
+class TestOnlineModel:
+    def test_it_is_the_services_model(self):
+        model, events = OnlineModel(), stream(100)
+        ours = []
+        for event in events:
+            ours.append(model.predict_proba_one(event["features"])[True])
+            model.learn_one(event["features"], event["label"])
+        pipeline, predictions, _ = learn(events)
+        assert ours == [prediction.probability for prediction in predictions]
+        assert model.fingerprint == fingerprint_of(pipeline)
+
+    def test_it_takes_numpy_values_and_leaves_its_argument_alone(self):
+        model, x = OnlineModel(ignore="b"), {0: np.float32(2), "v": np.array([1, 2]), "b": 1}
+        model.learn_one(x, np.True_, np.int64(1))
+        assert "b" in x
+        assert model.fingerprint == model_of([{"0": 2, "v": [1, 2], "label": 1}])
+
+    @pytest.mark.parametrize(
+        ("x", "y"), [({"a": float("nan")}, 1), ({"a": np.inf}, 1), ({"a": object()}, 1), ({}, 2)]
+    )
+    def test_bad_input_raises_and_changes_nothing(self, x, y):
+        model = OnlineModel()
+        with pytest.raises(BadEventError):
+            model.learn_one({"fine": 1.0} | x, y)
+        assert model.fingerprint == OnlineModel().fingerprint
+
+    def test_several_outputs_go_by_name(self):
+        model = OnlineModel(label=["click", "buy"])
+        for _ in range(20):
+            model.learn_one({"page": "a"}, {"click": 1, "buy": 0})
+        assert model.predict_one({"page": "a"}) == {"click": True, "buy": False}
+
+    def test_a_perceptron_claims_no_probability(self):
+        with pytest.raises(TypeError, match="score_one"):
+            OnlineModel(model="perceptron").predict_proba_one({})
