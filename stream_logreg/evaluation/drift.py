@@ -2,7 +2,7 @@
 
 Two gamblers bet, event after event, that the loss will exceed its running mean. While the mean
 holds, the bet is at best fair, whatever the loss's distribution: a gambler's wealth then reaches
-ALARM_WEALTH less than once in that many events. When the loss has risen, wealth grows exponentially.
+ALARM_WEALTH less than once in that many events. When the loss has risen, wealth grows fast.
 The bold gambler finds a sudden change within dozens of events, and the patient one a slight change.
 """
 

@@ -16,7 +16,7 @@ from stream_logreg.learning.arrays import BASELINE, LABELS, NEGATIVE_WEIGHT, POS
 from stream_logreg.learning.examples import Examples, Floats, Verdicts
 from stream_logreg.learning.mixing import COEFFICIENTS
 from stream_logreg.learning.model import Model
-from stream_logreg.learning.plan import Lane, choose_lanes
+from stream_logreg.learning.plan import LONGEST_REACH, Lane, choose_lanes
 from stream_logreg.settings import LearningSettings
 
 TOLERANCE = 1e-9
@@ -148,6 +148,8 @@ class _Twin:
 
     def __init__(self, settings: LearningSettings, lane: Lane) -> None:
         self.adaptive = lane.rule == "adagrad"
+        self._rate = lane.rate
+        self._tempered = settings.optimizer == "auto" and settings.model == "logistic"
         self._signed = settings.model == "adaline"
         optimizer = optim.AdaGrad(lane.rate) if self.adaptive else optim.SGD(lane.rate)
         self._loss = {
@@ -179,6 +181,9 @@ class _Twin:
         return float(abs(theirs - ours) / max(1.0, self._size))
 
     def compare_update(self, label: float, weight: float, ours: Floats) -> float:
+        if self._tempered:
+            squared_length = 1 + sum(value * value for value in self._features.values())
+            weight = min(weight, LONGEST_REACH / (self._rate * squared_length))
         self._river.learn_one(self._features, 2 * label - 1 if self._signed else label == 1, weight)
         theirs = self._before.copy()
         weights = self._river.weights

@@ -68,11 +68,11 @@ def _predict(plan: Plan, state: State, event: Event, output: int) -> None:
     said[BASELINE] = _base_rate_logit(plan, state.totals[output])
     said[SAID_AT_STEP] = state.counters[STEP]
     for lane in range(len(plan.lanes)):
-        # Gradient steps would take thousands of events to find a rare base rate, so they are told.
+        # Gradient steps would take thousands of events to find a rare base rate: give it to them.
         logit = said[BASELINE] if plan.mixed and plan.lanes[lane].rule != BAYES else plan.offset
         column = np.uint64(plan.first_block + output * plan.block_width + lane)
-        for feature, row in enumerate(event.rows):
-            logit += state.table[row, column] * event.values[feature]
+        for feature in range(len(event.rows)):
+            logit += state.table[event.rows[feature], column] * event.values[feature]
         said[lane] = logit
     said[MIXED] = mixing.mix(state.mixers[output], said) if plan.mixed else said[0]
 

@@ -34,26 +34,28 @@ class Lane(NamedTuple):
     drift: float = 0.0  # for bayes: the share of its certainty that a weight loses at each use
 
 
-GRADIENT_LANES = (Lane("sgd", "sgd", 0.05), Lane("adagrad", "adagrad", 0.2))
 AUTO_LANES = (
-    *GRADIENT_LANES,
+    Lane("sgd", "sgd", 0.05),  # slow drift; also the lane that river can check
     Lane("cautious", "bayes", 0.1, drift=1e-5),  # many features, each of which says little
     Lane("bold", "bayes", 2.0),  # strong features, and rare ones
-    Lane("tracking", "bayes", 0.3, drift=0.03),  # a concept that moves
+    Lane("tracking", "bayes", 0.3, drift=0.03),  # a concept that moves fast
 )
 # The Bayesian rule is for one event at a time. A mean gradient is steadier, and bears larger rates.
 AUTO_BATCH_LANES = (
-    *GRADIENT_LANES,
+    Lane("sgd", "sgd", 0.05),
     Lane("fast_sgd", "sgd", 0.5),
+    Lane("adagrad", "adagrad", 0.2),
     Lane("fast_adagrad", "adagrad", 1.0),
 )
+# In `auto`, no SGD step moves its own event's logit by more than this for each unit of error.
+LONGEST_REACH = 4.0
 
 LANE_RECORD = np.dtype(
     [
         ("rule", np.int64),
         ("rate", np.float64),
         ("drift", np.float64),
-        ("memory", np.uint64),  # a column within an output's block
+        ("memory", np.int64),  # a column within an output's block
     ]
 )
 
@@ -84,7 +86,7 @@ def choose_lanes(settings: LearningSettings) -> tuple[Lane, ...]:
         return (Lane("sgd", "sgd", 1.0),)
     if settings.model == "adaline":
         # Neither can diverge: AdaGrad's step is bounded, and the Bayesian one never overshoots.
-        return (Lane("adagrad", "adagrad", 0.1) if batched else Lane("bayes", "bayes", 0.02, 1e-4),)
+        return (Lane("adagrad", "adagrad", 0.1) if batched else Lane("bayes", "bayes", 0.1, 1e-4),)
     return AUTO_BATCH_LANES if batched else AUTO_LANES
 
 

@@ -57,6 +57,20 @@ def ftrl(
 
 
 @compiled
+def bayes(
+    weight: float, certainty: float, gradient: float, gain: float, first_rate: float, drift: float
+) -> tuple[float, float]:
+    """A weight is a belief with a variance, which is its η and falls as evidence comes in.
+
+    What is kept is the certainty, 1 − variance / first variance, because that starts from 0.
+    """
+    doubt = 1 - certainty
+    variance = first_rate * doubt
+    certainty = min(1.0, certainty + doubt * variance * gain)
+    return weight - variance * gradient, (1 - drift) * certainty
+
+
+@compiled
 def implicit_error(model: int, logit: float, label: float, reach: float) -> tuple[float, float]:
     """a − y and the loss's curvature, both taken where the step lands and not where it starts.
 

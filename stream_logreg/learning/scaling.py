@@ -35,7 +35,8 @@ def center_and_factor(row: Floats, step: int) -> tuple[float, float]:
     uncentred = 0.0
     if row[COUNT] < steps:
         absence = 1 - row[COUNT] / steps
-        uncentred = row[MEAN] * min(1.0, max(4 * absence * absence, 1e-6))
+        # The least share is enough to turn a constant, such as a flag of 1, into 1 and not 0.
+        uncentred = row[MEAN] * min(1.0, max((2 * absence) ** 3, 1e-6))
     square = row[VARIANCE] + uncentred * uncentred
     return row[MEAN] - uncentred, 1 / math.sqrt(square) if square > SMALLEST_VARIANCE else 0.0
 

@@ -1,110 +1,152 @@
 """One output's step on one event: each lane's rule, applied to the rows of the event's features.
 
 Only those rows change, so a penalty reaches a weight only when its feature is present. The
-intercept bears no penalty.
+intercept, which is an event's first feature, bears no penalty.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_logreg.learning import rules
-from stream_logreg.learning.arrays import EVENTS_IN_BATCH, INTERCEPT, Event, Rows, State, include
+from stream_logreg.learning.arrays import EVENTS_IN_BATCH, INTERCEPT, Event, State, include
 from stream_logreg.learning.compiled import compiled
 from stream_logreg.learning.examples import Floats
-from stream_logreg.learning.plan import ADAGRAD, BAYES, SGD, Plan
+from stream_logreg.learning.plan import ADAGRAD, BAYES, LONGEST_REACH, SGD, Plan
 
 INTERCEPT_VARIANCE = 10.0  # wide enough to reach a base rate of one in 10,000 in a few events
 
 
+class _Lane(NamedTuple):
+    """A lane of one output, with the columns in which it keeps its weight and its memory."""
+
+    rule: int
+    rate: float
+    drift: float
+    weight: np.uint64
+    memory: np.uint64
+
+
+@compiled
+def _locate(plan: Plan, output: int, index: int) -> _Lane:
+    lane, block = plan.lanes[index], plan.first_block + output * plan.block_width
+    weight, memory = np.uint64(block + index), np.uint64(block + lane.memory)
+    return _Lane(lane.rule, lane.rate, lane.drift, weight, memory)
+
+
 @compiled
 def learn(plan: Plan, state: State, event: Event, output: int, label: float, weight: float) -> None:
-    blocks = state.table[:, plan.first_block + output * plan.block_width :]
-    for lane in range(len(plan.lanes)):
-        logit = event.said[output, lane]
-        if plan.lanes[lane].rule == BAYES:
-            _bayes(plan, blocks, event, lane, (logit, label, weight))
+    gradients = plan.first_block + output * plan.block_width + plan.gradients
+    for index in range(len(plan.lanes)):
+        lane, logit = _locate(plan, output, index), event.said[output, index]
+        if lane.rule == BAYES:
+            reach = weight * _logit_variance(state.table, event, lane)
+            error, curvature = rules.implicit_error(plan.model, logit, label, reach)
+            gain = weight * curvature / (1 + curvature * reach)
+            _revise_beliefs(plan, state.table, event, lane, weight * error, gain)
             continue
         error = weight * rules.error_of(plan.model, logit, label)
-        if plan.batch_size > 1:
-            for feature, row in enumerate(event.rows):
-                blocks[row, plan.gradients + lane] += error * event.values[feature]
+        if plan.batch_size == 1:
+            if plan.mixed:
+                error /= max(1.0, lane.rate * weight * _squared_length(event) / LONGEST_REACH)
+            _descend(plan, state.table, event, lane, error)
         else:
-            _descend(plan, blocks, event.rows, event.values, lane, error)
+            for feature in range(len(event.rows)):
+                state.table[event.rows[feature], gradients + index] += error * event.values[feature]
     if plan.batch_size > 1:
         for row in event.rows:
-            blocks[row, plan.block_width - 1] += 1
-            include(state.batch_rows, int(row))
+            state.table[row, gradients + len(plan.lanes)] += 1
+            include(state.batch_rows, row)
 
 
 @compiled
-def _descend(
-    plan: Plan, blocks: Floats, rows: Rows, values: Floats, lane: int, error: float
-) -> None:
-    rule, rate, memory = plan.lanes[lane].rule, plan.lanes[lane].rate, plan.lanes[lane].memory
-    column = np.uint64(lane)
-    for feature, row in enumerate(rows):
-        gradient, weight = error * values[feature], blocks[row, column]
-        l1, l2 = (0.0, 0.0) if row == INTERCEPT else (plan.l1, plan.l2)
-        # As in river, `--optimizer adagrad` steps the intercept at a constant rate.
-        if rule == SGD or (rule == ADAGRAD and row == INTERCEPT and not plan.auto):
-            weight = rules.sgd(weight, gradient, rate, l1, l2)
-        elif rule == ADAGRAD:
-            squares = blocks[row, memory]
-            weight, blocks[row, memory] = rules.adagrad(weight, squares, gradient, rate, l1, l2)
-        else:
-            weight = rules.ftrl(weight, blocks[row, memory:], gradient, rate, l1, l2)
-        blocks[row, column] = weight
+def _descend(plan: Plan, table: Floats, event: Event, lane: _Lane, error: float) -> None:
+    # As in river, `--optimizer adagrad` steps the intercept at a constant rate.
+    rule = SGD if lane.rule == ADAGRAD and not plan.auto else lane.rule
+    _step(table[INTERCEPT], lane, rule, error * event.values[0], 0.0, 0.0)
+    for feature in range(1, len(event.rows)):
+        gradient = error * event.values[feature]
+        _step(table[event.rows[feature]], lane, lane.rule, gradient, plan.l1, plan.l2)
 
 
 @compiled
-def _bayes(
-    plan: Plan, blocks: Floats, event: Event, lane: int, outcome: tuple[float, float, float]
+def _step(row: Floats, lane: _Lane, rule: int, gradient: float, l1: float, l2: float) -> None:
+    weight = row[lane.weight]
+    if rule == SGD:
+        weight = rules.sgd(weight, gradient, lane.rate, l1, l2)
+    elif rule == ADAGRAD:
+        squares = row[lane.memory]
+        weight, row[lane.memory] = rules.adagrad(weight, squares, gradient, lane.rate, l1, l2)
+    else:
+        weight = rules.ftrl(weight, row[lane.memory :], gradient, lane.rate, l1, l2)
+    row[lane.weight] = weight
+
+
+@compiled
+def _squared_length(event: Event) -> float:
+    total = 0.0
+    for feature in range(len(event.values)):
+        total += event.values[feature] ** 2
+    return total
+
+
+@compiled
+def _logit_variance(table: Floats, event: Event, lane: _Lane) -> float:
+    doubt = 0.0
+    for feature in range(1, len(event.rows)):
+        doubt += (1 - table[event.rows[feature], lane.memory]) * event.values[feature] ** 2
+    return float(lane.rate * doubt + INTERCEPT_VARIANCE * (1 - table[INTERCEPT, lane.memory]))
+
+
+@compiled
+def _revise_beliefs(
+    plan: Plan, table: Floats, event: Event, lane: _Lane, error: float, gain: float
 ) -> None:
-    """Each weight is a belief with a variance, which is its η and falls as evidence comes in.
-
-    The row keeps the certainty, 1 − variance / first variance, so that it starts from 0.
-    """
-    logit, label, event_weight = outcome
-    column, certainty = np.uint64(lane), plan.lanes[lane].memory
-    rate, retained = plan.lanes[lane].rate, 1 - plan.lanes[lane].drift
-
-    reach = 0.0
-    for feature, row in enumerate(event.rows):
-        variance = (rate if feature else INTERCEPT_VARIANCE) * (1 - blocks[row, certainty])
-        reach += variance * event.values[feature] ** 2
-    reach *= event_weight
-    error, curvature = rules.implicit_error(plan.model, logit, label, reach)
-    error *= event_weight
-    gain = event_weight * curvature / (1 + curvature * reach)
-
-    for feature, row in enumerate(event.rows):
-        value, doubt = event.values[feature], 1 - blocks[row, certainty]
-        variance = (rate if feature else INTERCEPT_VARIANCE) * doubt
-        weight = blocks[row, column] - variance * error * value
-        if feature and (plan.l1 or plan.l2):
-            weight = rules.shrink(weight, variance * plan.l1) / (1 + variance * plan.l2)
-        blocks[row, column] = weight
-        doubt *= max(0.0, 1 - gain * variance * value * value)
-        blocks[row, certainty] = retained * (1 - doubt)
+    intercept = table[INTERCEPT]
+    intercept[lane.weight], intercept[lane.memory] = rules.bayes(
+        intercept[lane.weight], intercept[lane.memory], error, gain, INTERCEPT_VARIANCE, lane.drift
+    )
+    for feature in range(1, len(event.rows)):
+        row, value = table[event.rows[feature]], event.values[feature]
+        row[lane.weight], row[lane.memory] = rules.bayes(
+            row[lane.weight],
+            row[lane.memory],
+            error * value,
+            gain * value**2,
+            lane.rate,
+            lane.drift,
+        )
+    if plan.l1 or plan.l2:
+        for feature in range(1, len(event.rows)):
+            row = table[event.rows[feature]]
+            rate = lane.rate * (1 - row[lane.memory])
+            row[lane.weight] = rules.shrink(row[lane.weight], rate * plan.l1) / (1 + rate * plan.l2)
 
 
 @compiled
 def finish_batch(plan: Plan, state: State, room: Event) -> None:
     """One step on the mean gradient of the events that had a label for each output."""
-    waiting = state.batch_rows
+    table, waiting = state.table, state.batch_rows
     for output in range(len(state.totals)):
-        blocks = state.table[:, plan.first_block + output * plan.block_width :]
-        events, size = blocks[INTERCEPT, plan.block_width - 1], 0
+        gradients = plan.first_block + output * plan.block_width + plan.gradients
+        count = gradients + len(plan.lanes)
+        events = table[INTERCEPT, count]
+        if not events:
+            continue
+        # The batch becomes one event, whose values are the summed gradients.
+        room.rows[0], table[INTERCEPT, count], size = INTERCEPT, 0.0, 1
         for row in waiting.members[: waiting.size[0]]:
-            waiting.contains[row] = False
-            if blocks[row, plan.block_width - 1]:
-                blocks[row, plan.block_width - 1] = 0.0
-                include(state.touched_rows, row)
-                room.rows[size] = row
+            if table[row, count]:
+                room.rows[size], table[row, count] = row, 0.0
                 size += 1
-        for lane in range(len(plan.lanes)):
-            for feature, row in enumerate(room.rows[:size]):
-                room.values[feature] = blocks[row, plan.gradients + lane]
-                blocks[row, plan.gradients + lane] = 0.0
-            _descend(plan, blocks, room.rows[:size], room.values, lane, 1 / events)
+        batch = Event(room.rows[:size], room.values[:size], room.said, room.mixing)
+        for index in range(len(plan.lanes)):
+            for feature, row in enumerate(batch.rows):
+                batch.values[feature] = table[row, gradients + index]
+                table[row, gradients + index] = 0.0
+                include(state.touched_rows, row)
+            _descend(plan, table, batch, _locate(plan, output, index), 1 / events)
+    for row in waiting.members[: waiting.size[0]]:
+        waiting.contains[row] = False
     waiting.size[0] = 0
     state.counters[EVENTS_IN_BATCH] = 0
