@@ -24,7 +24,6 @@ VW_GRID = [
 class Peer(NamedTuple):
     default: float
     tuned: float
-    best_setting: str
 
 
 def run_river(events: list[dict]) -> Peer:
@@ -92,5 +91,4 @@ def _judge(events: list[dict], said: dict[str, list[float]], default: str) -> Pe
     for name, probabilities in said.items():
         likelihoods = np.where(labels, probabilities, 1 - np.array(probabilities))
         losses[name] = float(-np.log(likelihoods.clip(1e-15)).mean())
-    best = min(losses, key=losses.__getitem__)
-    return Peer(losses[default], losses[best], best)
+    return Peer(losses[default], min(losses.values()))

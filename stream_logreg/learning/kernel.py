@@ -99,7 +99,9 @@ def _learn(
             weight = weight * totals[LABELS] / (totals[POSITIVE_WEIGHT] + totals[NEGATIVE_WEIGHT])
         updates.learn(plan, state, event, output, label, weight)
         if plan.mixed:
-            mixing.judge(state.mixers[output], published[output], label, weight, event.mixing)
+            said = published[output]
+            delay = state.counters[STEP] - said[SAID_AT_STEP]
+            mixing.judge(state.mixers[output], said, label, weight, delay, event.mixing)
     if plan.scale:
         for entry in range(examples.number_starts[index], examples.number_starts[index + 1]):
             statistics = state.table[np.uint64(examples.number_slots[entry] + 1)]

@@ -22,7 +22,7 @@ from stream_logreg.learning.plan import LOGISTIC
 COEFFICIENTS = 0
 
 # Variances at the start: of one coefficient against the others, of their sum, and of the bias.
-LANE_VARIANCE, SUM_VARIANCE, BIAS_VARIANCE = 0.2, 0.05, 0.1
+LANE_VARIANCE, SUM_VARIANCE, BIAS_VARIANCE = 0.2, 0.2, 0.2
 DRIFT = 1e-4  # how far a variance returns toward LANE_VARIANCE, for each unit of error
 WILD_LOGIT = 10.0
 
@@ -46,8 +46,10 @@ def mix(mixer: Floats, said: Floats) -> float:
 
 
 @compiled
-def judge(mixer: Floats, said: Floats, label: float, weight: float, room: Floats) -> None:
-    """Learn from what the lanes said when the event was scored, however late its label is."""
+def judge(
+    mixer: Floats, said: Floats, label: float, weight: float, delay: float, room: Floats
+) -> None:
+    """Learn from what the lanes said when the event was scored, `delay` steps ago."""
     covariance, inputs, directions = mixer[1:], room[0], room[1]
     size = len(covariance)
     for lane in range(size - 1):
@@ -65,13 +67,15 @@ def judge(mixer: Floats, said: Floats, label: float, weight: float, room: Floats
     if reach > 0:  # as it is unless rounding, among huge logits, has spoiled the covariance
         error, curvature = rules.implicit_error(LOGISTIC, mix(mixer, said), label, reach)
         gain = weight * min(curvature / (1 + curvature * reach), 0.5 / reach)  # at most, halve
+        # A mix that moved faster than its labels arrive would chase what is already over.
+        drift = DRIFT * abs(error) / (1 + max(0.0, delay))  # a rollback can make a delay negative
         for row in range(size):
             mixer[COEFFICIENTS, row] -= weight * error * directions[row]
             for column in range(size):
                 covariance[row, column] -= gain * (directions[row] * directions[column])
             # The coefficient of a lane with wild logits must stay where it was put, near 0.
-            drift = DRIFT * abs(error) / (1 + (inputs[row] / WILD_LOGIT) ** 2)
-            covariance[row, row] += drift * (LANE_VARIANCE - covariance[row, row])
+            calm = 1 / (1 + (inputs[row] / WILD_LOGIT) ** 2)
+            covariance[row, row] += drift * calm * (LANE_VARIANCE - covariance[row, row])
     _repair(covariance, reach > 0)
 
 

@@ -44,7 +44,8 @@ def probabilities(logits: Floats) -> Floats:
     [0.0, 0.5, 1.0]
     """
     decay = np.exp(-np.abs(logits))
-    return np.where(logits >= 0, 1.0, decay) / (1 + decay)
+    sigmoid: Floats = np.where(logits >= 0, 1.0, decay) / (1 + decay)
+    return sigmoid
 
 
 class Model:

@@ -35,10 +35,10 @@ class Lane(NamedTuple):
 
 
 AUTO_LANES = (
-    Lane("sgd", "sgd", 0.05),  # slow drift; also the lane that river can check
+    Lane("sgd", "sgd", 0.1),  # slow drift; also the lane that river can check
     Lane("cautious", "bayes", 0.1, drift=1e-5),  # many features, each of which says little
     Lane("bold", "bayes", 2.0),  # strong features, and rare ones
-    Lane("tracking", "bayes", 0.3, drift=0.03),  # a concept that moves fast
+    Lane("tracking", "bayes", 0.5, drift=0.03),  # a concept that moves fast
 )
 # The Bayesian rule is for one event at a time. A mean gradient is steadier, and bears larger rates.
 AUTO_BATCH_LANES = (
