@@ -16,13 +16,13 @@ LONG = pytest.mark.exhaustive
 
 @contextmanager
 def flowing(site):
-    """Keeps events coming, every fiftieth a bad one, and gives the list of all that were sent."""
+    """Keeps events coming, every twentieth a bad one, and gives the list of all that were sent."""
     sent, done = [], threading.Event()
 
     def produce():
         producer = site.producer()
-        while not done.wait(0.02):
-            events = [*stream(49, seed=len(sent), first=len(sent)), b"bad"]
+        while not done.wait(0.03):
+            events = [*stream(19, seed=len(sent), first=len(sent)), b"bad"]
             site.produce(events, producer=producer)
             sent.extend(events)
 

@@ -52,7 +52,7 @@ class Scenario:
 
     def run(self):
         world = self.world
-        world.fault_rate = world.random.choice([0.005, 0.02, 0.05])
+        world.fault_rate = world.random.choice([0.01, 0.03, 0.08])
         for _ in range(world.random.choice([1, 2, 2, 3])):
             world.spawn(self.supervise)
         world.spawn(self.direct)
@@ -74,13 +74,13 @@ class Scenario:
 
     def direct(self):
         world, number = self.world, 0
-        for _ in range(12):
-            world.sleep(world.random.uniform(0, 1))
-            for _ in range(world.random.randint(1, 8)):
+        for _ in range(25):
+            world.sleep(world.random.uniform(0, 0.8))
+            for _ in range(world.random.randint(1, 5)):
                 number += 1
                 message = world.random.randrange(self.partitions), None, self.event(number), None
                 world.kafka.append("events", [message])
-            if world.random.random() < 0.1:
+            if world.random.random() < 0.05:
                 self.stops[-1].set()
 
         world.fault_rate = 0

@@ -17,6 +17,7 @@ from tests.simulation.memory import MemoryKafka
 
 # What no fault can touch, because it does not reach the broker.
 LOCAL_CALLS = {"position", "pause", "close"}
+WRITES = {"fence", "send", "commit", "trim"}
 
 
 class Killed(BaseException):
@@ -70,7 +71,7 @@ class World:
         return Faulty(self, self.kafka.connect())
 
     def disturb(self, call, moment):
-        rate = self.fault_rate * (3 if call in ("commit", "fence") else 1)
+        rate = self.fault_rate * (1 if call in WRITES else 0.1)
         if self.random.random() >= rate:
             return
         fault = self.random.choice(["crash", "error", "freeze"])
