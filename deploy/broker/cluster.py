@@ -1,6 +1,7 @@
 """A Kafka cluster of child processes. Each node is a broker and a controller, on loopback only."""
 
 import base64
+import os
 import random
 import signal
 import socket
@@ -54,7 +55,7 @@ class LocalKafka:
 
     `bootstrap` is a plain listener, whose clients may do anything. `listeners` adds secured ones,
     found by `address()`. Those with SASL know `USER` and `PASSWORD`, by PLAIN and both SCRAMs.
-    With `acls`, a client of a secured listener may do only what an ACL allows.
+    With `acls`, a client that logs in or presents a certificate may do only what an ACL allows.
     """
 
     USER = "learner"
@@ -110,9 +111,10 @@ class LocalKafka:
         """Start one node, or all that are not running, and return when transactions work."""
         starting = [n for n in self._chosen(node) if n not in self._processes]
         try:
-            self._format([n for n in starting if not self._path(n, "data").exists()])
             for n in starting:
                 self._require_free_ports(n)
+            self._format([n for n in starting if not self._path(n, "data").exists()])
+            for n in starting:
                 self._processes[n] = self._java(n, "kafka.Kafka", self._path(n, "properties"))
             self._await_ready(starting)
         except BaseException:
@@ -139,6 +141,7 @@ class LocalKafka:
     def freeze(self, node: int = 0) -> None:
         """Leave the node's connections open, with nobody answering."""
         self._processes[node].send_signal(signal.SIGSTOP)
+        os.waitpid(self.pid(node), os.WUNTRACED)  # its threads do not all stop at once
 
     def thaw(self, node: int = 0) -> None:
         self._processes[node].send_signal(signal.SIGCONT)

@@ -125,6 +125,9 @@ class BaseCluster(ABC, Generic[H]):
             self._ask("delete records of", [partition.topic], lambda: self._trim(partition, before))
 
     def reader(self, starts: Offsets) -> Reader:
+        # Both clients would wait in silence for a topic that they may not see.
+        if topics := sorted({partition.topic for partition in starts}):
+            self._admin.insist(f"read {name_topics(topics)}", lambda: self._require(topics))
         return self._open(lambda handle: self._new_reader(handle, starts))
 
     def writer(self) -> Writer:
@@ -149,12 +152,14 @@ class BaseCluster(ABC, Generic[H]):
             try:
                 return request()
             except Exception:
-                if missing := set(topics) - self._describe(topics).keys():
-                    text = f"{min(missing)} does not exist"
-                    raise ClientError(text, UNKNOWN_TOPIC, transient=True) from None
+                self._require(topics)
                 raise
 
         return self._admin.insist(f"{verb} {name_topics(topics)}", attempt)
+
+    def _require(self, topics: list[str]) -> None:
+        if missing := set(topics) - self._describe(topics).keys():
+            raise ClientError(f"{min(missing)} does not exist", UNKNOWN_TOPIC, transient=True)
 
     def _open(self, make: Callable[[H], T]) -> T:
         self._admin.check("open a client")

@@ -114,7 +114,11 @@ def _cut(records: list[Record]) -> Iterator[tuple[list[Record], int]]:
 
 
 def _halve(run: list[Record]) -> Iterator[tuple[list[Record], int]]:
-    size = sum([len(record.value or b"") for record in run]) + RECORD_OVERHEAD_BYTES * len(run)
+    size = RECORD_OVERHEAD_BYTES * len(run)
+    size += sum([len(record.value or b"") + len(record.key or b"") for record in run])
+    size += sum(
+        [len(data or b"") for record in run if record.headers for _, data in record.headers]
+    )
     if size <= RUN_BYTES or len(run) == 1:
         yield run, size
     else:

@@ -34,7 +34,7 @@ class Producer(ABC):
 
     @abstractmethod
     def _enqueue(self, topic: str, messages: list[Message]) -> None:
-        """Runs on the caller's thread, as the steps below do not."""
+        """Runs on the caller's thread. The steps below run on the handle's."""
 
     @abstractmethod
     def _deliver(self) -> None:

@@ -1,6 +1,7 @@
 """Making, cutting off and closing a kafka-python client, and reading its errors."""
 
 import logging
+import re
 from typing import Any
 
 from kafka.errors import KafkaConfigurationError, KafkaError, RetriableError, UnknownBrokerIdError
@@ -46,7 +47,9 @@ class KafkaPythonHandle(Handle):
             return ClientError(repr(error))
         text = str(error).replace("111 ECONNREFUSED", "connection refused")
         transient = isinstance(error, RetriableError | UnknownBrokerIdError)
-        return ClientError(text, getattr(error, "errno", None), transient=transient)
+        # An error that the library did not expect survives only as text.
+        code = re.search(r"\[Error (\d+)\]", text)
+        return ClientError(text, int(code[1]) if code else None, transient=transient)
 
     def _interrupt(self) -> None:
         if self._network:

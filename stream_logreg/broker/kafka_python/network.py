@@ -6,12 +6,13 @@ this layer reports connections that break, and can be cut: then every request fa
 """
 
 import threading
+from collections import Counter
 from collections.abc import Callable
 from socket import socket
 from typing import Any
 from weakref import WeakSet
 
-from kafka.errors import KafkaConnectionError, KafkaError
+from kafka.errors import KafkaConnectionError, KafkaError, SaslAuthenticationFailedError
 from kafka.future import Future
 from kafka.net import KafkaConnectionManager, KafkaNetClient, NetworkSelector
 
@@ -19,6 +20,8 @@ from stream_logreg.broker.handle import REQUEST_TIMEOUT_MS
 from stream_logreg.broker.kafka_python.fetches import Fetches
 
 Listener = Callable[[Exception], None]
+
+ATTEMPTS = 3  # at each of the addresses that the user gave
 
 
 class CutError(KafkaError):  # type: ignore[misc]
@@ -59,16 +62,19 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         self._loop = loop
         self._watcher = watcher
         self._watched: WeakSet[Any] = WeakSet()
-        self._untried = {broker.node_id for broker in self.cluster.bootstrap_brokers()}
+        self._addresses = [broker.node_id for broker in self.cluster.bootstrap_brokers()]
+        self._failures: Counter[Any] = Counter()
+        self._failed_logins = 0
 
     def get_connection(self, node_id: Any, timeout_ms: float | None = None, **options: Any) -> Any:
-        if self.is_cut or not (self._untried or self.bootstrapped):
+        tried_all = all(self._failures[address] >= ATTEMPTS for address in self._addresses)
+        if self.is_cut or (tried_all and not self.bootstrapped):
             raise CutError
         # Otherwise one silent address would use up the time that is meant for all.
         connection = super().get_connection(node_id, REQUEST_TIMEOUT_MS, **options)
         if connection not in self._watched:
             self._watched.add(connection)
-            connection.close_future.add_errback(self._broken, node_id)
+            connection.close_future.add_errback(self._broken, connection)
         return connection
 
     def send(self, request: Any, node_id: Any = None, **options: Any) -> Any:
@@ -87,10 +93,18 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         self._watcher.inspect(response)
         self._loop.call_soon(self._watcher.news.set)  # after the library's own callbacks
 
-    def _broken(self, node_id: Any, error: Exception) -> None:
-        self._untried.discard(node_id)
-        if not self.is_cut:
-            self._on_broken(error)
+    def _broken(self, connection: Any, error: Exception) -> None:
+        if self.is_cut:
+            return
+        self._failures[connection.node_id] += 1
+        # A broker that refuses a login says so and hangs up. If both arrive together, the library
+        # sees only the second. A broker that is just shutting down does not do it again and again.
+        logging_in = connection.sasl_enabled and connection.broker_version and not self.bootstrapped
+        if logging_in and isinstance(error, KafkaConnectionError):
+            self._failed_logins += 1
+            if self._failed_logins >= ATTEMPTS:
+                error = SaslAuthenticationFailedError("it hung up on every attempt to log in")
+        self._on_broken(error)
 
 
 class Network(KafkaNetClient):  # type: ignore[misc]

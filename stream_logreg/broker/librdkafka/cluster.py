@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from confluent_kafka import (
+    OFFSET_INVALID,
     ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaException,
@@ -93,10 +94,13 @@ class LibrdkafkaCluster(BaseCluster[LibrdkafkaHandle]):
             isolation_level=IsolationLevel.READ_COMMITTED,
             **TIMEOUT,
         )
-        return {
+        found = {
             Partition(asked.topic, asked.partition): self._await(answer).offset
             for asked, answer in answers.items()
         }
+        if OFFSET_INVALID in found.values():  # how the client reports a leader that did not answer
+            raise ClientError("a partition's leader did not answer", transient=True)
+        return found
 
     def _group_offsets(self, group: str, partitions: Collection[Partition]) -> Offsets:
         wanted = ConsumerGroupTopicPartitions(group, [TopicPartition(*p) for p in partitions])
@@ -109,7 +113,8 @@ class LibrdkafkaCluster(BaseCluster[LibrdkafkaHandle]):
     def _trim(self, partition: Partition, before: int) -> None:
         answers = self._admin.client.delete_records([TopicPartition(*partition, before)], **TIMEOUT)
         for answer in answers.values():
-            self._await(answer)
+            if self._await(answer).low_watermark < before:
+                raise ClientError("the partition's leader did not answer", transient=True)
 
     def _await(self, answer: Future[Any]) -> Any:
         while not wait([answer], LISTEN_EVERY_S).done:

@@ -58,6 +58,9 @@ class LibrdkafkaProducer(Producer):
 
     def _raise_if_lost(self) -> None:
         self._handle.client.poll(0)  # which also frees the messages that have arrived
+        if self._in_transaction and self._lost and self._lost.code in PURGED:
+            # This cannot succeed inside a transaction, and raises whatever made that one fail.
+            self._handle.client.begin_transaction()
         if self._lost:
             raise self._lost
 

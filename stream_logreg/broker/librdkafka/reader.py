@@ -83,10 +83,6 @@ class LibrdkafkaReader(BufferedReader):
 
 def _records(partition: Partition, messages: list[Any]) -> list[Record]:
     topic, number = partition
-    try:
-        headers = list(map(Message.headers, messages))
-    except (UnicodeError, SystemError):
-        headers = list(map(_readable_headers, messages))
     return [
         Record(
             topic,
@@ -95,16 +91,23 @@ def _records(partition: Partition, messages: list[Any]) -> list[Record]:
             time_ms if (time_ms := message.timestamp()[1]) >= 0 else None,
             message.key(),
             message.value(),
-            its_headers or None,  # type: ignore[arg-type]
+            headers or None,
         )
-        for message, its_headers in zip(messages, headers, strict=True)
+        for message, headers in zip(messages, _headers(messages), strict=True)
     ]
 
 
-def _readable_headers(message: Any) -> Any:
-    """The binding cannot give any of a message's headers if one key is not UTF-8."""
-    try:
-        headers = message.headers()
-        return headers if all(isinstance(name, str) for name, _ in headers or ()) else None
-    except (UnicodeError, SystemError):
-        return None
+def _headers(messages: list[Any]) -> list[Any]:
+    """Each message's headers, or none at all where a key is not UTF-8.
+
+    The binding then builds a list with a hole in it, which crashes the interpreter when touched.
+    Called through `map`, it raises; called a second time, it would hand over that list.
+    """
+    found: list[Any] = []
+    remaining = map(Message.headers, messages)
+    while len(found) < len(messages):
+        try:
+            found.extend(remaining)
+        except (SystemError, UnicodeError):
+            found.append(None)
+    return found
