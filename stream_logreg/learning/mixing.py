@@ -64,7 +64,7 @@ def judge(
         directions[row] = direction
         reach += weight * direction * inputs[row]
 
-    if reach > 0:  # as it is unless rounding, among huge logits, has spoiled the covariance
+    if reach > 0:  # rounding among huge logits can spoil the covariance, and make this negative
         error, curvature = rules.implicit_error(LOGISTIC, mix(mixer, said), label, reach)
         gain = weight * min(curvature / (1 + curvature * reach), 0.5 / reach)  # at most, halve
         # A mix that moved faster than its labels arrive would chase what is already over.
@@ -76,7 +76,7 @@ def judge(
             # The coefficient of a lane with wild logits must stay where it was put, near 0.
             calm = 1 / (1 + (inputs[row] / WILD_LOGIT) ** 2)
             covariance[row, row] += drift * calm * (LANE_VARIANCE - covariance[row, row])
-    _repair(covariance, reach > 0)
+    _repair(covariance, reach >= 0)
 
 
 @compiled
