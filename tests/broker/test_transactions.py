@@ -46,7 +46,7 @@ def test_a_commit_may_lack_messages_or_offsets(cluster, topic):
 
     await_end(cluster, partition, 2)
     assert values(read_all(cluster, [partition])) == [b"v"]
-    assert cluster.group_offsets(topic, [partition]) == {partition: 7}
+    eventually(lambda: cluster.group_offsets(topic, [partition]) == {partition: 7})
 
 
 def test_an_open_transaction_holds_readers_back(cluster, topic):
