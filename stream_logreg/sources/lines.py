@@ -1,59 +1,51 @@
 """JSON Lines, from a file or from standard input, as batches of records."""
 
-import bz2
 import codecs
-import gzip
-import lzma
 import os
+import re
 import select
 import sys
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
-
-import zstandard
 
 from stream_logreg.errors import FatalError
 from stream_logreg.events.records import Record
+from stream_logreg.sources.opening import NOT_UTF8, opened
 
 _READ_BYTES = 2**20
 # A longer line is cut here, which keeps memory bounded and still leaves it too large to accept.
 _MAX_LINE_BYTES = 2 * 2**20
 _IDLE_S = 0.25
-
-DECOMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": zstandard.open,
-}
+_ONE_DOCUMENT = re.compile(rb'\s*(\[\s*\{|\{\r?\n\s+")')
 
 
 class LineFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         self.share_read = 0.0
+        self.fields: dict[str, str] = {}
 
     def batches(self) -> Iterator[list[Record]]:
         return split_lines(self._blocks())
 
     def _blocks(self) -> Iterator[bytes]:
-        try:
-            with self._path.open("rb") as raw:
-                size = os.fstat(raw.fileno()).st_size
-                decompress = DECOMPRESSORS.get(self._path.suffix.lower())
-                file = decompress(raw) if decompress else raw
-                while block := file.read(_READ_BYTES):
-                    self.share_read = raw.tell() / size if size and raw.seekable() else 0.0
-                    yield block
-        except (OSError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise FatalError(f"cannot read {self._path}: {cause}") from None
+        with opened(self._path) as file:
+            block = file.content.read(_READ_BYTES)
+            if _ONE_DOCUMENT.match(block.removeprefix(codecs.BOM_UTF8)):
+                raise FatalError(
+                    f"{self._path} is a JSON array or is indented, and events go one to a line;"
+                    " convert it with `jq -c '.[]'` or `jq -c .`"
+                )
+            while block:
+                self.share_read = file.share_read
+                yield block
+                block = file.content.read(_READ_BYTES)
 
 
 class StandardInput:
-    share_read = 0.0
+    def __init__(self) -> None:
+        self.share_read = 0.0
+        self.fields: dict[str, str] = {}
 
     def batches(self) -> Iterator[list[Record]]:
         """Lines are passed on as they come. While none do, empty batches keep the caller awake."""
@@ -82,6 +74,8 @@ def split_lines(blocks: Iterable[bytes]) -> Iterator[list[Record]]:
 
 def _records(lines: list[bytes], first: int) -> list[Record]:
     if lines and first == 0:
+        if lines[0].startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise FatalError(f"the input {NOT_UTF8}")
         lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
     return [
         Record("", 0, number, None, None, line)

@@ -1,0 +1,45 @@
+"""A file's bytes, decompressed as its name says. A failure to read them is a `FatalError`."""
+
+import bz2
+import gzip
+import lzma
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import zstandard
+
+from stream_logreg.errors import FatalError
+
+NOT_UTF8 = "is not UTF-8 text; save it as UTF-8, or convert it with iconv"
+
+DECOMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": zstandard.open,
+}
+
+
+class OpenFile(NamedTuple):
+    raw: BinaryIO
+    content: BinaryIO
+
+    @property
+    def share_read(self) -> float:
+        size = os.fstat(self.raw.fileno()).st_size
+        return self.raw.tell() / size if size and self.raw.seekable() else 0.0
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[OpenFile]:
+    decompress = DECOMPRESSORS.get(path.suffix.lower())
+    try:
+        with path.open("rb") as raw:
+            yield OpenFile(raw, decompress(raw) if decompress else raw)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise FatalError(f"cannot read {path}: {cause}") from None
