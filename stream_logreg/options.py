@@ -4,7 +4,7 @@ import difflib
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
-from datetime import timedelta
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -48,7 +48,7 @@ def options_of(group: type[Settings]) -> list[Option]:
         kind = kind.types[0] if isinstance(kind, inspect.UnionType) else kind
         description = (field.type.extra_json_schema or {})["description"]
         secret = (field.type.extra or {}).get("secret", False)
-        options.append(Option(field.name, kind, field.default, description, secret))
+        options.append(Option(field.encode_name, kind, field.default, description, secret))
     return options
 
 
@@ -60,6 +60,7 @@ class Given:
     ) -> None:
         self._options = {option.name: option for group in groups for option in options_of(group)}
         self.values: dict[str, Any] = {}
+        self.candidate_tables: Any = {}  # the config file's [candidates.NAME]
         for key, value in (keywords or {}).items():
             self.set(key, value, f"the keyword {key!r}")
 
@@ -69,6 +70,7 @@ class Given:
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise SettingError(f"cannot read the config file {path}: {cause}") from None
+        self.candidate_tables = table.pop("candidates", {})
         for key, value in table.items():
             self.set(key, value, f"the key {key!r} in {path}")
 
@@ -97,7 +99,9 @@ class Given:
         """The group's settings. Those not given come from `base`, or are the defaults."""
         values = msgspec.structs.asdict(base) if base else {}
         values |= {
-            name: self.values[name] for name in group.__struct_fields__ if name in self.values
+            name: self.values[name]
+            for name in group.__struct_encode_fields__
+            if name in self.values
         }
         try:
             return msgspec.convert(values, group, strict=False)
@@ -135,6 +139,8 @@ def _coerce(value: Any, kind: inspect.Type) -> Any:
             return msgspec.convert(value, bool, strict=False)
         case inspect.StrType(), int() | float():
             return str(value).lower()
+        case inspect.StrType(), date():
+            return value.isoformat()
         case inspect.FloatType(), str():
             return float(value)
     return value

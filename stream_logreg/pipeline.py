@@ -37,14 +37,13 @@ class Batch(NamedTuple):
     numbers_read_from_text: int
 
     @property
-    def learned_count(self) -> int:
-        return int(np.count_nonzero(~np.isnan(self.examples.labels).all(axis=1)))
+    def labelled_rows(self) -> NDArray[np.bool_]:
+        return ~np.asarray(np.isnan(self.examples.labels).all(axis=1))
 
     @property
     def scored_rows(self) -> NDArray[np.bool_]:
         """The rows that need a prediction: all but those that bring a waiting event its label."""
-        unlabelled = np.isnan(self.examples.labels).all(axis=1)
-        rows: NDArray[np.bool_] = unlabelled | (self.examples.tickets == NO_TICKET)
+        rows: NDArray[np.bool_] = ~self.labelled_rows | (self.examples.tickets == NO_TICKET)
         return rows
 
 

@@ -5,6 +5,7 @@ the config key `label_window`. Its `Meta` holds its help text and its range.
 """
 
 import re
+import shlex
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Annotated, Literal
@@ -136,6 +137,21 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     def items(self) -> Iterator[tuple[str, object]]:
         for group in (self.events, self.learning, self.join):
             yield from structs.asdict(group).items()
+
+    def describe(self) -> str:
+        """Those that are not the defaults.
+
+        >>> ModelSettings(learning=LearningSettings(l2=0.1, scale=False)).describe()
+        '--no-scale --l2 0.1'
+        """
+        words = []
+        for (name, value), (_, default) in zip(self.items(), ModelSettings().items(), strict=True):
+            if value is False and default is True:
+                words.append(flag(f"no_{name}"))
+            elif value != default:
+                each = value if isinstance(value, tuple) else (value,)
+                words += [f"{flag(name)} {shlex.quote(spell(one))}" for one in each]
+        return " ".join(words) or "the defaults"
 
     def differences(self, given: "ModelSettings") -> list[str]:
         """Describe each setting in which `given` departs from these, the stored ones."""

@@ -8,13 +8,21 @@ from pathlib import Path
 
 from stream_logreg.broker.connect import connect
 from stream_logreg.broker.settings import ConnectionSettings
-from stream_logreg.cli.groups import LoadSettings, NameSettings, SaveSettings, TopicSettings
+from stream_logreg.cli.groups import LoadSettings, NameSettings, PastSettings, TopicSettings
 from stream_logreg.clock import Clock
 from stream_logreg.errors import SettingError
 from stream_logreg.live.address import Address
+from stream_logreg.live.follower import read_live
 from stream_logreg.live.log_reader import Link
+from stream_logreg.live.past import Point, state_at
+from stream_logreg.live.replica import Replica
+from stream_logreg.live.shards import parse_shard
 from stream_logreg.options import Given
 from stream_logreg.pipeline import Pipeline
+from stream_logreg.service.settings import ShardSettings
+from stream_logreg.sources.registry import registry_decoder
+from stream_logreg.sources.settings import RegistrySettings
+from stream_logreg.sources.topics import Decode
 from stream_logreg.state import files
 from stream_logreg.state.codec import Snapshot
 from stream_logreg.state.provenance import Provenance
@@ -32,14 +40,32 @@ def first_model(given: Given) -> Snapshot:
     return snapshot
 
 
-def save_path(given: Given) -> Path | None:
+def read_model(file: str | None, given: Given) -> tuple[Snapshot, Replica | None]:
+    """A model file, or a live model as it is now or was `--at` some point."""
+    file, at = model_file(file, given), given(PastSettings).at
+    if file:
+        if at:
+            raise SettingError("--at is for a live model: a file holds one state")
+        return files.load(Path(file)), None
+    with linked(given) as link:
+        if at:
+            replica = state_at(link, address(given), Point.parse("--at", at, link.clock.wall_ms()))
+        else:
+            replica = read_live(link, address(given))
+    return replica.snapshot, replica
+
+
+def writable(flag: str, name: str | None) -> Path | None:
     """Checked before the work, not after it."""
-    name = given(SaveSettings).save
     if name is None:
         return None
     if Path(name).is_dir() or not Path(name).parent.is_dir():
-        raise SettingError(f"--save {name}: name a file in a folder that exists")
+        raise SettingError(f"{flag} {name}: name a file in a folder that exists")
     return Path(name)
+
+
+def decoder(given: Given) -> Decode | None:
+    return registry_decoder(given(RegistrySettings))
 
 
 def connection(given: Given) -> ConnectionSettings:
@@ -67,6 +93,17 @@ def address(given: Given) -> Address:
     if name is None:
         raise SettingError("--name is missing: the name that `run` was given, or else its --topic")
     return Address(name)
+
+
+def sharded_address(given: Given) -> Address:
+    return Address(address(given).base, parse_shard(given(ShardSettings).shard))
+
+
+def model_file(file: str | None, given: Given) -> str | None:
+    """None if a live model is meant."""
+    file = file or (None if given(ConnectionSettings).brokers else given(LoadSettings).load)
+    require_input(file, given, "--name")
+    return file
 
 
 def require_input(file: str | None, given: Given, flags: str) -> None:

@@ -16,6 +16,7 @@ from stream_logreg.live.topics import ensure_topic
 from stream_logreg.options import Given
 from stream_logreg.settings import EventSettings, ModelSettings
 from stream_logreg.sources.files import open_file
+from stream_logreg.sources.settings import FileSettings
 from stream_logreg.sources.topics import require_topics
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ def main(file: str | None, given: Given) -> None:
     if file is None:
         raise SettingError("name the file to feed, or - for standard input")
     feed, events, topic = given(FeedSettings), given(EventSettings), common.topic(given)
-    batches = open_file(file, ModelSettings(events)).batches()
+    batches = open_file(file, ModelSettings(events), given(FileSettings)).batches()
     # A file that cannot be read should fail before a topic is made for it.
     batches = itertools.chain([next(batches, [])], batches)
 

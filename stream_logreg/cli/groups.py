@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from stream_logreg.settings import Settings
 
@@ -34,12 +34,17 @@ class SaveSettings(Settings, frozen=True):
     save: Annotated[str | None, Meta(description="Write the whole model here at the end")] = None
 
 
-class OutputSettings(Settings, frozen=True):
-    """Output"""
+class ThresholdSettings(Settings, frozen=True):
+    """Deciding"""
 
     threshold: Annotated[
         float, Meta(gt=0, lt=1, description="The probability above which the prediction is 1")
     ] = 0.5
+
+
+class OutputSettings(ThresholdSettings, frozen=True):
+    """Output"""
+
     rejects: Annotated[
         str | None, Meta(description="In place of a dead-letter topic: write rejects to this file")
     ] = None
@@ -72,6 +77,20 @@ class FeedSettings(Settings, frozen=True):
 class ReplaySettings(Settings, frozen=True):
     """Evaluation"""
 
+    from_: Annotated[
+        str | None,
+        Meta(description="Start at a time, an age such as 7d, an offset, or 0:500,1:730"),
+    ] = field(default=None, name="from")
+    to: Annotated[str | None, Meta(description="Stop before this place, given alike")] = None
+    candidate: Annotated[
+        tuple[str, ...],
+        Meta(description="A model to compare, as in fast:learning-rate=0.1,l2=0.01, or river"),
+    ] = ()
+    slice: Annotated[tuple[str, ...], Meta(description="Break scores down by this field")] = ()
+    html: Annotated[str | None, Meta(description="Write the report to this file, as a page")] = None
+    audit: Annotated[
+        bool, Meta(description="Learn a live model's input again, and confirm that the two agree")
+    ] = False
     predictions: Annotated[
         str | None, Meta(description="Write every prediction to this file, as JSON Lines")
     ] = None
@@ -91,3 +110,43 @@ class SkipSettings(Settings, frozen=True):
         tuple[str, ...],
         Meta(description="Also pass over all up to and including TOPIC:PARTITION:OFFSET"),
     ] = ()
+
+
+class FreezeSettings(Settings, frozen=True):
+    """Scoring a model file"""
+
+    freeze: Annotated[bool, Meta(description="Score with --load's model, and learn nothing")] = (
+        False
+    )
+
+
+class PastSettings(Settings, frozen=True):
+    """A live model's past"""
+
+    at: Annotated[
+        str | None, Meta(description="Take it as it was at a time, an age such as 2h, or a step")
+    ] = None
+
+
+class InspectSettings(Settings, frozen=True):
+    """Inspecting"""
+
+    top: Annotated[int, Meta(ge=0, description="How many of the strongest weights to show")] = 20
+    event: Annotated[
+        str | None,
+        Meta(description="Show each feature's share of this event's logit: JSON, a file, or -"),
+    ] = None
+
+
+class RollbackSettings(Settings, frozen=True):
+    """Rolling back"""
+
+    to: Annotated[
+        str | None, Meta(description="A time, an age such as 2h, a step, or commit:NUMBER")
+    ] = None
+    rewind: Annotated[
+        bool,
+        Meta(
+            description="Also go back in the input, whose events are then published a second time"
+        ),
+    ] = False

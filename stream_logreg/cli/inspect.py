@@ -1,37 +1,41 @@
 """`stream-logreg inspect`"""
 
+import os
+import sys
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from stream_logreg.cli import common, terminal
-from stream_logreg.cli.groups import JsonSettings
-from stream_logreg.live.follower import read_live
+from stream_logreg.cli.groups import InspectSettings, JsonSettings, SaveSettings
+from stream_logreg.errors import SettingError
+from stream_logreg.evaluation.tables import Table, weights_table
+from stream_logreg.events.records import BadEventError, Record
+from stream_logreg.live.replica import Replica
 from stream_logreg.options import Given
-from stream_logreg.settings import ModelSettings, flag, spell
+from stream_logreg.pipeline import Pipeline
+from stream_logreg.settings import spell
+from stream_logreg.sources.places import show_moment
 from stream_logreg.state import files
 from stream_logreg.state.codec import Snapshot, fingerprint
-from stream_logreg.state.weights import strongest_weights
+from stream_logreg.state.weights import contributions, strongest_weights
 
 
 def main(file: str | None, given: Given) -> None:
-    common.require_input(file, given, "--name")
-    save_path = common.save_path(given)
-    if file:
-        snapshot = files.load(Path(file))
-    else:
-        with common.linked(given) as link:
-            snapshot = read_live(link, common.address(given)).snapshot
-    report = _describe(snapshot)
+    options, save_path = given(InspectSettings), common.writable("--save", given(SaveSettings).save)
+    snapshot, replica = common.read_model(file, given)
+    report = _describe(snapshot, options.top) | (_history(replica) if replica else {})
+    if options.event:
+        report["event"] = _explain(snapshot.pipeline, options.event)
     if given(JsonSettings).json:
         terminal.print_json(report)
     else:
-        _print(report, snapshot.pipeline.settings)
+        _print(report, snapshot.pipeline.settings.describe())
     if save_path:
         files.save(save_path, snapshot)
 
 
-def _describe(snapshot: Snapshot) -> dict[str, Any]:
+def _describe(snapshot: Snapshot, top: int) -> dict[str, Any]:
     pipeline, provenance = snapshot
     return {
         "step": pipeline.model.step,
@@ -44,22 +48,50 @@ def _describe(snapshot: Snapshot) -> dict[str, Any]:
         },
         "offsets": {name: position.offsets for name, position in provenance.topics.items()},
         "lanes": pipeline.model.lane_shares(),
-        "weights": strongest_weights(pipeline, 20),
+        "weights": strongest_weights(pipeline, top),
     }
 
 
-def _print(report: dict[str, Any], settings: ModelSettings) -> None:
+def _history(replica: Replica) -> dict[str, Any]:
+    return {
+        "commit": replica.head.number,
+        "time": show_moment(replica.head.time_ms),
+        "history": [
+            {"time": show_moment(mark.time_ms), "step": mark.step, "commit": mark.number}
+            for mark in replica.marks
+        ],
+    }
+
+
+def _explain(pipeline: Pipeline, event: str) -> dict[str, Any]:
+    try:
+        if event.lstrip().startswith("{"):
+            text = os.fsencode(event)
+        else:
+            text = sys.stdin.buffer.read() if event == "-" else Path(event).read_bytes()
+        parsed = pipeline.parser.parse_to_score(Record("", 0, 0, 0, None, text))
+    except (OSError, BadEventError) as error:
+        raise SettingError(f"--event: {error}") from None
+    assert parsed.features is not None
+    terms = contributions(pipeline, parsed.features)
+    [logits] = pipeline.score([parsed]).verdicts.logits.tolist()
+    return {"logits": dict(zip(pipeline.outputs, logits, strict=True)), "terms": terms}
+
+
+def _print(report: dict[str, Any], settings: str) -> None:
     terminal.say(
         f"step {report['step']:,}, {report['features']:,} features,"
-        f" {report['pending']:,} events waiting, fingerprint {report['fingerprint']}"
+        f" {report['pending']:,} events waiting, fingerprint {report['fingerprint']}",
+        f"settings: {settings}",
+        *(f"next offsets in {topic}: {offsets}" for topic, offsets in report["offsets"].items()),
     )
-    defaults = dict(ModelSettings().items())
-    changed = [
-        f"{flag(name)} {spell(is_)}" for name, is_ in settings.items() if is_ != defaults[name]
-    ]
-    terminal.say(f"settings: {', '.join(changed) or 'the defaults'}")
-    for topic, offsets in report["offsets"].items():
-        terminal.say(f"next offsets in {topic}: {offsets}")
-    terminal.print_table(
-        ["feature", "output", "weight"], (list(w.values()) for w in report["weights"])
-    )
+    tables = []
+    if "history" in report:
+        terminal.say(f"commit {report['commit']}, of {report['time']}")
+        rows = [list(mark.values()) for mark in report["history"]]
+        tables.append(Table("History", ["retained snapshots", "step", "commit"], rows))
+    if event := report.get("event"):
+        terminal.print_tables(*tables, weights_table(event["terms"]))
+        terminal.say(*(f"logit of {name}: {logit:.6g}" for name, logit in event["logits"].items()))
+    else:
+        terminal.print_tables(*tables, weights_table(report["weights"]))

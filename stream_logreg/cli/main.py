@@ -13,8 +13,9 @@ from stream_logreg.cli import groups, logs
 from stream_logreg.cli.flags import add_flags
 from stream_logreg.errors import SettingError, StreamLogregError
 from stream_logreg.options import ENVIRONMENT_PREFIX, Given, options_of, suggest
-from stream_logreg.service.settings import RunSettings
+from stream_logreg.service.settings import ListenSettings, RunSettings, ShardSettings
 from stream_logreg.settings import EventSettings, JoinSettings, LearningSettings, Settings, flag
+from stream_logreg.sources.settings import FileSettings, RegistrySettings
 
 
 class Command(NamedTuple):
@@ -31,31 +32,48 @@ _LIVE = (groups.NameSettings, groups.TopicSettings)
 _EVENTS_FILE = "a file of events, or - for standard input, in place of --brokers and --topic"
 _MODEL_FILE = "a model file, in place of --brokers and --name"
 
+_STORED = (*_LIVE, groups.PastSettings, groups.LoadSettings)
+_FORMATS = (FileSettings, RegistrySettings)
+
 COMMANDS = {
     "run": Command(
         "Predict, learn, publish and export metrics",
         _EVENTS_FILE,
-        (*_LIVE, RunSettings, *_MODEL, *_FILES),
+        (*_LIVE, RunSettings, ListenSettings, ShardSettings, *_MODEL, *_FILES, *_FORMATS),
     ),
     "feed": Command(
         "Put a file's events on a topic, keyed by id",
         "a file of events, or - for standard input",
-        (groups.TopicSettings, groups.FeedSettings, EventSettings),
+        (groups.TopicSettings, groups.FeedSettings, EventSettings, FileSettings),
     ),
     "replay": Command(
-        "Evaluate a model offline, on a file or a topic",
+        "Evaluate and compare models offline, or audit a live one",
         _EVENTS_FILE,
-        (groups.TopicSettings, groups.ReplaySettings, groups.JsonSettings, *_MODEL, *_FILES),
+        (
+            *(*_LIVE, groups.ReplaySettings, groups.JsonSettings),
+            *(*_MODEL, groups.FreezeSettings, *_FILES, *_FORMATS),
+        ),
     ),
     "inspect": Command(
         "Show a model's settings, history and strongest weights",
         _MODEL_FILE,
-        (*_LIVE, groups.JsonSettings, groups.SaveSettings),
+        (*_STORED, groups.InspectSettings, groups.JsonSettings, groups.SaveSettings),
+    ),
+    "export": Command("Print the served weights as plain JSON", _MODEL_FILE, _STORED),
+    "rollback": Command(
+        "Put a live model back to an earlier state, or make a model file live",
+        "a model file to make live, in place of --to",
+        (*_LIVE, groups.RollbackSettings, groups.LoadSettings),
+    ),
+    "serve": Command(
+        "Score events over HTTP, with a live model or a model file",
+        _MODEL_FILE,
+        (*_LIVE, groups.LoadSettings, ListenSettings, groups.ThresholdSettings),
     ),
     "reset": Command(
         "Replace a live model with a new one, of any settings",
         None,
-        (*_LIVE, groups.LoadSettings, *_MODEL),
+        (*_LIVE, ShardSettings, groups.LoadSettings, *_MODEL),
     ),
     "skip": Command(
         "Move a live model past input that is lost or cannot be read",
@@ -101,7 +119,7 @@ def parse(arguments: Sequence[str]) -> tuple[str, str | None, Given]:
     given.read_environment(os.environ)
     for key, value in flags.items():
         given.set(key, value, flag(key))
-    if file and "brokers" in flags and name != "feed":
+    if file and "brokers" in flags and name not in ("feed", "rollback"):
         raise SettingError("give a file or --brokers, not both")
     return name, file, given
 

@@ -1,9 +1,11 @@
 """`stream-logreg replay`"""
 
-import functools
+import logging
 from contextlib import ExitStack
+from pathlib import Path
 
-from stream_logreg.cli import common, terminal
+from stream_logreg.cli import audit, common, terminal
+from stream_logreg.cli.candidates import candidates_of
 from stream_logreg.cli.groups import (
     JsonSettings,
     LoadSettings,
@@ -11,54 +13,113 @@ from stream_logreg.cli.groups import (
     ReplaySettings,
     SaveSettings,
 )
-from stream_logreg.cli.replay_tables import print_report
-from stream_logreg.cli.sinks import Sinks, refuse_overwriting
+from stream_logreg.cli.sinks import Sinks, refuse_overwriting, write_text
 from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.evaluation import tables
 from stream_logreg.evaluation.candidate import Candidate
-from stream_logreg.evaluation.replay import replay
-from stream_logreg.evaluation.report import build_report
+from stream_logreg.evaluation.replay import Replay
+from stream_logreg.evaluation.report import Report, build_report
 from stream_logreg.live.inputs import positions_at
 from stream_logreg.options import Given
+from stream_logreg.pipeline import Outcome
+from stream_logreg.settings import ModelSettings
 from stream_logreg.sources.files import Source, open_file
+from stream_logreg.sources.settings import FileSettings
 from stream_logreg.sources.topic_range import TopicRange
 from stream_logreg.state import files
 from stream_logreg.state.codec import Snapshot
-from stream_logreg.state.provenance import Provenance
+from stream_logreg.state.provenance import Positions, Recognizer
+
+log = logging.getLogger(__name__)
 
 
 def main(file: str | None, given: Given) -> None:
     common.require_input(file, given, "--topic")
-    options, output = given(ReplaySettings), given(OutputSettings)
-    save_path = common.save_path(given)
-    written = [options.predictions, output.rejects]
-    refuse_overwriting([file], [*written, given(SaveSettings).save])
-    refuse_overwriting([given(LoadSettings).load], written)
-    pipeline, provenance = common.first_model(given)
-    if options.epochs > 1 and (file == "-" or pipeline.join):
-        raise SettingError("--epochs cannot go with standard input or with --label-window")
-    candidate = Candidate("default", pipeline, output.threshold, options.check_river)
+    options = given(ReplaySettings)
+    if options.audit:
+        audit.main(file, given)
+        return
+    save_path = common.writable("--save", given(SaveSettings).save)
+    html_path = common.writable("--html", options.html)
+    candidates = candidates_of(given)
+    first = candidates[0]
+    _refuse_conflicts(file, given, candidates)
 
     with ExitStack() as stack:
-        source: Source
-        if file:
-            source = open_file(file, pipeline.settings)
-        else:
-            cluster = stack.enter_context(common.linked(given)).cluster
-            source = TopicRange(cluster, common.topic(given), pipeline.settings)
-            provenance = Provenance(positions_at(source.ends, source.topics))
-        sinks = stack.enter_context(Sinks(output, options.predictions))
-        progress = stack.enter_context(terminal.progress_bar("replay"))
-        publish = functools.partial(sinks.write, pipeline)
-        tally = replay(source, candidate, options.epochs, publish, progress)
+        source, ends, description = _open(file, given, first.pipeline.settings, stack)
+        for candidate in candidates:
+            if save_path or candidate.pipeline.model.step:
+                candidate.recognizer = Recognizer(candidate.provenance, ends)
+        sinks = stack.enter_context(Sinks(given(OutputSettings), options.predictions))
 
-    report = build_report(tally, [candidate])
+        def publish(candidate: Candidate, outcome: Outcome) -> None:
+            if candidate is first:
+                sinks.write(candidate.pipeline, outcome)
+
+        replay = Replay(candidates, options.slice, publish)
+        replay.run(source, options.epochs, stack.enter_context(terminal.progress_bar("replay")))
+
+    report = build_report(replay, description | {"fields": source.fields})
+    _show(report, given)
+    _refuse_failure(replay)
+    if save_path and first.recognizer:
+        files.save(save_path, Snapshot(first.pipeline, first.recognizer.provenance))
+    if html_path:
+        # The plotting library takes a second to import.
+        from stream_logreg.evaluation.page import render_page
+
+        write_text(html_path, render_page(report, candidates))
+
+
+def _refuse_conflicts(file: str | None, given: Given, candidates: list[Candidate]) -> None:
+    options, save = given(ReplaySettings), given(SaveSettings).save
+    written = [options.predictions, options.html, given(OutputSettings).rejects]
+    refuse_overwriting([file], [*written, save])
+    refuse_overwriting([given(LoadSettings).load], written)
+    if options.epochs > 1 and (file == "-" or candidates[0].pipeline.join):
+        raise SettingError("--epochs cannot go with standard input or with --label-window")
+    if len(candidates) > 1 and (save or options.predictions):
+        raise SettingError("--save and --predictions are for one model: replay that one alone")
+    if file and (options.from_ or options.to):
+        raise SettingError("--from and --to choose a range of a topic, not of a file")
+
+
+def _open(
+    file: str | None, given: Given, settings: ModelSettings, stack: ExitStack
+) -> tuple[Source, Positions, Report]:
+    """The source, where it ends if it is of topics, and what the report says of it."""
+    if file:
+        return open_file(file, settings, given(FileSettings)), {}, {"source": Path(file).name}
+    options, topic = given(ReplaySettings), common.topic(given)
+    cluster = stack.enter_context(common.linked(given)).cluster
+    source = TopicRange(
+        cluster, topic, settings, (options.from_, options.to), common.decoder(given)
+    )
+    ranges = {str(part): [source.starts[part], end] for part, end in source.ends.items()}
+    return source, positions_at(source.ends, source.topics), {"source": topic, "ranges": ranges}
+
+
+def _show(report: Report, given: Given) -> None:
+    for caution in tables.cautions(report):
+        log.warning("%s", caution)
     if given(JsonSettings).json:
         terminal.print_json(report)
-    elif candidate.learned:
-        print_report(report)
-    if not candidate.learned:
-        raise FatalError(f"nothing was learned: {tally.why_nothing_was_learned(pipeline.settings)}")
-    if not candidate.agrees_with_river:
-        raise FatalError("the model differs from river by more than 1e-9")
-    if save_path:
-        files.save(save_path, Snapshot(pipeline, provenance))
+    elif report["ranking"]:
+        terminal.say(tables.counts(report), report["verdict"])
+        terminal.print_tables(
+            tables.ranking_table(report),
+            *tables.output_tables(report),
+            *tables.slice_tables(report),
+            *tables.input_tables(report),
+        )
+        terminal.say(*tables.notes(report))
+
+
+def _refuse_failure(replay: Replay) -> None:
+    first = replay.candidates[0]
+    if not first.timeline.count:
+        cause = replay.tally.why_nothing_was_learned(first.pipeline.settings)
+        raise FatalError(f"nothing could be learned: {cause}")
+    for candidate in replay.candidates:
+        if candidate.differs_from_river:
+            raise FatalError(f"{candidate.name} differs from river by more than 1e-9")

@@ -7,7 +7,7 @@ from stream_logreg.options import Given
 
 
 def main(_file: None, given: Given) -> None:
-    address, model = common.address(given), common.first_model(given)
+    address, model = common.sharded_address(given), common.first_model(given)
     with common.linked(given) as link:
         reset(link, address, given(TopicSettings).topic, model)
     terminal.say(

@@ -12,17 +12,20 @@ from stream_logreg.clock import Clock
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.live.history import History
 from stream_logreg.options import Given
+from stream_logreg.pipeline import Outcome
 from stream_logreg.service.http import serving
 from stream_logreg.service.job import Job
 from stream_logreg.service.lifecycle import Service
 from stream_logreg.service.monitor import Monitor
 from stream_logreg.service.offline import run_file
-from stream_logreg.service.settings import RunSettings
+from stream_logreg.service.settings import ListenSettings, RunSettings
 from stream_logreg.service.spot_check import warm_up
 from stream_logreg.settings import ModelSettings
 from stream_logreg.sources.files import open_file
+from stream_logreg.sources.settings import FileSettings
 from stream_logreg.state import files
 from stream_logreg.state.codec import Snapshot
+from stream_logreg.state.provenance import Recognizer
 
 log = logging.getLogger(__name__)
 
@@ -30,14 +33,14 @@ log = logging.getLogger(__name__)
 def main(file: str | None, given: Given) -> None:
     common.require_input(file, given, "--topic")
     stop = common.stop_on_signals()
-    save_path = common.save_path(given)
+    save_path = common.writable("--save", given(SaveSettings).save)
     settings = common.first_model(given).pipeline.settings
     job = None if file else _job(given, settings)
     name = job.address.name if job else given(NameSettings).name or "default"
     monitor = Monitor(name, settings, given(OutputSettings).threshold, Clock())
 
     probes = {"/livez": monitor.is_alive, "/readyz": monitor.is_ready}
-    with serving(given(RunSettings).listen, monitor.readings, probes) as url:
+    with serving(given(ListenSettings).listen, monitor.readings, probes) as url:
         log.info("metrics are at %s/metrics", url)
         if job:
             warm_up(settings)
@@ -59,14 +62,16 @@ def _job(given: Given, settings: ModelSettings) -> Job:
         raise SettingError("--rejects is for files: from a topic they go to NAME.dead-letters")
     return Job(
         topic=common.topic(given),
-        address=common.address(given),
+        address=common.sharded_address(given),
         settings=settings,
         first_model=lambda: common.first_model(given),
         start=run.start,
+        start_after=run.start_after,
         until_end=run.until_end,
         takeover_after_s=run.takeover_after.total_seconds(),
         history=History.parse(run.history),
         threshold=given(OutputSettings).threshold,
+        decode=common.decoder(given),
     )
 
 
@@ -74,8 +79,19 @@ def _run_file(file: str, given: Given, monitor: Monitor, stop: threading.Event) 
     output = given(OutputSettings)
     refuse_overwriting([file], [output.rejects, given(SaveSettings).save])
     refuse_overwriting([given(LoadSettings).load], [output.rejects])
-    snapshot = pipeline, _ = common.first_model(given)
-    source = open_file(file, pipeline.settings)
+    pipeline, provenance = common.first_model(given)
+    source = open_file(file, pipeline.settings, given(FileSettings))
+    recognizer = Recognizer(provenance, {})
+    recognizes = given(SaveSettings).save or provenance.sample
+
     with Sinks(output, predictions="-") as sinks:
-        run_file(source, pipeline, functools.partial(sinks.write, pipeline), monitor, Clock(), stop)
-    return snapshot
+
+        def publish(outcome: Outcome) -> None:
+            sinks.write(pipeline, outcome)
+            if recognizes:
+                recognizer.add(outcome.batch.events)
+
+        run_file(source, pipeline, publish, monitor, Clock(), stop)
+    if seen := recognizer.seen_before:
+        log.warning("the loaded model had already read about %d of these events", seen)
+    return Snapshot(pipeline, recognizer.provenance)

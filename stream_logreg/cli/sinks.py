@@ -43,6 +43,13 @@ def refuse_overwriting(inputs: list[str | None], outputs: list[str | None]) -> N
             taken.add(Path(name).resolve())
 
 
+def write_text(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        raise FatalError(f"cannot write {path}: {error.strerror}") from None
+
+
 def _write(file: BinaryIO, rows: list[Any]) -> None:
     try:
         file.write(encode_json_lines(rows))

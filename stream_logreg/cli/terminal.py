@@ -1,52 +1,45 @@
 """Tables and progress bars. Users' text is shown as text: no markup, no control characters."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import msgspec
+import rich.table
 from rich import box
 from rich.console import Console
 from rich.progress import Progress
-from rich.table import Table
+
+from stream_logreg.evaluation.tables import Table, cell
 
 
-def say(text: str) -> None:
-    print(_printable(text))
+def say(*lines: str) -> None:
+    for line in lines:
+        print(_printable(line))
 
 
 def print_json(value: object) -> None:
-    print(msgspec.json.format(msgspec.json.encode(value).decode()))
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    rows = list(rows)
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for column, header in enumerate(headers):
-        is_text = any(isinstance(row[column], str) for row in rows)
-        table.add_column(
-            _printable(header), justify="left" if is_text else "right", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*map(cell, row))
+def print_tables(*tables: Table) -> None:
     width = None if sys.stdout.isatty() else 200
+    console = Console(markup=False, emoji=False, highlight=False, width=width)
+    for table in tables:
+        drawn = rich.table.Table(
+            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+        )
+        for column, header in enumerate(table.headers):
+            is_text = table.holds_text(column)
+            drawn.add_column(
+                _printable(header), justify="left" if is_text else "right", overflow="fold"
+            )
+        for row in table.rows:
+            drawn.add_row(*(_printable(cell(value)) for value in row))
+        if table.rows:
+            print()
+            console.print(drawn)
     print()
-    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
-
-
-def cell(value: object) -> str:
-    """
-    >>> [cell(value) for value in (None, 12345, 0.123456, 0.00001234, "a\\x1b[2J")]
-    ['-', '12,345', '0.1235', '1.234e-05', 'a\\\\x1b[2J']
-    """
-    match value:
-        case None:
-            return "-"
-        case int():
-            return f"{value:,}"
-        case float():
-            return f"{value:#.4g}"
-    return _printable(str(value))
 
 
 @contextmanager

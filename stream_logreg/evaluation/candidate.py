@@ -1,43 +1,71 @@
 """One model under evaluation, and what is recorded of it."""
 
+from collections import defaultdict
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+import numpy as np
+
 from stream_logreg.errors import SettingError
 from stream_logreg.evaluation.drift import Drift
-from stream_logreg.evaluation.river_check import TOLERANCE, RiverCheck
-from stream_logreg.evaluation.scores import Scores
-from stream_logreg.learning.examples import Verdicts
-from stream_logreg.pipeline import Batch, Pipeline
+from stream_logreg.evaluation.scores import SUMS, Scores
+from stream_logreg.evaluation.slices import MAX_SLICES
+from stream_logreg.evaluation.timeline import Timeline, add_at
+from stream_logreg.events.event import NO_TICKET
+from stream_logreg.learning.examples import Examples, Floats, Indices, Verdicts
+from stream_logreg.pipeline import Batch
+from stream_logreg.state.codec import Snapshot
+from stream_logreg.state.provenance import Recognizer
+
+if TYPE_CHECKING:
+    from stream_logreg.evaluation.river_check import RiverCheck
+
+
+class Mode(Enum):
+    LEARN = auto()
+    CHECK = auto()  # learn, with river repeating every step
+    FREEZE = auto()
+    RIVER = auto()  # river's own model takes the place of ours
 
 
 class Candidate:
-    def __init__(self, name: str, pipeline: Pipeline, threshold: float, check_river: bool) -> None:
+    def __init__(self, name: str, start: Snapshot, threshold: float, mode: Mode) -> None:
         self.name = name
-        self.pipeline = pipeline
-        self.settings = pipeline.settings.learning
-        self.scores = Scores(self.settings, len(pipeline.outputs), threshold)
-        self.learned = 0
-        self.drift_steps: list[int] = []
+        self.mode = mode
+        self.pipeline, self.provenance = start
+        self.settings = self.pipeline.settings.learning
+        self.scores = Scores(self.settings, len(self.pipeline.outputs), threshold)
+        self.timeline = Timeline()
+        self.slice_sums: dict[str, Floats] = defaultdict(lambda: np.zeros((MAX_SLICES, len(SUMS))))
+        self.drift_alarms: list[int] = []  # each as the number of labelled events before it
         self.training_losses: list[float | None] = []  # one for each pass after the first
+        self.recognizer: Recognizer | None = None
+        self.river_check: RiverCheck | None = None
         self._drift = Drift(self.settings)
         self._training: Scores | None = None
-        self.river_check = None
-        if check_river:
-            if not RiverCheck.supports(self.settings):
-                raise SettingError(
-                    "--check-river: river has no twin for FTRL, --l1 or --batch-size above 1"
-                )
-            self.river_check = RiverCheck(pipeline.model)
+        self._process = self._processor()
 
     @property
-    def agrees_with_river(self) -> bool:
-        return self.river_check is None or self.river_check.largest_difference <= TOLERANCE
+    def differs_from_river(self) -> bool:
+        return self.river_check is not None and self.river_check.largest_difference > 1e-9
 
-    def process(self, batch: Batch) -> Verdicts:
+    def process(self, batch: Batch, slices: dict[str, Indices]) -> Verdicts:
         examples = batch.examples
-        verdicts = (self.river_check or self.pipeline.model).process(examples)
-        (self._training or self.scores).add(examples.labels, examples.weights, verdicts)
-        if self._training is None:
-            self.learned += batch.learned_count
-            self.drift_steps += self._drift.add(examples.labels, examples.weights, verdicts)
+        verdicts = self._process(examples)
+        terms = (self._training or self.scores).add(examples.labels, examples.weights, verdicts)
+        if self._training:
+            return verdicts
+
+        rows = batch.labelled_rows
+        counted = verdicts._replace(steps=self.timeline.count + np.cumsum(rows) - 1)
+        self.drift_alarms += self._drift.add(examples.labels, examples.weights, counted)
+        terms = terms if rows.all() else terms[rows]
+        self.timeline.add(terms)
+        for field, indices in slices.items():
+            add_at(self.slice_sums[field], indices[rows], terms)
+        if self.recognizer:
+            self.recognizer.add(batch.events)
         return verdicts
 
     def end_epoch(self) -> None:
@@ -46,3 +74,30 @@ class Candidate:
         if self._training:
             self.training_losses.append(self._training.summary().loss)
         self._training = Scores(self.settings, len(self.pipeline.outputs))
+
+    def _processor(self) -> Callable[[Examples], Verdicts]:
+        # river takes a second to import, so only those who ask for it wait.
+        model = self.pipeline.model
+        if self.mode is Mode.CHECK:
+            from stream_logreg.evaluation.river_check import RiverCheck
+
+            if not RiverCheck.supports(self.settings):
+                raise SettingError(
+                    "--check-river: river has no twin for FTRL, --l1, --batch-size above 1,"
+                    " or Adaline with no --learning-rate"
+                )
+            self.river_check = RiverCheck(model)
+            return self.river_check.process
+        if self.mode is Mode.RIVER:
+            from stream_logreg.evaluation.river_peer import RiverPeer
+
+            return RiverPeer(model).process
+        if self.mode is Mode.FREEZE:
+            self.pipeline.vocabulary.grows = False
+            return lambda examples: model.process(
+                examples._replace(
+                    labels=np.full_like(examples.labels, np.nan),
+                    tickets=np.full_like(examples.tickets, NO_TICKET),
+                )
+            )
+        return model.process

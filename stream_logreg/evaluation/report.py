@@ -2,20 +2,29 @@
 
 from typing import Any
 
-from msgspec import structs
+import msgspec
+import numpy as np
 
-from stream_logreg.evaluation.candidate import Candidate
-from stream_logreg.evaluation.scores import LOSS_NAMES, Summary
-from stream_logreg.evaluation.tally import Tally, where
+from stream_logreg.evaluation import scores
+from stream_logreg.evaluation.candidate import Candidate, Mode
+from stream_logreg.evaluation.ranking import rank
+from stream_logreg.evaluation.replay import Replay
+from stream_logreg.evaluation.slices import Slicer
+from stream_logreg.evaluation.tally import where
 from stream_logreg.learning.join import JoinOutcome
 from stream_logreg.state.codec import fingerprint
 
 Report = dict[str, Any]
 
+SLICES_SHOWN = 20
 
-def build_report(tally: Tally, candidates: list[Candidate]) -> Report:
-    join = candidates[0].pipeline.join
+
+def build_report(replay: Replay, source: Report) -> Report:
+    """`source` says what was read. The models stay in the order that they were given in."""
+    tally, join = replay.tally, replay.candidates[0].pipeline.join
+    ranking = rank(replay.candidates)
     return {
+        **source,
         "events": tally.events,
         "predictions": tally.predictions,
         "rejected": tally.rejected.total(),
@@ -29,44 +38,73 @@ def build_report(tally: Tally, candidates: list[Candidate]) -> Report:
             for reason, count in tally.rejected.most_common()
         ],
         "numbers_read_from_text": tally.numbers_read_from_text,
-        "models": [_model(candidate) for candidate in candidates],
+        "models": [_model(each, replay.slicers_of(each)) for each in replay.candidates],
+        "verdict": ranking and ranking.verdict,
+        "ranked_by": ranking and ranking.measure,
+        "ranking": msgspec.to_builtins(ranking.places) if ranking else [],
         "join": {outcome.value: tally.join[outcome] for outcome in JoinOutcome}
         | {"pending": join.pending if join else 0},
     }
 
 
-def _model(candidate: Candidate) -> Report:
-    pipeline, scores = candidate.pipeline, candidate.scores
-    loss = LOSS_NAMES[candidate.settings.model]
+def _model(candidate: Candidate, slicers: list[Slicer]) -> Report:
+    pipeline, is_ours = candidate.pipeline, candidate.mode is not Mode.RIVER
+    loss = scores.LOSS_NAMES[candidate.settings.model]
     report = {
         "name": candidate.name,
         "model": candidate.settings.model,
-        "learned": candidate.learned,
-        **figures(scores.summary(), loss),
-        "recent": figures(scores.summary(recent=True), loss),
-        "drift_steps": candidate.drift_steps,
-        "lanes": pipeline.model.lane_shares(),
+        "settings": pipeline.settings.describe(),
+        "frozen": candidate.mode is Mode.FREEZE,
+        "learned": 0 if candidate.mode is Mode.FREEZE else candidate.timeline.count,
+        **_figures(candidate.scores.summary(), loss),
+        "recent": _figures(candidate.scores.summary(recent=True), loss),
+        "drift_alarms": candidate.drift_alarms,
+        "lanes": pipeline.model.lane_shares() if is_ours else None,
         "features": len(pipeline.vocabulary.names),
         "step": pipeline.model.step,
-        "fingerprint": fingerprint(pipeline.snapshot()),
+        "fingerprint": fingerprint(pipeline.snapshot()) if is_ours else None,
+        "seen_before": candidate.recognizer.seen_before if candidate.recognizer else 0,
     }
     if len(pipeline.outputs) > 1:
         report["outputs"] = {
-            name: figures(scores.summary(output), loss)
+            name: _figures(candidate.scores.summary(output), loss)
             for output, name in enumerate(pipeline.outputs)
         }
+    if slicers:
+        report["slices"] = {each.field: _slices(candidate, each, loss) for each in slicers}
     if candidate.training_losses:
         report["training_loss"] = candidate.training_losses
     if check := candidate.river_check:
-        report["river_check"] = {
-            "checked": check.checked,
-            "largest_difference": check.largest_difference,
-        }
+        difference = check.largest_difference
+        report["river_check"] = {"checked": check.checked, "largest_difference": difference}
     return report
 
 
-def figures(summary: Summary, loss: str) -> Report:
+def _figures(summary: scores.Summary, loss: str) -> Report:
     """Each model reports its own loss. Only the logistic model has a log loss."""
-    rest = structs.asdict(summary)
+    rest = msgspec.structs.asdict(summary)
     own = {loss: rest.pop("loss"), f"baseline_{loss}": rest.pop("baseline_loss")}
     return {"log_loss": None, "baseline_log_loss": None} | own | rest
+
+
+def _slices(candidate: Candidate, slicer: Slicer, loss: str) -> list[Report]:
+    """The largest slices, and all the others as one."""
+    values, table = list(slicer.values), candidate.slice_sums[slicer.field]
+    by_size = 1 + np.argsort(-table[1:, scores.LABELS], kind="stable")
+    rows = [(index, table[index]) for index in by_size[:SLICES_SHOWN]]
+    rows.append((0, table[0] + table[by_size[SLICES_SHOWN:]].sum(axis=0)))
+    outputs, reports = len(candidate.pipeline.outputs), []
+    for index, row in rows:
+        if sums := row[scores.LABELS] and dict(zip(scores.SUMS, row.tolist(), strict=True)):
+            is_defined = loss == "log_loss" and sums["positives"]
+            reports.append(
+                {
+                    "value": values[index],
+                    "labels": int(sums["labels"]),
+                    "positive_rate": sums["positives"] / sums["weight"],
+                    loss: outputs * sums["loss"] / sums["weight"],
+                    f"baseline_{loss}": outputs * sums["baseline_loss"] / sums["weight"],
+                    "calibration": sums["predicted"] / sums["positives"] if is_defined else None,
+                }
+            )
+    return reports

@@ -89,9 +89,11 @@ class Scores:
             panes=np.ones(outputs, np.int64),
         )
 
-    def add(self, labels: Floats, weights: Floats, verdicts: Verdicts) -> None:
-        """Score a batch. A label that is NaN is skipped."""
-        _add(self._tally, labels, weights, verdicts.logits, verdicts.baseline_logits)
+    def add(self, labels: Floats, weights: Floats, verdicts: Verdicts) -> Floats:
+        """Score a batch, and return [rows, SUMS]: what each row added. A NaN label is skipped."""
+        terms = np.zeros((len(labels), len(SUMS)))
+        _add(self._tally, labels, weights, verdicts, terms)
+        return terms
 
     def sums(self, output: int) -> dict[str, float]:
         """The lifetime sums, named as in SUMS. None of them ever falls."""
@@ -132,18 +134,6 @@ def bin_logits() -> Floats:
     return logits
 
 
-def losses(settings: LearningSettings, labels: Floats, logits: Floats) -> Floats:
-    """The model's own loss for each label, unweighted, and NaN where the label is.
-
-    >>> losses(LearningSettings(model="adaline"), np.array([1.0, 0.0]), np.array([1.0, 1.0]))
-    array([0., 2.])
-    """
-    margins = (2 * labels - 1) * logits
-    if settings.model == "logistic":
-        return np.maximum(-margins, 0) + np.log1p(np.exp(-np.abs(margins)))
-    return np.maximum(-margins, 0) if settings.model == "perceptron" else (1 - margins) ** 2 / 2
-
-
 def _select(array: Floats, output: int | None, recent: bool) -> Floats:
     outputs = slice(None) if output is None else slice(output, output + 1)
     total: Floats = array[outputs, slice(1, None) if recent else slice(1)].sum(axis=(0, 1))
@@ -171,7 +161,8 @@ def _loss(model: int, sign: float, logit: float) -> float:
 
 
 @entry_point
-def _add(tally: _Tally, labels: Floats, weights: Floats, logits: Floats, baselines: Floats) -> None:
+def _add(tally: _Tally, labels: Floats, weights: Floats, verdicts: Verdicts, terms: Floats) -> None:
+    logits, baselines = verdicts.logits, verdicts.baseline_logits
     for output in range(labels.shape[1]):
         for row in range(len(labels)):
             label, logit = labels[row, output], logits[row, output]
@@ -190,16 +181,22 @@ def _add(tally: _Tally, labels: Floats, weights: Floats, logits: Floats, baselin
             baseline_loss = _loss(tally.model, 2 * label - 1, baseline)
             probability = 1 / (1 + math.exp(-logit))
             position = min(BINS - 1, int((logit / (abs(logit) + _BIN_SOFTNESS) + 1) * BINS / 2))
-            for span in (0, tally.panes[output]):
-                sums = tally.sums[output, span]
-                sums[LABELS] += 1
-                sums[WEIGHT] += weight
-                sums[POSITIVES] += weight * label
-                sums[LOSS] += weight * loss
-                sums[BASELINE_LOSS] += weight * baseline_loss
-                sums[PREDICTED] += weight * probability
-                sums[SQUARED_ERROR] += weight * (probability - label) ** 2
-                decided = weight * (logit > tally.cutoff)
-                sums[TRUE_POSITIVES] += decided * label
-                sums[FALSE_POSITIVES] += decided * (1 - label)
-                tally.histograms[output, span, int(label), position] += weight
+            decided = weight * (logit > tally.cutoff)
+            amounts = (  # in the order of SUMS
+                1.0,
+                weight,
+                weight * label,
+                weight * loss,
+                weight * baseline_loss,
+                weight * probability,
+                weight * (probability - label) ** 2,
+                decided * label,
+                decided * (1 - label),
+            )
+            pane = tally.panes[output]
+            for column, amount in enumerate(amounts):
+                tally.sums[output, 0, column] += amount
+                tally.sums[output, pane, column] += amount
+                terms[row, column] += amount
+            tally.histograms[output, 0, int(label), position] += weight
+            tally.histograms[output, pane, int(label), position] += weight

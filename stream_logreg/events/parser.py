@@ -56,6 +56,12 @@ class Parser:
             event.time_ms = self._time_ms(time, record)
         return event
 
+    def parse_to_score(self, record: Record) -> Event:
+        event = self.parse(record)
+        if event.features is None:
+            raise BadEventError(Reason.LATE_LABEL, "the record has a label but no features")
+        return event
+
     def event_time_ms(self, record: Record) -> int | None:
         """The time that `parse` would give the record, or None if it would reject that."""
         try:
@@ -137,7 +143,8 @@ def read_document(record: Record) -> dict[str, Any]:
     if text is None:
         raise BadEventError(Reason.DELETED, "a tombstone teaches nothing")
     if isinstance(text, BadEventError):
-        raise text
+        # Raised itself, it would hold this frame and so its own record, which is never collected.
+        raise BadEventError(text.reason, str(text))
     if len(text) > MAX_EVENT_BYTES:
         raise BadEventError(Reason.TOO_LARGE, f"the event is over {MAX_EVENT_BYTES} bytes")
     if record.key is not None and len(record.key) > MAX_KEY_BYTES:
@@ -147,13 +154,20 @@ def read_document(record: Record) -> dict[str, Any]:
     except RecursionError:
         raise too_deep() from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise BadEventError(Reason.MALFORMED, f"{error}{_hint(text)}") from None
+        raise BadEventError(Reason.MALFORMED, f"{error}{_hint(text, record)}") from None
     if type(document) is not dict:
         raise BadEventError(Reason.MALFORMED, f"an event is a JSON object, not {quote(document)}")
     return document
 
 
-def _hint(malformed: bytes) -> str:
+def _hint(malformed: bytes, record: Record) -> str:
+    has_schema = malformed[:1] in (b"\0", b"\1") or "__value_schema_id" in dict(
+        record.headers or ()
+    )
+    if record.topic and has_schema:
+        return "; it looks like Avro or JSON Schema, which needs --schema-registry URL"
+    if malformed.strip() in (b"[", b"{") or b"}\r{" in malformed:
+        return "; a file holds one whole event on each LF-ended line, as `jq -c` writes them"
     if b"NaN" in malformed or b"Infinity" in malformed:
         return "; JSON has no NaN or Infinity, so send null for a missing value"
     return "; events are UTF-8 text, and this is binary or UTF-16" if b"\0" in malformed else ""

@@ -21,8 +21,9 @@ class Vocabulary:
         self.names: list[Name] = []
         self.slots: dict[Name, int] = {}
         self.numbers_read_from_text = 0
+        self.grows = True
         self._max_features = max_features
-        self._buckets = max_features // 4
+        self.buckets = max_features // 4
         self._saved = 0
         # Every category would otherwise keep its own copy of its field's name.
         self._fields: dict[str, str] = {}
@@ -69,11 +70,11 @@ class Vocabulary:
             if name in self.slots:
                 return self.slots[name]
         if len(self.names) >= self._max_features:
-            bucket = zlib.crc32(text.encode()) % self._buckets
+            bucket = zlib.crc32(text.encode()) % self.buckets
             name = ~bucket if isinstance(given, str) else bucket
             if name in self.slots:
                 return self.slots[name]
-        return self._add(name) if learns else None
+        return self._add(name) if learns and self.grows else None
 
     def _add(self, name: Name) -> int:
         if type(name) is tuple:

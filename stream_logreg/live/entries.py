@@ -25,6 +25,8 @@ class Mark(Struct, frozen=True):
     """Where a snapshot is."""
 
     offset: int  # at or a little before its first chunk
+    number: int  # its commit's
+    step: int
     time_ms: int
     log_bytes: int  # written to the log before it, ever
     size_bytes: int

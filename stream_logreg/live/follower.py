@@ -1,10 +1,12 @@
 """Keeping a model in step with its state log, as a standby, a scorer or a command does."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 from stream_logreg.errors import FatalError
 from stream_logreg.live.address import Address
-from stream_logreg.live.entries import Kind, Takeover
+from stream_logreg.live.entries import Commit, Kind, Takeover
 from stream_logreg.live.log_reader import Committed, Link, LogReader, end_of, last_commit, start_of
 from stream_logreg.live.replica import Replica, damaged
 
@@ -12,7 +14,11 @@ from stream_logreg.live.replica import Replica, damaged
 class Follower:
     """Making one reads the log from its latest snapshot to its end."""
 
-    def __init__(self, link: Link, address: Address) -> None:
+    def __init__(
+        self, link: Link, address: Address, guard: AbstractContextManager[Any] | None = None
+    ) -> None:
+        """`guard` is held while the model changes."""
+        self._guard = guard or nullcontext()
         self.link = link
         self.address = address
         self.replica: Replica | None = None  # None while the log holds no model
@@ -20,10 +26,16 @@ class Follower:
         self._tokens_seen: set[str] = set()
 
         last = last_commit(link, address.state)
-        start = max(start_of(link, address.state), last.latest_snapshot.offset if last else 0)
-        self._reader = LogReader(link, address.state, start)
-        self.catch_up()
-        if last and self.replica is None:
+        oldest = start_of(link, address.state)
+        # In a log that was copied from another cluster, the recorded offset is of no use.
+        for start in (last.latest_snapshot.offset if last else oldest, oldest):
+            if start == oldest or oldest < start < end_of(link, address.state):
+                self._reader = LogReader(link, address.state, start)
+                self.catch_up()
+                if self.replica or last is None:
+                    break
+                self._reader.close()
+        else:
             raise damaged(address, "its latest snapshot has been deleted")
         self._caught_up_s = link.clock.monotonic_s()
 
@@ -51,12 +63,21 @@ class Follower:
                 self._tokens_seen.add(entry.token)
             else:
                 self.writer = None if entry.commit.kind is Kind.RESIGN else entry.commit.token
-                self.replica = Replica.advance(self.replica, self.address, entry)
+                # The first snapshot can take seconds, and nobody can be using it yet.
+                with self._guard if self.replica else nullcontext():
+                    self.replica = Replica.advance(self.replica, self.address, entry)
 
 
 def require_model(link: Link, address: Address) -> None:
     if not link.cluster.describe([address.state.topic]):
         raise no_model(address)
+
+
+def require_head(link: Link, address: Address) -> Commit:
+    require_model(link, address)
+    if head := last_commit(link, address.state):
+        return head
+    raise no_model(address)
 
 
 def no_model(address: Address) -> FatalError:

@@ -44,11 +44,11 @@ class History:
         marks = [*marks, newest]
         if len(marks) > 3 and self._share(marks[-4], marks[-3]) < 1 / _MARKS:
             del marks[-3]
-        end = Mark(0, newest.time_ms, newest.log_bytes + newest.size_bytes, 0)
+        end_bytes = newest.log_bytes + newest.size_bytes
         while len(marks) > 2 and (
-            end.log_bytes - marks[0].log_bytes > self.size_bytes
+            end_bytes - marks[0].log_bytes > self.size_bytes
             # A state of the greatest age needs the snapshot before it.
-            or end.time_ms - marks[1].time_ms > self.age_ms
+            or newest.time_ms - marks[1].time_ms > self.age_ms
         ):
             del marks[0]
         return marks

@@ -11,7 +11,7 @@ from typing import TypeVar
 from stream_logreg.broker.protocol import Offsets, Partition
 from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.live.address import Address
-from stream_logreg.live.entries import Kind
+from stream_logreg.live.entries import Commit, Kind
 from stream_logreg.live.follower import Follower, no_model, require_model
 from stream_logreg.live.founding import first_offsets
 from stream_logreg.live.inputs import offsets_in, own_partitions, positions_at
@@ -19,12 +19,38 @@ from stream_logreg.live.log_reader import Link
 from stream_logreg.live.log_writer import LogWriter, take_over
 from stream_logreg.live.replica import Replica
 from stream_logreg.live.topics import ensure_state_topic
+from stream_logreg.pipeline import Pipeline, State
 from stream_logreg.sources.topics import require_topics
-from stream_logreg.state.codec import Snapshot
+from stream_logreg.state.codec import Snapshot, is_about_waiting_events
 
 ATTEMPTS = 5
 
 Result = TypeVar("Result")
+
+
+def rollback(link: Link, address: Address, model: Snapshot, rewind: bool) -> Commit:
+    """Make `model` the live one, and return the commit whose state it replaces."""
+    replaced: list[Commit] = []
+
+    def replace(writer: LogWriter, replica: Replica | None) -> None:
+        if replica is None:
+            raise no_model(address)
+        if differences := replica.pipeline.settings.differences(model.pipeline.settings):
+            raise FatalError(
+                f"{'; '.join(differences)}, so running instances would stop. To change settings,"
+                f" run `{address.command('reset')} --load FILE`, and restart them with the new"
+                " ones. `inspect --at ... --save FILE` writes an earlier state to a file"
+            )
+        replaced.append(replica.head)
+        if not rewind:
+            writer.commit_snapshot(Kind.REPLACE, _inheriting(model, replica), writer.inputs)
+        elif offsets_in(model.provenance.topics).keys() == offsets_in(writer.inputs).keys():
+            writer.commit_snapshot(Kind.REPLACE, model.pipeline, model.provenance.topics)
+        else:
+            raise FatalError("--rewind: that model did not read the live model's partitions")
+
+    intervene(link, address, replace)
+    return replaced[0]
 
 
 def reset(link: Link, address: Address, topic: str | None, model: Snapshot) -> None:
@@ -44,9 +70,24 @@ def reset(link: Link, address: Address, topic: str | None, model: Snapshot) -> N
         offsets |= cluster.group_offsets(address.name, partitions)
         inputs = positions_at(offsets, topics)
         inputs |= {name: writer.inputs[name] for name in topics if name in writer.inputs}
-        writer.commit_snapshot(Kind.REPLACE, model.pipeline, inputs)
+        writer.commit_snapshot(Kind.REPLACE, _inheriting(model, replica), inputs)
 
     intervene(link, address, replace)
+
+
+def _inheriting(model: Snapshot, replica: Replica | None) -> Pipeline:
+    """The model, with the events that wait now in place of those that waited in its time."""
+    if replica is None or replica.pipeline.join is None:
+        return model.pipeline
+    names, arrays, _ = model.pipeline.snapshot()
+    heir = Pipeline(model.pipeline.settings)
+    if replica.pipeline.settings == heir.settings:
+        present = replica.pipeline.snapshot()
+        said = {name: a for name, a in present.arrays.items() if is_about_waiting_events(name)}
+        heir.apply(State(names, arrays | said, present.join))
+    else:
+        heir.apply(State(names, arrays, None))
+    return heir
 
 
 def skip(link: Link, address: Address, past: Offsets) -> dict[Partition, tuple[int, int]]:

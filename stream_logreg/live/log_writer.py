@@ -113,7 +113,8 @@ class LogWriter:
         """Takes several transactions if it is large. Until the last, its chunks do not count."""
         payload = encode_snapshot(Snapshot(pipeline, Provenance(inputs)))
         offset = end_of(self._link, self._address.state)
-        mark = Mark(offset, self._link.clock.wall_ms(), self.log_bytes, len(payload))
+        self._step, now_ms = pipeline.model.step, self._link.clock.wall_ms()
+        mark = Mark(offset, self._number + 1, self._step, now_ms, self.log_bytes, len(payload))
         chunks = _chunks(payload)
         for first in range(0, len(chunks), CHUNKS_IN_A_TRANSACTION):
             if first:
@@ -122,11 +123,11 @@ class LogWriter:
 
         history = self._history
         self._marks = history.retained(self._marks, mark) if history else [*self._marks, mark]
-        self._step = pipeline.model.step
         self.log_bytes += len(payload)
         self._commit(kind, inputs, len(chunks), [])
         if history:
-            self._link.cluster.trim(self._address.state, self._marks[0].offset)
+            # Never past this snapshot, even if the older marks came with a copied log.
+            self._link.cluster.trim(self._address.state, min(self._marks[0].offset, offset))
 
     def _commit(self, kind: Kind, inputs: Positions, chunks: int, order: Runs) -> None:
         self._number += 1

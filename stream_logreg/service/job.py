@@ -8,6 +8,7 @@ from stream_logreg.live.address import Address
 from stream_logreg.live.founding import Start
 from stream_logreg.live.history import History
 from stream_logreg.live.replica import Replica
+from stream_logreg.live.shards import refuse_another_count
 from stream_logreg.settings import ModelSettings
 from stream_logreg.sources.topics import Decode
 from stream_logreg.state.codec import Snapshot
@@ -21,6 +22,7 @@ class Job:
     # Makes the model to begin with, if the log holds none.
     first_model: Callable[[], Snapshot]
     start: Start | None = None
+    start_after: str | None = None
     until_end: bool = False
     takeover_after_s: float = 10.0
     history: History = field(default_factory=History)
@@ -36,6 +38,7 @@ class Job:
         return min(self.takeover_after_s / 5, 2.0)
 
     def refuse_another_model(self, replica: Replica) -> None:
+        refuse_another_count(self.address, replica.head.shard)
         if sorted(replica.head.inputs) != sorted(self.input_topics):
             raise SettingError(
                 f"the model {self.address.name!r} reads {', '.join(replica.head.inputs)}, not"

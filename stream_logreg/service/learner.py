@@ -12,6 +12,7 @@ from stream_logreg.live.inputs import own_partitions, positions_at, resume_offse
 from stream_logreg.live.log_reader import Link
 from stream_logreg.live.log_writer import LogWriter
 from stream_logreg.live.replica import Replica
+from stream_logreg.live.shards import positions_after
 from stream_logreg.live.topics import ensure_output_topics, require_unchanged
 from stream_logreg.pipeline import Outcome
 from stream_logreg.service.job import Job
@@ -126,9 +127,10 @@ class Learner:
             refuse_if_state_was_lost(self._link, job.address, self._inputs)
         self._pipeline, provenance = job.first_model()
         partitions = own_partitions(self._inputs, job.address.shard)
-        offsets = first_offsets(
-            self._link.cluster, partitions, self._inputs, job.start, provenance.topics
+        read = (
+            positions_after(self._link, job.start_after) if job.start_after else provenance.topics
         )
+        offsets = first_offsets(self._link.cluster, partitions, self._inputs, job.start, read)
         positions = positions_at(offsets, self._inputs)
         self._writer.commit_snapshot(Kind.REPLACE, self._pipeline, positions)
         log.info("created the live model %r", job.address.name)

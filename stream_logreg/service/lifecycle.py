@@ -5,7 +5,6 @@ may have learned events that were never committed.
 """
 
 import logging
-import random
 import secrets
 import threading
 from collections import Counter
@@ -18,22 +17,18 @@ from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.live.follower import Follower
 from stream_logreg.live.log_reader import Link
 from stream_logreg.live.log_writer import take_over
+from stream_logreg.live.shards import refuse_other_family, refuse_unshardable
 from stream_logreg.live.topics import ensure_state_topic, require_unchanged
 from stream_logreg.service.job import Job
 from stream_logreg.service.learner import Learner
 from stream_logreg.service.monitor import Monitor, Role
+from stream_logreg.service.recovery import Recovery, StoppedError
 from stream_logreg.sources.topics import partitions_of, require_topics
 from stream_logreg.state.codec import Snapshot
 
 log = logging.getLogger(__name__)
 
-FIRST_RETRY_S = 0.1
-LAST_RETRY_S = 3.0
 DECODE_ATTEMPTS = 3
-
-
-class StoppedError(Exception):
-    """Unwinds whatever was being waited for, once a stop is asked."""
 
 
 class Service:
@@ -53,7 +48,7 @@ class Service:
         self._instance = secrets.token_hex(8)
         self._takeovers = 0
         self._ends_at_start: Offsets | None = None  # None until the broker has first answered
-        self._retry_s = FIRST_RETRY_S
+        self._recovery = Recovery(clock, stop, monitor.turned)
         self._undecodable: Counter[tuple[Partition, int]] = Counter()
 
     def run(self) -> Snapshot | None:
@@ -62,24 +57,27 @@ class Service:
             while True:
                 try:
                     with closing(self._connect()) as cluster:
-                        return self._serve(Link(cluster, self._clock, self._pulse))
+                        return self._serve(Link(cluster, self._clock, self._recovery.pulse))
                 except UnavailableError as error:
                     # A broker that has never answered is more likely a wrong address.
                     if self._ends_at_start is None:
                         raise
                     self._note_failure(error)
-                self._back_off()
+                    self._recovery.wait(error)
         except StoppedError:
             return None
 
     def _serve(self, link: Link) -> Snapshot | None:
         job, cluster = self._job, link.cluster
         inputs = require_topics(cluster, job.input_topics)
+        refuse_unshardable(job.address, inputs)
         if self._ends_at_start is None:
             self._ends_at_start = cluster.end_offsets(partitions_of(inputs))
         state_topic = {job.address.state.topic: ensure_state_topic(cluster, job.address)}
 
         follower = Follower(link, job.address)
+        if follower.replica is None:
+            refuse_other_family(link, job.address)
         if not self._stand_by(follower, state_topic):
             return follower.replica.snapshot if follower.replica else None
 
@@ -91,7 +89,7 @@ class Service:
         while not self._stop.is_set() and not learner.finished:
             self._monitor.turned()
             if learner.turn():
-                self._retry_s = FIRST_RETRY_S
+                self._recovery.succeeded()
         return learner.resign()
 
     def _stand_by(self, follower: Follower, state_topic: dict[str, Topic]) -> bool:
@@ -123,25 +121,11 @@ class Service:
     def _note_failure(self, error: UnavailableError) -> None:
         self._monitor.recovering()
         if isinstance(error, UndecodableError):
-            partition, offset = place = error.partition, error.offset
+            partition, _ = place = error.partition, error.offset
             self._undecodable[place] += 1
             if self._undecodable[place] >= DECODE_ATTEMPTS:
                 raise FatalError(
-                    f"{error}. Try the other --client, or pass over that offset with"
+                    f"{error}. Try the other --client, or pass over that batch with"
                     f" `{self._job.address.command('skip')}"
-                    f" --past {partition.topic}:{partition.number}:{offset}`"
+                    f" --past {partition.topic}:{partition.number}:{error.next_offset - 1}`"
                 )
-        log.warning("recovering from the state log: %s", error)
-
-    def _back_off(self) -> None:
-        # The jitter parts two instances that keep fencing each other.
-        until_s = self._clock.monotonic_s() + self._retry_s * random.uniform(0.5, 1)
-        self._retry_s = min(self._retry_s * 2, LAST_RETRY_S)
-        while self._clock.monotonic_s() < until_s:
-            self._pulse()
-            self._clock.sleep(FIRST_RETRY_S)
-
-    def _pulse(self) -> None:
-        self._monitor.turned()
-        if self._stop.is_set():
-            raise StoppedError

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from stream_logreg.errors import SettingError
 from stream_logreg.settings import Settings
 
 
@@ -15,6 +16,9 @@ class RunSettings(Settings, frozen=True):
         Literal["earliest", "latest"] | None,
         Meta(description="Where a new model starts to read [default: earliest]"),
     ] = None
+    start_after: Annotated[
+        str | None, Meta(description="Start a new model where the live model of this name stopped")
+    ] = None
     until_end: Annotated[
         bool, Meta(description="Become the learner, and stop at the end offsets seen at start")
     ] = False
@@ -24,6 +28,23 @@ class RunSettings(Settings, frozen=True):
     history: Annotated[
         str, Meta(description="How much of the state log to keep: an age, a size, or both")
     ] = "24h,5GB"
+
+    def __post_init__(self) -> None:
+        if self.start and self.start_after:
+            raise SettingError("give --start or --start-after, not both")
+
+
+class ShardSettings(Settings, frozen=True):
+    """Shards"""
+
+    shard: Annotated[
+        str | None, Meta(description="I/N: be the model NAME.I, on one Nth of the partitions")
+    ] = None
+
+
+class ListenSettings(Settings, frozen=True):
+    """HTTP"""
+
     listen: Annotated[str, Meta(description="HOST:PORT for /metrics, /livez and /readyz")] = (
         "127.0.0.1:9464"
     )

@@ -98,3 +98,11 @@ def frozen(arrays, tickets=True):
 def each_setup(setups):
     names = [",".join(f"{name}={value}" for name, value in one.items()) for one in setups]
     return pytest.mark.parametrize("setup", setups, ids=[name or "default" for name in names])
+
+
+def losses(settings, labels, logits):
+    """The model's own loss for each label, unweighted, and NaN where the label is."""
+    margins = (2 * labels - 1) * logits
+    if settings.model == "logistic":
+        return np.maximum(-margins, 0) + np.log1p(np.exp(-np.abs(margins)))
+    return np.maximum(-margins, 0) if settings.model == "perceptron" else (1 - margins) ** 2 / 2

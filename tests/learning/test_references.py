@@ -5,13 +5,20 @@ import math
 from collections import defaultdict
 
 import numpy as np
+import polars
 import pytest
 from river import datasets, linear_model, optim
 from sklearn.linear_model import LogisticRegression
 
-from stream_logreg.evaluation.scores import losses
 from stream_logreg.learning.model import probabilities
-from tests.learning.support import examples_of, logistic_stream, model_with, ragged_stream, rows_of
+from tests.learning.support import (
+    examples_of,
+    logistic_stream,
+    losses,
+    model_with,
+    ragged_stream,
+    rows_of,
+)
 
 TWINS = {
     "sgd": (
@@ -120,7 +127,6 @@ def test_l1_is_a_soft_threshold_after_the_step():
 
 @pytest.mark.parametrize("name", ["sgd with l2", "adagrad with l2", "perceptron", "adaline"])
 def test_a_mini_batch_equals_learn_many(name):
-    polars = pytest.importorskip("polars")
     setup, make_twin = TWINS[name]
     numbers, labels = logistic_stream(100)
     model, twin = model_with(scale=False, batch_size=16, **setup), make_twin()

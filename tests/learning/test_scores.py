@@ -5,10 +5,11 @@ import pytest
 from msgspec import structs
 from sklearn import metrics
 
-from stream_logreg.evaluation.scores import Scores, bin_logits, losses
+from stream_logreg.evaluation.scores import Scores, bin_logits
 from stream_logreg.learning.examples import Verdicts
 from stream_logreg.learning.model import probabilities
 from stream_logreg.settings import LearningSettings
+from tests.learning.support import losses
 
 
 def drawn(count, outputs=1, mean=-1.0, spread=2.0, seed=0):

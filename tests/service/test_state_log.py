@@ -69,7 +69,9 @@ def test_history_keeps_what_is_young_enough_and_always_two_snapshots():
     def keep(history):
         marks = []
         for number in range(1000):
-            marks = history.retained(marks, Mark(number, number * 1000, number * 100, 10))
+            marks = history.retained(
+                marks, Mark(number, number, 0, number * 1000, number * 100, 10)
+            )
         return [mark.offset for mark in marks]
 
     assert keep(History(age_ms=1)) == keep(History(size_bytes=1)) == [998, 999]

@@ -9,6 +9,7 @@ from stream_logreg.broker.protocol import Partition
 from stream_logreg.errors import UnavailableError
 from stream_logreg.events.outputs import encode_json
 from stream_logreg.live.address import Address
+from stream_logreg.live.audit import audit
 from stream_logreg.live.follower import read_live
 from stream_logreg.live.history import History
 from stream_logreg.live.log_reader import Link
@@ -123,5 +124,7 @@ class Scenario:
         ) == sorted(
             (each.record.partition, each.record.offset) for each in outcome.batch.rejections
         )
-        live = read_live(Link(kafka.connect(), self.world), ADDRESS)
+        link = Link(kafka.connect(), self.world)
+        assert audit(link, ADDRESS, 0, None, lambda _: None).fault is None
+        live = read_live(link, ADDRESS)
         assert fingerprint(live.pipeline.snapshot()) == fingerprint(unbroken.snapshot())

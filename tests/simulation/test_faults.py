@@ -56,10 +56,19 @@ def test_a_seed_repeats_its_run():
     assert (first.now_s, first.faults) == (second.now_s, second.faults)
 
 
+def some_seed_ends_in(failure):
+    for seed in range(200):
+        try:
+            Scenario(seed).run()
+        except Exception as error:
+            if isinstance(error, failure):
+                return True
+    return False
+
+
 def test_reading_the_state_before_fencing_is_caught(monkeypatch):
     monkeypatch.setattr(Follower, "read_through_takeover", lambda self, token: None)
-    with pytest.raises((AssertionError, FatalError)):
-        run_seeds(range(200))
+    assert some_seed_ends_in(FatalError)  # a commit is missing from the log
 
 
 def test_carrying_on_after_an_abort_is_caught(monkeypatch):
@@ -78,5 +87,4 @@ def test_carrying_on_after_an_abort_is_caught(monkeypatch):
             learn(self, records, order)
 
     monkeypatch.setattr(Learner, "_learn", abort_and_learn_again)
-    with pytest.raises(AssertionError):
-        run_seeds(range(200))
+    assert some_seed_ends_in(AssertionError)  # the predictions are not the unbroken run's

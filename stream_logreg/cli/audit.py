@@ -1,0 +1,34 @@
+"""`stream-logreg replay --audit`"""
+
+from dataclasses import asdict
+
+from stream_logreg.cli import common, terminal
+from stream_logreg.cli.groups import JsonSettings, ReplaySettings
+from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.live.audit import audit
+from stream_logreg.options import Given
+from stream_logreg.sources.places import parse_moment_ms
+
+
+def main(file: str | None, given: Given) -> None:
+    options = given(ReplaySettings)
+    if file or options != ReplaySettings(audit=True, from_=options.from_):
+        raise SettingError("--audit takes a live model (--brokers, --name), and --from or --json")
+    with common.linked(given) as link, terminal.progress_bar("audit") as progress:
+        since = options.from_
+        since_ms = (
+            parse_moment_ms("--from", since, link.clock.wall_ms(), "leave it out") if since else 0
+        )
+        result = audit(link, common.address(given), since_ms, common.decoder(given), progress)
+
+    if given(JsonSettings).json:
+        terminal.print_json({"passed": result.fault is None, **asdict(result)})
+    elif result.fault is None:
+        terminal.say(
+            f"Passed. {result.records:,} records were learned again,"
+            f" from step {result.from_step:,} (commit {result.from_commit})"
+            f" to step {result.to_step:,} (commit {result.to_commit}).",
+            f"Both models have the fingerprint {result.fingerprint}.",
+        )
+    if result.fault:
+        raise FatalError(f"the audit fails at commit {result.to_commit}: {result.fault}")

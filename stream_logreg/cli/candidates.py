@@ -1,0 +1,84 @@
+"""The candidates of a replay, from `--candidate` or from the config file's `[candidates.NAME]`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stream_logreg.cli import common
+from stream_logreg.cli.groups import FreezeSettings, LoadSettings, OutputSettings, ReplaySettings
+from stream_logreg.errors import SettingError
+from stream_logreg.evaluation.candidate import Candidate, Mode
+from stream_logreg.options import Given
+from stream_logreg.settings import EventSettings, JoinSettings, LearningSettings, flag
+
+RIVER = "river"
+_RIVER_TAKES = {"learning_rate", "l2", "scale"}
+# These decide which labels there are and what each weighs, so losses compare only if they agree.
+_COMMON = {"label", "positive", "id", "weight", "time", "negative_sample_rate"}
+_COMMON |= set(JoinSettings.__struct_fields__)
+_OWN_GROUPS = (EventSettings, LearningSettings, JoinSettings, LoadSettings, FreezeSettings)
+
+
+def candidates_of(given: Given) -> list[Candidate]:
+    """Each starts from the command's own settings. A lone one is set against those."""
+    tables = _from_flags(given(ReplaySettings).candidate) or given.candidate_tables
+    if not isinstance(tables, dict) or not all(isinstance(each, dict) for each in tables.values()):
+        raise SettingError("in the config file, each candidate is a table: [candidates.NAME]")
+    if len(tables) < 2:
+        tables = {"default": {}} | tables
+    candidates = [_candidate(name, table, given) for name, table in tables.items()]
+
+    first = dict(candidates[0].pipeline.settings.items())
+    for other in candidates[1:]:
+        for name, value in other.pipeline.settings.items():
+            if name in _COMMON and value != first[name]:
+                raise SettingError(
+                    f"{candidates[0].name} and {other.name} differ in {flag(name)}, so their"
+                    " losses would not compare; give it once, for all candidates"
+                )
+    return candidates
+
+
+def _from_flags(specifications: tuple[str, ...]) -> dict[str, dict[str, Any]]:
+    """
+    >>> _from_flags(("a:l2=0.1,no-scale", "b:ignore=x,ignore=y"))
+    {'a': {'l2': '0.1', 'no-scale': True}, 'b': {'ignore': ['x', 'y']}}
+    """
+    tables: dict[str, dict[str, Any]] = {}
+    for specification in specifications:
+        name, _, pairs = specification.partition(":")
+        if not name or "=" in name or name in tables:
+            raise SettingError(
+                f"--candidate {specification}: give a new name, then its settings,"
+                " as in fast:learning-rate=0.1,l2=0.01"
+            )
+        values: dict[str, list[Any]] = {}
+        for key, equals, value in (pair.partition("=") for pair in pairs.split(",") if pair):
+            values.setdefault(key.strip().removeprefix("--"), []).append(value if equals else True)
+        tables[name] = {key: found if len(found) > 1 else found[0] for key, found in values.items()}
+    return tables
+
+
+def _candidate(name: str, table: Mapping[str, Any], given: Given) -> Candidate:
+    own = Given(_OWN_GROUPS)
+    for key, value in table.items():
+        own.set(key, value, f"{key!r} of the candidate {name!r}")
+    inherited = given.values
+    if name == RIVER or "load" in own.values:
+        if name == RIVER and (others := own.values.keys() - _RIVER_TAKES):
+            raise SettingError(f"the candidate river does not take {flag(min(others))}")
+        # It has its own way to learn.
+        apart = {*LearningSettings.__struct_fields__, "load", "freeze"} - _COMMON
+        inherited = {key: value for key, value in inherited.items() if key not in apart}
+    own.values = inherited | own.values
+
+    mode = Mode.CHECK if given(ReplaySettings).check_river else Mode.LEARN
+    if name == RIVER:
+        mode = Mode.RIVER
+        own.values["optimizer"] = "sgd"
+        if own(LearningSettings).negative_sample_rate < 1:
+            raise SettingError("the candidate river cannot correct for --negative-sample-rate")
+    elif own(FreezeSettings).freeze:
+        if own(LoadSettings).load is None or mode is Mode.CHECK:
+            raise SettingError("--freeze needs --load FILE, and leaves --check-river no update")
+        mode = Mode.FREEZE
+    return Candidate(name, common.first_model(own), given(OutputSettings).threshold, mode)

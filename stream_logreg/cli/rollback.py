@@ -1,0 +1,34 @@
+"""`stream-logreg rollback`"""
+
+from pathlib import Path
+
+from stream_logreg.cli import common, terminal
+from stream_logreg.cli.groups import LoadSettings, RollbackSettings
+from stream_logreg.errors import SettingError
+from stream_logreg.live.interventions import rollback
+from stream_logreg.live.past import Point, state_at
+from stream_logreg.options import Given
+from stream_logreg.state import files
+
+
+def main(file: str | None, given: Given) -> None:
+    options, address = given(RollbackSettings), common.address(given)
+    file = file or given(LoadSettings).load
+    if bool(file) == bool(options.to):
+        raise SettingError("give either --to TIME|STEP, or a model file to make live")
+    with common.linked(given) as link:
+        if options.to:
+            point = Point.parse("--to", options.to, link.clock.wall_ms())
+            model = state_at(link, address, point).snapshot
+        else:
+            model = files.load(Path(file or ""))
+        replaced = rollback(link, address, model, options.rewind)
+    terminal.say(
+        f"{address.name} was at step {replaced.step:,}, and is now at step"
+        f" {model.pipeline.model.step:,}.",
+        "It reads its input again from there."
+        if options.rewind
+        else "It carries on from its present offsets.",
+        f"To undo this: {address.command('rollback')} --to commit:{replaced.number}"
+        + " --rewind" * options.rewind,
+    )

@@ -1,0 +1,42 @@
+"""`replay --html`: one page with no script, which fetches nothing."""
+
+import itertools
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from stream_logreg.evaluation import tables
+from stream_logreg.evaluation.candidate import Candidate, Mode
+from stream_logreg.evaluation.charts import COLOURS, charts_of
+from stream_logreg.evaluation.report import Report
+from stream_logreg.state.weights import strongest_weights
+
+WEIGHTS_SHOWN = 15
+
+
+def render_page(report: Report, candidates: list[Candidate]) -> str:
+    by_name = {candidate.name: candidate for candidate in candidates}
+    ranked = [by_name[place["name"]] for place in report["ranking"]]
+    details = [*tables.output_tables(report), *tables.slice_tables(report)]
+    if ours := next((each for each in ranked if each.mode is not Mode.RIVER), None):
+        weights = strongest_weights(ours.pipeline, WEIGHTS_SHOWN)
+        details.append(tables.weights_table(weights, f"Strongest weights of {ours.name}"))
+
+    environment = Environment(
+        loader=PackageLoader("stream_logreg.evaluation", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    loss_chart, small_charts = charts_of(ranked)
+    return environment.get_template("page.html").render(
+        report=report,
+        counts=tables.counts(report),
+        cautions=tables.cautions(report),
+        notes=tables.notes(report),
+        ranking=tables.ranking_table(report),
+        details=[*details, *tables.input_tables(report)],
+        legend=list(zip((each.name for each in ranked), itertools.cycle(COLOURS))),
+        loss_chart=loss_chart,
+        small_charts=small_charts,
+        cell=tables.cell,
+    )

@@ -1,0 +1,62 @@
+import random
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from tests.harness import Site, cli
+from tests.service.test_crashes import await_progress, flowing
+from tests.support import stream
+
+
+def learn_all(site, count, *flags):
+    for index in range(count):
+        result = site.run_to_end("--shard", f"{index}/{count}", *flags)
+        assert result.status == 0, result.err
+
+
+@pytest.mark.parametrize("kills", [2, pytest.param(12, marks=pytest.mark.exhaustive)])
+def test_four_shards_with_kills_give_one_prediction_for_each_event(kafka, topic, kills):
+    site, rng = Site(kafka, topic, "librdkafka", partitions=6), random.Random(0)
+    with ExitStack() as stack:
+        events = stack.enter_context(flowing(site))
+        shards = [stack.enter_context(site.start("--shard", f"{index}/4")) for index in range(4)]
+        for index in rng.choices(range(4), k=kills):
+            await_progress(shards[index])
+            time.sleep(rng.random())
+            shards[index].kill()
+            shards[index] = stack.enter_context(site.start("--shard", f"{index}/4"))
+    learn_all(site, 4)
+
+    good = sorted(event["id"] for event in events if isinstance(event, dict))
+    assert sorted(each["id"] for each in site.predictions(len(good))) == good
+    assert len(site.dead_letters(len(events) - len(good))) == len(events) - len(good)
+    last = [*site.connection, "--name", f"{topic}.1", "--json"]
+    assert cli("inspect", *last).json["offsets"][topic].keys() == {"1", "5"}
+    assert cli("replay", "--audit", *last).json["passed"]
+
+
+def test_a_change_of_the_count_is_refused_with_a_way_that_works(kafka, topic, tmp_path):
+    site, events = Site(kafka, topic, partitions=4), stream(200)
+    site.produce(events[:100])
+    learn_all(site, 2)
+    for flags in (["--shard", "0/3"], ["--shard", "2/3"], []):
+        result = site.run_to_end(*flags)
+        assert result.status == 2
+        assert "runs as 2 shards" in result.err
+        assert f"--start-after {topic}" in result.err
+
+    site.produce(events[100:])
+    cli("inspect", *site.connection, "--name", f"{topic}.0", "--save", tmp_path / "model")
+    learn_all(site, 3, "--name", f"{topic}-b", "--load", tmp_path / "model", "--start-after", topic)
+    keys = [each.key().decode() for each in site.await_messages(f"{topic}-b.predictions", 100)]
+    assert sorted(keys) == sorted(event["id"] for event in events[100:])
+
+
+def test_what_cannot_be_divided_is_refused(kafka, topic):
+    site = Site(kafka, topic, partitions=2)
+    site.create(f"{topic}-labels", 3)
+    join = ["--label-window", "1h", "--labels-topic", f"{topic}-labels"]
+    assert "same partition as its event" in site.run_to_end("--shard", "0/2", *join).err
+    assert "3 shards cannot divide 2" in site.run_to_end("--shard", "0/3").err
+    assert site.run_to_end("--shard", "2/2").status == 2
