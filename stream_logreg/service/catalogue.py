@@ -19,28 +19,34 @@ class Metric:
     labels: tuple[str, ...] = ()  # besides "model", which every metric has
     buckets: tuple[float, ...] = ()
 
+    @property
+    def exposed_name(self) -> str:
+        return PREFIX + self.name + "_total" * (self.kind == "counter")
+
 
 _OUTPUT = ("output",)
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
+_REQUEST_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _PROBABILITIES = (1e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.97, 0.99, 1)
 
 
 def _losses(name: str, what: str) -> list[Metric]:
     return [
         Metric(name, "summary", f"{what}, weighted. The mean is sum over count.", _OUTPUT),
-        Metric(f"baseline_{name}", "summary", f"{what} of the running base rate.", _OUTPUT),
+        Metric(f"baseline_{name}", "summary", f"{what}, had it predicted the base rate.", _OUTPUT),
         Metric(f"recent_{name}", "gauge", f"{what} over about the last 10,000 labels.", _OUTPUT),
     ]
 
 
 QUALITY = [
-    *_losses("log_loss", "The log loss of predictions"),
+    *_losses("log_loss", "The logistic model's loss"),
     *_losses("perceptron_loss", "The perceptron's loss"),
     *_losses("squared_loss", "Adaline's loss"),
     Metric("labels", "counter", "Labels learned from.", _OUTPUT),
-    Metric("label_weight", "counter", "The weight of those labels.", _OUTPUT),
-    Metric("positives", "counter", "The weight of the positive ones.", _OUTPUT),
-    Metric("expected_positives", "counter", "Their predicted probabilities, weighted.", _OUTPUT),
+    Metric("positive_labels", "counter", "Those that were positive, each counted once.", _OUTPUT),
+    Metric("label_weight", "counter", "The weight of the labels learned from.", _OUTPUT),
+    Metric("positives", "counter", "The weight of the positive labels.", _OUTPUT),
+    Metric("expected_positives", "counter", "Probabilities given to labels, weighted.", _OUTPUT),
     Metric("squared_error", "counter", "Squared errors of probabilities (Brier).", _OUTPUT),
     Metric("true_positives", "counter", "The weight of positives predicted as 1.", _OUTPUT),
     Metric("false_positives", "counter", "The weight of negatives predicted as 1.", _OUTPUT),
@@ -58,13 +64,18 @@ QUALITY = [
 
 STREAM = [
     Metric("events", "counter", "Records read."),
-    Metric("predictions", "counter", "Predictions published."),
+    Metric("predictions", "counter", "Predictions published, or given by `serve`."),
     Metric("learned", "counter", "Events learned."),
     Metric("rejected", "counter", "Records rejected.", ("reason",)),
     Metric("numbers_read_from_text", "counter", "Values of numeric fields that came as strings."),
     Metric("join", "counter", "What became of events and labels in the join.", ("outcome",)),
     Metric("join_pending", "gauge", "Events that wait for a label, or for their window to close."),
     Metric("join_max_pending", "gauge", "The number of waiting events past which one is evicted."),
+    Metric(
+        "first_labels_due_timestamp_seconds",
+        "gauge",
+        "This process's start plus the label window, while the model has learned nothing.",
+    ),
     Metric("lag_records", "gauge", "Offsets not yet learned.", ("topic", "partition")),
     Metric(
         "prediction_delay_seconds",
@@ -83,4 +94,19 @@ PROCESS = [
     Metric("build_info", "gauge", "Always 1.", ("version",)),
 ]
 
-CATALOGUE = {metric.name: metric for metric in (*QUALITY, *STREAM, *PROCESS)}
+SERVING = [
+    Metric(
+        "request_duration_seconds",
+        "histogram",
+        "Requests to /predict, by HTTP status.",
+        ("status",),
+        _REQUEST_SECONDS,
+    ),
+    Metric(
+        "model_timestamp_seconds",
+        "gauge",
+        "When the served model's last commit was written, heartbeats included.",
+    ),
+]
+
+CATALOGUE = {metric.name: metric for metric in (*QUALITY, *STREAM, *PROCESS, *SERVING)}

@@ -43,15 +43,20 @@ class Monitor:
         self._turned_s = self._reported_s = clock.monotonic_s()
         self._reported_events = 0
         self._lag: Offsets = {}
+        window = settings.join.label_window
+        self._labels_due_s = clock.wall_ms() / 1000 + window.total_seconds() if window else None
 
         # A counter that appears only with its first increase hides that increase from `rate`.
         for counter in ("events", "predictions", "learned", "recoveries", "state_written_bytes"):
             readings.set(counter, 0)
         readings.set("numbers_read_from_text", 0)
         readings.set("river_checked_events", 0)
+        readings.observe("prediction_delay_seconds", [])
+        for kind in (Kind.LEARN, Kind.SNAPSHOT, Kind.HEARTBEAT):
+            readings.observe("commit_duration_seconds", [], kind)
         for reason in Reason:
             readings.set("rejected", 0, reason)
-        if settings.join.label_window:
+        if window:
             readings.set("join_max_pending", settings.join.max_pending)
             for outcome in JoinOutcome:
                 readings.set("join", 0, outcome)
@@ -77,6 +82,7 @@ class Monitor:
         if role is Role.STANDBY:
             log.info("standing by: another instance is the learner, or was a moment ago")
         with self.readings.lock:
+            self._quality.is_current = role is Role.LEARNER
             for each in Role:
                 self.readings.set("role", int(each is role), each)
 
@@ -98,6 +104,8 @@ class Monitor:
             self.readings.set("step", pipeline.model.step)
             self.readings.set("features", len(pipeline.vocabulary.names))
             self.readings.set("join_pending", pipeline.join.pending if pipeline.join else None)
+            due_s = None if pipeline.model.step else self._labels_due_s
+            self.readings.set("first_labels_due_timestamp_seconds", due_s)
             for lane, share in pipeline.model.lane_shares().items():
                 self.readings.set("lane_share", share, lane)
 
@@ -125,7 +133,7 @@ class Monitor:
         with readings.lock:
             readings.add("events", batch.record_count)
             readings.add("predictions", len(answered))
-            readings.add("learned", batch.learned_count)
+            readings.add("learned", int(batch.labelled_rows.sum()))
             readings.add("numbers_read_from_text", batch.numbers_read_from_text)
             for join_outcome, count in batch.join_counts.items():
                 readings.add("join", count, join_outcome)

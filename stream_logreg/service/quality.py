@@ -2,6 +2,8 @@
 
 import logging
 
+import numpy as np
+
 from stream_logreg.evaluation.drift import Drift
 from stream_logreg.evaluation.scores import LOSS_NAMES, Scores
 from stream_logreg.learning.model import probabilities
@@ -30,7 +32,13 @@ class Quality:
         self._is_logistic = settings.learning.model == "logistic"
         self._scores = Scores(settings.learning, len(self._outputs), threshold)
         self._drift = Drift(settings.learning)
+        # A former learner's recent scores would stand still beside its successor's.
+        self.is_current = False
         readings.set("drift_alarms", 0)
+        for name in self._outputs:
+            readings.set("positive_labels", 0, name)
+            if self._is_logistic:
+                readings.observe("probability", [], name)
         readings.before_scrape = self._show_scores
 
     def add(self, outcome: Outcome) -> None:
@@ -39,6 +47,10 @@ class Quality:
         for step in self._drift.add(batch.examples.labels, batch.examples.weights, verdicts):
             self._readings.add("drift_alarms", 1)
             log.warning("drift: the loss has worsened, at step %d", step)
+        # Weights would make a few positives pass for many, or many for a few.
+        for output, name in enumerate(self._outputs):
+            positives = np.count_nonzero(batch.examples.labels[:, output] == 1)
+            self._readings.add("positive_labels", int(positives), name)
         if self._is_logistic:
             published = probabilities(verdicts.logits[batch.scored_rows])
             for output, name in enumerate(self._outputs):
@@ -61,6 +73,6 @@ class Quality:
             show(self._loss, (sums["weight"], sums["loss"]), name)
             show(f"baseline_{self._loss}", (sums["weight"], sums["baseline_loss"]), name)
             recent = self._scores.summary(output, recent=True)
-            show(f"recent_{self._loss}", recent.loss, name)
-            show("recent_auc", recent.auc, name)
+            show(f"recent_{self._loss}", recent.loss if self.is_current else None, name)
+            show("recent_auc", recent.auc if self.is_current else None, name)
             show("auc", self._scores.summary(output).auc, name)

@@ -41,6 +41,7 @@ class Readings(Collector):
         self.set(name, self.get(name, *labels) + amount, *labels)
 
     def observe(self, name: str, values: ArrayLike, *labels: str) -> None:
+        """Observing no values makes the series, at zero."""
         bounds = CATALOGUE[name].buckets
         counts = np.bincount(np.searchsorted(bounds, values), minlength=len(bounds) + 1)
         earlier_counts, earlier_sum = self.get(name, *labels) or (0, 0.0)
@@ -71,5 +72,5 @@ class Readings(Collector):
                 family.add_sample(f"{name}_count", labels, value[0])
                 family.add_sample(f"{name}_sum", labels, value[1])
             else:
-                family.add_sample(name + "_total" * (metric.kind == "counter"), labels, value)
+                family.add_sample(metric.exposed_name, labels, value)
         return family
