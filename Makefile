@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo test test-long check format broker broker-stop
+.PHONY: demo test test-long check format broker broker-stop up down monitoring
 
 demo: .venv/.runtime  ## Learn a real data set through Kafka, and watch the loss fall
 	@$(BIN)/python -m deploy.demo
@@ -29,6 +29,16 @@ broker:  ## Apache Kafka on 127.0.0.1:9092
 
 broker-stop:
 	@$(PYTHON) -m deploy.broker stop
+
+up:  ## Kafka, the service, a feed, Prometheus and Grafana, in containers
+	docker compose --file deploy/compose.yaml up --build --detach
+	@echo "The dashboards are at http://127.0.0.1:3000"
+
+down:
+	docker compose --file deploy/compose.yaml down --volumes
+
+monitoring: .venv/.dev  ## Draw the dashboards, the alert rules and docs/metrics.md
+	$(BIN)/python -m deploy.monitoring
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.12 ...")'

@@ -1,0 +1,206 @@
+"""The model quality dashboard: are the predictions any good?"""
+
+from grafana_foundation_sdk.models import units
+
+from deploy.monitoring.panels import (
+    SELECTOR,
+    Panel,
+    alerts_tile,
+    board,
+    durations,
+    graph,
+    spread,
+    tile,
+)
+from deploy.monitoring.queries import MODEL, OUTPUT, Queries
+
+Q = Queries("$window", SELECTOR)
+RATES = Queries("$__rate_interval", SELECTOR)
+MIN_LABELS = 20
+
+_EACH = "{{model}} {{output}}"
+_FEW = "Too few labels"
+_NO_PROBABILITY = "Too few labels, or not logistic"
+_CALIBRATION = Q.calibration(MIN_LABELS)
+
+
+def dashboard() -> str:
+    rows = {
+        "Is it healthy? The worst of the chosen models": _verdict(),
+        "Loss": _loss(),
+        "Probabilities": _probabilities(),
+        "Decisions and labels": _decisions(),
+        "Inside the model": _inside(),
+    }
+    window = durations(
+        "window",
+        f"What each figure is taken over. Ratios need {MIN_LABELS} labels of each class in it.",
+        ["15m", "1m", "5m", "1h", "6h", "1d"],
+    )
+    return board("stream-logreg-quality", "stream-logreg: model quality", rows, window)
+
+
+def _verdict() -> list[Panel]:
+    return [
+        alerts_tile(),
+        tile(
+            "Loss ÷ baseline",
+            "Lower is better. At 1, the model does no better than ignoring the features.",
+            units.Number,
+            f"max({Q.relative_loss(MIN_LABELS)})",
+            ("green", {0.99: "orange", 1.05: "red"}),
+            _FEW,
+        ).decimals(2),
+        tile(
+            "Calibration",
+            "Expected positives over actual ones, for the output that is furthest from 1.",
+            units.Number,
+            f"max(({_CALIBRATION}) and topk(1, abs(ln({_CALIBRATION}))))",
+            ("orange", {0.8: "green", 1.25: "orange"}),
+            _NO_PROBABILITY,
+        ).decimals(2),
+        tile(
+            "AUC",
+            "Over about the last 10,000 labels. 0.5 is chance.",
+            units.Number,
+            f"min({Q.series('recent_auc')})",
+            ("red", {0.5: "orange", 0.55: "green"}),
+            _FEW,
+        ).decimals(3),
+        tile(
+            "Labels learned",
+            "In the window. With none, the other figures cannot be known.",
+            units.Short,
+            f"min({Q.count('labels')})",
+            ("orange", {1: "green"}),
+            "No model",
+        ).decimals(0),
+        tile(
+            "Drift alarms",
+            "Times in the window that the loss rose beyond chance.",
+            units.Number,
+            f"max({Q.count('drift_alarms', MODEL)})",
+            ("green", {0.5: "orange"}),
+            "No model",
+        ).decimals(0),
+    ]
+
+
+def _loss() -> list[Panel]:
+    return [
+        graph(
+            "Loss",
+            "The model's own: log loss, Adaline's squared loss, or the perceptron's. Each"
+            " prediction was made before its label was learned. The baseline predicts the running"
+            " share of positives. A late label counts when it is learned.",
+            units.Number,
+            {
+                _EACH: Q.mean("log_loss", "squared_loss", "perceptron_loss"),
+                f"{_EACH}, baseline": Q.mean("baseline_log_loss", "baseline_squared_loss"),
+            },
+            "No labels",
+        ).min(0),
+        graph(
+            "Loss ÷ baseline",
+            "1 is no better than ignoring the features. For the perceptron, whose loss has no"
+            " scale, this is the share of positives missed plus the share of negatives mistaken.",
+            units.Number,
+            {_EACH: Q.relative_loss(MIN_LABELS)},
+            _FEW,
+        ).min(0),
+        graph(
+            "AUC",
+            "The chance that a positive outranks a negative, over about the last 10,000 labels."
+            " It starts anew with each process.",
+            units.Number,
+            {_EACH: Q.level("recent_auc", OUTPUT)},
+            _FEW,
+        ).max(1),
+    ]
+
+
+def _probabilities() -> list[Panel]:
+    return [
+        graph(
+            "Calibration",
+            "Expected positives over actual ones. Above 1, probabilities are too high.",
+            units.Number,
+            {_EACH: _CALIBRATION},
+            _NO_PROBABILITY,
+        ),
+        graph(
+            "Share of positives",
+            "Among the labels learned, by weight, beside what the model expected of them.",
+            units.PercentUnit,
+            {
+                _EACH: Q.share("positives", "label_weight"),
+                f"{_EACH}, expected": Q.share("expected_positives", "label_weight"),
+            },
+            "No labels",
+        ).min(0),
+        spread(
+            "Spread of probabilities",
+            "Predictions a second in each band, over all chosen logistic models. It needs no"
+            " label, so with late labels it is the first to show a change in the input.",
+            units.EventsPerSecond,
+            RATES.rate("probability", "le", part="_bucket"),
+        ),
+    ]
+
+
+def _decisions() -> list[Panel]:
+    return [
+        graph(
+            "Precision and recall",
+            "Of the published 0 or 1. With rare positives and the default --threshold, few"
+            " predictions are 1, and low recall is no fault.",
+            units.PercentUnit,
+            {
+                f"{_EACH}, precision": Q.with_enough(Q.precision(), MIN_LABELS),
+                f"{_EACH}, recall": Q.with_enough(Q.recall(), MIN_LABELS),
+            },
+            _FEW,
+        ).min(0),
+        graph(
+            "Labels",
+            "Labels learned, and the positive ones among them, each counted once.",
+            units.EventsPerSecond,
+            {
+                _EACH: RATES.rate("labels", OUTPUT),
+                f"{_EACH}, positive": RATES.rate("positive_labels", OUTPUT),
+            },
+        ).min(0),
+        graph(
+            "Drift alarms",
+            "Times in the window that the loss rose beyond chance.",
+            units.Number,
+            {"{{model}}": f"round({Q.count('drift_alarms', MODEL)})"},
+        ).min(0),
+    ]
+
+
+def _inside() -> list[Panel]:
+    return [
+        graph(
+            "Lanes",
+            "Each update rule's share of the served logit. `--optimizer auto` mixes several, and"
+            " any other setting has one.",
+            units.PercentUnit,
+            {"{{model}} {{lane}}": Q.level("lane_share", f"{MODEL}, lane")},
+        ).min(0),
+        graph(
+            "Vocabulary",
+            "Features as a share of --max-features. Past 100%, new features share hashed slots,"
+            " and this levels off below 150%.",
+            units.PercentUnit,
+            {"{{model}}": f"{Q.level('features')} / {Q.level('max_features')}"},
+        ).min(0),
+        graph(
+            "Difference from river",
+            "River repeats a few updates a second. This is the largest relative difference since"
+            " the process started. Above 1e-9 is a fault.",
+            units.ScientificNotation,
+            {"{{model}}": Q.level("river_difference")},
+            "No update checked",
+        ).min(0),
+    ]

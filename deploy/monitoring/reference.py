@@ -1,0 +1,58 @@
+"""docs/metrics.md"""
+
+from deploy.monitoring.queries import Queries
+from stream_logreg.events.records import Reason
+from stream_logreg.learning.join import JoinOutcome
+from stream_logreg.service import catalogue
+from stream_logreg.service.monitor import Role
+
+_SECTIONS = {
+    "The model": catalogue.QUALITY,
+    "The stream": catalogue.STREAM,
+    "The process": catalogue.PROCESS,
+    "Scoring over HTTP": catalogue.SERVING,
+}
+
+_OPENING = """\
+<!-- Drawn from stream_logreg/service/catalogue.py by `make monitoring`. -->
+# Metrics
+
+`run` and `serve` export these at `/metrics` on `--listen`, beside the usual `process_` metrics.
+Names start with `stream_logreg_`. Every series has the label `model`: `NAME.I` for a shard.
+
+Counters and sums start at zero in each process, and count only what was committed. So increases can
+be added over instances, across restarts and takeovers. This is the log loss over five minutes:
+
+```promql
+{loss}
+```
+
+- A figure that is undefined is left out, and never given as 0.
+- A model exports only its own loss. The perceptron and Adaline have no metrics about probabilities.
+- Only the learner exports `recent_` gauges and lag. The `join` metrics need `--label-window`.
+- A standby exports `step`, `features`, `lane_share` and `join_pending` too, so take their `max`.
+- `serve` exports its own table, `step`, `predictions_total`, `recoveries_total` and `build_info`.
+"""
+
+_LABELS = {
+    "output": "The path given to `--label`",
+    "lane": "An update rule of the optimizer",
+    "reason": ", ".join(f"`{each}`" for each in Reason),
+    "outcome": ", ".join(f"`{each}`" for each in JoinOutcome),
+    "role": ", ".join(f"`{each}`" for each in Role),
+    "kind": "`learn`, `snapshot`, `heartbeat`",
+}
+
+
+def page() -> str:
+    lines = [_OPENING.format(loss=Queries("5m").mean("log_loss").replace(" / ", "\n/ "))]
+    for heading, metrics in _SECTIONS.items():
+        lines += [f"## {heading}\n", "| Name | Type | Labels | Meaning |", "|---|---|---|---|"]
+        for metric in metrics:
+            name = metric.exposed_name.removeprefix(catalogue.PREFIX)
+            labels = ", ".join(f"`{label}`" for label in metric.labels)
+            lines.append(f"| `{name}` | {metric.kind} | {labels} | {metric.help} |")
+        lines.append("")
+    lines += ["## Labels\n", "| Label | Values |", "|---|---|"]
+    lines += [f"| `{label}` | {values} |" for label, values in _LABELS.items()]
+    return "\n".join(lines) + "\n"

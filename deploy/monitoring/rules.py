@@ -1,0 +1,172 @@
+"""Prometheus's recording and alert rules. Each alert has an entry of its name in the runbook.
+
+No alert is tied to an instance, and each looks back further than a restart takes, so a restart
+neither raises one nor clears it.
+"""
+
+from typing import Any, Literal, NamedTuple
+
+import yaml
+
+from deploy.monitoring.queries import MODEL, Queries
+from stream_logreg.evaluation.river_check import TOLERANCE
+
+ALERT_PREFIX = "StreamLogreg"
+LEARNERS = "model:stream_logreg_learners:count"
+
+# The long window is for streams whose rarer class does not fill the short one.
+SHORT, LONG = Queries("15m"), Queries("6h")
+RECENT, HOUR, DAY = Queries("10m"), Queries("1h"), Queries("1d")
+
+RECORDS = {
+    "output:stream_logreg_relative_loss:ratio15m": SHORT.relative_loss(labels=100),
+    "output:stream_logreg_relative_loss:ratio6h": LONG.relative_loss(labels=100),
+    # With 400 positives, chance moves this by 5%, a quarter of the way to the alert.
+    "output:stream_logreg_calibration:ratio15m": SHORT.calibration(labels=400),
+    "output:stream_logreg_calibration:ratio6h": LONG.calibration(labels=400),
+    "model:stream_logreg_rejected:ratio10m": RECENT.rejected_share(),
+    "model:stream_logreg_lag_records:sum": RECENT.lag(),
+    "model:stream_logreg_served_age_seconds:max": RECENT.served_age(),
+    LEARNERS: DAY.learners(),
+}
+
+
+class Alert(NamedTuple):
+    name: str
+    severity: Literal["critical", "warning"]
+    condition: str
+    lasting: str
+    summary: str
+
+
+def _shortest(figure: str) -> str:
+    """Over the short window where that has enough labels, else over the long one."""
+    return f"(output:stream_logreg_{figure}:ratio15m or output:stream_logreg_{figure}:ratio6h)"
+
+
+_LEAST_LAG = "min_over_time(model:stream_logreg_lag_records:sum[5m]{})"
+_FIRST_LABELS_DUE = RECENT.over("max_over_time", "first_labels_due_timestamp_seconds")
+
+ALERTS = [
+    Alert(
+        "NoLearner",
+        "critical",
+        f"{LEARNERS} == 0",
+        "2m",
+        "has no learner that commits, so no predictions are published",
+    ),
+    Alert(
+        "WorseThanBaseline",
+        "critical",
+        f"{_shortest('relative_loss')} > 1.05",
+        "5m",
+        'loses {{ $value | printf "%.2f" }} times as much as ignoring the features would',
+    ),
+    Alert(
+        "Miscalibrated",
+        "warning",
+        f"{_shortest('calibration')} > 1.25\nor {_shortest('calibration')} < 0.8",
+        "15m",
+        'expects {{ $value | printf "%.2f" }} times the positives that come',
+    ),
+    Alert(
+        "Drift",
+        "warning",
+        f"{Queries('30m').count('drift_alarms', MODEL)} > 0",
+        "0m",
+        "has a loss that rose beyond chance",
+    ),
+    Alert(
+        "DisagreesWithRiver",
+        "critical",
+        f"max by ({MODEL}) ({HOUR.over('max_over_time', 'river_difference')}) > {TOLERANCE:g}",
+        "0m",
+        "made an update that differs from river's by {{ $value }}",
+    ),
+    Alert(
+        "NoLabels",
+        "warning",
+        f"{HOUR.count('labels')} == 0"
+        f"\nand on ({MODEL}) {HOUR.count('events', MODEL)} >= 1000"
+        f"\nunless on ({MODEL}) min by ({MODEL}) ({_FIRST_LABELS_DUE}) > time()",
+        "10m",
+        "has read events for an hour, and learned from no label",
+    ),
+    Alert(
+        "NoPositives",
+        "warning",
+        f"{HOUR.count('positive_labels')} == 0"
+        f"\nand {HOUR.count('labels')} * {DAY.share('positive_labels', 'labels')} >= 20",
+        "10m",
+        "has learned only negatives for an hour, which the last day makes implausible",
+    ),
+    Alert(
+        "Rejects",
+        "warning",
+        f"model:stream_logreg_rejected:ratio10m > 0.05\nand {RECENT.faulty_records()} >= 20",
+        "5m",
+        "rejects {{ $value | humanizePercentage }} of its records",
+    ),
+    Alert(
+        "JoinEvicting",
+        "warning",
+        RECENT.count("join", MODEL, 'outcome="evicted"') + " > 0",
+        "5m",
+        "drops events that wait for a label, for lack of room",
+    ),
+    Alert(
+        "LagGrowing",
+        "warning",
+        f"{_LEAST_LAG.format('')} > 10000\nand {_LEAST_LAG.format('')}"
+        f" > {_LEAST_LAG.format(' offset 5m')}",
+        "10m",
+        "is {{ $value | humanize }} records behind, and falling further",
+    ),
+    Alert(
+        "RepeatedRecoveries",
+        "warning",
+        f"{RECENT.interruptions()}\n>= 2",
+        # Longer than the window, so that one outage is not enough, however many retries it took.
+        "15m",
+        "keeps recovering from failures, or restarting",
+    ),
+    Alert(
+        "ServedModelStale",
+        "warning",
+        # A model file is as old as it is, and a model with no learner has an alert already.
+        "max_over_time(model:stream_logreg_served_age_seconds:max[5m]) > 300"
+        f"\nand on (model) max_over_time({LEARNERS}[5m]) > 0",
+        "10m",
+        "is served from a state that is {{ $value | humanizeDuration }} old",
+    ),
+]
+
+
+def _alert_rule(alert: Alert) -> dict[str, Any]:
+    subject = "{{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }}"
+    return {
+        "alert": ALERT_PREFIX + alert.name,
+        "expr": alert.condition,
+        "for": alert.lasting,
+        "labels": {"severity": alert.severity},
+        "annotations": {
+            "summary": f"The model {subject} {alert.summary}.",
+            "runbook": f"docs/runbook.md#{alert.name.lower()}",
+        },
+    }
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def rules_file() -> str:
+    records = [{"record": name, "expr": query} for name, query in RECORDS.items()]
+    # One group runs in order, so an alert sees the records of the same moment.
+    group = {"name": "stream_logreg", "rules": [*records, *map(_alert_rule, ALERTS)]}
+    text = yaml.dump({"groups": [group]}, Dumper=_Dumper, sort_keys=False, width=1000)
+    return f"# Drawn from deploy/monitoring/rules.py by `make monitoring`.\n{text}"
