@@ -1,0 +1,23 @@
+# From the repository's root: docker build --file deploy/Dockerfile --tag stream-logreg .
+FROM python:3.11-slim AS build
+WORKDIR /source
+COPY . .
+RUN python -m venv /opt/stream-logreg \
+    && /opt/stream-logreg/bin/pip install --no-cache-dir --constraint constraints.txt \
+        ".[librdkafka,schema-registry]"
+
+FROM python:3.11-slim
+COPY --from=build /opt/stream-logreg /opt/stream-logreg
+# The kernels are compiled for the CPU that they run on, at the first start, and kept here.
+RUN install --directory --owner 10001 --group 10001 /var/cache/stream-logreg
+# OpenBLAS would start a thread for each of the host's cores, and nothing here needs one.
+ENV PATH=/opt/stream-logreg/bin:$PATH \
+    NUMBA_CACHE_DIR=/var/cache/stream-logreg \
+    OPENBLAS_NUM_THREADS=1 \
+    STREAM_LOGREG_CLIENT=librdkafka \
+    STREAM_LOGREG_LISTEN=0.0.0.0:9464 \
+    STREAM_LOGREG_LOG_FORMAT=json
+USER 10001:10001
+EXPOSE 9464
+ENTRYPOINT ["stream-logreg"]
+CMD ["run"]

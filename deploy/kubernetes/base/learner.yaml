@@ -1,0 +1,92 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: stream-logreg-learner
+spec:
+  # The pods are alike, and settle through Kafka which one learns. More are more standbys.
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: stream-logreg
+      app.kubernetes.io/component: learner
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: stream-logreg
+        app.kubernetes.io/component: learner
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
+    spec:
+      # A Service named stream-logreg would set STREAM_LOGREG_PORT, which is no known setting.
+      enableServiceLinks: false
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: stream-logreg
+              app.kubernetes.io/component: learner
+      containers:
+        - name: learner
+          image: stream-logreg:0.1.0
+          args: [run, --config, /etc/stream-logreg/settings.toml]
+          env:
+            - name: STREAM_LOGREG_SASL_USERNAME
+              valueFrom:
+                secretKeyRef: {name: stream-logreg-learner, key: username}
+          ports:
+            - {name: http, containerPort: 9464}
+          startupProbe:
+            httpGet: {path: /livez, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          # A broker's outage does not fail this: a restart would not help.
+          livenessProbe:
+            httpGet: {path: /livez, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          # Ready means that the model is in memory, so a rollout always leaves one to take over.
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 500m, memory: 1Gi}
+            limits: {cpu: "2", memory: 2Gi}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: settings, mountPath: /etc/stream-logreg, readOnly: true}
+            - {name: kafka, mountPath: /var/run/secrets/kafka, readOnly: true}
+            - {name: kernels, mountPath: /var/cache/stream-logreg}
+      volumes:
+        - name: settings
+          configMap: {name: stream-logreg}
+        - name: kafka
+          secret: {secretName: stream-logreg-learner, defaultMode: 0440}
+        - name: kernels
+          emptyDir: {sizeLimit: 64Mi}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: stream-logreg-learner
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: stream-logreg
+      app.kubernetes.io/component: learner
