@@ -1,0 +1,115 @@
+"""The Compose file and the manifests pass their validators, and give the service real settings."""
+
+import json
+import os
+import re
+import shlex
+
+import kubernetes_validate
+import pytest
+import yaml
+
+from stream_logreg.broker.settings import ConnectionSettings
+from stream_logreg.cli import common
+from stream_logreg.cli.main import groups_of, parse
+from stream_logreg.service.settings import ListenSettings
+from tests.operations.support import DEPLOY, output_of, tool
+
+DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
+IMAGE_ENVIRONMENT = dict(re.findall(r"\b([A-Z_]+)=(\S+)", DOCKERFILE))
+KUBERNETES_VERSION = "1.34"
+
+
+def settings_in_image(arguments, environment):
+    """Parse them as the command would, which refuses an unknown key or a wrong value."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "environ", IMAGE_ENVIRONMENT | environment)
+        command, _, given = parse(arguments)
+    for group in groups_of(command):
+        given(group)
+    return given
+
+
+@pytest.fixture(scope="module")
+def services():
+    compose = [*tool("docker compose", "docker-compose"), "--file", DEPLOY / "compose.yaml"]
+    return json.loads(output_of(*compose, "config", "--format", "json"))["services"]
+
+
+def test_compose_publishes_on_loopback_only_and_has_no_admin(services):
+    ports = [port for service in services.values() for port in service.get("ports", [])]
+    assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 3
+    assert (
+        services["grafana"]["environment"]["GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION"] == "true"
+    )
+    assert "PASSWORD" not in json.dumps([each.get("environment") for each in services.values()])
+
+
+def test_compose_mounts_what_exists(services):
+    mounts = [mount for service in services.values() for mount in service.get("volumes", [])]
+    bound = [DEPLOY / mount["source"] for mount in mounts if mount["type"] == "bind"]
+    assert len(bound) == 4
+    assert all(path.exists() for path in bound)
+
+
+def test_composes_commands_meet_at_the_broker_and_prometheus_finds_the_learner(services):
+    commands = {
+        "topic": services["topic"]["command"],
+        "feed": shlex.split(services["feed"]["command"][0].partition("| stream-logreg ")[2]),
+        "learner": json.loads(re.search("^CMD (.*)", DOCKERFILE, re.M)[1]),
+    }
+    advertised = services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
+    for name, command in commands.items():
+        given = settings_in_image(command, services[name]["environment"])
+        assert f"INSIDE://{given(ConnectionSettings).brokers}" in advertised
+        assert common.topic(given) == "events"
+
+    config = DEPLOY / "prometheus/prometheus.yml"
+    output_of(*tool("promtool"), "check", "config", config)
+    [target] = yaml.safe_load(config.read_text())["scrape_configs"][0]["dns_sd_configs"]
+    assert target["names"] == ["learner"]
+    assert given(ListenSettings).listen == f"0.0.0.0:{target['port']}"
+
+
+@pytest.mark.parametrize(
+    ("folder", "models"),
+    [
+        ("base", ["run model"]),
+        ("overlays/serve", ["run model", "serve model"]),
+        ("overlays/shards", ["run model.0", "run model.1"]),
+    ],
+)
+def test_kubernetes(tmp_path, folder, models):
+    built = output_of(*tool("kustomize build", "kubectl kustomize"), DEPLOY / "kubernetes" / folder)
+    resources = list(yaml.safe_load_all(built))
+    for resource in resources:
+        kubernetes_validate.validate(resource, KUBERNETES_VERSION, strict=True)
+
+    def of_kind(*kinds):
+        return [resource for resource in resources if resource["kind"] in kinds]
+
+    config_maps = {each["metadata"]["name"]: each["data"] for each in of_kind("ConfigMap")}
+    pods = [each["spec"]["template"] for each in of_kind("Deployment")]
+    assert [what_it_runs(pod["spec"], config_maps, tmp_path) for pod in pods] == models
+    for each in of_kind("Deployment", "PodDisruptionBudget", "Service"):
+        selector = each["spec"]["selector"].get("matchLabels", each["spec"]["selector"])
+        assert sum(selector.items() <= pod["metadata"]["labels"].items() for pod in pods) == 1
+
+
+def what_it_runs(pod, config_maps, root):
+    [container] = pod["containers"]
+    volumes = {volume["name"]: volume for volume in pod["volumes"]}
+    mounts = {mount["mountPath"]: volumes[mount["name"]] for mount in container["volumeMounts"]}
+    assert container["securityContext"]["readOnlyRootFilesystem"]
+    assert "emptyDir" in mounts[IMAGE_ENVIRONMENT["NUMBA_CACHE_DIR"]]
+    assert f"USER {pod['securityContext']['runAsUser']}:" in DOCKERFILE
+
+    command, flag, path, *rest = container["args"]
+    folder, _, name = path.rpartition("/")
+    (root / name).write_text(config_maps[mounts[folder]["configMap"]["name"]][name])
+    environment = {variable["name"]: "a secret" for variable in container["env"]}
+    given = settings_in_image([command, flag, str(root / name), *rest], environment)
+    for path in (given(ConnectionSettings).sasl_password_file, given(ConnectionSettings).tls_ca):
+        assert "secret" in mounts[path.rpartition("/")[0]]
+    assert given(ListenSettings).listen == f"0.0.0.0:{container['ports'][0]['containerPort']}"
+    return f"{command} {common.sharded_address(given).name}"
