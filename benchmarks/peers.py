@@ -1,0 +1,151 @@
+"""What people run today, written with care: batched reads, tuned clients, no transactions.
+
+    python -m benchmarks.peers CLIENT MODEL BROKERS TOPIC COUNT
+    python -m benchmarks.peers file river FILE
+"""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+# From an event's bytes to its prediction's.
+Step = Callable[[bytes], bytes]
+Learner = Callable[[dict[str, Any], int], float]
+
+
+def river_model(features: dict[str, Any]) -> Any:
+    from river import linear_model, preprocessing
+
+    model = linear_model.LogisticRegression()
+    return model if is_categorical(features) else preprocessing.StandardScaler() | model
+
+
+def river_features(features: dict[str, Any]) -> dict[str, Any]:
+    """river's OneHotEncoder would emit a zero for every category that it has ever seen."""
+    if is_categorical(features):
+        return {f"{name}={value}": 1 for name, value in features.items()}
+    return features
+
+
+def is_categorical(features: dict[str, Any]) -> bool:
+    return "c0" in features
+
+
+def river_learner() -> Learner:
+    models = {kind: river_model({"c0": ""} if kind else {}) for kind in (False, True)}
+
+    def learn(features: dict[str, Any], label: int) -> float:
+        model, x = models[is_categorical(features)], river_features(features)
+        probability: float = model.predict_proba_one(x)[True]
+        model.learn_one(x, label)
+        return probability
+
+    return learn
+
+
+WABBIT_FLAGS = "--loss_function logistic --link logistic --bit_precision 22 --quiet"
+
+
+def wabbit_line(features: dict[str, Any], label: int) -> str:
+    mark = "=" if is_categorical(features) else ":"
+    return f"{2 * label - 1} | " + " ".join([f"{k}{mark}{v}" for k, v in features.items()])
+
+
+def wabbit_learner() -> Learner:
+    from vowpalwabbit import Workspace
+
+    workspace = Workspace(WABBIT_FLAGS)
+
+    def learn(features: dict[str, Any], label: int) -> float:
+        # One pass gives the prediction and the update.
+        example = workspace.parse(wabbit_line(features, label))
+        workspace.learn(example)
+        probability: float = example.get_simplelabel_prediction()
+        workspace.finish_example(example)
+        return probability
+
+    return learn
+
+
+def step_of(model: str, client: str) -> Step | None:
+    if model == "nothing":
+        return None
+    learn = river_learner() if model == "river" else wabbit_learner()
+    loads: Any = orjson.loads if client == "librdkafka" else json.loads
+    dumps: Any = orjson.dumps if client == "librdkafka" else lambda x: json.dumps(x).encode()
+
+    def step(value: bytes) -> bytes:
+        event = loads(value)
+        probability = learn(event["features"], event["label"])
+        answer = {"id": event["id"], "probability": probability, "prediction": probability > 0.5}
+        return dumps(answer)  # type: ignore[no-any-return]
+
+    return step
+
+
+def with_librdkafka(step: Step | None, brokers: str, topic: str, count: int) -> None:
+    from confluent_kafka import Consumer, Producer, TopicPartition
+
+    common = {"bootstrap.servers": brokers}
+    consumer = Consumer(common | {"group.id": "peer", "fetch.queue.backoff.ms": 10})
+    producer = Producer(common | {"linger.ms": 20, "compression.type": "lz4", "acks": "all"})
+    partitions = consumer.list_topics(topic).topics[topic].partitions
+    consumer.assign([TopicPartition(topic, number, 0) for number in partitions])
+    produce, out = producer.produce, f"{topic}.peer"
+    while count > 0:
+        messages: list[Any] = consumer.consume(min(count, 5000), 0.1)
+        for message in messages:
+            produce(out, step(message.value()) if step else message.value(), message.key())
+        producer.poll(0)
+        while len(producer) > 50_000:
+            producer.poll(0.01)
+        count -= len(messages)
+    producer.flush()
+    consumer.close()
+
+
+def with_kafka_python(step: Step | None, brokers: str, topic: str, count: int) -> None:
+    from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+
+    consumer = KafkaConsumer(
+        bootstrap_servers=brokers, max_poll_records=5000, auto_offset_reset="earliest"
+    )
+    producer = KafkaProducer(
+        bootstrap_servers=brokers, linger_ms=20, batch_size=2**18, compression_type="lz4"
+    )
+    consumer.assign([TopicPartition(topic, each) for each in consumer.partitions_for_topic(topic)])
+    send, out = producer.send, f"{topic}.peer"
+    while count > 0:
+        for partition, records in consumer.poll(100).items():
+            for record in records:
+                value = step(record.value) if step else record.value
+                send(out, value, record.key, partition=partition.partition)
+            count -= len(records)
+        producer.flush()
+    consumer.close()
+    producer.close()
+
+
+def validate_progressively(path: Path) -> None:
+    from river import evaluate, metrics
+
+    with path.open("rb") as lines:
+        model = river_model({"c0": ""} if b'"c0"' in lines.peek() else {})
+        stream = ((river_features(e["features"]), e["label"]) for e in map(orjson.loads, lines))
+        evaluate.progressive_val_score(stream, model, metrics.LogLoss())
+
+
+def main(client: str, model: str, *where: str) -> None:
+    if client == "file":
+        validate_progressively(Path(where[0]))
+    else:
+        run = with_librdkafka if client == "librdkafka" else with_kafka_python
+        run(step_of(model, client), where[0], where[1], int(where[2]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,123 @@
+"""Events for each CPU second, ours beside the peers', Kafka to Kafka and from a file.
+
+Contestants take turns, round after round. Each also runs on a handful of events, and what that
+costs is its start-up, which is left out of the rates.
+"""
+
+import argparse
+import itertools
+import sys
+from collections.abc import Callable, Sequence
+from statistics import median
+from typing import NamedTuple
+
+import orjson
+
+from benchmarks.peers import WABBIT_FLAGS, wabbit_line
+from benchmarks.rig import ANY_PORT, OURS, Cost, Rig, cost_of, header, rig, row
+from benchmarks.workloads import WORKLOADS
+
+PEERS = [sys.executable, "-m", "benchmarks.peers"]
+NATIVE_WABBIT = "import sys, vowpalwabbit as vw; vw.Workspace(sys.argv[1]).finish()"
+HANDFUL = 100
+SLOW_SHARE = 5  # the slow contestants get a fifth of the events
+
+_names = itertools.count()
+
+
+class Contestant(NamedTuple):
+    name: str
+    is_fast: bool
+    command: Callable[[int], Sequence[object]]  # for a number of events
+
+
+def on_kafka(where: Rig, workload: str) -> list[Contestant]:
+    def peer(client: str, model: str) -> Callable[[int], Sequence[object]]:
+        return lambda count: [*PEERS, client, model, where.brokers, f"{workload}-{count}", count]
+
+    def ours(client: str) -> Callable[[int], Sequence[object]]:
+        return lambda count: [
+            *(*OURS, "run", *where.flags(f"{workload}-{count}", client), *ANY_PORT),
+            *("--until-end", "--name", f"model-{next(_names)}"),
+        ]
+
+    return [
+        Contestant("stream-logreg, librdkafka", True, ours("librdkafka")),
+        Contestant("a. pass-through, librdkafka", True, peer("librdkafka", "nothing")),
+        Contestant("b. librdkafka, orjson, river", False, peer("librdkafka", "river")),
+        Contestant("c. librdkafka, orjson, Vowpal Wabbit", False, peer("librdkafka", "wabbit")),
+        Contestant("stream-logreg, kafka-python", False, ours("kafka-python")),
+        Contestant("a. pass-through, kafka-python", False, peer("kafka-python", "nothing")),
+        Contestant("d. kafka-python, json, river", False, peer("kafka-python", "river")),
+    ]
+
+
+def on_files(where: Rig, workload: str) -> list[Contestant]:
+    def file(count: int) -> str:
+        return str(where.directory / f"{workload}-{count}")
+
+    eight = [f"--candidate=c{number}:l2={number}e-6" for number in range(8)]
+    return [
+        Contestant("stream-logreg replay", True, lambda n: [*OURS, "replay", file(n)]),
+        Contestant("with eight candidates", True, lambda n: [*OURS, "replay", file(n), *eight]),
+        Contestant("river, progressive validation", False, lambda n: [*PEERS, "file", "", file(n)]),
+        Contestant(
+            "Vowpal Wabbit's driver, on its own format",
+            True,
+            lambda n: [sys.executable, "-c", NATIVE_WABBIT, f"{WABBIT_FLAGS} -d {file(n)}.vw"],
+        ),
+    ]
+
+
+def prepare(where: Rig, workload: str, count: int, partitions: int) -> None:
+    name, events = f"{workload}-{count}", list(WORKLOADS[workload](count))
+    where.load(name, events, partitions)
+    where.load(f"{name}.peer", [], partitions)
+    (where.directory / name).write_bytes(b"".join(value + b"\n" for _, value in events))
+    parsed = (orjson.loads(value) for _, value in events)
+    lines = (wabbit_line(event["features"], event["label"]) + "\n" for event in parsed)
+    (where.directory / f"{name}.vw").write_text("".join(lines))
+
+
+def race(title: str, contestants: list[Contestant], events: int, rounds: int) -> None:
+    counts = {each: events if each.is_fast else events // SLOW_SHARE for each in contestants}
+    runs: dict[Contestant, list[tuple[Cost, Cost]]] = {each: [] for each in contestants}
+    for _ in range(rounds):
+        for each in contestants:
+            runs[each].append((cost_of(each.command(HANDFUL)), cost_of(each.command(counts[each]))))
+
+    columns = ["Events", "Per CPU second", "Per wall second", "Ours ÷ it", "Peak MB", "Start-up s"]
+    header(title, "", *columns)
+    our_rate = 0.0
+    for each, costs in runs.items():
+        count = counts[each] - HANDFUL
+        cpu_rate = median(count / (full.cpu_s - start.cpu_s) for start, full in costs)
+        wall_rate = median(count / (full.wall_s - start.wall_s) for start, full in costs)
+        our_rate = cpu_rate if each.name.startswith("stream-logreg") else our_rate
+        row(
+            *(each.name, f"{counts[each]:,}", f"{cpu_rate:,.0f}", f"{wall_rate:,.0f}"),
+            f"{our_rate / cpu_rate:.2f}",
+            f"{max(full.peak_mb for _, full in costs):.0f}",
+            f"{median(start.wall_s for start, _ in costs):.1f}",
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=1_000_000)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--partitions", type=int, default=1)
+    parser.add_argument("--workload", choices=WORKLOADS, action="append")
+    options = parser.parse_args()
+    with rig() as where:
+        for workload in options.workload or WORKLOADS:
+            for count in (HANDFUL, options.events // SLOW_SHARE, options.events):
+                prepare(where, workload, count, options.partitions)
+            cost_of(on_kafka(where, workload)[0].command(options.events))  # warms the broker too
+            for title, contestants in (("Kafka to Kafka", on_kafka), ("From a file", on_files)):
+                racing = contestants(where, workload)
+                race(f"{title}: {workload}", racing, options.events, options.rounds)
+
+
+if __name__ == "__main__":
+    main()
