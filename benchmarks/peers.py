@@ -1,7 +1,7 @@
 """What people run today, written with care: batched reads, tuned clients, no transactions.
 
-    python -m benchmarks.peers CLIENT MODEL BROKERS TOPIC COUNT
-    python -m benchmarks.peers file river FILE
+python -m benchmarks.peers CLIENT MODEL BROKERS TOPIC COUNT
+python -m benchmarks.peers file river FILE
 """
 
 import json

@@ -55,7 +55,8 @@ def rig() -> Iterator[Rig]:
 # Run by a small process of its own, because a child's peak memory starts from its parent's.
 _METER = """
 import os, sys
-pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
+out_to_err = [(os.POSIX_SPAWN_DUP2, 2, 1)]
+pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=out_to_err)
 _, status, usage = os.wait4(pid, 0)
 print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 sys.exit(os.waitstatus_to_exitcode(status))

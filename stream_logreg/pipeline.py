@@ -19,10 +19,9 @@ from stream_logreg.events.outputs import Prediction, ScoredPrediction, by_output
 from stream_logreg.events.parser import Parser
 from stream_logreg.events.records import Record, Rejection
 from stream_logreg.learning.examples import Examples, Verdicts
-from stream_logreg.learning.featurizer import featurize
 from stream_logreg.learning.join import JoinOutcome, JoinState, LabelJoin
 from stream_logreg.learning.model import Model, probabilities
-from stream_logreg.learning.vocabulary import Name, Vocabulary
+from stream_logreg.learning.vocabulary import Vocabulary
 from stream_logreg.settings import ModelSettings
 
 
@@ -55,7 +54,7 @@ class Outcome(NamedTuple):
 class State(NamedTuple):
     """What changed in a pipeline. A snapshot is the change from an empty one."""
 
-    names: list[Name]
+    names: bytes
     arrays: dict[str, NDArray[Any]]
     join: JoinState | None
 
@@ -107,9 +106,7 @@ class Pipeline:
         rejections: list[Rejection],
         join_counts: Counter[JoinOutcome],
     ) -> Batch:
-        self.vocabulary.numbers_read_from_text = 0
-        examples = featurize(events, self.vocabulary, len(self.outputs))
-        from_text = self.vocabulary.numbers_read_from_text
+        examples, from_text = self.vocabulary.examples(events, len(self.outputs))
         return Batch(record_count, events, examples, rejections, join_counts, from_text)
 
     def predictions(
@@ -155,7 +152,7 @@ class Pipeline:
 
     def snapshot(self) -> State:
         join = self.join.snapshot() if self.join else None
-        return State(self.vocabulary.names, self.model.snapshot(), join)
+        return State(self.vocabulary.snapshot(), self.model.snapshot(), join)
 
     def take_changes(self) -> State:
         """All that changed since the last call, or since `apply`."""

@@ -80,7 +80,7 @@ def test_memory_levels_off_under_a_million_distinct_ids():
         ids = ([f"u{n + k}" for k in range(50)] for n in range(first, first + 50_000, 50))
         pipeline.step(records({"user": each, "label": first % 2} for each in ids))
         pipeline.take_changes()
-        sizes.append(len(pipeline.vocabulary.slots))
+        sizes.append(len(pipeline.vocabulary))
         if first == 850_000:
             tracemalloc.start()
     gc.collect()
@@ -92,7 +92,7 @@ def test_memory_levels_off_under_a_million_distinct_ids():
 
 def test_long_names_take_bounded_room_and_stay_apart():
     events = [{"url": "a" * 100_000 + end, "label": 1} for end in "xyx"]
-    names = learn(events)[0].vocabulary.names
+    names = learn(events)[0].vocabulary.names()
     assert len(names) == 2
     assert len(str(names)) < 300
 

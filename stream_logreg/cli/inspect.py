@@ -40,7 +40,7 @@ def _describe(snapshot: Snapshot, top: int) -> dict[str, Any]:
     return {
         "step": pipeline.model.step,
         "fingerprint": fingerprint(pipeline.snapshot()),
-        "features": len(pipeline.vocabulary.names),
+        "features": len(pipeline.vocabulary),
         "pending": pipeline.join.pending if pipeline.join else 0,
         "settings": {
             name: spell(value) if isinstance(value, timedelta) else value
@@ -72,9 +72,8 @@ def _explain(pipeline: Pipeline, event: str) -> dict[str, Any]:
         parsed = pipeline.parser.parse_to_score(Record("", 0, 0, 0, None, text))
     except (OSError, BadEventError) as error:
         raise SettingError(f"--event: {error}") from None
-    assert parsed.features is not None
-    terms = contributions(pipeline, parsed.features)
-    [logits] = pipeline.score([parsed]).verdicts.logits.tolist()
+    batch, verdicts = pipeline.score([parsed])
+    terms, [logits] = contributions(pipeline, batch.examples), verdicts.logits.tolist()
     return {"logits": dict(zip(pipeline.outputs, logits, strict=True)), "terms": terms}
 
 

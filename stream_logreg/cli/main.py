@@ -1,6 +1,7 @@
 """The commands, the settings that each takes, and the exit status."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -88,7 +89,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         name, file, given = parse(sys.argv[1:] if arguments is None else arguments)
         logs.start(given(groups.LogSettings).log_format)
-        importlib.import_module(f"stream_logreg.cli.{name}").main(file, given)
+        command = importlib.import_module(f"stream_logreg.cli.{name}")
+        # A batch makes thousands of short-lived objects and no cycles: do not keep searching them.
+        gc.set_threshold(100_000)
+        command.main(file, given)
         sys.stdout.flush()
     except StreamLogregError as error:
         logs.report(error)

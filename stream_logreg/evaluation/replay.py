@@ -1,6 +1,9 @@
 """Offline evaluation: the service's own step over a file or a topic, for all candidates."""
 
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from operator import methodcaller
 
 from stream_logreg.evaluation.candidate import Candidate, Mode
 from stream_logreg.evaluation.slices import Slicer
@@ -22,6 +25,8 @@ class Replay:
         self.candidates = candidates
         self.tally = Tally()
         self._publish = publish
+        # The kernels release the interpreter's lock, so candidates learn side by side.
+        self._threads = ThreadPoolExecutor(os.cpu_count())
         self._groups = _sharing_groups(candidates)
         self._slicers = [
             [Slicer(field, group[0].pipeline.settings.events.features) for field in slice_fields]
@@ -29,15 +34,16 @@ class Replay:
         ]
 
     def run(self, source: Source, epochs: int, show_progress: Callable[[float], None]) -> None:
-        for epoch in range(epochs):
-            for records in source.batches():
-                if records:
-                    self._step(records, is_first_pass=epoch == 0)
-                show_progress((epoch + source.share_read) / epochs)
-            self._step(None, is_first_pass=epoch == 0)
-            if epochs > 1:
-                for candidate in self.candidates:
-                    candidate.end_epoch()
+        with self._threads:
+            for epoch in range(epochs):
+                for records in source.batches():
+                    if records:
+                        self._step(records, is_first_pass=epoch == 0)
+                    show_progress((epoch + source.share_read) / epochs)
+                self._step(None, is_first_pass=epoch == 0)
+                if epochs > 1:
+                    for candidate in self.candidates:
+                        candidate.end_epoch()
 
     def slicers_of(self, candidate: Candidate) -> list[Slicer]:
         return next(
@@ -52,8 +58,9 @@ class Replay:
             reader = group[0].pipeline
             batch = reader.prepare_end() if records is None else reader.prepare(records)
             slices = {slicer.field: slicer.slices_of(batch.events) for slicer in slicers}
-            for candidate in group:
-                verdicts = candidate.process(batch, slices)
+            each = self._threads.map if len(group) > 1 else map
+            all_verdicts = list(each(methodcaller("process", batch, slices), group))
+            for candidate, verdicts in zip(group, all_verdicts, strict=True):
                 if is_first_pass:
                     self._publish(candidate, Outcome(batch, verdicts))
             if is_first_pass and group is self._groups[0]:
@@ -61,7 +68,7 @@ class Replay:
 
 
 def _sharing_groups(candidates: list[Candidate]) -> list[list[Candidate]]:
-    """Reading an event costs ten times what learning it does, so new models that read events
+    """Reading an event costs more than learning it does, so new models that read events
     alike share one vocabulary and one join."""
     groups: dict[object, list[Candidate]] = {}
     for candidate in candidates:

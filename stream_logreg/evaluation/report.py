@@ -60,7 +60,7 @@ def _model(candidate: Candidate, slicers: list[Slicer]) -> Report:
         "recent": _figures(candidate.scores.summary(recent=True), loss),
         "drift_alarms": candidate.drift_alarms,
         "lanes": pipeline.model.lane_shares() if is_ours else None,
-        "features": len(pipeline.vocabulary.names),
+        "features": len(pipeline.vocabulary),
         "step": pipeline.model.step,
         "fingerprint": fingerprint(pipeline.snapshot()) if is_ours else None,
         "seen_before": candidate.recognizer.seen_before if candidate.recognizer else 0,

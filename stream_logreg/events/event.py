@@ -7,16 +7,13 @@ from stream_logreg.events.records import Record
 MAX_EVENT_BYTES = 512 * 1024
 MAX_KEY_BYTES = 16 * 1024
 MAX_ID_LENGTH = 1024
+MAX_NAME_LENGTH = 200  # a longer field or category is shortened, not refused
 MAX_DEPTH = 16
 MAX_FEATURES = 20_000
 # Large enough for a time in nanoseconds, small enough that sums of squares stay finite.
 MAX_VALUE = 1e20
 MAX_WEIGHT = 1e9
 
-# (field, value), or for a cross (field, value, field, value, ...). No two can be spelled alike.
-Category = tuple[str, ...]
-# The names of the numbers, their values, and the categories. No name appears twice.
-Features = tuple[tuple[str, ...], tuple[float, ...], tuple[Category, ...]]
 # One for each output: 1, 0, or NaN where absent.
 Labels = tuple[float, ...]
 
@@ -26,7 +23,7 @@ NO_TICKET = -1
 class Event(Struct, gc=False):
     record: Record | None  # None if it is only to be learned from, and needs no prediction
     id: str | int | float | None
-    features: Features | None  # None for a late label
+    features: bytes | None  # flat and packed; None for a late label
     labels: Labels | None
     weight: float
     learns: bool

@@ -1,15 +1,41 @@
-"""An event's nested fields, flattened into named numbers and categories."""
+"""An event's fields, made flat and packed.
 
+Flat features map a name to a float, a boolean, null, a string or a list of distinct strings. They
+travel packed as a MessagePack map, which compiled code can read and a waiting event can keep.
+Names and tokens are sorted, so the order that they came in does not change a bit of the model.
+"""
+
+import hashlib
 import itertools
 import math
-from typing import Any
+from contextlib import suppress
+from typing import Annotated, Any
 
-from stream_logreg.events.event import MAX_DEPTH, MAX_FEATURES, MAX_VALUE, Category, Features
+import msgspec
+from msgspec import Meta
+
+from stream_logreg.events.event import MAX_DEPTH, MAX_FEATURES, MAX_NAME_LENGTH, MAX_VALUE
 from stream_logreg.events.fields import as_text, quote
 from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.settings import EventSettings
 
-_ONLY_TEXT = {str}
+# Joins the fields of a cross, and likewise their values.
+CROSS_MARK = "\x1f"
+
+_Short = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
+_Number = Annotated[float, Meta(ge=-MAX_VALUE, le=MAX_VALUE)]
+FlatValue = _Number | bool | _Short | None
+# Most events are flat as they come, and msgspec can then make every check by itself.
+AlreadyFlat = Annotated[dict[_Short, FlatValue], Meta(max_length=MAX_FEATURES)]
+
+pack = msgspec.msgpack.Encoder(order="sorted").encode
+unpack = msgspec.msgpack.Decoder().decode
+
+
+class _Flat(msgspec.Struct):
+    """msgspec compiles a Struct's checks once, and a bare type's at every call."""
+
+    fields: AlreadyFlat
 
 
 class Flattener:
@@ -17,73 +43,61 @@ class Flattener:
         self._categorical = frozenset(settings.categorical)
         self._crosses = [cross.split(":") for cross in settings.cross]
 
-    def flatten(self, fields: dict[str, Any]) -> Features:
+    def flatten(self, fields: dict[str, Any]) -> dict[str, Any]:
         """
-        >>> Flattener(EventSettings()).flatten({"user": {"age": 41, "tags": ["new"]}})
-        (('user.age',), (41,), (('user.tags', 'new'),))
+        >>> Flattener(EventSettings()).flatten({"user": {"age": 41, "tags": ["new", "new"]}})
+        {'user.age': 41.0, 'user.tags': ['new']}
         """
         if len(fields) > MAX_FEATURES:
             raise _too_many()
-        if not self._categorical:
-            values = tuple(fields.values())
-            try:
-                # One call in C shows that all are numbers and that none is too large.
-                if math.hypot(*values) <= MAX_VALUE:
-                    return tuple(fields), values, ()
-            except (TypeError, OverflowError):
-                if not self._crosses and set(map(type, values)) == _ONLY_TEXT:
-                    return (), (), tuple(fields.items())
-
-        numbers: dict[str, float] = {}
-        categories: dict[Category, None] = {}
-        self._collect("", fields, numbers, categories, depth=1)
+        flat: dict[str, Any] = {}
+        if not (self._categorical or self._crosses):
+            with suppress(msgspec.ValidationError):
+                return msgspec.convert({"fields": fields}, _Flat).fields
+        self._collect("", fields, flat, depth=1)
         for cross in self._crosses:
-            _add_cross(cross, categories)
-        if len(numbers) + len(categories) > MAX_FEATURES:
+            flat[_short(CROSS_MARK.join(cross))] = _combinations([flat.get(each) for each in cross])
+        if (
+            sum(len(value) or 1 if type(value) is list else 1 for value in flat.values())
+            > MAX_FEATURES
+        ):
             raise _too_many()
-        return tuple(numbers), tuple(numbers.values()), tuple(categories)
+        return flat
 
     def _collect(
-        self,
-        prefix: str,
-        fields: dict[str, Any],
-        numbers: dict[str, float],
-        categories: dict[Category, None],
-        depth: int,
+        self, prefix: str, fields: dict[str, Any], flat: dict[str, Any], depth: int
     ) -> None:
         if depth > MAX_DEPTH:
             raise too_deep()
         for key, value in fields.items():
-            name = prefix + key
-            kind = type(value)
-            if kind is str:
-                categories[name, value] = None
-            elif value is None:
+            name, kind = prefix + key, type(value)
+            if value is None:
                 continue
-            elif kind is dict:
-                self._collect(name + ".", value, numbers, categories, depth + 1)
-            elif kind is list or kind is tuple:
-                if self._is_tokens(name, value):
-                    tokens = (as_text(item) for item in value if item is not None)
-                    categories.update(((name, token), None) for token in tokens)
-                else:
-                    self._collect(name + ".", by_position(value), numbers, categories, depth + 1)
-            elif name in self._categorical:
-                categories[name, as_text(value)] = None
-            elif not -MAX_VALUE <= value <= MAX_VALUE:
-                raise _bad_feature(name, f"is {quote(value)}, outside ±{MAX_VALUE:g}")
-            elif name in numbers:
-                raise _bad_feature(name, "appears twice once nested names are joined by dots")
+            if kind is dict:
+                self._collect(name + ".", value, flat, depth + 1)
+                continue
+            if kind is list or kind is tuple:
+                if not self._is_tokens(name, value):
+                    self._collect(name + ".", by_position(value), flat, depth + 1)
+                    continue
+                value = sorted({_short(as_text(item)) for item in value if item is not None})
+            elif kind is str or name in self._categorical:
+                value = _short(as_text(value))
+            elif -MAX_VALUE <= value <= MAX_VALUE:
+                value = float(value)
             else:
-                numbers[name] = value
+                raise _bad_feature(name, f"is {quote(value)}, outside ±{MAX_VALUE:g}")
+            if (name := _short(name)) in flat:
+                raise _bad_feature(name, "appears twice once nested names are joined by dots")
+            flat[name] = value
 
     def _is_tokens(self, name: str, items: list[Any]) -> bool:
         if len(items) > MAX_FEATURES:
             raise _too_many()
         kinds = set(map(type, items)) - {type(None)}
-        if list in kinds or dict in kinds:
+        if kinds & {list, tuple, dict}:
             raise _bad_feature(name, "is a list of lists or objects; --ignore drops a field")
-        if name in self._categorical or kinds == _ONLY_TEXT:
+        if name in self._categorical or kinds == {str}:
             return True
         if str in kinds:
             raise _bad_feature(name, "mixes strings and numbers; --categorical reads all as tokens")
@@ -102,15 +116,20 @@ def check_depth(value: object, depth: int = 0) -> None:
             check_depth(inner, depth + 1)
 
 
-def _add_cross(fields: list[str], categories: dict[Category, None]) -> None:
+def _combinations(values: list[Any]) -> list[str]:
     choices = [
-        [category for category in categories if category[0] == field and len(category) == 2]
-        for field in fields
+        [each] if type(each) is str else each if type(each) is list else [] for each in values
     ]
     if math.prod(map(len, choices)) > MAX_FEATURES:
         raise _too_many()
-    for combination in itertools.product(*choices):
-        categories[tuple(itertools.chain(*combination))] = None
+    return sorted({_short(CROSS_MARK.join(each)) for each in itertools.product(*choices)})
+
+
+def _short(text: str) -> str:
+    """Bounds the memory that a name takes, and keeps long ones apart."""
+    if len(text) <= MAX_NAME_LENGTH:
+        return text
+    return f"{text[:64]}…{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
 def too_deep() -> BadEventError:

@@ -5,9 +5,10 @@ from typing import Any
 
 import msgspec
 
-from stream_logreg.events.event import MAX_EVENT_BYTES, MAX_KEY_BYTES, Event, Features, Labels
-from stream_logreg.events.features import Flattener, by_position, check_depth, too_deep
+from stream_logreg.events.event import MAX_EVENT_BYTES, MAX_KEY_BYTES, Event, Labels
+from stream_logreg.events.features import Flattener, by_position, check_depth, pack, too_deep
 from stream_logreg.events.fields import quote, read_id, read_label, read_time_ms, read_weight, take
+from stream_logreg.events.plain import PlainParser, allows_plain
 from stream_logreg.events.records import BadEventError, Reason, Record, Rejection
 from stream_logreg.settings import EventSettings, ModelSettings
 
@@ -18,6 +19,7 @@ _DEFAULT_FEATURES_PATH = EventSettings().features
 class Parser:
     def __init__(self, settings: ModelSettings) -> None:
         self._paths = settings.events
+        self._plain = PlainParser() if allows_plain(settings) else None
         self._joins = settings.join.label_window is not None
         self._labels_topic = settings.join.labels_topic
         self._flatten = Flattener(settings.events).flatten
@@ -26,6 +28,8 @@ class Parser:
         self._operation_path = f"{envelope}.op".lstrip(".") if after else None
 
     def parse_all(self, records: list[Record]) -> tuple[list[Event], list[Rejection]]:
+        if self._plain and (events := self._plain.parse_all(records)):
+            return events, []
         events, rejections = [], []
         for record in records:
             try:
@@ -77,7 +81,7 @@ class Parser:
         labels = tuple(read_label(take(document, path), positive) for path in paths)
         return None if all(map(math.isnan, labels)) else labels
 
-    def _take_features(self, document: dict[str, Any], labels: Labels | None) -> Features | None:
+    def _take_features(self, document: dict[str, Any], labels: Labels | None) -> bytes | None:
         path = self._paths.features
         fields = take(document, path)
         if fields is None:
@@ -92,7 +96,7 @@ class Parser:
             check_depth(document)
         return self.read_features(fields)
 
-    def read_features(self, fields: Any) -> Features:
+    def read_features(self, fields: Any) -> bytes:
         path = self._paths.features
         if type(fields) is list:
             fields = by_position(fields)
@@ -100,7 +104,7 @@ class Parser:
             raise BadEventError(Reason.BAD_FEATURE, f"{path!r} is {quote(fields)}, not an object")
         for name in self._paths.ignore:
             take(fields, name.removeprefix(path + "."))
-        return self._flatten(fields)
+        return pack(self._flatten(fields))
 
     def _is_update(self, operation: object) -> bool:
         if operation in ("d", "t", "m"):

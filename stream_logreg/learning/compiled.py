@@ -17,7 +17,7 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wra
 
 def entry_point(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    return cast(Function, njit(cache=True, **_OPTIONS)(function))
+    return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
 def compiled(function: Function) -> Function:

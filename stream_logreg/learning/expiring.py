@@ -16,7 +16,7 @@ class Entry(Struct, frozen=True, order=True, array_like=True, gc=False):
     labels: Labels | None = None
     weight: float = 1.0
     ticket: int = NO_TICKET
-    features: bytes = b""  # packed: a third of the size of the tuples
+    features: bytes = b""
 
 
 class ExpiringChanges(Struct):

@@ -11,14 +11,11 @@ from enum import StrEnum
 
 import msgspec
 
-from stream_logreg.events.event import Event, Features, Labels
+from stream_logreg.events.event import Event, Labels
 from stream_logreg.events.fields import as_text
 from stream_logreg.learning.expiring import Entry, Expiring, ExpiringChanges
 from stream_logreg.learning.stream_clock import MAX_WITNESSES, StreamClock
 from stream_logreg.settings import JoinSettings
-
-_pack = msgspec.msgpack.Encoder().encode
-_unpack = msgspec.msgpack.Decoder(Features).decode
 
 
 class JoinOutcome(StrEnum):
@@ -124,7 +121,7 @@ class LabelJoin:
             self._release(self._waiting.pop_oldest(), None)
             self._counts[JoinOutcome.EVICTED] += 1
         event.ticket = self._new_ticket()
-        entry = msgspec.structs.replace(entry, ticket=event.ticket, features=_pack(event.features))
+        entry = msgspec.structs.replace(entry, ticket=event.ticket, features=event.features)
         self._waiting.put(entry)
 
         labels = event.labels
@@ -174,8 +171,9 @@ class LabelJoin:
     def _release(self, event: Entry, labels: Labels | None) -> None:
         """Stop waiting for an event, and learn from it if it has labels."""
         if labels is not None and event.weight > 0:
-            features = _unpack(event.features)
-            row = Event(None, event.id, features, labels, event.weight, True, ticket=event.ticket)
+            row = Event(
+                None, event.id, event.features, labels, event.weight, True, ticket=event.ticket
+            )
             self._rows.append(row)
         if self._free_tickets is not None:
             self._free_tickets.append(event.ticket)

@@ -4,110 +4,158 @@ A name gets its slot when it is first learned from, so scoring never changes the
 `max_features` names have one, new names share buckets, chosen by a fixed hash.
 """
 
-import hashlib
-import zlib
-from collections.abc import Iterable
+import itertools
+import math
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from stream_logreg.events.event import MAX_VALUE, Category, Features
+import numpy as np
+from numpy.typing import NDArray
 
-# A number's name, a category, or a shared bucket: negative for numbers, else for categories.
-Name = str | Category | int
+from stream_logreg.events.event import MAX_VALUE, Event
+from stream_logreg.events.features import CROSS_MARK, pack, unpack
+from stream_logreg.learning import names as compiled
+from stream_logreg.learning.arrays import grown
+from stream_logreg.learning.examples import Examples
+from stream_logreg.learning.names import COUNT, END, EQUALS, SHARED, USED_BYTES, Names
 
-MAX_NAME_LENGTH = 200
+# Python's hash of a string differs in each process, so no input can be made to crowd the table.
+_SCATTER = np.uint64(hash("scatter") % 2**64 | 1)
+
+
+class Name(NamedTuple):
+    field: str | int  # a shared bucket's is its number
+    value: str | None  # None for a number
+
+    def __str__(self) -> str:
+        """
+        >>> [str(Name(*name)) for name in [("age", None), ("os", "ios"), (7, "")]]
+        ['age', 'os=ios', '(shared bucket 7)']
+        """
+        if isinstance(self.field, int):
+            return f"(shared bucket {self.field})"
+        if self.value is None:
+            return self.field
+        fields = self.field.split(CROSS_MARK)
+        pairs = zip(fields, self.value.split(CROSS_MARK, len(fields) - 1), strict=False)
+        return " × ".join(f"{field}={value}" for field, value in pairs)
 
 
 class Vocabulary:
     def __init__(self, max_features: int) -> None:
-        self.names: list[Name] = []
-        self.slots: dict[Name, int] = {}
-        self.numbers_read_from_text = 0
         self.grows = True
-        self._max_features = max_features
         self.buckets = max_features // 4
-        self._saved = 0
-        # Every category would otherwise keep its own copy of its field's name.
-        self._fields: dict[str, str] = {}
+        self._names = Names(
+            text=np.zeros(4096, np.uint8),
+            table=np.zeros((64, 2), np.uint64),
+            sizes=np.zeros(2, np.int64),
+            scatter=_SCATTER,
+            max_named=max_features,
+            buckets=self.buckets,
+            last_entry=np.zeros(32, np.int64),
+        )
+        self._saved_bytes = 0
 
-    def resolve(self, features: Features, learns: bool) -> tuple[dict[int, float], list[int]]:
-        """The values by slot, and the categories' slots. Unknown names are added, or left out."""
-        names, values, categories = features
-        known = self.slots.get
-        named_numbers = list(zip(names, values, strict=True))
-        category_slots = []
-        for category in categories:
-            slot = known(category)
-            if slot is None:
-                # A producer that starts to quote its numbers must not make a category of each.
-                if category[0] in self.slots and (number := _as_number(category)) is not None:
-                    named_numbers.append((category[0], number))
-                    self.numbers_read_from_text += 1
-                    continue
-                slot = self._slot_of_unknown(category, learns)
-            if slot is not None:
-                category_slots.append(slot)
+    def __len__(self) -> int:
+        return int(self._names.sizes[COUNT])
 
-        numbers: dict[int, float] = {}
-        for name, value in named_numbers:
-            slot = known(name)
-            if slot is not None or (slot := self._slot_of_unknown(name, learns)) is not None:
-                numbers[slot] = max(-MAX_VALUE, min(numbers.get(slot, 0.0) + value, MAX_VALUE))
-        return numbers, list(dict.fromkeys(category_slots))
+    def names(self) -> list[Name]:
+        """In the order of their slots."""
+        return [_read_name(text) for text in self.snapshot().split(bytes([END]))[:-1]]
 
-    def take_changes(self) -> list[Name]:
-        added, self._saved = self.names[self._saved :], len(self.names)
-        return added
+    def examples(self, events: list[Event], outputs: int) -> tuple[Examples, int]:
+        """The events as the kernel reads them, and how many numbers among them came as strings."""
+        packed = b"".join([event.features or b"" for event in events])
+        learns = np.array([event.learns for event in events], bool)
+        absent = (math.nan,) * outputs
+        labels = [event.labels or absent if event.learns else absent for event in events]
+        # No feature takes less than a byte, and room that is not written costs no memory.
+        out = Examples(
+            number_starts=np.zeros(len(events) + 1, np.int64),
+            number_slots=np.empty(len(packed) // 2, np.int64),
+            number_values=np.empty(len(packed) // 2),
+            category_starts=np.zeros(len(events) + 1, np.int64),
+            category_slots=np.empty(len(packed), np.int64),
+            labels=np.fromiter(itertools.chain.from_iterable(labels), float).reshape(-1, outputs),
+            weights=np.array([event.weight for event in events], float),
+            tickets=np.array([event.ticket for event in events], np.int64),
+            slot_count=0,
+        )
+        learns &= self.grows
 
-    def apply(self, added: Iterable[Name]) -> None:
-        for name in added:
-            self._add(name)
-        self._saved = len(self.names)
+        row = at = from_text = 0
+        while row < len(events):
+            row, at = self._encode(packed, at, (row, len(events)), learns, out, watchful=True)
+            if row < len(events):
+                features = events[row].features or b""
+                unquoted, count = self._unquote(features)
+                self._encode(unquoted, 0, (row, row + 1), learns, out, watchful=False)
+                row, at, from_text = row + 1, at + len(features), from_text + count
+        return out._replace(slot_count=len(self)), from_text
 
-    def _slot_of_unknown(self, given: str | Category, learns: bool) -> int | None:
-        name: Name = given
-        text = given if isinstance(given, str) else "\x1f".join(given)
-        if len(text) > MAX_NAME_LENGTH:
-            name = _shorten(given) if isinstance(given, str) else tuple(map(_shorten, given))
-            if name in self.slots:
-                return self.slots[name]
-        if len(self.names) >= self._max_features:
-            bucket = zlib.crc32(text.encode()) % self.buckets
-            name = ~bucket if isinstance(given, str) else bucket
-            if name in self.slots:
-                return self.slots[name]
-        return self._add(name) if learns and self.grows else None
+    def snapshot(self) -> bytes:
+        return self._names.text[: self._names.sizes[USED_BYTES]].tobytes()
 
-    def _add(self, name: Name) -> int:
-        if type(name) is tuple:
-            name = (self._fields.setdefault(name[0], name[0]), *name[1:])
-        slot = self.slots[name] = len(self.names)
-        self.names.append(name)
-        return slot
+    def take_changes(self) -> bytes:
+        start, self._saved_bytes = self._saved_bytes, self._names.sizes[USED_BYTES]
+        return self._names.text[start : self._saved_bytes].tobytes()
+
+    def apply(self, added: bytes) -> None:
+        self._reserve(added.count(END), len(added))
+        start = self._names.sizes[USED_BYTES]
+        self._saved_bytes = start + len(added)
+        self._names.text[start : self._saved_bytes] = np.frombuffer(added, np.uint8)
+        compiled.index(self._names, self._saved_bytes)
+
+    def _encode(
+        self,
+        packed: bytes,
+        at: int,
+        rows: tuple[int, int],
+        learns: NDArray[np.bool_],
+        out: Examples,
+        watchful: bool,
+    ) -> tuple[int, int]:
+        """Stops early only at a row in which a numeric field is a string, and only if watchful."""
+        text, (row, end) = np.frombuffer(packed, np.uint8), rows
+        while True:
+            why, row, at = compiled.encode(self._names, text, at, (row, end), learns, out, watchful)
+            if why != compiled.NEEDS_ROOM:
+                return row, at
+            self._reserve(1, compiled.LONGEST_NAME_BYTES)
+
+    def _unquote(self, features: bytes) -> tuple[bytes, int]:
+        """A producer that starts to quote its numbers must not make a category of each."""
+        fields: dict[str, Any] = unpack(features)
+        count = 0
+        for field, value in fields.items():
+            if type(value) is str and self._knows(field) and not self._knows(field, value):
+                with suppress(ValueError):
+                    if abs(number := float(value)) <= MAX_VALUE:
+                        fields[field], count = number, count + 1
+        return pack(fields), count
+
+    def _knows(self, *parts: str) -> bool:
+        name = bytes([EQUALS]).join(part.encode() for part in parts)
+        return compiled.knows(self._names, np.frombuffer(name, np.uint8))
+
+    def _reserve(self, count: int, size_bytes: int) -> None:
+        names, (held, used_bytes) = self._names, self._names.sizes.tolist()
+        if used_bytes + size_bytes > len(names.text):
+            names = names._replace(text=grown(names.text, 2 * (used_bytes + size_bytes)))
+        if 2 * (held + count) > len(names.table):
+            capacity = 1 << (2 * (held + count)).bit_length()
+            names = names._replace(
+                table=np.zeros((capacity, 2), np.uint64),
+                sizes=np.zeros(2, np.int64),
+                last_entry=np.zeros(capacity // 2, np.int64),
+            )
+            compiled.index(names, used_bytes)
+        self._names = names
 
 
-def display(name: Name) -> str:
-    """
-    >>> [display(name) for name in ("age", ("os", "ios"), ("os", "ios", "city", "Oslo"), 7)]
-    ['age', 'os=ios', 'os=ios × city=Oslo', '(shared bucket 7)']
-    """
-    if isinstance(name, str):
-        return name
-    if isinstance(name, int):
-        return f"(shared bucket {name})"
-    return " × ".join(
-        f"{field}={value}" for field, value in zip(name[::2], name[1::2], strict=True)
-    )
-
-
-def _shorten(text: str) -> str:
-    if len(text) <= MAX_NAME_LENGTH:
-        return text
-    return f"{text[:64]}…{hashlib.sha256(text.encode()).hexdigest()[:16]}"
-
-
-def _as_number(category: Category) -> float | None:
-    try:
-        _, text = category
-        number = float(text)
-    except ValueError:
-        return None
-    return number if abs(number) <= MAX_VALUE else None
+def _read_name(text: bytes) -> Name:
+    field, equals, value = text.partition(bytes([EQUALS]))
+    if text[:1] == bytes([SHARED]):
+        return Name(int(text[-8:], 16), "" if equals else None)
+    return Name(field.decode(), value.decode() if equals else None)

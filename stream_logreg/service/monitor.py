@@ -102,7 +102,7 @@ class Monitor:
     def show_model(self, pipeline: Pipeline) -> None:
         with self.readings.lock:
             self.readings.set("step", pipeline.model.step)
-            self.readings.set("features", len(pipeline.vocabulary.names))
+            self.readings.set("features", len(pipeline.vocabulary))
             self.readings.set("join_pending", pipeline.join.pending if pipeline.join else None)
             due_s = None if pipeline.model.step else self._labels_due_s
             self.readings.set("first_labels_due_timestamp_seconds", due_s)

@@ -5,6 +5,7 @@ import logging
 from stream_logreg.clock import Clock
 from stream_logreg.evaluation.river_check import TOLERANCE, RiverCheck
 from stream_logreg.events.event import Event
+from stream_logreg.events.features import pack
 from stream_logreg.learning.examples import Examples, Verdicts
 from stream_logreg.learning.model import Model
 from stream_logreg.pipeline import Pipeline
@@ -48,7 +49,8 @@ def warm_up(settings: ModelSettings) -> None:
     pipeline, clock = Pipeline(settings), Clock()
     monitor = Monitor("", settings, 0.5, clock)
     labels = (1.0,) * len(pipeline.outputs)
-    outcome = pipeline.step_events([Event(None, None, (("x",), (1.0,), ()), labels, 1.0, True)])
+    outcome = pipeline.step_events([Event(None, None, pack({"x": 1.0}), labels, 1.0, True)])
     RiverCheck(pipeline.model).process(outcome.batch.examples)
     monitor.count(pipeline, outcome)
-    pipeline.take_changes()
+    pipeline.apply(pipeline.take_changes()._replace(names=b""))
+    pipeline.score([Event(None, None, pack({"x": "1"}), None, 1.0, False)])

@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 
 from stream_logreg.errors import FatalError
 from stream_logreg.learning.join import JoinState
-from stream_logreg.learning.vocabulary import Name
 from stream_logreg.pipeline import Pipeline, State
 from stream_logreg.settings import ModelSettings
 from stream_logreg.state.provenance import Provenance
@@ -42,7 +41,7 @@ class _Array(msgspec.Struct, array_like=True):
 
 
 class _Body(msgspec.Struct):
-    names: list[Name]
+    names: bytes
     arrays: dict[str, _Array]
     join: JoinState | None
     # In a snapshot only:

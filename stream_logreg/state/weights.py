@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_logreg.events.event import Features
-from stream_logreg.learning.vocabulary import display
+from stream_logreg.events.features import CROSS_MARK
+from stream_logreg.learning.examples import Examples
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.state.codec import fingerprint
 
@@ -15,11 +15,11 @@ EXPORT_VERSION = 1
 
 def strongest_weights(pipeline: Pipeline, count: int) -> list[dict[str, Any]]:
     """A number's weight is for its scaled value, unless scaling is off."""
-    weights = pipeline.model.served().weights
+    names, weights = pipeline.vocabulary.names(), pipeline.model.served().weights
     order = np.argsort(-np.abs(weights), axis=None, kind="stable")[:count]
     return [
         {
-            "feature": display(pipeline.vocabulary.names[slot]),
+            "feature": str(names[slot]),
             "output": pipeline.outputs[output],
             "weight": float(weights[slot, output]),
         }
@@ -27,17 +27,18 @@ def strongest_weights(pipeline: Pipeline, count: int) -> list[dict[str, Any]]:
     ]
 
 
-def contributions(pipeline: Pipeline, features: Features) -> list[dict[str, Any]]:
+def contributions(pipeline: Pipeline, example: Examples) -> list[dict[str, Any]]:
     """Each known feature's term of the logit, largest first. With the intercept they sum to it."""
-    served = pipeline.model.served()
-    numbers, categories = pipeline.vocabulary.resolve(features, learns=False)
-    values = dict.fromkeys(categories, 1.0)
-    for slot, value in numbers.items():
+    names, served = pipeline.vocabulary.names(), pipeline.model.served()
+    numbers = slice(*example.number_starts)
+    values = dict.fromkeys(example.category_slots[slice(*example.category_starts)], 1.0)
+    for slot, value in zip(
+        example.number_slots[numbers], example.number_values[numbers], strict=True
+    ):
         scaled = (value - served.centers[slot]) * served.factors[slot]
         values[slot] = float(np.clip(scaled, -served.limit, served.limit))
     terms = [("(intercept)", 1.0, served.intercepts)] + [
-        (display(pipeline.vocabulary.names[slot]), value, served.weights[slot])
-        for slot, value in values.items()
+        (str(names[slot]), value, served.weights[slot]) for slot, value in values.items()
     ]
     rows: list[dict[str, Any]] = [
         {"feature": name, "output": output, "value": value, "weight": w, "logit": value * w}
@@ -54,24 +55,24 @@ def export(pipeline: Pipeline) -> dict[str, Any]:
     categories: dict[str, Any] = {}
     crosses: dict[str, Any] = {}
     shared: dict[str, Any] = {"buckets": vocabulary.buckets, "numbers": {}, "categories": {}}
-    for name, weights, center, factor in zip(
-        vocabulary.names,
+    crossed = {cross.replace(":", CROSS_MARK): cross for cross in pipeline.settings.events.cross}
+    for (field, value), weights, center, factor in zip(
+        vocabulary.names(),
         served.weights.tolist(),
         served.centers.tolist(),
         served.factors.tolist(),
         strict=True,
     ):
         number = {"weights": weights, "center": center, "factor": factor}
-        if isinstance(name, str):
-            numbers[name] = number
-        elif isinstance(name, int):
-            kind, bucket = ("numbers", ~name) if name < 0 else ("categories", name)
-            shared[kind][str(bucket)] = number if name < 0 else weights
+        if isinstance(field, int):
+            kind = "numbers" if value is None else "categories"
+            shared[kind][str(field)] = number if value is None else weights
+        elif value is None:
+            numbers[field] = number
+        elif field in crossed:
+            crosses.setdefault(crossed[field], {})[value] = weights
         else:
-            table = categories if len(name) == 2 else crosses
-            for key in (":".join(name[::2]), *name[1:-1:2]):
-                table = table.setdefault(key, {})
-            table[name[-1]] = weights
+            categories.setdefault(field, {})[value] = weights
     return {
         "export_version": EXPORT_VERSION,
         "model": pipeline.settings.learning.model,

@@ -1,6 +1,5 @@
 import json
 import re
-import zlib
 from pathlib import Path
 
 import pytest
@@ -59,15 +58,18 @@ def test_crosses_and_shared_buckets_are_as_documented(tmp_path):
     path = saved(tmp_path, events, cross="a:b", max_features=12)
     exported, model = cli("export", path).json, OnlineModel.load(path)
 
-    def weight(*name):
-        own = exported["crosses"]["a:b"]["x"] if len(name) == 4 else exported["categories"][name[0]]
-        if name[-1] in own:
-            return name, own[name[-1]][0]
-        bucket = zlib.crc32("\x1f".join(name).encode()) % exported["shared"]["buckets"]
+    def weight(field, value):
+        own = (exported["crosses"] | exported["categories"])[field]
+        if value in own:
+            return (field, value), own[value][0]
+        fnv = 0xCBF29CE484222325
+        for byte in field.replace(":", "\x1f").encode() + b"\xff" + value.encode():
+            fnv = (fnv ^ byte) * 0x100000001B3 % 2**64
+        bucket = fnv % exported["shared"]["buckets"]
         return bucket, exported["shared"]["categories"][str(bucket)][0]
 
     for b in (f"v{n}" for n in range(9)):
-        terms = dict([weight("a", "x"), weight("b", b), weight("a", "x", "b", b)])
+        terms = dict([weight("a", "x"), weight("b", b), weight("a:b", f"x\x1f{b}")])
         logit = exported["intercepts"][0] + sum(terms.values())
         assert logit == pytest.approx(model.score_one({"a": "x", "b": b}), abs=1e-9)
 

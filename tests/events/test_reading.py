@@ -3,20 +3,23 @@ import math
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from stream_logreg.events.event import MAX_DEPTH, MAX_EVENT_BYTES, MAX_FEATURES
+from stream_logreg.events.features import unpack
 from stream_logreg.events.outputs import MAX_DEAD_LETTER_BYTES, dead_letter, encode_json
+from stream_logreg.events.parser import Parser
+from stream_logreg.events.plain import PlainParser
 from stream_logreg.events.records import Record
-from stream_logreg.learning.vocabulary import display
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.settings import ModelSettings
-from tests.support import fingerprint_of, learn, model_of, stream
+from tests.support import encoded, fingerprint_of, learn, model_of, stream
 
 
 def names(event, **given):
     pipeline, _, rejections = learn([event], **given)
     assert not rejections
-    return [display(name) for name in pipeline.vocabulary.names]
+    return list(map(str, pipeline.vocabulary.names()))
 
 
 def nested(depth):
@@ -172,3 +175,35 @@ def test_debezium_inserts_teach_and_other_changes_do_not():
     pipeline, _, rejections = learn([*changes, None], **paths)
     assert [each.reason for each in rejections] == ["updated", "deleted", "deleted"]
     assert fingerprint_of(pipeline) == model_of([{"x": 2, "label": 1}, {"x": 3, "label": 0}])
+
+
+scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3)
+nearly_plain = st.fixed_dictionaries(
+    {"features": st.dictionaries(st.text(max_size=2), scalars | st.just("long" * 51), max_size=4)},
+    optional={"id": scalars, "label": st.integers(-1, 2) | scalars, "time": scalars},
+)
+
+
+def meaning(event):
+    present = [(name, value) for name, value in unpack(event.features).items() if value is not None]
+    return structs.replace(event, features=present)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@given(st.lists(nearly_plain, max_size=5), st.none() | st.binary(max_size=2))
+def test_the_shortcut_for_plain_events_gives_what_the_parser_would(events, key):
+    shortcut, parser = PlainParser(), Parser(ModelSettings())
+    for event in [*stream(2), *events, *events]:
+        record = Record("t", 0, 0, None, key, encoded(event))
+        found = shortcut.parse_all([record])
+        assert found or event in events
+        assert found is None or meaning(found[0]) == meaning(parser.parse(record))
+
+
+def test_the_order_of_keys_and_tokens_changes_nothing():
+    events = [e | {"features": e["features"] | {"t": ["a", e["id"]]}} for e in stream(50)]
+    reversed_events = [
+        e | {"features": dict(reversed((e["features"] | {"t": [e["id"], "a"]}).items()))}
+        for e in events
+    ]
+    assert model_of(reversed_events) == model_of(events)

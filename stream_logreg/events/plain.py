@@ -1,0 +1,87 @@
+"""A shortcut for the commonest batch, at a third of the parser's cost.
+
+A plain event has flat features under their own member, and at most an id, a 0/1 label and a time
+beside them. msgspec checks all of that as it decodes. If any record of a batch is not plain, the
+parser reads the batch, so this decides no meaning and gives no error of its own.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from stream_logreg.events.event import MAX_EVENT_BYTES, MAX_ID_LENGTH, MAX_KEY_BYTES, Event
+from stream_logreg.events.features import AlreadyFlat, FlatValue, pack
+from stream_logreg.events.fields import read_id
+from stream_logreg.events.records import Record
+from stream_logreg.settings import EventSettings, ModelSettings
+
+# Every event pays for each field that is expected, whether it has it or not.
+MAX_EXPECTED_FIELDS = 128
+
+_LABELS = {None: None, 0: (0.0,), 1: (1.0,)}
+_STRICT: dict[str, Any] = {"forbid_unknown_fields": True, "gc": False}
+_pack_as_ordered = msgspec.msgpack.Encoder().encode
+
+
+def _decoder(features: Any) -> Callable[[bytes], Any]:
+    members: list[Any] = [
+        ("features", features),
+        ("id", Annotated[str, Meta(max_length=MAX_ID_LENGTH)] | int | None, None),
+        ("label", Literal[0, 1] | bool | None, None),
+        ("time", str | float | None, None),
+    ]
+    return msgspec.json.Decoder(msgspec.defstruct("Plain", members, **_STRICT)).decode
+
+
+_decode_any = _decoder(AlreadyFlat)
+
+
+def allows_plain(settings: ModelSettings) -> bool:
+    as_default = EventSettings(max_features=settings.events.max_features)
+    return settings.events == as_default and settings.join.label_window is None
+
+
+class PlainParser:
+    """Features decode twice as fast into a Struct as into a dict, so it keeps one of the fields
+    that it has seen. That changes no result: an absent field packs as null, which means absent."""
+
+    def __init__(self) -> None:
+        self._fields: set[str] | None = set()  # None once they have proved too many or too odd
+        self._decode = _decode_any
+
+    def parse_all(self, records: list[Record]) -> list[Event] | None:
+        events = []
+        try:
+            for record in records:
+                text: Any = record.decoded or record.value
+                if len(text) > MAX_EVENT_BYTES or len(record.key or b"") > MAX_KEY_BYTES:
+                    return None
+                try:
+                    plain = self._decode(text)
+                except msgspec.ValidationError:
+                    plain = _decode_any(text)
+                if type(plain.features) is dict:
+                    self._expect(plain.features)
+                    features = pack(plain.features)
+                else:
+                    features = _pack_as_ordered(plain.features)
+                event_id = read_id(None, record.key) if plain.id is None else plain.id
+                labels = _LABELS[plain.label]
+                events.append(Event(record, event_id, features, labels, 1.0, labels is not None))
+        except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
+            return None
+        return events
+
+    def _expect(self, features: dict[str, Any]) -> None:
+        if self._fields is None or self._fields.issuperset(features):
+            return
+        self._fields.update(features)
+        names = {f"field{place}": name for place, name in enumerate(sorted(self._fields))}
+        # A Struct's field cannot have a name that JSON would escape.
+        if len(names) > MAX_EXPECTED_FIELDS or b"\\" in msgspec.json.encode(names):
+            self._fields, self._decode = None, _decode_any
+        else:
+            fields: list[Any] = [(field, FlatValue, None) for field in names]
+            self._decode = _decoder(msgspec.defstruct("Features", fields, rename=names, **_STRICT))
