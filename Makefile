@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo test test-long check format broker broker-stop up down monitoring
+.PHONY: demo test test-long bench check format broker broker-stop up down monitoring
 
 demo: .venv/.runtime  ## Learn a real data set through Kafka, and watch the loss fall
 	@$(BIN)/python -m deploy.demo
@@ -23,6 +23,12 @@ check: .venv/.dev  ## Lint, types and import rules
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+
+bench: .venv/.dev  ## Speed and memory beside the peers: about half an hour, on an idle machine
+	$(INSTALL) '.[bench]'
+	$(BIN)/python -m benchmarks.throughput
+	$(BIN)/python -m benchmarks.delays
+	$(BIN)/python -m benchmarks.sizes
 
 broker:  ## Apache Kafka on 127.0.0.1:9092
 	@$(PYTHON) -m deploy.broker start

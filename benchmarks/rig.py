@@ -1,14 +1,16 @@
 """What the benchmarks share: a broker with a full JIT, loaded topics, and a process's costs."""
 
+import re
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from deploy.broker import LocalKafka
 from stream_logreg.broker.connect import connect
@@ -73,6 +75,48 @@ def cost_of(command: Sequence[object]) -> Cost:
     cpu_s, peak = map(float, done.stdout.split())
     peak_bytes = peak if sys.platform == "darwin" else peak * 1024
     return Cost(cpu_s, time.monotonic() - started_s, peak_bytes / 1e6)
+
+
+class Running:
+    """One of our commands, in the background until the block ends. Making it waits for its port."""
+
+    def __init__(self, *arguments: object) -> None:
+        command = [*OURS, *map(str, arguments), *ANY_PORT]
+        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        assert self.process.stderr is not None
+        first_line = self.process.stderr.readline()
+        self.address = re.findall(r"127\.0\.0\.1:\d+", first_line)[0]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.terminate()
+        self.process.communicate()
+
+    def get(self, path: str) -> tuple[int, str]:
+        with closing(HTTPConnection(self.address, timeout=60)) as connection:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+    def is_ready(self) -> bool:
+        return self.get("/readyz")[0] == 200
+
+    def metric(self, name: str) -> float:
+        found = re.search(rf"^(stream_logreg_)?{name}({{.*}})? (.+)", self.get("/metrics")[1], re.M)
+        return float(found[3]) if found else 0.0
+
+    def await_metric(self, name: str, value: float) -> None:
+        until(lambda: self.metric(name) >= value, 0.2)
+
+
+def until(condition: Callable[[], bool], pause_s: float = 0.02) -> None:
+    deadline_s = time.monotonic() + 600
+    while not condition():
+        if time.monotonic() > deadline_s:
+            sys.exit("gave up waiting")
+        time.sleep(pause_s)
 
 
 def row(*cells: object) -> None:

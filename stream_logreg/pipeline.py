@@ -132,18 +132,19 @@ class Pipeline:
             kind, values = Prediction, probabilities(logits)
         else:
             kind, values, threshold = ScoredPrediction, logits, 0.0
-        return records, list(
-            map(
-                kind,
-                [event.id for event in events],
-                self._by_output(values),
-                self._by_output((values > threshold).astype(int)),
-                shown_labels(self.outputs, [event.labels for event in events]),
-                steps.tolist(),
-                [record.partition for record in records],
-                [record.offset for record in records],
-            )
+        columns = zip(
+            events,
+            records,
+            self._by_output(values),
+            self._by_output((values > threshold).astype(int)),
+            shown_labels(self.outputs, events),
+            steps.tolist(),
+            strict=True,
         )
+        return records, [
+            kind(event.id, value, decision, label, step, record.partition, record.offset)
+            for event, record, value, decision, label, step in columns
+        ]
 
     def _by_output(self, table: NDArray[Any]) -> list[Any]:
         if len(self.outputs) == 1:

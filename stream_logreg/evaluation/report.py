@@ -53,7 +53,7 @@ def _model(candidate: Candidate, slicers: list[Slicer]) -> Report:
     report = {
         "name": candidate.name,
         "model": candidate.settings.model,
-        "settings": pipeline.settings.describe(),
+        "settings": ("" if is_ours else "river's own model, ") + pipeline.settings.describe(),
         "frozen": candidate.mode is Mode.FREEZE,
         "learned": 0 if candidate.mode is Mode.FREEZE else candidate.timeline.count,
         **_figures(candidate.scores.summary(), loss),

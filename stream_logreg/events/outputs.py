@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from stream_logreg.events.event import MAX_KEY_BYTES, Labels
+from stream_logreg.events.event import MAX_KEY_BYTES, Event
 from stream_logreg.events.records import Headers, Rejection
 
 # With the key and the headers, this stays under the megabyte that brokers take by default.
@@ -40,13 +40,13 @@ def by_output(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[dict[
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
-def shown_labels(names: Sequence[str], all_labels: Iterable[Labels | None]) -> list[Any]:
+def shown_labels(names: Sequence[str], events: list[Event]) -> list[Any]:
     if len(names) == 1:
-        return [labels and int(labels[0]) for labels in all_labels]
+        return [event.labels and (1 if event.labels[0] else 0) for event in events]
     absent = (math.nan,) * len(names)
     return by_output(
         names,
-        ([None if math.isnan(y) else int(y) for y in labels or absent] for labels in all_labels),
+        ([None if math.isnan(y) else int(y) for y in e.labels or absent] for e in events),
     )
 
 

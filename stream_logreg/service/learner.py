@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 
 from stream_logreg.broker.protocol import Message, Offsets, Topic
-from stream_logreg.events.outputs import dead_letter, encode_json
+from stream_logreg.events.outputs import dead_letter, encode_json_lines
 from stream_logreg.events.records import Record
 from stream_logreg.live.entries import Kind
 from stream_logreg.live.founding import first_offsets, refuse_if_state_was_lost
@@ -108,12 +108,13 @@ class Learner:
     def _outputs(self, outcome: Outcome) -> dict[str, Iterable[Message]]:
         address, batch = self._job.address, outcome.batch
         records, predictions = self._pipeline.predictions(outcome, self._job.threshold)
+        values = encode_json_lines(predictions).splitlines()
         # Mirroring the input's partition keeps its order, and spares hashing the key.
         partitions = self._topics[address.predictions].partitions
         return {
             address.predictions: [
-                (record.partition % partitions, record.key, encode_json(prediction), None)
-                for record, prediction in zip(records, predictions, strict=True)
+                (record.partition % partitions, record.key, value, None)
+                for record, value in zip(records, values, strict=True)
             ],
             address.dead_letters: [(0, *dead_letter(rejection)) for rejection in batch.rejections],
         }

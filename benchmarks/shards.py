@@ -1,0 +1,35 @@
+"""What dividing a stream among shards costs in log loss: `python -m benchmarks.shards FILE`."""
+
+import sys
+
+from kafka.partitioner import murmur2
+
+from benchmarks.rig import header, row
+from stream_logreg.evaluation.scores import Scores
+from stream_logreg.events.parser import read_document
+from stream_logreg.pipeline import Pipeline
+from stream_logreg.settings import ModelSettings
+from stream_logreg.sources.files import open_file
+from stream_logreg.sources.settings import FileSettings
+
+
+def main(file: str) -> None:
+    settings = ModelSettings()
+    source = open_file(file, settings, FileSettings())
+    records = [record for batch in source.batches() for record in batch]
+    # Kafka's own choice of partition for a record that is keyed by its id.
+    hashes = [murmur2(str(read_document(each)["id"]).encode()) & 0x7FFFFFFF for each in records]
+    header("Shards", "Shards", "Log loss", "Against one learner")
+    losses = []
+    for count in (1, 2, 4, 8, 16):
+        scores = Scores(settings.learning, 1)
+        for shard in range(count):
+            own = [each for each, key in zip(records, hashes, strict=True) if key % count == shard]
+            batch, verdicts = Pipeline(settings).step(own)
+            scores.add(batch.examples.labels, batch.examples.weights, verdicts)
+        losses.append(scores.summary().loss or 0.0)
+        row(count, f"{losses[-1]:.4f}", f"{losses[-1] / losses[0] - 1:+.1%}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,32 @@
+"""What is installed must run the service with no help from the checkout."""
+
+import os
+import site
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.harness import Site
+from tests.support import model_of, stream
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_wheel_runs_the_service_from_elsewhere(kafka, topic, tmp_path):
+    def python(*arguments, **options):
+        done = subprocess.run([sys.executable, *arguments], capture_output=True, **options)
+        assert done.returncode == 0, done.stderr.decode()
+
+    python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+    [wheel], installed = tmp_path.glob("*.whl"), tmp_path / "installed"
+    python("-m", "pip", "install", "--no-deps", "--no-index", "--target", installed, wheel)
+
+    # -S keeps the editable install out of sight. The dependencies come by their path alone.
+    path = os.pathsep.join([str(installed), *site.getsitepackages()])
+    outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": path}}
+    command, where, events = installed / "bin" / "stream-logreg", Site(kafka, topic), stream(50)
+    where.produce(events)
+    python("-S", command, "run", *where.flags, "--until-end", "--listen", "127.0.0.1:0", **outside)
+    python("-S", command, "replay", *where.flags, "--html", "page.html", **outside)
+    assert where.inspect()["fingerprint"] == model_of(events)
+    assert "Loss over time" in (tmp_path / "page.html").read_text()
