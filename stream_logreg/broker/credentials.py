@@ -3,12 +3,12 @@
 import ssl
 from pathlib import Path
 
-from stream_logreg.broker.settings import ConnectionSettings
+from stream_logreg.broker.settings import ConnectionSettings, SettingsWithSecrets
 from stream_logreg.errors import SettingError
 from stream_logreg.settings import flag
 
 
-def secret(settings: ConnectionSettings, name: str) -> str | None:
+def secret(settings: SettingsWithSecrets, name: str) -> str | None:
     """The setting itself, or the contents of its file without the final line break."""
     path: str | None = getattr(settings, f"{name}_file")
     if not path:

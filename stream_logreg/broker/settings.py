@@ -15,7 +15,19 @@ SECRETS = ("sasl_password", "tls_key_password")
 ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.ASCII)
 
 
-class ConnectionSettings(Settings, frozen=True):
+class SettingsWithSecrets(Settings, frozen=True):
+    """A group whose repr hides passwords, and client properties, which may hold them."""
+
+    def __rich_repr__(self) -> Iterator[tuple[str, object]]:  # type: ignore[override]
+        for name, value in structs.asdict(self).items():
+            yield name, "…" if value and name.endswith(("_password", "_property")) else value
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value!r}" for name, value in self.__rich_repr__())
+        return f"{type(self).__name__}({fields})"
+
+
+class ConnectionSettings(SettingsWithSecrets, frozen=True):
     """Connecting to Kafka"""
 
     brokers: Annotated[
@@ -113,14 +125,6 @@ class ConnectionSettings(Settings, frozen=True):
                 raise SettingError("--brokers takes HOST:PORT, or several with commas between")
             found.append(f"{parts[1]}:{parts[2] or 9092}")
         return list(dict.fromkeys(found))
-
-    def __rich_repr__(self) -> Iterator[tuple[str, object]]:  # type: ignore[override]
-        for name, value in structs.asdict(self).items():
-            yield name, "…" if value and name in (*SECRETS, "client_property") else value
-
-    def __repr__(self) -> str:
-        fields = ", ".join(f"{name}={value!r}" for name, value in self.__rich_repr__())
-        return f"{type(self).__name__}({fields})"
 
 
 def variable(name: str) -> str:

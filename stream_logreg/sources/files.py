@@ -45,7 +45,7 @@ def open_file(
     if suffix in _UNREADABLE:
         raise FatalError(f"cannot read {path}: save it as CSV, TSV, Parquet or JSON Lines")
     if suffix in _PARQUET:
-        return ParquetFile(path, settings.events)
+        return ParquetFile(path, settings.events, file_settings)
     if suffix in _DELIMITED or (file_settings.separator and suffix not in _JSON):
         if name == "-" or (path.exists() and not path.is_file()):
             raise SettingError("a table is read twice to type its columns, so it must be a file")

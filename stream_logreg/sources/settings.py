@@ -3,13 +3,12 @@
 None of this is stored with a model: it decides how bytes become events, not what is learned.
 """
 
-from collections.abc import Iterator
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta, structs
 
-from stream_logreg.broker.settings import SECRET, variable
+from stream_logreg.broker.settings import SECRET, SettingsWithSecrets, variable
 from stream_logreg.errors import SettingError
 from stream_logreg.settings import Settings
 
@@ -44,7 +43,7 @@ class FileSettings(Settings, frozen=True):
             raise SettingError("--separator takes one character, as in --separator ';', or tab")
 
 
-class RegistrySettings(Settings, frozen=True):
+class RegistrySettings(SettingsWithSecrets, frozen=True):
     """Schema Registry"""
 
     schema_registry: Annotated[
@@ -76,14 +75,6 @@ class RegistrySettings(Settings, frozen=True):
             )
         if self.schema_registry is not None and not _is_url(self.schema_registry):
             raise SettingError("--schema-registry takes one URL, as in https://registry:8081")
-
-    def __rich_repr__(self) -> Iterator[tuple[str, object]]:  # type: ignore[override]
-        for name, value in structs.asdict(self).items():
-            yield name, "…" if value and name == "schema_registry_password" else value
-
-    def __repr__(self) -> str:
-        fields = ", ".join(f"{name}={value!r}" for name, value in self.__rich_repr__())
-        return f"{type(self).__name__}({fields})"
 
 
 def _is_url(text: str) -> bool:

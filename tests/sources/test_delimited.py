@@ -9,6 +9,7 @@ import pytest
 import zstandard
 
 from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.events.parser import Parser
 from stream_logreg.sources.files import open_file
 from tests.sources.support import read
 from tests.support import settings
@@ -71,11 +72,25 @@ def test_a_file_as_people_save_it_gives_the_clean_events(table, text):
     assert kinds == ["id", "number", "category", "boolean", "label"]
 
 
-@pytest.mark.parametrize(
-    ("suffix", "codec"), [("gz", gzip), ("bz2", bz2), ("xz", lzma), ("ZST", zstandard)]
-)
-def test_compressed(table, suffix, codec):
-    assert table(codec.compress(CLEAN.encode()), f"it's [a]*.csv.{suffix}").events == EVENTS
+CODECS = {"gz": gzip, "bz2": bz2, "xz": lzma, "ZST": zstandard}
+
+
+@pytest.mark.parametrize("suffix", CODECS)
+def test_compressed_in_one_frame_or_several(table, suffix):
+    for parts in ([CLEAN], [CLEAN[:40], "", CLEAN[40:]]):
+        content = b"".join(CODECS[suffix].compress(part.encode()) for part in parts)
+        assert table(content, f"it's [a]*.csv.{suffix}").events == EVENTS
+
+
+@pytest.mark.parametrize("suffix", CODECS)
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl"])
+def test_a_compressed_file_that_is_cut_short_fails(table, name, suffix):
+    text = "x,label\n" + "".join(f"{n / 7},1\n" for n in range(9000))
+    frame = CODECS[suffix].compress(text.encode())
+    assert len(table(frame, f"{name}.{suffix}").records) >= 9000
+    for cut in (frame[:5], frame[: len(frame) // 2], frame[:-1], frame + frame[:-20]):
+        with pytest.raises(FatalError, match="cannot read"):
+            table(cut, f"{name}.{suffix}")
 
 
 @pytest.mark.parametrize(
@@ -95,6 +110,8 @@ def test_compressed(table, suffix, codec):
         (["1,234", "0.5"], {}, "number", [1234, 0.5]),
         (["1.234"], {"decimal": "comma"}, "number", [1234]),
         (["1.1%", "1E-3", "5-", "12,34,567.5"], {}, "number", [0.011, 0.001, -5, 1234567.5]),
+        (["'51.26", '="48.5"'], {}, "number", [51.26, 48.5]),
+        (['="02139"', '="10001"'], {}, "category (leading zeros)", None),
         (["", "?"], {}, "empty", [None, None]),
     ],
 )
@@ -102,6 +119,33 @@ def test_how_a_column_is_read(table, cells, given, kind, values):
     found = table(column(*cells), **given)
     assert found.fields["x"] == kind
     assert found.column(given.get("categorical", "x")) == (values or cells)
+
+
+@pytest.mark.parametrize(
+    "form", ["{}.26K", "{}K", "{}MB", "R$ {}.26", "{}.5°C", "{} km/h", "${}.5M", "SEK {}.50", "<{}"]
+)
+@pytest.mark.parametrize("strays", [[], ["unknown"] * 50])
+def test_numbers_with_text_attached_are_refused(table, form, strays):
+    with pytest.raises(FatalError, match=r"text attached.*line 2.*--categorical"):
+        table(column(*map(form.format, range(20)), *strays))
+
+
+@pytest.mark.parametrize(
+    "form", ["v{}", "v1.{}", "basic.{}y", "RTX 30{}", "iPhone {}", "{}A", "02139-{:04}", "{:06}ab"]
+)
+def test_names_with_digits_are_categories(table, form, caplog):
+    assert table(column(*map(form.format, range(20)))).fields["x"] == "category"
+    assert not caplog.text
+
+
+def test_a_few_numbers_among_words_are_pointed_out(table, caplog):
+    table(column("Golf", "Polo", 911))
+    assert "'911' on line 4" in caplog.text
+
+
+def test_prose_over_several_lines_is_one_cell(table):
+    note = "Dear Ann, hello\nwell, then\nbye"
+    assert table(f'x,label\n"{note}",1\n').column("x") == [note]
 
 
 def test_another_column_settles_the_decimal_mark(table):
@@ -116,6 +160,10 @@ def test_another_column_settles_the_decimal_mark(table):
         (column(*range(60_000), "oops"), ["'oops' on line 60002"]),
         (column(*range(20), *["unknown"] * 50), ["'unknown' on line 22", "--missing=unknown"]),
         (column(*(f"{n} kg" for n in range(20))), ["'0 kg' on line 2", "--categorical"]),
+        (column(*range(20), *["a", "b", "c", "d"] * 9), ["'a' on line 22", "--missing"]),
+        (column(*range(9), *["unknown"] * 14), ["'unknown' on line 11", "--missing=unknown"]),
+        (column('"abc', *["w"] * 299, 'it is 5"'), ["runs to line 302", "line 2", "--no-quotes"]),
+        ('a,b,label\n"x,y,1\nz,5",0\n', ["runs to line 3"]),
         (column("1.234", 5), ["'1.234' on line 2", "--decimal"]),
         (column("1.5", "2,5"), ["'1.5' on line 2", "'2,5' on line 3"]),
         (column("$1", "€1"), ["mixes units", "line 3"]),
@@ -175,6 +223,12 @@ def test_a_row_with_only_a_label_is_a_late_label_only_where_it_could_be_joined(t
     assert table("id,label\n1,1\n").events == [{"id": 1, "label": 1}]
 
 
+def test_an_ignored_column_does_not_make_an_event_of_a_late_label(table):
+    found = table("id,time,Type,x,label\n1,5,view,2,\n1,6,click,,1\n", ignore="type")
+    view, click = Parser(settings(ignore="type", label_window="5m")).parse_all(found.records)[0]
+    assert (view.labels, click.labels, click.features) == (None, (1,), None)
+
+
 def test_a_column_named_features_is_one_feature_among_the_rest(table):
     [event] = table("features,x,label\npool,2,1\n").events
     assert event == {"label": 1, "features": {"features": "pool", "x": 2}}
@@ -199,7 +253,6 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
         ("t.json", b'[\n  {"x": 1}\n]', "jq -c"),
         ("t.jsonl", '{"x": 1}\n'.encode("utf-16"), "not UTF-8"),
         ("t.xlsx", b"PK", "save it as CSV"),
-        ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot read"),
     ],
 )
 def test_a_file_of_another_kind_says_so(table, name, content, cause):

@@ -55,6 +55,29 @@ def test_infinity_rejects_its_row_unless_its_column_is_ignored(parquet):
     assert not read(path, ignore="x").rejects
 
 
+def test_numbers_in_strings_are_read_and_codes_are_kept(parquet):
+    found = read(
+        parquet("""
+            select unnest(['1.5', ' 20', 'NA', null]) as x, 'v1' as version,
+                unnest(['94103', '10001', null, null]) as zip
+        """)
+    )
+    assert found.fields == {"x": "number (from strings)", "version": "category", "zip": "category"}
+    assert found.column("x") == [1.5, 20, None, None]
+    assert found.column("zip")[:2] == ["94103", "10001"]
+
+
+def test_strings_in_doubt_stop_the_command_until_a_flag_settles_them(parquet):
+    path = parquet("select unnest(['1', '20', 'unknown']) as x")
+    with pytest.raises(FatalError, match="'unknown' on line 3"):
+        read(path)
+    with pytest.raises(FatalError, match="a code or a number"):
+        read(path, missing=("unknown",))
+    assert read(path, missing=("unknown",), numeric=("x",)).column("x") == [1, 20, None]
+    assert list(read(path, numeric=("x",)).rejects) == [3]
+    assert read(path, categorical="x").column("x") == ["1", "20", "unknown"]
+
+
 def test_columns_beside_the_features_are_reported_as_ignored(parquet):
     found = read(parquet("select [1, 2] as features, 5 as other, 1 as label"))
     assert found.fields == {"features": "vector", "other": "ignored", "label": "label"}

@@ -127,11 +127,27 @@ def test_a_bad_value_is_rejected_with_its_cause(registry, schema, kind, payload,
     assert good == {"x": 0}
 
 
-def test_an_unknown_id_is_rejected_until_it_is_registered(registry):
-    batch, decode = records([b"\0\0\0\0\1" + bytes(8)] * 3), decoder(registry)
-    decode(batch)
-    assert all("does not know the schema 1" in str(record.decoded) for record in batch)
-    assert len(registry.asked) == 1
+def test_a_replica_that_lags_blames_no_event(registry, monkeypatch):
+    pauses = []
+
+    def pause(seconds):
+        pauses.append(seconds)
+        if len(pauses) == 2:
+            registry.frame(SIMPLE)
+
+    monkeypatch.setattr("stream_logreg.sources.registry.decoder.sleep", pause)
+    assert decoded(registry, records([b"\0\0\0\0\1" + bytes(8)] * 2)) == [{"x": 0}] * 2
+
+
+def test_an_unknown_id_is_waited_for_once_and_rejected_until_registered(registry, monkeypatch):
+    pauses = []
+    monkeypatch.setattr("stream_logreg.sources.registry.decoder.sleep", pauses.append)
+    batch = records([b"\0" + number.to_bytes(4) + bytes(8) for number in (1, 1, 2)])
+    decode = decoder(registry)
+    for requests in (8, 10):
+        decode(batch)
+        assert all("does not know the schema" in str(record.decoded) for record in batch)
+        assert (sum(pauses), len(registry.asked)) == (3.5, requests)
     registry.frame(SIMPLE)
     decode(batch)
     assert batch[0].decoded == b'{"x":0.0}'

@@ -15,6 +15,6 @@ def registry_decoder(settings: RegistrySettings) -> Decode | None:
         if error.name != "fastavro":
             raise
         raise SettingError(
-            "--schema-registry needs `pip install 'stream_logreg[schema-registry]'`"
+            "--schema-registry needs `pip install '.[schema-registry]'` in the clone"
         ) from None
     return Decoder(settings).decode

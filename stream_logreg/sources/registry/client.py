@@ -12,7 +12,7 @@ import threading
 import urllib.error
 import urllib.request
 from concurrent.futures import Future
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 from urllib.parse import quote
 from uuid import UUID
 
@@ -46,6 +46,10 @@ class Schema(msgspec.Struct, rename="camel"):
 
 class _Refusal(msgspec.Struct):
     error_code: int
+
+
+class UnknownSchemaError(BadEventError):
+    """The registry's own "no", which a replica that lags may take back."""
 
 
 class _NoSuchPathError(UnavailableError):
@@ -101,7 +105,7 @@ class Client:
         if status == 200 and (answer := _parse(body, form)) is not None:
             return answer
         if status == 404 and (refusal := _parse(body, _Refusal)) and refusal.error_code in _UNKNOWN:
-            raise BadEventError(Reason.MALFORMED, f"Schema Registry does not know {name}")
+            raise UnknownSchemaError(Reason.MALFORMED, f"Schema Registry does not know {name}")
         if status in (401, 403):
             raise FatalError(
                 f"Schema Registry at {self._url} refused access to {name} (HTTP {status}); check"
@@ -145,7 +149,7 @@ class Client:
 
     def _login(self) -> dict[str, str]:
         """Read afresh for each request, so that a password file can be rotated."""
-        password = secret(cast(Any, self._settings), "schema_registry_password")
+        password = secret(self._settings, "schema_registry_password")
         pair = f"{self._settings.schema_registry_username}:{password}".encode()
         return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"} if password else {}
 

@@ -6,16 +6,20 @@ events can share the topic.
 """
 
 import functools
+from collections import deque
 from collections.abc import Callable
+from time import sleep
 from uuid import UUID
 
 from stream_logreg.events.event import MAX_EVENT_BYTES
 from stream_logreg.events.records import BadEventError, Reason, Record
 from stream_logreg.sources.registry.avro import AvroReader
-from stream_logreg.sources.registry.client import Client, Reference, Schema
+from stream_logreg.sources.registry.client import Client, Reference, Schema, UnknownSchemaError
 from stream_logreg.sources.settings import RegistrySettings
 
 MAX_SCHEMAS = 1000
+# A replica of the registry may not yet know a schema that was registered a moment ago.
+PAUSES_S = (0.5, 1.0, 2.0)
 _MAX_REFERENCES = 100
 _HEADER = "__value_schema_id"
 _FRAME_BYTES = {b"\0": 5, b"\1": 17}
@@ -27,31 +31,47 @@ class Decoder:
     def __init__(self, settings: RegistrySettings) -> None:
         self._client = Client(settings)
         self._reader = functools.lru_cache(MAX_SCHEMAS)(self._fetch_reader)
+        self._waited_for: deque[bytes] = deque(maxlen=MAX_SCHEMAS)
 
     def decode(self, records: list[Record]) -> None:
         """Raises `UnavailableError` or `FatalError` rather than blame a record for the registry."""
-        # Kept for this batch only: an id that is unknown now may be registered in a moment.
-        refused: dict[bytes, str] = {}
+        doubted = self._attempt(records)
+        # A batch's unknown ids share the pauses, so stray bytes do not cost seconds apiece.
+        for pause_s in PAUSES_S:
+            if doubted:
+                sleep(pause_s)
+                doubted = self._attempt([record for each in doubted.values() for record in each])
+        self._waited_for.extend(doubted)
+
+    def _attempt(self, records: list[Record]) -> dict[bytes, list[Record]]:
+        """Returns the records whose schema is unknown and has not been waited for, by frame."""
+        doubted: dict[bytes, list[Record]] = {}
+        # Kept for this attempt only: an id that is unknown now may be registered in a moment.
+        refused: dict[bytes, BadEventError] = {}
         for record in records:
             if record.value is None:
                 continue
             frame, payload = _split(record, record.value)
+            if frame is None:
+                continue
             try:
-                if frame is not None:
-                    record.decoded = self._to_json(frame, payload, refused)
+                record.decoded = self._to_json(frame, payload, refused)
             except BadEventError as error:
                 # A new one has no traceback, which would keep this whole batch alive.
                 record.decoded = BadEventError(error.reason, str(error))
+                if isinstance(error, UnknownSchemaError) and frame not in self._waited_for:
+                    doubted.setdefault(frame, []).append(record)
+        return doubted
 
-    def _to_json(self, frame: bytes, payload: bytes, refused: dict[bytes, str]) -> bytes:
+    def _to_json(self, frame: bytes, payload: bytes, refused: dict[bytes, BadEventError]) -> bytes:
         if len(payload) > MAX_EVENT_BYTES:
             raise BadEventError(Reason.TOO_LARGE, f"the event is over {MAX_EVENT_BYTES} bytes")
-        if frame in refused:
-            raise BadEventError(Reason.MALFORMED, refused[frame])
+        if known := refused.get(frame):
+            raise type(known)(known.reason, str(known))
         try:
             to_json = self._reader(frame)
         except BadEventError as error:
-            refused[frame] = str(error)
+            refused[frame] = type(error)(error.reason, str(error))
             raise
         return to_json(payload)
 

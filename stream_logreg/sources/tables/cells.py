@@ -38,10 +38,17 @@ _TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
 UNIT = re.compile("[$€£¥₹%]")
 # Most cells of most files, settled by one match.
 _COMMON = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.(?:\d\d?|\d{4,}))?", re.ASCII)
+# Letters in front make a name, as in v1 or RTX 3060, unless they are a currency's.
+_BEFORE = (
+    r"[<>~≈≤≥±]=? ?|[A-Z]{0,3}[$£¥₩₽₺₪₫₱฿₦] ?|[A-Z]{3} ?(?=[\d.,]+[.,]\d\d$)|[€₹]"
+    r"|(USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|BRL|Rs|Rp|[Kk]r)\.? ?"
+)
+# So does one capital after a whole number, as in seat 12A, unless it is a multiple.
+_AFTER = r" [^\d\s]{1,12}|[^\d\s]{2,8}|[^\d\sA-Z]|[KMBGT]|\.\d+[A-Z]"
 _OTHERS = {
     Look.INFINITE: re.compile(r"[+-]?inf(inity)?", re.IGNORECASE),
     Look.DATE: re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})([T ]\d.*)?"),
-    Look.MEASURE: re.compile(r"([<>~] ?|[A-Z]{3} )?[+-]?\d[\d.,]*( [^\d\s]{1,8}|[a-z°]{1,3})?"),
+    Look.MEASURE: re.compile(rf"({_BEFORE})?[+-]?\d[\d.,]*({_AFTER})?"),
 }
 
 
@@ -56,9 +63,9 @@ def look_of(cell: str) -> Look:
         return Look.MISSING
     if cell.lower() in BOOLEANS:
         return Look.BOOLEAN
-    if cell[0] == "0" and cell.isdecimal():
-        return Look.PADDED
     bare = _undress(cell)
+    if bare.startswith("0") and bare.isdecimal() and len(bare) > 1 and not UNIT.search(cell):
+        return Look.PADDED
     point, comma = _NUMBER["point"].fullmatch(bare), _NUMBER["comma"].fullmatch(bare)
     if point and comma:
         return Look.EITHER if "." in bare or "," in bare else Look.WHOLE
@@ -92,6 +99,8 @@ def read_number(cell: str, decimal: str) -> float | None:
 
 def _undress(cell: str) -> str:
     """Without the currency or percent sign, and with an accountant's minus put in front."""
+    if cell.startswith(("'", '="')):  # how an export keeps a spreadsheet from reformatting it
+        cell = cell.removeprefix("=").strip("'\"")
     if not cell.isascii():
         cell = cell.translate(_TYPOGRAPHY)
     if cell.startswith("(") and cell.endswith(")"):

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from stream_logreg.errors import FatalError
+from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.fields import quote
-from stream_logreg.events.records import BadEventError, Record
+from stream_logreg.events.records import BadEventError, Reason, Record
 from stream_logreg.settings import EventSettings
 
 log = logging.getLogger(__name__)
@@ -53,8 +53,6 @@ def plan_columns(header: list[str], settings: EventSettings) -> list[Column]:
             columns[place] = Column(titles[place], name, role)
         if not places and role in ("category", "ignored") and "." not in name:
             log.warning("no column is named %r, so nothing is read as %s for it", name, role)
-        if places and role == "weight" and name not in titles:
-            log.warning("the column %r is each event's weight; see --weight", titles[places[0]])
 
     names = Counter(column.name for column in columns if column.role != "ignored")
     for name, count in names.items():
@@ -75,6 +73,20 @@ def places_of(name: str, titles: list[str]) -> list[int]:
     exact = [place for place, title in enumerate(titles) if title == name]
     folded = name.casefold()
     return exact or [place for place, title in enumerate(titles) if title.casefold() == folded]
+
+
+def numeric_places(names: tuple[str, ...], columns: list[Column]) -> set[int]:
+    titles, places = [column.title for column in columns], set()
+    for name in names:
+        if not (found := places_of(name, titles)):
+            raise SettingError(f"--numeric {name}: no column has that name")
+        places.update(found)
+    return places
+
+
+def not_a_number(title: str, cell: str) -> BadEventError:
+    fault = f"the column {quote(title)} has {quote(cell)}, not a finite number"
+    return BadEventError(Reason.BAD_FEATURE, fault)
 
 
 def bad_row(offset: int, text: str, error: BadEventError) -> Record:

@@ -7,8 +7,7 @@ cannot be an event keeps its text and says why, so it is counted and reported li
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from stream_logreg.errors import FatalError, SettingError
-from stream_logreg.events.fields import quote
+from stream_logreg.errors import FatalError
 from stream_logreg.events.records import BadEventError, Reason, Record
 from stream_logreg.settings import EventSettings
 from stream_logreg.sources.settings import FileSettings
@@ -18,7 +17,8 @@ from stream_logreg.sources.tables.columns import (
     Column,
     EventWriter,
     bad_row,
-    places_of,
+    not_a_number,
+    numeric_places,
     plan_columns,
 )
 from stream_logreg.sources.tables.rows import Row, find_header
@@ -37,7 +37,7 @@ class DelimitedFile:
         self._reader, self._header = find_header(path, events.label, settings)
         self._least_cells = self._header.extent
         columns = plan_columns(self._header.cells, events)
-        numeric = self._numeric_places(columns)
+        numeric = numeric_places(settings.numeric, columns)
         surveys = self._survey(columns)
         self._marks = {
             mark
@@ -72,6 +72,7 @@ class DelimitedFile:
         size, most_rows = 0, BATCH_CELLS // len(self._header.cells)
         for row in self._reader.rows():
             if row.line > self._header.line and row.cells != self._header.cells:
+                self._reader.refuse_swallowed_rows(row, self._header)
                 chunk.append(row)
                 size += len(row.text)
                 if len(chunk) >= most_rows or size >= _BATCH_CHARACTERS:
@@ -87,14 +88,6 @@ class DelimitedFile:
                 return False
             cells[:] = (cells + [""] * width)[:width]
         return True
-
-    def _numeric_places(self, columns: list[Column]) -> set[int]:
-        titles, places = [column.title for column in columns], set()
-        for name in self._settings.numeric:
-            if not (found := places_of(name, titles)):
-                raise SettingError(f"--numeric {name}: no column has that name")
-            places.update(found)
-        return places
 
     def _survey(self, columns: list[Column]) -> dict[int, Survey]:
         surveys = {
@@ -139,8 +132,7 @@ class DelimitedFile:
                 return None
             if kind != "number":
                 return cell  # for the parser to judge
-            fault = f"the column {quote(column.title)} has {quote(cell)}, not a finite number"
-            raise BadEventError(Reason.BAD_FEATURE, fault)
+            raise not_a_number(column.title, cell)
 
         return read
 

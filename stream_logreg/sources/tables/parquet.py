@@ -1,5 +1,7 @@
 """Parquet, read by DuckDB. The file's schema gives the types, and a record's offset is its row.
 
+Strings are first surveyed as cells of CSV are, because numbers are often stored in them.
+
 No text of the user's reaches SQL: columns go by position, and the file by its descriptor.
 """
 
@@ -16,7 +18,18 @@ from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.records import BadEventError, Reason, Record
 from stream_logreg.settings import EventSettings
 from stream_logreg.sources.opening import opened
-from stream_logreg.sources.tables.columns import BATCH_CELLS, EventWriter, bad_row, plan_columns
+from stream_logreg.sources.settings import FileSettings
+from stream_logreg.sources.tables.cells import is_missing, read_number
+from stream_logreg.sources.tables.columns import (
+    BATCH_CELLS,
+    Column,
+    EventWriter,
+    bad_row,
+    not_a_number,
+    numeric_places,
+    plan_columns,
+)
+from stream_logreg.sources.tables.survey import Survey
 
 _MAGIC = b"PAR1"
 # One cell can hold a long vector.
@@ -41,7 +54,8 @@ _KINDS = {
 
 
 class ParquetFile:
-    def __init__(self, path: Path, settings: EventSettings) -> None:
+    def __init__(self, path: Path, settings: EventSettings, given: FileSettings) -> None:
+        self._given = given
         self._path = path
         self.share_read = 0.0
         with self._opened() as query:
@@ -67,6 +81,31 @@ class ParquetFile:
             if column.role != "ignored"
         }
         self._writer = EventWriter(columns, settings, nested=bool(holders))
+        self._decimals: dict[Column, str] = {}  # the mark of each column of numbers in strings
+
+        numeric = numeric_places(given.numeric, columns)
+        surveys = {
+            place: Survey(column.title, given.missing)
+            for place, column in enumerate(columns)
+            if schema[place][1] == "VARCHAR" and not column.role
+            if self.fields[column.title] != "ignored"
+        }
+        self._survey(surveys)
+        for place, survey in surveys.items():
+            if place in numeric or survey.kind(typed_as_text=True) == "number":
+                self.fields[columns[place].title] = "number (from strings)"
+                self._decimals[columns[place]] = survey.decimal(given.decimal, set(), ",")
+
+    def _survey(self, surveys: dict[int, Survey]) -> None:
+        if not surveys:
+            return
+        cells = ", ".join(f"coalesce(trim(#{place + 1}), '')" for place in surveys)
+        with self._opened() as query:
+            rows, first = query(f"SELECT {cells}"), 1
+            while chunk := rows.fetchmany(max(1, BATCH_CELLS // len(surveys))):
+                for survey, column in zip(surveys.values(), zip(*chunk, strict=True), strict=True):
+                    survey.add(range(first, first + len(chunk)), column)
+                first += len(chunk)
 
     def batches(self) -> Iterator[list[Record]]:
         size = max(1, min(BATCH_CELLS // len(self.fields), _MOST_ROWS))
@@ -82,9 +121,15 @@ class ParquetFile:
     def _record(self, row: int, text: str) -> Record:
         try:
             cells = zip(self._names.values(), _decode(text), strict=True)
+            values = {name: value for name, value in cells if value is not None}
+            for column, decimal in self._decimals.items():
+                cell = values.pop(column.name, "").strip()
+                if not is_missing(cell) and cell not in self._given.missing:
+                    if (number := read_number(cell, decimal)) is None:
+                        raise not_a_number(column.title, cell)
+                    values[column.name] = number
         except BadEventError as error:
             return bad_row(row, text, error)
-        values = {name: value for name, value in cells if value is not None}
         return Record("", 0, row, None, None, self._writer.encode(values))
 
     @contextmanager
@@ -93,7 +138,7 @@ class ParquetFile:
         try:
             import duckdb
         except ImportError:
-            raise SettingError("Parquet needs `pip install 'stream_logreg[parquet]'`") from None
+            raise SettingError("Parquet needs `pip install '.[parquet]'` in the clone") from None
 
         with opened(self._path) as file, ExitStack() as stack:
             # A name such as x.parquet.gz often means only that the pages inside are compressed.

@@ -66,6 +66,23 @@ class RowReader:
             line += len(taken)
             taken.clear()
 
+    def refuse_swallowed_rows(self, row: Row, header: Row) -> None:
+        """Two stray quotes make one well-formed cell of all the rows between them."""
+        if "\n" not in row.text.rstrip():
+            return
+        # A comma before a space is prose, unless the header is written so too.
+        prose = "" if ", " in header.text else ", "
+        lines = [line.replace(prose, "") for line in row.text.split("\n") if line.strip()]
+        widths = [line.count(self.separator) + 1 for line in lines]
+        width = len(header.cells)
+        if widths[0] >= width > 1 and 2 * widths.count(width) > len(widths):
+            last = row.line + row.text.rstrip().count("\n")
+            raise FatalError(
+                f"a quote on line {row.line} of {self._path} runs to line {last}, over lines that"
+                " look like rows; close it, or give --no-quotes if quotes are plain text in this"
+                " file. If they are one cell, use Parquet or JSON Lines"
+            )
+
     def _lines(self, taken: list[str]) -> Iterator[str]:
         """Each is also put in `taken`, which the caller empties at the end of a row."""
         with opened(self._path) as file:

@@ -7,7 +7,7 @@ import logging
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from stream_logreg.errors import FatalError
@@ -78,8 +78,11 @@ class Survey:
         """The decimal marks that its cells prove."""
         return {mark for mark, look in _MARKS.items() if self._counts[look]}
 
-    def kind(self) -> str:
-        """One of empty, number, boolean, category, or category with a remark in brackets."""
+    def kind(self, typed_as_text: bool = False) -> str:
+        """One of empty, number, boolean, category, or category with a remark in brackets.
+
+        Where the file has types, digits that are stored as text are as likely to be codes.
+        """
         if not self._counts.total():
             return "empty"
         if self.has_only(Look.BOOLEAN):
@@ -89,16 +92,13 @@ class Survey:
         if self._count(*WORDS):
             self._refuse_strays()
             return "category"
-        if self._counts[Look.PADDED] and self.has_only(Look.PADDED, Look.WHOLE):
-            padded = self.examples(Look.PADDED)[0]
+        padded = self.examples(Look.PADDED)
+        if (padded or typed_as_text) and self.has_only(Look.PADDED, Look.WHOLE):
+            code = (padded or self.examples(Look.WHOLE))[0]
             if not self.width:
-                raise self._doubt(f"has {padded}, which may be a code or a number", "--numeric")
-            log.warning(
-                "the column %r has codes such as %s, and is read as categories; see --numeric",
-                self._title,
-                padded,
-            )
-            return "category (leading zeros)"
+                raise self._doubt(f"has {code}, which may be a code or a number", "--numeric")
+            self._warn(f"codes such as {code}")
+            return "category (leading zeros)" if padded else "category (digits)"
         if len(self._units) > 1:
             first, second, *_ = self._units.values()
             raise self._doubt(f"mixes units: {first} and {second}")
@@ -125,9 +125,10 @@ class Survey:
         numbers, words = self.examples(*NUMBERS), self.examples(*WORDS)
         if self.width and all(_HEXADECIMAL.fullmatch(each.cell) for each in numbers + words):
             return
-        # A word such as "unknown" may fill most of a column that is a quantity all the same.
-        few_words = len(numbers) >= _MANY and len(words) <= 3
-        if few_words or self._count(*NUMBERS) >= self._count(*WORDS):
+        measures, others = self.examples(Look.MEASURE), set(WORDS) - {Look.MEASURE}
+        if len(measures) >= _MANY and self._outweigh({Look.MEASURE, *NUMBERS}, others):
+            raise self._doubt(f"has numbers with text attached, such as {measures[0]}")
+        if self._outweigh(NUMBERS, WORDS):
             stray = words[0]
             raise self._doubt(
                 f"has numbers, such as {numbers[0]}, but also {stray}",
@@ -135,9 +136,20 @@ class Survey:
                 f" If that cell means no value, give --missing={shlex.quote(stray.cell[:80])}."
                 * stray.cell.isprintable(),
             )
-        measures = self.examples(Look.MEASURE)
-        if len(measures) >= _MANY and self.has_only(Look.MEASURE, *NUMBERS):
-            raise self._doubt(f"has numbers with text attached, such as {measures[0]}")
+        if numbers:
+            self._warn(f"words, but also numbers such as {numbers[0]}")
+
+    def _outweigh(self, numbers: Collection[Look], words: Collection[Look]) -> bool:
+        """In cells, or in variety: a few words such as "unknown" may fill most of a quantity."""
+        variety = min(len(self.examples(*numbers)), _MANY)
+        return variety > len(self.examples(*words)) or self._count(*numbers) >= self._count(*words)
+
+    def _warn(self, content: str) -> None:
+        log.warning(
+            "the column %r has %s, and is read as categories; see --numeric and --categorical",
+            self._title,
+            content,
+        )
 
     def _count(self, *looks: Look) -> int:
         return sum(self._counts[look] for look in looks)
