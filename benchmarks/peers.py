@@ -4,6 +4,7 @@ python -m benchmarks.peers CLIENT MODEL BROKERS TOPIC COUNT
 python -m benchmarks.peers file river FILE
 """
 
+import gc
 import json
 import sys
 from collections.abc import Callable
@@ -74,6 +75,8 @@ def wabbit_learner() -> Learner:
 def step_of(model: str, client: str) -> Step | None:
     if model == "nothing":
         return None
+    if model == "constant":
+        return lambda _: b'{"id":"123456","probability":0.1234567890123456,"prediction":false}'
     learn = river_learner() if model == "river" else wabbit_learner()
     loads: Any = orjson.loads if client == "librdkafka" else json.loads
     dumps: Any = orjson.dumps if client == "librdkafka" else lambda x: json.dumps(x).encode()
@@ -115,7 +118,7 @@ def with_kafka_python(step: Step | None, brokers: str, topic: str, count: int) -
         bootstrap_servers=brokers, max_poll_records=5000, auto_offset_reset="earliest"
     )
     producer = KafkaProducer(
-        bootstrap_servers=brokers, linger_ms=20, batch_size=2**18, compression_type="lz4"
+        bootstrap_servers=brokers, linger_ms=20, batch_size=2**19, compression_type="lz4"
     )
     consumer.assign([TopicPartition(topic, each) for each in consumer.partitions_for_topic(topic)])
     send, out = producer.send, f"{topic}.peer"
@@ -140,6 +143,7 @@ def validate_progressively(path: Path) -> None:
 
 
 def main(client: str, model: str, *where: str) -> None:
+    gc.set_threshold(100_000)  # as we do
     if client == "file":
         validate_progressively(Path(where[0]))
     else:

@@ -44,6 +44,7 @@ def on_kafka(where: Rig, workload: str) -> list[Contestant]:
     return [
         Contestant("stream-logreg, librdkafka", True, ours("librdkafka")),
         Contestant("a. pass-through, librdkafka", True, peer("librdkafka", "nothing")),
+        Contestant("the same, writing a short constant", True, peer("librdkafka", "constant")),
         Contestant("b. librdkafka, orjson, river", False, peer("librdkafka", "river")),
         Contestant("c. librdkafka, orjson, Vowpal Wabbit", False, peer("librdkafka", "wabbit")),
         Contestant("stream-logreg, kafka-python", False, ours("kafka-python")),

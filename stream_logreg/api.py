@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Mapping
 from contextlib import closing
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self
 
@@ -112,9 +113,14 @@ class OnlineModel:
 
 
 def _plain(value: Any) -> Any:
-    """A copy made of the types that JSON has. numpy's numbers and arrays are welcome."""
+    """A copy made of the types that JSON has. Decimals and numpy's values are welcome."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(inner) for inner in value]
+    if isinstance(value, Decimal):
+        return float(value)
     try:
-        plain = msgspec.to_builtins(value, str_keys=True, enc_hook=lambda other: other.tolist())
-    except (AttributeError, TypeError) as error:
-        raise BadEventError(Reason.MALFORMED, f"not a JSON value: {error}") from None
-    return plain
+        return msgspec.to_builtins(value, enc_hook=lambda other: other.tolist())
+    except (AttributeError, TypeError):
+        raise BadEventError(Reason.MALFORMED, f"a {type(value).__name__} is no feature") from None

@@ -155,6 +155,11 @@ class Pipeline:
         join = self.join.snapshot() if self.join else None
         return State(self.vocabulary.snapshot(), self.model.snapshot(), join)
 
+    def forget_waiting_events(self) -> None:
+        """For a model that goes on elsewhere in the input, where their labels will not come."""
+        if self.join:
+            self.join = LabelJoin(self.settings.join, len(self.outputs))
+
     def take_changes(self) -> State:
         """All that changed since the last call, or since `apply`."""
         join = self.join.take_changes() if self.join else None

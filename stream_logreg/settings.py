@@ -114,7 +114,7 @@ class JoinSettings(Settings, frozen=True):
         str | None, Meta(description="The topic that labels arrive on, if not the events' own")
     ] = None
     max_pending: Annotated[
-        int, Meta(ge=1, description="Events that may wait at once; the oldest is then evicted")
+        int, Meta(ge=1, description="Events that may wait at once; more are not learned")
     ] = 1_000_000
 
     def __post_init__(self) -> None:

@@ -124,6 +124,40 @@ class TestHardCases:
         run = Run(events, missing_label=policy, labels_topic="labels", max_pending=30)
         assert (run.learned, run.counts, run.pipeline.join.pending) == ([], {"evicted": 70}, 30)
 
+    def test_labels_far_in_the_future_do_not_hide_a_silence(self, policy):
+        stream = [
+            event(0, 0),
+            label("x", FAR),
+            label("y", FAR),
+            *(event(n, n) for n in range(1, 999)),
+        ]
+        assert len(Run(stream, missing_label=policy, labels_topic="labels").learned) <= 1
+
+    def test_a_wrong_time_on_the_last_record_closes_nothing(self, policy):
+        run = Run([event("a", 0), event("b", 1), event("c", FAR)], True, missing_label=policy)
+        assert run.pipeline.join.pending == 3
+
+    def test_a_late_label_with_other_fields_is_no_event(self, policy):
+        stream = [event("a", 0), *ticks(1, 200), label("a", 200) | {"source": "web"}]
+        run = Run(stream, True, missing_label=policy)
+        assert run.counts == {"expired": 1, "unmatched": 1}
+        flat = [{"id": "a", "time": START, "x": 1}, label("a", 500) | {"source": "web"}]
+        run = Run(flat, True, missing_label=policy, ignore="source")
+        assert run.counts == {"expired": 1, "unmatched": 1}
+
+
+def test_past_the_cap_a_fair_share_is_still_learned():
+    stream = [event("wrong", FAR), *(event(at, at) for at in range(2000))]
+    run = Run(stream, missing_label="negative", max_pending=50)
+    assert 900 <= len(run.learned) <= 1000
+    assert len(run.learned) + run.counts["evicted"] + run.pipeline.join.pending == 2001
+    assert "wrong" not in run.pipeline.join._waiting.entries
+
+
+def test_large_events_meet_the_cap_by_their_size():
+    large = [event(n, 0) | {"features": {"v": [1] * 1000}} for n in range(100)]
+    assert Run(large, max_pending=100).pipeline.join.pending < 20
+
 
 def test_a_later_positive_beats_an_earlier_negative():
     stream = [event("a", 0, label=0), event("a", 9, label=1), label("a", 10, 0), *ticks(11, 200)]
@@ -143,6 +177,7 @@ def test_what_a_join_cannot_use_is_rejected():
         {"time": START, "label": 1},
     ]
     assert Run(stream).rejected == ["bad_time", "bad_time", "bad_id"]
+    assert Run([{"id": 1, "time": START}]).rejected == ["bad_label"]
 
 
 def test_a_debezium_update_gives_the_insert_its_label_and_none_of_its_features():

@@ -1,6 +1,8 @@
 import gc
 import random
 import tracemalloc
+from collections import ChainMap
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -116,9 +118,10 @@ class TestOnlineModel:
 
     def test_it_takes_numpy_values_and_leaves_its_argument_alone(self):
         model, x = OnlineModel(ignore="b"), {0: np.float32(2), "v": np.array([1, 2]), "b": 1}
+        x = ChainMap(x, {"d": Decimal("1.5")})
         model.learn_one(x, np.True_, np.int64(1))
         assert "b" in x
-        assert model.fingerprint == model_of([{"0": 2, "v": [1, 2], "label": 1}])
+        assert model.fingerprint == model_of([{"0": 2, "v": [1, 2], "d": 1.5, "label": 1}])
 
     @pytest.mark.parametrize(
         ("x", "y"), [({"a": float("nan")}, 1), ({"a": np.inf}, 1), ({"a": object()}, 1), ({}, 2)]

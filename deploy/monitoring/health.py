@@ -189,7 +189,7 @@ def _join() -> list[Panel]:
         ).min(0),
         graph(
             "Waiting events",
-            "As a share of --max-pending. At 100%, the oldest are evicted.",
+            "As a share of --max-pending. At 100%, new events are evicted.",
             units.PercentUnit,
             {"{{model}}": f"{Q.level('join_pending')} / {Q.level('join_max_pending')}"},
             _NO_JOIN,

@@ -16,7 +16,7 @@ def connect(settings: ConnectionSettings) -> Cluster:
 
         return KafkaPythonCluster(settings)
     if not find_spec("confluent_kafka"):
-        raise SettingError("--client librdkafka needs an extra: install stream_logreg[librdkafka]")
+        raise SettingError("--client librdkafka needs an extra: pip install '.[librdkafka]'")
     from stream_logreg.broker.librdkafka.cluster import LibrdkafkaCluster
 
     return LibrdkafkaCluster(settings)

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator, Mapping
 from stream_logreg.broker.failures import name_topics
 from stream_logreg.broker.handle import Handle
 from stream_logreg.broker.protocol import Offsets, Partition
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Record, size_bytes
 
 # What each client asks of a broker. The first batch is always sent whole, however large.
 FETCH_BYTES = 4 << 20
@@ -22,7 +22,6 @@ FETCH_WAIT_MS = 250
 RUN_RECORDS = 2500
 RUN_BYTES = 2 << 20  # a poll stops after the run that takes it past this
 HELD_BYTES = 16 << 20
-RECORD_OVERHEAD_BYTES = 200
 
 Fetched = dict[Partition, list[Record]]
 
@@ -114,11 +113,7 @@ def _cut(records: list[Record]) -> Iterator[tuple[list[Record], int]]:
 
 
 def _halve(run: list[Record]) -> Iterator[tuple[list[Record], int]]:
-    size = RECORD_OVERHEAD_BYTES * len(run)
-    size += sum([len(record.value or b"") + len(record.key or b"") for record in run])
-    size += sum(
-        [len(data or b"") for record in run if record.headers for _, data in record.headers]
-    )
+    size = size_bytes(run)
     if size <= RUN_BYTES or len(run) == 1:
         yield run, size
     else:

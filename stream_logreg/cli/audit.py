@@ -20,6 +20,11 @@ def main(file: str | None, given: Given) -> None:
             parse_moment_ms("--from", since, link.clock.wall_ms(), "leave it out") if since else 0
         )
         result = audit(link, common.address(given), since_ms, common.decoder(given), progress)
+    if not result.records and not result.fault:
+        raise FatalError(
+            f"there is nothing to audit: no record was read after commit {result.from_commit},"
+            " the oldest snapshot that is recent enough and whose input the topic still holds"
+        )
 
     if given(JsonSettings).json:
         terminal.print_json({"passed": result.fault is None, **asdict(result)})
@@ -29,6 +34,10 @@ def main(file: str | None, given: Given) -> None:
             f" from step {result.from_step:,} (commit {result.from_commit})"
             f" to step {result.to_step:,} (commit {result.to_commit}).",
             f"Both models have the fingerprint {result.fingerprint}.",
+            *(
+                f"Commit {each} replaced the model, and was taken on trust."
+                for each in result.replacements
+            ),
         )
     if result.fault:
         raise FatalError(f"the audit fails at commit {result.to_commit}: {result.fault}")

@@ -5,6 +5,7 @@ from typing import Any
 
 from stream_logreg.cli import common
 from stream_logreg.cli.groups import FreezeSettings, LoadSettings, OutputSettings, ReplaySettings
+from stream_logreg.cli.sinks import refuse_overwriting
 from stream_logreg.errors import SettingError
 from stream_logreg.evaluation.candidate import Candidate, Mode
 from stream_logreg.options import Given
@@ -13,7 +14,7 @@ from stream_logreg.settings import EventSettings, JoinSettings, LearningSettings
 RIVER = "river"
 _RIVER_TAKES = {"learning_rate", "l2", "scale"}
 # These decide which labels there are and what each weighs, so losses compare only if they agree.
-_COMMON = {"label", "positive", "id", "weight", "time", "negative_sample_rate"}
+_COMMON = {"label", "positive", "id", "features", "weight", "time", "negative_sample_rate"}
 _COMMON |= set(JoinSettings.__struct_fields__)
 _OWN_GROUPS = (EventSettings, LearningSettings, JoinSettings, LoadSettings, FreezeSettings)
 
@@ -24,8 +25,8 @@ def candidates_of(given: Given) -> list[Candidate]:
     if not isinstance(tables, dict) or not all(isinstance(each, dict) for each in tables.values()):
         raise SettingError("in the config file, each candidate is a table: [candidates.NAME]")
     if len(tables) < 2:
-        tables = {"default": {}} | tables
-    candidates = [_candidate(name, table, given) for name, table in tables.items()]
+        tables = {"base" if tables.get("default") else "default": {}} | tables
+    candidates = [_candidate(name, table, given, len(tables) > 1) for name, table in tables.items()]
 
     first = dict(candidates[0].pipeline.settings.items())
     for other in candidates[1:]:
@@ -58,7 +59,7 @@ def _from_flags(specifications: tuple[str, ...]) -> dict[str, dict[str, Any]]:
     return tables
 
 
-def _candidate(name: str, table: Mapping[str, Any], given: Given) -> Candidate:
+def _candidate(name: str, table: Mapping[str, Any], given: Given, has_rivals: bool) -> Candidate:
     own = Given(_OWN_GROUPS)
     for key, value in table.items():
         own.set(key, value, f"{key!r} of the candidate {name!r}")
@@ -81,4 +82,10 @@ def _candidate(name: str, table: Mapping[str, Any], given: Given) -> Candidate:
         if own(LoadSettings).load is None or mode is Mode.CHECK:
             raise SettingError("--freeze needs --load FILE, and leaves --check-river no update")
         mode = Mode.FREEZE
-    return Candidate(name, common.first_model(own), given(OutputSettings).threshold, mode)
+    options = given(ReplaySettings)
+    written = [options.predictions, options.html, given(OutputSettings).rejects]
+    refuse_overwriting([own(LoadSettings).load], written)
+    start = common.first_model(own)
+    if has_rivals or mode is Mode.FREEZE:
+        start.pipeline.forget_waiting_events()
+    return Candidate(name, start, common.threshold(given, start.pipeline.settings), mode)

@@ -6,9 +6,17 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from msgspec import structs
+
 from stream_logreg.broker.connect import connect
 from stream_logreg.broker.settings import ConnectionSettings
-from stream_logreg.cli.groups import LoadSettings, NameSettings, PastSettings, TopicSettings
+from stream_logreg.cli.groups import (
+    LoadSettings,
+    NameSettings,
+    PastSettings,
+    ThresholdSettings,
+    TopicSettings,
+)
 from stream_logreg.clock import Clock
 from stream_logreg.errors import SettingError
 from stream_logreg.live.address import Address
@@ -20,6 +28,7 @@ from stream_logreg.live.shards import parse_shard
 from stream_logreg.options import Given
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.service.settings import ShardSettings
+from stream_logreg.settings import ModelSettings
 from stream_logreg.sources.registry import registry_decoder
 from stream_logreg.sources.settings import RegistrySettings
 from stream_logreg.sources.topics import Decode
@@ -29,15 +38,26 @@ from stream_logreg.state.provenance import Provenance
 
 
 def first_model(given: Given) -> Snapshot:
-    """A new model, or the one in `--load`. That brings its settings, and none may differ."""
+    """A new model, or the one in `--load`. That brings its settings: only the join's may differ."""
     path = given(LoadSettings).load
     if path is None:
         return Snapshot(Pipeline(given.model_settings()), Provenance())
     snapshot = files.load(Path(path))
     stored = snapshot.pipeline.settings
-    if differences := stored.differences(given.model_settings(stored)):
+    wanted = given.model_settings(stored)
+    if differences := stored.differences(structs.replace(wanted, join=stored.join)):
         raise SettingError(f"{'; '.join(differences)}. A model keeps its settings: see {path}")
-    return snapshot
+    if wanted == stored:
+        return snapshot
+    pipeline = Pipeline(wanted)
+    pipeline.apply(snapshot.pipeline.snapshot())
+    return snapshot._replace(pipeline=pipeline)
+
+
+def threshold(given: Given, settings: ModelSettings) -> float:
+    if "threshold" in given.values and settings.learning.model != "logistic":
+        raise SettingError(f"--threshold is a probability, and {settings.learning.model} has none")
+    return given(ThresholdSettings).threshold
 
 
 def read_model(file: str | None, given: Given) -> tuple[Snapshot, Replica | None]:
@@ -59,8 +79,8 @@ def writable(flag: str, name: str | None) -> Path | None:
     """Checked before the work, not after it."""
     if name is None:
         return None
-    if Path(name).is_dir() or not Path(name).parent.is_dir():
-        raise SettingError(f"{flag} {name}: name a file in a folder that exists")
+    if (Path(name).exists() and not Path(name).is_file()) or not Path(name).parent.is_dir():
+        raise SettingError(f"{flag} {name}: name a regular file in a folder that exists")
     return Path(name)
 
 
@@ -115,10 +135,13 @@ def stop_on_signals() -> threading.Event:
     """The first SIGTERM or SIGINT asks for a clean stop. A second one ends the process."""
     stop = threading.Event()
 
-    def ask_to_stop(number: int, _frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
+    numbers = signal.SIGTERM, signal.SIGINT
+
+    def ask_to_stop(*_: object) -> None:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
         stop.set()
 
-    signal.signal(signal.SIGTERM, ask_to_stop)
-    signal.signal(signal.SIGINT, ask_to_stop)
+    for number in numbers:
+        signal.signal(number, ask_to_stop)
     return stop

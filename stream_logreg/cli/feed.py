@@ -36,7 +36,9 @@ def main(file: str | None, given: Given) -> None:
     with common.linked(given) as link:
         if feed.partitions:
             ensure_topic(link.cluster, topic, feed.partitions, {})
-        require_topics(link.cluster, [topic])
+        partitions = require_topics(link.cluster, [topic])[topic].partitions
+        if feed.partitions not in (None, partitions):
+            log.warning("%r exists already, and keeps its %d partitions", topic, partitions)
         writer = link.cluster.writer()
         for records in batches:
             fitting = [record for record in records if len(record.value or b"") < MAX_MESSAGE_BYTES]

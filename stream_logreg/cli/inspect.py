@@ -10,7 +10,9 @@ from stream_logreg.cli import common, terminal
 from stream_logreg.cli.groups import InspectSettings, JsonSettings, SaveSettings
 from stream_logreg.errors import SettingError
 from stream_logreg.evaluation.tables import Table, weights_table
+from stream_logreg.events.event import MAX_FEATURES
 from stream_logreg.events.records import BadEventError, Record
+from stream_logreg.learning.vocabulary import Vocabulary
 from stream_logreg.live.replica import Replica
 from stream_logreg.options import Given
 from stream_logreg.pipeline import Pipeline
@@ -74,7 +76,12 @@ def _explain(pipeline: Pipeline, event: str) -> dict[str, Any]:
         raise SettingError(f"--event: {error}") from None
     batch, verdicts = pipeline.score([parsed])
     terms, [logits] = contributions(pipeline, batch.examples), verdicts.logits.tolist()
-    return {"logits": dict(zip(pipeline.outputs, logits, strict=True)), "terms": terms}
+    # A new vocabulary takes every name, and so lists the event's.
+    parsed.learns, own = True, Vocabulary(MAX_FEATURES)
+    own.examples([parsed], len(pipeline.outputs))
+    unknown = set(map(str, own.names())) - {term["feature"] for term in terms}
+    named_logits = dict(zip(pipeline.outputs, logits, strict=True))
+    return {"logits": named_logits, "terms": terms, "unknown": sorted(unknown)}
 
 
 def _print(report: dict[str, Any], settings: str) -> None:
@@ -88,9 +95,11 @@ def _print(report: dict[str, Any], settings: str) -> None:
     if "history" in report:
         terminal.say(f"commit {report['commit']}, of {report['time']}")
         rows = [list(mark.values()) for mark in report["history"]]
-        tables.append(Table("History", ["retained snapshots", "step", "commit"], rows))
+        tables.append(Table("Retained snapshots", ["time", "step", "commit"], rows))
     if event := report.get("event"):
-        terminal.print_tables(*tables, weights_table(event["terms"]))
+        terminal.print_tables(*tables, weights_table(event["terms"], "Terms of the logit"))
+        if event["unknown"]:
+            terminal.say(f"not known to the model: {', '.join(event['unknown'])}")
         terminal.say(*(f"logit of {name}: {logit:.6g}" for name, logit in event["logits"].items()))
     else:
         terminal.print_tables(*tables, weights_table(report["weights"]))

@@ -25,6 +25,8 @@ class Command(NamedTuple):
     summary: str
     file: str | None  # what its one positional argument is
     groups: tuple[type[Settings], ...]
+    # Settings that mean something else to other commands, and could do harm if taken from theirs.
+    only_flags: tuple[str, ...] = ()
 
 
 _MODEL = (EventSettings, LearningSettings, JoinSettings)
@@ -54,17 +56,20 @@ COMMANDS = {
             *(*_LIVE, groups.ReplaySettings, groups.JsonSettings),
             *(*_MODEL, groups.FreezeSettings, *_FILES, *_FORMATS),
         ),
+        only_flags=("save",),
     ),
     "inspect": Command(
         "Show a model's settings, history and strongest weights",
         _MODEL_FILE,
         (*_STORED, groups.InspectSettings, groups.JsonSettings, groups.SaveSettings),
+        only_flags=("save",),
     ),
     "export": Command("Print the served weights as plain JSON", _MODEL_FILE, _STORED),
     "rollback": Command(
         "Put a live model back to an earlier state, or make a model file live",
         "a model file to make live, in place of --to",
         (*_LIVE, groups.RollbackSettings, groups.LoadSettings),
+        only_flags=("load", "to", "rewind"),
     ),
     "serve": Command(
         "Score events over HTTP, with a live model or a model file",
@@ -121,10 +126,15 @@ def parse(arguments: Sequence[str]) -> tuple[str, str | None, Given]:
     if config := flags.pop("config") or os.environ.get(f"{ENVIRONMENT_PREFIX}CONFIG"):
         given.read_config(Path(config))
     given.read_environment(os.environ)
+    for key in COMMANDS[name].only_flags:
+        given.values.pop(key, None)
     for key, value in flags.items():
         given.set(key, value, flag(key))
-    if file and "brokers" in flags and name not in ("feed", "rollback"):
-        raise SettingError("give a file or --brokers, not both")
+    needs_broker = flags.keys() & {"brokers", "shard", "start", "start_after", "history"}
+    if file and needs_broker and name not in ("feed", "rollback"):
+        raise SettingError(f"give a file or {flag(min(needs_broker))}, not both")
+    if file and name in ("run", "replay"):
+        given.values.setdefault("labels_topic", None)  # whatever a loaded model had
     return name, file, given
 
 

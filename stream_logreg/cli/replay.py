@@ -8,7 +8,6 @@ from stream_logreg.cli import audit, common, terminal
 from stream_logreg.cli.candidates import candidates_of
 from stream_logreg.cli.groups import (
     JsonSettings,
-    LoadSettings,
     OutputSettings,
     ReplaySettings,
     SaveSettings,
@@ -17,6 +16,7 @@ from stream_logreg.cli.sinks import Sinks, refuse_overwriting, write_text
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.evaluation import tables
 from stream_logreg.evaluation.candidate import Candidate
+from stream_logreg.evaluation.ranking import rank
 from stream_logreg.evaluation.replay import Replay
 from stream_logreg.evaluation.report import Report, build_report
 from stream_logreg.live.inputs import positions_at
@@ -28,7 +28,7 @@ from stream_logreg.sources.settings import FileSettings
 from stream_logreg.sources.topic_range import TopicRange
 from stream_logreg.state import files
 from stream_logreg.state.codec import Snapshot
-from stream_logreg.state.provenance import Positions, Recognizer
+from stream_logreg.state.provenance import Provenance, Recognizer
 
 log = logging.getLogger(__name__)
 
@@ -46,10 +46,10 @@ def main(file: str | None, given: Given) -> None:
     _refuse_conflicts(file, given, candidates)
 
     with ExitStack() as stack:
-        source, ends, description = _open(file, given, first.pipeline.settings, stack)
+        source, read, description = _open(file, given, first.pipeline.settings, stack)
         for candidate in candidates:
             if save_path or candidate.pipeline.model.step:
-                candidate.recognizer = Recognizer(candidate.provenance, ends)
+                candidate.recognizer = Recognizer(candidate.provenance, read)
         sinks = stack.enter_context(Sinks(given(OutputSettings), options.predictions))
 
         def publish(candidate: Candidate, outcome: Outcome) -> None:
@@ -59,23 +59,23 @@ def main(file: str | None, given: Given) -> None:
         replay = Replay(candidates, options.slice, publish)
         replay.run(source, options.epochs, stack.enter_context(terminal.progress_bar("replay")))
 
-    report = build_report(replay, description | {"fields": source.fields})
+    ranking = rank(candidates)
+    report = build_report(replay, ranking, description | {"fields": source.fields})
     _show(report, given)
     _refuse_failure(replay)
     if save_path and first.recognizer:
         files.save(save_path, Snapshot(first.pipeline, first.recognizer.provenance))
-    if html_path:
+    if html_path and ranking:
         # The plotting library takes a second to import.
         from stream_logreg.evaluation.page import render_page
 
-        write_text(html_path, render_page(report, candidates))
+        write_text(html_path, render_page(report, ranking, candidates))
 
 
 def _refuse_conflicts(file: str | None, given: Given, candidates: list[Candidate]) -> None:
     options, save = given(ReplaySettings), given(SaveSettings).save
     written = [options.predictions, options.html, given(OutputSettings).rejects]
     refuse_overwriting([file], [*written, save])
-    refuse_overwriting([given(LoadSettings).load], written)
     if options.epochs > 1 and (file == "-" or candidates[0].pipeline.join):
         raise SettingError("--epochs cannot go with standard input or with --label-window")
     if len(candidates) > 1 and (save or options.predictions):
@@ -86,21 +86,26 @@ def _refuse_conflicts(file: str | None, given: Given, candidates: list[Candidate
 
 def _open(
     file: str | None, given: Given, settings: ModelSettings, stack: ExitStack
-) -> tuple[Source, Positions, Report]:
-    """The source, where it ends if it is of topics, and what the report says of it."""
+) -> tuple[Source, Provenance, Report]:
+    """The source, the range that it is of topics, and what the report says of it."""
     if file:
-        return open_file(file, settings, given(FileSettings)), {}, {"source": Path(file).name}
+        return (
+            open_file(file, settings, given(FileSettings)),
+            Provenance(),
+            {"source": Path(file).name},
+        )
     options, topic = given(ReplaySettings), common.topic(given)
     cluster = stack.enter_context(common.linked(given)).cluster
     source = TopicRange(
         cluster, topic, settings, (options.from_, options.to), common.decoder(given)
     )
     ranges = {str(part): [source.starts[part], end] for part, end in source.ends.items()}
-    return source, positions_at(source.ends, source.topics), {"source": topic, "ranges": ranges}
+    ends, starts = (positions_at(each, source.topics) for each in (source.ends, source.starts))
+    return source, Provenance(ends, starts), {"source": topic, "ranges": ranges}
 
 
 def _show(report: Report, given: Given) -> None:
-    for caution in tables.cautions(report):
+    for caution in report["cautions"]:
         log.warning("%s", caution)
     if given(JsonSettings).json:
         terminal.print_json(report)
@@ -121,5 +126,7 @@ def _refuse_failure(replay: Replay) -> None:
         cause = replay.tally.why_nothing_was_learned(first.pipeline.settings)
         raise FatalError(f"nothing could be learned: {cause}")
     for candidate in replay.candidates:
+        if not candidate.timeline.count:
+            raise FatalError(f"{candidate.name} could learn nothing: replay it alone to see why")
         if candidate.differs_from_river:
             raise FatalError(f"{candidate.name} differs from river by more than 1e-9")

@@ -8,6 +8,7 @@ from stream_logreg.errors import SettingError
 from stream_logreg.live.interventions import rollback
 from stream_logreg.live.past import Point, state_at
 from stream_logreg.options import Given
+from stream_logreg.sources.places import show_moment
 from stream_logreg.state import files
 
 
@@ -19,13 +20,16 @@ def main(file: str | None, given: Given) -> None:
     with common.linked(given) as link:
         if options.to:
             point = Point.parse("--to", options.to, link.clock.wall_ms())
-            model = state_at(link, address, point).snapshot
+            past = state_at(link, address, point)
+            model = past.snapshot
+            origin = f"commit {past.head.number}, of {show_moment(past.head.time_ms)}"
         else:
-            model = files.load(Path(file or ""))
+            origin = file or ""
+            model = files.load(Path(origin))
         replaced = rollback(link, address, model, options.rewind)
     terminal.say(
         f"{address.name} was at step {replaced.step:,}, and is now at step"
-        f" {model.pipeline.model.step:,}.",
+        f" {model.pipeline.model.step:,}, from {origin}.",
         "It reads its input again from there."
         if options.rewind
         else "It carries on from its present offsets.",

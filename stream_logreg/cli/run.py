@@ -25,7 +25,7 @@ from stream_logreg.sources.files import open_file
 from stream_logreg.sources.settings import FileSettings
 from stream_logreg.state import files
 from stream_logreg.state.codec import Snapshot
-from stream_logreg.state.provenance import Recognizer
+from stream_logreg.state.provenance import Provenance, Recognizer
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def main(file: str | None, given: Given) -> None:
     settings = common.first_model(given).pipeline.settings
     job = None if file else _job(given, settings)
     name = job.address.name if job else given(NameSettings).name or "default"
-    monitor = Monitor(name, settings, given(OutputSettings).threshold, Clock())
+    monitor = Monitor(name, settings, common.threshold(given, settings), Clock())
 
     probes = {"/livez": monitor.is_alive, "/readyz": monitor.is_ready}
     with serving(given(ListenSettings).listen, monitor.readings, probes) as url:
@@ -81,7 +81,7 @@ def _run_file(file: str, given: Given, monitor: Monitor, stop: threading.Event) 
     refuse_overwriting([given(LoadSettings).load], [output.rejects])
     pipeline, provenance = common.first_model(given)
     source = open_file(file, pipeline.settings, given(FileSettings))
-    recognizer = Recognizer(provenance, {})
+    recognizer = Recognizer(provenance, Provenance())
     recognizes = given(SaveSettings).save or provenance.sample
 
     with Sinks(output, predictions="-") as sinks:

@@ -37,7 +37,7 @@ def print_tables(*tables: Table) -> None:
         for row in table.rows:
             drawn.add_row(*(_printable(cell(value)) for value in row))
         if table.rows:
-            print()
+            print(f"\n{_printable(table.title)}")
             console.print(drawn)
     print()
 

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stream_logreg.errors import SettingError
+from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.evaluation.drift import Drift
 from stream_logreg.evaluation.scores import SUMS, Scores
 from stream_logreg.evaluation.slices import MAX_SLICES
 from stream_logreg.evaluation.timeline import Timeline, add_at
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.learning.examples import Examples, Floats, Indices, Verdicts
+from stream_logreg.learning.model import Model
 from stream_logreg.pipeline import Batch
 from stream_logreg.state.codec import Snapshot
 from stream_logreg.state.provenance import Recognizer
@@ -35,16 +36,25 @@ class Candidate:
         self.mode = mode
         self.pipeline, self.provenance = start
         self.settings = self.pipeline.settings.learning
-        self.scores = Scores(self.settings, len(self.pipeline.outputs), threshold)
-        self.timeline = Timeline()
-        self.slice_sums: dict[str, Floats] = defaultdict(lambda: np.zeros((MAX_SLICES, len(SUMS))))
+        outputs = len(self.pipeline.outputs)
+        self.scores = Scores(self.settings, outputs, threshold)
+        self.timeline = Timeline(outputs)
+        self.slice_sums: dict[str, Floats] = defaultdict(
+            lambda: np.zeros((MAX_SLICES, outputs, len(SUMS)))
+        )
         self.drift_alarms: list[int] = []  # each as the number of labelled events before it
+        self.blind_guesses = 0  # labelled events scored at step 0, with no prior
         self.training_losses: list[float | None] = []  # one for each pass after the first
         self.recognizer: Recognizer | None = None
         self.river_check: RiverCheck | None = None
         self._drift = Drift(self.settings)
         self._training: Scores | None = None
         self._process = self._processor()
+        # A loaded model's base rate is that of other events, and would be too easy to beat. Only
+        # one that resumes with events waiting keeps it, since those were scored beside it.
+        self._base_rate: Model | None = None
+        if self.pipeline.model.step and not (self.pipeline.join and self.pipeline.join.pending):
+            self._base_rate = Model(self.settings, outputs)
 
     @property
     def differs_from_river(self) -> bool:
@@ -52,12 +62,22 @@ class Candidate:
 
     def process(self, batch: Batch, slices: dict[str, Indices]) -> Verdicts:
         examples = batch.examples
-        verdicts = self._process(examples)
+        try:
+            verdicts = self._process(examples)
+        except FatalError as error:
+            raise FatalError(f"{self.name}: {error}") from None
+        if self._base_rate:
+            none = np.zeros_like(examples.number_starts)
+            bare = examples._replace(number_starts=none, category_starts=none, slot_count=0)
+            baselines = self._base_rate.process(bare).baseline_logits
+            verdicts = verdicts._replace(baseline_logits=baselines)
         terms = (self._training or self.scores).add(examples.labels, examples.weights, verdicts)
         if self._training:
             return verdicts
 
         rows = batch.labelled_rows
+        if self.settings.prior is None and self.settings.model == "logistic":
+            self.blind_guesses += int(np.count_nonzero(verdicts.steps[rows] == 0))
         counted = verdicts._replace(steps=self.timeline.count + np.cumsum(rows) - 1)
         self.drift_alarms += self._drift.add(examples.labels, examples.weights, counted)
         terms = terms if rows.all() else terms[rows]

@@ -13,6 +13,8 @@ from matplotlib.ticker import EngFormatter
 
 from stream_logreg.evaluation import scores
 from stream_logreg.evaluation.candidate import Candidate
+from stream_logreg.evaluation.ranking import Ranking
+from stream_logreg.evaluation.timeline import mean_of
 from stream_logreg.learning.examples import Floats
 from stream_logreg.learning.model import probabilities
 
@@ -38,29 +40,28 @@ class Chart(NamedTuple):
     url: str
 
 
-def charts_of(ranked: list[Candidate]) -> tuple[Chart, list[Chart]]:
+def charts_of(ranked: list[Candidate], ranking: Ranking) -> tuple[Chart, list[Chart]]:
     """The loss over time, and the smaller charts that the labels allow."""
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         has_both_classes = all(each.scores.histogram().sum(axis=1).all() for each in ranked)
         small = [_roc(ranked), _precision_recall(ranked)] if has_both_classes else []
         if all(each.settings.model == "logistic" for each in ranked):
             small.insert(0, _calibration(ranked))
-        return _loss_over_time(ranked), small
+        return _loss_over_time(ranked, ranking), small
 
 
-def _loss_over_time(ranked: list[Candidate]) -> Chart:
+def _loss_over_time(ranked: list[Candidate], ranking: Ranking) -> Chart:
     best = ranked[0]
-    axes = _axes(10.5, 3.2, "labelled events", "mean loss")
+    axes = _axes(10.5, 3.2, "labelled events", ranking.name.replace("_", " "))
     # With few positives in a stretch, its loss would show only whether it happened to hold one.
     rarer = best.scores.summary().positive_rate or 0.0
     points = int(np.clip(best.timeline.count * min(rarer, 1 - rarer) / 20, 10, 80))
     for order, candidate in enumerate(ranked):
         ends, sums = candidate.timeline.stretches(points)
-        means = sums / sums[:, [scores.WEIGHT]] * len(candidate.pipeline.outputs)
         middles = (ends + np.append(0, ends[:-1])) / 2
-        axes.plot(middles, means[:, scores.LOSS], linewidth=1.4, zorder=9 - order / 100)
+        axes.plot(middles, mean_of(ranking.measure, sums), linewidth=1.4, zorder=9 - order / 100)
         if candidate is best:
-            axes.plot(middles, means[:, scores.BASELINE_LOSS], "--", color=_GREY, linewidth=1.2)
+            axes.plot(middles, mean_of(ranking.baseline, sums), "--", color=_GREY, linewidth=1.2)
     for alarm in best.drift_alarms:
         axes.axvline(alarm, color="#b91c1c", linestyle=":", linewidth=1)
     axes.set(xlim=(0, best.timeline.count), ylim=(0, None))

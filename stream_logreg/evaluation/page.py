@@ -1,19 +1,18 @@
 """`replay --html`: one page with no script, which fetches nothing."""
 
-import itertools
-
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stream_logreg.evaluation import tables
 from stream_logreg.evaluation.candidate import Candidate, Mode
 from stream_logreg.evaluation.charts import COLOURS, charts_of
+from stream_logreg.evaluation.ranking import Ranking
 from stream_logreg.evaluation.report import Report
 from stream_logreg.state.weights import strongest_weights
 
 WEIGHTS_SHOWN = 15
 
 
-def render_page(report: Report, candidates: list[Candidate]) -> str:
+def render_page(report: Report, ranking: Ranking, candidates: list[Candidate]) -> str:
     by_name = {candidate.name: candidate for candidate in candidates}
     ranked = [by_name[place["name"]] for place in report["ranking"]]
     details = [*tables.output_tables(report), *tables.slice_tables(report)]
@@ -27,15 +26,16 @@ def render_page(report: Report, candidates: list[Candidate]) -> str:
         undefined=StrictUndefined,
         trim_blocks=True,
     )
-    loss_chart, small_charts = charts_of(ranked)
+    # More lines than colours could not be told apart.
+    drawn = ranked[: len(COLOURS)]
+    loss_chart, small_charts = charts_of(drawn, ranking)
     return environment.get_template("page.html").render(
         report=report,
         counts=tables.counts(report),
-        cautions=tables.cautions(report),
         notes=tables.notes(report),
         ranking=tables.ranking_table(report),
         details=[*details, *tables.input_tables(report)],
-        legend=list(zip((each.name for each in ranked), itertools.cycle(COLOURS))),
+        legend=[(each.name, colour) for each, colour in zip(drawn, COLOURS, strict=False)],
         loss_chart=loss_chart,
         small_charts=small_charts,
         cell=tables.cell,

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from stream_logreg.evaluation import scores
 from stream_logreg.evaluation.candidate import Candidate
-from stream_logreg.evaluation.timeline import Measure, margin_of_difference
+from stream_logreg.evaluation.timeline import Measure, margin_of_difference, mean_of
 from stream_logreg.learning.examples import Floats
 
 
@@ -23,19 +23,26 @@ class Place(Struct):
     name: str
     value: float
     from_best: Difference | None  # None for the best itself
-    from_base_rate: Difference | None  # None when candidates are ranked by error rate
+    from_base_rate: Difference
 
 
 class Ranking(NamedTuple):
-    measure: str
+    name: str  # of the measure
+    measure: Measure
+    baseline: Measure
+    positive_rate: float | None
     places: list[Place]
 
     @property
     def verdict(self) -> str:
+        if self.positive_rate == 0:
+            return "Every label was negative. Check --label and --positive."
+        if self.positive_rate == 1:
+            return "Every label was positive. If negatives get no label, see --missing-label."
         best, *others = self.places
-        measure = self.measure.replace("_", " ")
+        measure = self.name.replace("_", " ")
         versus = best.from_base_rate
-        if versus and not (versus.significant and versus.mean < 0):
+        if not (versus.significant and versus.mean < 0):
             subject = "No candidate is" if others else f"{best.name} is not"
             return f"{subject} clearly better than predicting the base rate."
         if not others:
@@ -48,48 +55,45 @@ class Ranking(NamedTuple):
 
 
 def rank(candidates: list[Candidate]) -> Ranking | None:
-    """By their loss, or by error rate if they are models with different losses."""
-    candidates = [candidate for candidate in candidates if candidate.timeline.count]
-    if not candidates:
+    """By their loss. Models with different losses go by their errors, against those of always
+    guessing the commoner class."""
+    if not all(candidate.timeline.count for candidate in candidates):
         return None
-    models = {candidate.settings.model for candidate in candidates}
-    same_loss = len(models) == 1
-    name, measure = (
-        (scores.LOSS_NAMES[models.pop()], _loss) if same_loss else ("error_rate", _errors)
-    )
+    first = candidates[0]
+    name = scores.LOSS_NAMES[first.settings.model]
+    measure, baseline = column(scores.LOSS), column(scores.BASELINE_LOSS)
+    if any(candidate.settings.model != first.settings.model for candidate in candidates):
+        name, measure, baseline = "error_rate", _errors, _errors_of_majority(first.timeline.total)
     ranked = sorted(candidates, key=lambda candidate: _mean(candidate, measure))
-    return Ranking(
-        name,
-        [
-            Place(
-                each.name,
-                _mean(each, measure),
-                None if each is ranked[0] else _difference(each, measure, ranked[0], measure),
-                _difference(each, measure, each, _baseline_loss) if same_loss else None,
-            )
-            for each in ranked
-        ],
-    )
+    places = [
+        Place(
+            each.name,
+            _mean(each, measure),
+            None if each is ranked[0] else _difference(each, measure, ranked[0], measure),
+            _difference(each, measure, each, baseline),
+        )
+        for each in ranked
+    ]
+    return Ranking(name, measure, baseline, first.scores.summary().positive_rate, places)
 
 
-def _loss(sums: Floats) -> Floats:
-    return sums[:, scores.LOSS]
-
-
-def _baseline_loss(sums: Floats) -> Floats:
-    return sums[:, scores.BASELINE_LOSS]
+def column(index: int) -> Measure:
+    return lambda sums: sums[..., index]
 
 
 def _errors(sums: Floats) -> Floats:
-    missed = sums[:, scores.POSITIVES] - sums[:, scores.TRUE_POSITIVES]
-    return missed + sums[:, scores.FALSE_POSITIVES]
+    missed = sums[..., scores.POSITIVES] - sums[..., scores.TRUE_POSITIVES]
+    return missed + sums[..., scores.FALSE_POSITIVES]
+
+
+def _errors_of_majority(total: Floats) -> Measure:
+    positives, weight = column(scores.POSITIVES), column(scores.WEIGHT)
+    guess = 2 * positives(total) > weight(total)
+    return lambda sums: abs(guess * weight(sums) - positives(sums))
 
 
 def _mean(candidate: Candidate, measure: Measure) -> float:
-    summary = candidate.scores.summary()
-    if measure is _errors:
-        return 1 - (summary.accuracy or 0.0)
-    return (summary.loss if measure is _loss else summary.baseline_loss) or 0.0
+    return float(mean_of(measure, candidate.timeline.total))
 
 
 def _difference(first: Candidate, its: Measure, second: Candidate, theirs: Measure) -> Difference:
@@ -97,6 +101,4 @@ def _difference(first: Candidate, its: Measure, second: Candidate, theirs: Measu
     margin = margin_of_difference((first.timeline, its), (second.timeline, theirs))
     if margin is None:
         return Difference(mean, None, None, False)
-    # A timeline pools the outputs, whose losses are reported as a sum.
-    margin *= 1 if its is _errors else len(first.pipeline.outputs)
     return Difference(mean, mean - margin, mean + margin, abs(mean) > margin)

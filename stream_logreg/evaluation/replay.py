@@ -9,7 +9,7 @@ from stream_logreg.evaluation.candidate import Candidate, Mode
 from stream_logreg.evaluation.slices import Slicer
 from stream_logreg.evaluation.tally import Tally
 from stream_logreg.events.records import Record
-from stream_logreg.pipeline import Outcome
+from stream_logreg.pipeline import Outcome, Pipeline
 from stream_logreg.sources.files import Source
 
 
@@ -44,6 +44,11 @@ class Replay:
                 if epochs > 1:
                     for candidate in self.candidates:
                         candidate.end_epoch()
+
+    @property
+    def readers(self) -> list[Pipeline]:
+        """The pipelines that parse, each for its group."""
+        return [group[0].pipeline for group in self._groups]
 
     def slicers_of(self, candidate: Candidate) -> list[Slicer]:
         return next(

@@ -7,10 +7,12 @@ import numpy as np
 
 from stream_logreg.evaluation import scores
 from stream_logreg.evaluation.candidate import Candidate, Mode
-from stream_logreg.evaluation.ranking import rank
+from stream_logreg.evaluation.cautions import reading_cautions, report_cautions
+from stream_logreg.evaluation.ranking import Ranking
 from stream_logreg.evaluation.replay import Replay
-from stream_logreg.evaluation.slices import Slicer
+from stream_logreg.evaluation.slices import OTHER, Slicer
 from stream_logreg.evaluation.tally import where
+from stream_logreg.evaluation.timeline import mean_of
 from stream_logreg.learning.join import JoinOutcome
 from stream_logreg.state.codec import fingerprint
 
@@ -19,11 +21,10 @@ Report = dict[str, Any]
 SLICES_SHOWN = 20
 
 
-def build_report(replay: Replay, source: Report) -> Report:
+def build_report(replay: Replay, ranking: Ranking | None, source: Report) -> Report:
     """`source` says what was read. The models stay in the order that they were given in."""
     tally, join = replay.tally, replay.candidates[0].pipeline.join
-    ranking = rank(replay.candidates)
-    return {
+    report = {
         **source,
         "events": tally.events,
         "predictions": tally.predictions,
@@ -38,16 +39,18 @@ def build_report(replay: Replay, source: Report) -> Report:
             for reason, count in tally.rejected.most_common()
         ],
         "numbers_read_from_text": tally.numbers_read_from_text,
-        "models": [_model(each, replay.slicers_of(each)) for each in replay.candidates],
+        "models": [_model(each, replay.slicers_of(each), ranking) for each in replay.candidates],
         "verdict": ranking and ranking.verdict,
-        "ranked_by": ranking and ranking.measure,
+        "ranked_by": ranking and ranking.name,
         "ranking": msgspec.to_builtins(ranking.places) if ranking else [],
         "join": {outcome.value: tally.join[outcome] for outcome in JoinOutcome}
         | {"pending": join.pending if join else 0},
     }
+    of_reading = (each for reader in replay.readers for each in reading_cautions(reader))
+    return report | {"cautions": [*dict.fromkeys(of_reading), *report_cautions(report)]}
 
 
-def _model(candidate: Candidate, slicers: list[Slicer]) -> Report:
+def _model(candidate: Candidate, slicers: list[Slicer], ranking: Ranking | None) -> Report:
     pipeline, is_ours = candidate.pipeline, candidate.mode is not Mode.RIVER
     loss = scores.LOSS_NAMES[candidate.settings.model]
     report = {
@@ -58,6 +61,7 @@ def _model(candidate: Candidate, slicers: list[Slicer]) -> Report:
         "learned": 0 if candidate.mode is Mode.FREEZE else candidate.timeline.count,
         **_figures(candidate.scores.summary(), loss),
         "recent": _figures(candidate.scores.summary(recent=True), loss),
+        "blind_guesses": candidate.blind_guesses,
         "drift_alarms": candidate.drift_alarms,
         "lanes": pipeline.model.lane_shares() if is_ours else None,
         "features": len(pipeline.vocabulary),
@@ -70,8 +74,8 @@ def _model(candidate: Candidate, slicers: list[Slicer]) -> Report:
             name: _figures(candidate.scores.summary(output), loss)
             for output, name in enumerate(pipeline.outputs)
         }
-    if slicers:
-        report["slices"] = {each.field: _slices(candidate, each, loss) for each in slicers}
+    if slicers and ranking:
+        report["slices"] = {each.field: _slices(candidate, each, ranking) for each in slicers}
     if candidate.training_losses:
         report["training_loss"] = candidate.training_losses
     if check := candidate.river_check:
@@ -87,24 +91,25 @@ def _figures(summary: scores.Summary, loss: str) -> Report:
     return {"log_loss": None, "baseline_log_loss": None} | own | rest
 
 
-def _slices(candidate: Candidate, slicer: Slicer, loss: str) -> list[Report]:
-    """The largest slices, and all the others as one."""
-    values, table = list(slicer.values), candidate.slice_sums[slicer.field]
-    by_size = 1 + np.argsort(-table[1:, scores.LABELS], kind="stable")
+def _slices(candidate: Candidate, slicer: Slicer, ranking: Ranking) -> list[Report]:
+    """The largest slices, and all the others as one, in the measure that ranks the candidates."""
+    values, table = [OTHER, *slicer.values], candidate.slice_sums[slicer.field]
+    by_size = 1 + np.argsort(-table[1:, :, scores.LABELS].sum(axis=1), kind="stable")
     rows = [(index, table[index]) for index in by_size[:SLICES_SHOWN]]
     rows.append((0, table[0] + table[by_size[SLICES_SHOWN:]].sum(axis=0)))
-    outputs, reports = len(candidate.pipeline.outputs), []
-    for index, row in rows:
-        if sums := row[scores.LABELS] and dict(zip(scores.SUMS, row.tolist(), strict=True)):
-            is_defined = loss == "log_loss" and sums["positives"]
+    reports = []
+    for index, sums in rows:
+        pooled = dict(zip(scores.SUMS, sums.sum(axis=0).tolist(), strict=True))
+        has_ratio = candidate.settings.model == "logistic" and pooled["positives"]
+        if pooled["labels"]:
             reports.append(
                 {
                     "value": values[index],
-                    "labels": int(sums["labels"]),
-                    "positive_rate": sums["positives"] / sums["weight"],
-                    loss: outputs * sums["loss"] / sums["weight"],
-                    f"baseline_{loss}": outputs * sums["baseline_loss"] / sums["weight"],
-                    "calibration": sums["predicted"] / sums["positives"] if is_defined else None,
+                    "labels": int(pooled["labels"]),
+                    "positive_rate": pooled["positives"] / pooled["weight"],
+                    ranking.name: float(mean_of(ranking.measure, sums)),
+                    f"baseline_{ranking.name}": float(mean_of(ranking.baseline, sums)),
+                    "calibration": pooled["predicted"] / pooled["positives"] if has_ratio else None,
                 }
             )
     return reports

@@ -90,8 +90,8 @@ class Scores:
         )
 
     def add(self, labels: Floats, weights: Floats, verdicts: Verdicts) -> Floats:
-        """Score a batch, and return [rows, SUMS]: what each row added. A NaN label is skipped."""
-        terms = np.zeros((len(labels), len(SUMS)))
+        """Score a batch, and return [rows, outputs, SUMS]: what each label added, if any."""
+        terms = np.zeros((*labels.shape, len(SUMS)))
         _add(self._tally, labels, weights, verdicts, terms)
         return terms
 
@@ -197,6 +197,6 @@ def _add(tally: _Tally, labels: Floats, weights: Floats, verdicts: Verdicts, ter
             for column, amount in enumerate(amounts):
                 tally.sums[output, 0, column] += amount
                 tally.sums[output, pane, column] += amount
-                terms[row, column] += amount
+                terms[row, output, column] = amount
             tally.histograms[output, 0, int(label), position] += weight
             tally.histograms[output, pane, int(label), position] += weight

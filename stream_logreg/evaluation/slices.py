@@ -17,7 +17,7 @@ class Slicer:
 
     def __init__(self, field: str, features_path: str) -> None:
         self.field = field
-        self.values = {OTHER: 0}
+        self.values: dict[str, int] = {}  # from 1; slice 0 is all the others
         self._paths = field, f"{features_path}.{field}"
         self._waiting: dict[int, int] = {}
 
@@ -30,8 +30,8 @@ class Slicer:
         document = read_document(event.record)
         found = (value for path in self._paths if (value := take(document, path)) is not None)
         text = as_text(next(found, ABSENT))[:_MAX_VALUE_LENGTH]
-        if len(self.values) < MAX_SLICES:
-            self.values.setdefault(text, len(self.values))
+        if len(self.values) < MAX_SLICES - 1:
+            self.values.setdefault(text, len(self.values) + 1)
         index = self.values.get(text, 0)
         if event.ticket != NO_TICKET:
             self._waiting[event.ticket] = index

@@ -44,10 +44,10 @@ def ranking_table(report: Report) -> Table:
         ]
         for place in places
     ]
-    if gain := places[0]["from_base_rate"]:
-        low, high = (None, None) if gain["low"] is None else (-gain["high"], -gain["low"])
-        behind = _interval(gain | {"mean": -gain["mean"], "low": low, "high": high})
-        rows.append(["(base rate)", places[0]["value"] - gain["mean"], behind, *[None] * 4])
+    gain = places[0]["from_base_rate"]
+    low, high = (None, None) if gain["low"] is None else (-gain["high"], -gain["low"])
+    behind = _interval(gain | {"mean": -gain["mean"], "low": low, "high": high})
+    rows.append(["(base rate)", places[0]["value"] - gain["mean"], behind, *[None] * 4])
     headers = ["model", _words(measure), "behind the best (95%)", *_SCORES.values(), "accuracy"]
     return Table("Ranking", headers, rows)
 
@@ -68,23 +68,29 @@ def output_tables(report: Report) -> list[Table]:
 def slice_tables(report: Report) -> list[Table]:
     models = {model["name"]: model for model in report["models"]}
     ranked = [models[place["name"]] for place in report["ranking"]]
-    best, tables = ranked[0], []
+    best, measure, tables = ranked[0], report["ranked_by"], []
     for field, slices in best.get("slices", {}).items():
         losses = [
-            {each["value"]: each[LOSS_NAMES[model["model"]]] for each in model["slices"][field]}
-            for model in ranked
+            {each["value"]: each[measure] for each in model["slices"][field]} for model in ranked
         ]
         rows = [
             [
                 *map(each.get, ["value", "labels", "positive_rate"]),
                 *(by_value.get(each["value"]) for by_value in losses),
-                *map(each.get, [f"baseline_{LOSS_NAMES[best['model']]}", "calibration"]),
+                *map(each.get, [f"baseline_{measure}", "calibration"]),
             ]
             for each in slices
         ]
         names = [model["name"] for model in ranked]
-        headers = [field, "labels", "positives", *names, "(base rate)", f"{names[0]}'s calibration"]
-        tables.append(Table(f"Loss by {field}", headers, rows))
+        headers = [
+            field,
+            "labels",
+            "positive rate",
+            *names,
+            "(base rate)",
+            f"{names[0]}'s calibration",
+        ]
+        tables.append(Table(f"{_words(measure).capitalize()} by {field}", headers, rows))
     return tables
 
 
@@ -106,23 +112,6 @@ def input_tables(report: Report) -> list[Table]:
 def counts(report: Report) -> str:
     events, rejected, labels = report["events"], report["rejected"], report["models"][0]["labels"]
     return f"{events:,} records read, {rejected:,} rejected, {labels:,} labels."
-
-
-def cautions(report: Report) -> list[str]:
-    """What could make the figures mislead."""
-    found = [
-        f"{model['name']} had already read about {model['seen_before']:,} of these events."
-        " Its scores on them are training scores, and look better than it is."
-        for model in report["models"]
-        if model["seen_before"]
-    ]
-    if len({model["labels"] for model in report["models"]}) > 1:
-        found.append("The candidates were not scored on exactly the same labels.")
-    if count := report["numbers_read_from_text"]:
-        found.append(
-            f"{count:,} values of numeric fields came as strings, and were read as numbers."
-        )
-    return found
 
 
 def notes(report: Report) -> list[str]:

@@ -19,20 +19,20 @@ STRETCHES = 20
 _STUDENT_T = 2.093  # two-sided 95%, with STRETCHES − 1 degrees of freedom
 _FEWEST_EVENTS = 100
 
-# Picks one weighted total from each row of sums.
+# From [..., SUMS] to the weighted total of one thing.
 Measure = Callable[[Floats], Floats]
 
 
 class Timeline:
     """No sum depends on where batches were cut."""
 
-    def __init__(self) -> None:
+    def __init__(self, outputs: int) -> None:
         self.count = 0
         self._block_size = 1
-        self._blocks = np.zeros((MAX_BLOCKS, len(SUMS)))
+        self._blocks = np.zeros((MAX_BLOCKS, outputs, len(SUMS)))
 
     def add(self, terms: Floats) -> None:
-        """`terms` is [events, SUMS]."""
+        """`terms` is [events, outputs, SUMS]."""
         while len(terms):
             if self.count == MAX_BLOCKS * self._block_size:
                 halved = self._blocks[::2] + self._blocks[1::2]
@@ -43,12 +43,23 @@ class Timeline:
             add_at(self._blocks, (self.count + np.arange(len(now))) // self._block_size, now)
             self.count += len(now)
 
+    @property
+    def total(self) -> Floats:
+        total: Floats = self._blocks.sum(axis=0)
+        return total
+
     def stretches(self, count: int) -> tuple[Indices, Floats]:
         """Cut into at most `count` of nearly one length: where each ends, and its sums."""
         used = -(-self.count // self._block_size)
         firsts = np.linspace(0, used, min(count, used), endpoint=False).astype(np.int64)
         ends = np.append(firsts[1:] * self._block_size, self.count)
         return ends, np.add.reduceat(self._blocks[:used], firsts)
+
+
+def mean_of(measure: Measure, sums: Floats) -> Floats:
+    """For sums of [..., outputs, SUMS]: each output's mean, added up, as the objective is."""
+    weights = sums[..., WEIGHT]
+    return np.asarray((measure(sums) / np.where(weights, weights, 1)).sum(axis=-1))
 
 
 def margin_of_difference(*pair: tuple[Timeline, Measure]) -> float | None:
@@ -58,8 +69,9 @@ def margin_of_difference(*pair: tuple[Timeline, Measure]) -> float | None:
         if timeline.count < _FEWEST_EVENTS:
             return None
         _, sums = timeline.stretches(STRETCHES)
-        totals, weights = measure(sums), sums[:, WEIGHT]
-        residuals.append((totals - totals.sum() / weights.sum() * weights) / weights.sum())
+        totals, weights = measure(sums), sums[..., WEIGHT]
+        whole = np.where(weights.any(axis=0), weights.sum(axis=0), 1)
+        residuals.append(((totals - totals.sum(axis=0) / whole * weights) / whole).sum(axis=1))
     spread = np.subtract(*residuals)
     return _STUDENT_T * math.sqrt(STRETCHES / (STRETCHES - 1) * float(spread @ spread))
 
@@ -67,5 +79,6 @@ def margin_of_difference(*pair: tuple[Timeline, Measure]) -> float | None:
 @entry_point
 def add_at(sums: Floats, places: Indices, terms: Floats) -> None:
     for row, place in enumerate(places):
-        for column in range(terms.shape[1]):
-            sums[place, column] += terms[row, column]
+        for output in range(terms.shape[1]):
+            for column in range(terms.shape[2]):
+                sums[place, output, column] += terms[row, output, column]

@@ -27,5 +27,7 @@ class Event(Struct, gc=False):
     labels: Labels | None
     weight: float
     learns: bool
-    time_ms: int = 0  # read only for a label join
+    # The rest is for a label join.
+    time_ms: int = 0
+    is_flat: bool = False  # its features stood beside its id, not under a member of their own
     ticket: int = NO_TICKET  # under which the model remembers its prediction until the label comes

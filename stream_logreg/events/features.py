@@ -76,7 +76,7 @@ class Flattener:
             if kind is dict:
                 self._collect(name + ".", value, flat, depth + 1)
                 continue
-            if kind is list or kind is tuple:
+            if kind is list:
                 if not self._is_tokens(name, value):
                     self._collect(name + ".", by_position(value), flat, depth + 1)
                     continue
@@ -95,7 +95,7 @@ class Flattener:
         if len(items) > MAX_FEATURES:
             raise _too_many()
         kinds = set(map(type, items)) - {type(None)}
-        if kinds & {list, tuple, dict}:
+        if kinds & {list, dict}:
             raise _bad_feature(name, "is a list of lists or objects; --ignore drops a field")
         if name in self._categorical or kinds == {str}:
             return True

@@ -90,7 +90,7 @@ def read_id(value: object, key: bytes | None) -> str | int | float | None:
 
 
 def read_time_ms(value: object) -> int:
-    """Read ISO 8601 (UTC unless it says otherwise), epoch seconds or epoch milliseconds.
+    """Read ISO 8601 (UTC unless it says otherwise), or epoch seconds, milliseconds or microseconds.
 
     >>> {read_time_ms(t) for t in ("2020-01-01T01:00+01:00", 1577836800, "1577836800000")}
     {1577836800000}
@@ -102,6 +102,8 @@ def read_time_ms(value: object) -> int:
             value = float(value) if is_epoch else _iso_seconds(value)
         if type(value) is float or type(value) is int:
             time_ms = round(value * 1000 if value < _FIRST_EPOCH_MS else value)
+            if time_ms > _LAST_EPOCH_MS:  # microseconds, as Debezium writes them
+                time_ms //= 1000
             if 0 <= time_ms <= _LAST_EPOCH_MS:
                 return time_ms
     except (ValueError, OverflowError):

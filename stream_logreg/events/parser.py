@@ -1,4 +1,4 @@
-"""Records into events. An event is checked whole, and parsing keeps no state."""
+"""Records into events. An event is checked whole, and alone."""
 
 import math
 from typing import Any
@@ -13,11 +13,14 @@ from stream_logreg.events.records import BadEventError, Reason, Record, Rejectio
 from stream_logreg.settings import EventSettings, ModelSettings
 
 _decode_json = msgspec.json.Decoder().decode
-_DEFAULT_FEATURES_PATH = EventSettings().features
+_DEFAULTS = EventSettings()
 
 
 class Parser:
     def __init__(self, settings: ModelSettings) -> None:
+        # Noted for `evaluation.cautions`. They change no result.
+        self.never_ignored = set(settings.events.ignore)
+        self.took_weight_from_features = False
         self._paths = settings.events
         self._plain = PlainParser() if allows_plain(settings) else None
         self._joins = settings.join.label_window is not None
@@ -51,13 +54,22 @@ class Parser:
         given_weight = take(document, paths.weight)
         weight = 1.0 if given_weight is None else read_weight(given_weight)
         time = take(document, paths.time)
-        features = None if only_labels else self._take_features(document, labels)
+        fields = take(document, paths.features)
+        if only_labels:
+            features = None
+        elif fields is None:
+            features = self._flat_features(document, labels)
+            if given_weight is not None and paths.weight == _DEFAULTS.weight:
+                self.took_weight_from_features = True
+        else:
+            check_depth(document)
+            features = self.read_features(fields)
 
         if features is None:
-            self._check_late_label(event_id, labels, record)
+            self._check_late_label(event_id, labels, record, only_labels)
         event = Event(record, event_id, features, labels, weight, labels is not None and weight > 0)
         if self._joins:
-            event.time_ms = self._time_ms(time, record)
+            event.time_ms, event.is_flat = self._time_ms(time, record), fields is None
         return event
 
     def parse_to_score(self, record: Record) -> Event:
@@ -81,30 +93,32 @@ class Parser:
         labels = tuple(read_label(take(document, path), positive) for path in paths)
         return None if all(map(math.isnan, labels)) else labels
 
-    def _take_features(self, document: dict[str, Any], labels: Labels | None) -> bytes | None:
+    def _flat_features(self, document: dict[str, Any], labels: Labels | None) -> bytes | None:
+        """For a record with nothing at the features' path. None if it is a late label."""
         path = self._paths.features
-        fields = take(document, path)
-        if fields is None:
-            if labels is not None and all(value is None for value in document.values()):
-                return None
-            if path != _DEFAULT_FEATURES_PATH:
-                if labels is not None and self._joins:
-                    return None
-                raise BadEventError(Reason.BAD_FEATURE, f"the event has nothing at {path!r}")
-            fields = document
-        elif document:
-            check_depth(document)
-        return self.read_features(fields)
+        if self._joins:
+            self._drop_ignored(document)
+        if all(value is None for value in document.values()) and (labels or self._joins):
+            return None
+        if path == _DEFAULTS.features:
+            return self.read_features(document)
+        if labels and self._joins:
+            return None
+        raise BadEventError(Reason.BAD_FEATURE, f"the event has nothing at {path!r}")
 
     def read_features(self, fields: Any) -> bytes:
-        path = self._paths.features
         if type(fields) is list:
             fields = by_position(fields)
         elif type(fields) is not dict:
-            raise BadEventError(Reason.BAD_FEATURE, f"{path!r} is {quote(fields)}, not an object")
-        for name in self._paths.ignore:
-            take(fields, name.removeprefix(path + "."))
+            fault = f"{self._paths.features!r} is {quote(fields)}, not an object"
+            raise BadEventError(Reason.BAD_FEATURE, fault)
+        self._drop_ignored(fields)
         return pack(self._flatten(fields))
+
+    def _drop_ignored(self, fields: dict[str, Any]) -> None:
+        for name in self._paths.ignore:
+            if take(fields, name.removeprefix(self._paths.features + ".")) is not None:
+                self.never_ignored.discard(name)
 
     def _is_update(self, operation: object) -> bool:
         if operation in ("d", "t", "m"):
@@ -117,15 +131,21 @@ class Parser:
             )
         return operation == "u"
 
-    def _check_late_label(self, event_id: object, labels: Labels | None, record: Record) -> None:
+    def _check_late_label(
+        self, event_id: object, labels: Labels | None, record: Record, only_labels: bool
+    ) -> None:
         if not self._joins:
             raise BadEventError(
                 Reason.LATE_LABEL,
                 "the record has a label but no features; --label-window joins it to its event",
             )
         if labels is None:
-            reason = Reason.BAD_LABEL if record.topic == self._labels_topic else Reason.UPDATED
-            raise BadEventError(reason, f"there is no label at {', '.join(self._paths.label)}")
+            is_update = only_labels and record.topic != self._labels_topic
+            raise BadEventError(
+                Reason.UPDATED if is_update else Reason.BAD_LABEL,
+                "the record brings no features, and has no label at "
+                + ", ".join(map(repr, self._paths.label)),
+            )
         if event_id is None:
             raise BadEventError(
                 Reason.BAD_ID, f"a late label needs its event's id, at {self._paths.id!r} or as key"
@@ -174,4 +194,6 @@ def _hint(malformed: bytes, record: Record) -> str:
         return "; a file holds one whole event on each LF-ended line, as `jq -c` writes them"
     if b"NaN" in malformed or b"Infinity" in malformed:
         return "; JSON has no NaN or Infinity, so send null for a missing value"
+    if not record.topic and not malformed.lstrip().startswith(b"{") and b"\0" not in malformed:
+        return "; to read a table, name the file .csv or give --separator"
     return "; events are UTF-8 text, and this is binary or UTF-16" if b"\0" in malformed else ""

@@ -54,3 +54,13 @@ class Rejection(Struct, frozen=True):
     record: Record
     reason: Reason
     message: str
+
+
+def size_bytes(records: list[Record]) -> int:
+    """The memory that they take, roughly."""
+    size = 200 * len(records)
+    for record in records:
+        size += len(record.value or b"") + len(record.key or b"")
+        if record.headers:
+            size += sum(len(name) + len(data or b"") for name, data in record.headers)
+    return size

@@ -29,6 +29,7 @@ class Expiring:
 
     def __init__(self) -> None:
         self.entries: OrderedDict[str, Entry] = OrderedDict()
+        self.feature_bytes = 0
         # May hold entries that are gone; they are passed over when they reach the top.
         self._by_deadline: list[Entry] = []
         # The ids written since changes were last taken, and whether each was new.
@@ -39,15 +40,17 @@ class Expiring:
         return len(self.entries)
 
     def put(self, entry: Entry) -> None:
-        """Add an entry, or replace one with the same id, deadline and arrival."""
+        """Add an entry, or replace one with the same id, deadline, arrival and features."""
         is_new = entry.id not in self.entries
         self.entries[entry.id] = entry
         self._written.setdefault(entry.id, is_new)
         if is_new:
+            self.feature_bytes += len(entry.features)
             heapq.heappush(self._by_deadline, entry)
 
     def pop(self, entry_id: str) -> Entry:
         entry = self.entries.pop(entry_id)
+        self.feature_bytes -= len(entry.features)
         if not self._written.pop(entry_id, False):
             self._removed.append(entry_id)
         if len(self._by_deadline) > 1000 + len(self.entries) * 3 // 2:
@@ -55,8 +58,17 @@ class Expiring:
             heapq.heapify(self._by_deadline)
         return entry
 
-    def pop_oldest(self) -> Entry:
-        return self.pop(next(iter(self.entries)))
+    @property
+    def oldest(self) -> Entry:
+        return next(iter(self.entries.values()))
+
+    def put_within(self, entry: Entry, capacity: int) -> int:
+        """Add an entry, and return how many of the oldest had to go to make room."""
+        surplus = max(len(self) + 1 - capacity, 0)
+        for _ in range(surplus):
+            self.pop(self.oldest.id)
+        self.put(entry)
+        return surplus
 
     def pop_due(self, now_ms: int) -> list[Entry]:
         due = []

@@ -17,12 +17,16 @@ from stream_logreg.learning.expiring import Entry, Expiring, ExpiringChanges
 from stream_logreg.learning.stream_clock import MAX_WITNESSES, StreamClock
 from stream_logreg.settings import JoinSettings
 
+# What the features of waiting events may take, on average, before the cap is met by their size.
+BYTES_AN_EVENT = 2048
+
 
 class JoinOutcome(StrEnum):
     JOINED = "joined"  # events that got a label in time
     EXPIRED = "expired"  # events whose window closed with no label
     UNMATCHED = "unmatched"  # labels that came too late, or whose event never came
-    EVICTED = "evicted"  # events pushed out by --max-pending, and not learned
+    EVICTED = "evicted"  # events that --max-pending left no room for, and that are not learned
+    SELF_LABELLED = "self_labelled"  # events that came with a label, and so count as joined
     DUPLICATE = "duplicate"  # events and labels that repeat an id within its window
     NO_ID = "no_id"  # unlabelled events that no label can find
 
@@ -31,6 +35,7 @@ class JoinState(msgspec.Struct):
     event_clock: StreamClock
     label_clock: StreamClock
     arrivals: int
+    events_nest: bool
     waiting: ExpiringChanges
     early: ExpiringChanges
     settled: ExpiringChanges
@@ -45,6 +50,7 @@ class LabelJoin:
         self._event_clock = StreamClock()
         self._label_clock = StreamClock()
         self._arrivals = 0
+        self._events_nest = False
         self._waiting = Expiring()  # events that are scored, and not yet learned
         self._early = Expiring()  # labels with no event yet
         self._settled = Expiring()  # ids that are done with, kept to recognise duplicates
@@ -61,7 +67,9 @@ class LabelJoin:
         for event in events:
             self._observe(event)
             self._close_windows(self._now_ms)
-            if event.features is None:
+            # Where events have a member for their features, a label may bring other fields along.
+            is_label = event.is_flat and self._events_nest and event.labels and event.id is not None
+            if event.features is None or is_label:
                 self._on_label(event)
             else:
                 self._on_event(event)
@@ -71,13 +79,15 @@ class LabelJoin:
 
     def finish(self) -> tuple[list[Event], Counter[JoinOutcome]]:
         """The stream is over: advance to the latest time seen on either topic."""
-        self._close_windows(max(self._event_clock.latest_ms, self._label_clock.latest_ms))
+        self._close_windows(max(self._event_clock.final_ms, self._label_clock.final_ms))
         self._counts[JoinOutcome.UNMATCHED] += len(self._early)
         return self.process([])
 
     def _observe(self, event: Event) -> None:
         if event.record and event.record.topic == self._settings.labels_topic:
-            self._label_clock.observe(event.time_ms, self._window_ms, witnesses=2)
+            # Labels that ran far ahead of the events would hide any silence after them.
+            time_ms = min(event.time_ms, self._event_clock.latest_ms + self._window_ms + 1)
+            self._label_clock.observe(time_ms, self._window_ms, witnesses=2)
         else:
             # The more windows a leap would close, the more records must vouch for it.
             witnesses = min(2 + self.pending // 100, MAX_WITNESSES)
@@ -104,6 +114,7 @@ class LabelJoin:
 
     def _on_event(self, event: Event) -> None:
         self._rows.append(event)
+        self._events_nest |= not event.is_flat
         if event.id is None:
             self._counts[JoinOutcome.NO_ID] += event.labels is None
             return
@@ -117,9 +128,9 @@ class LabelJoin:
                 self._on_label(event)
             return
 
-        if self.pending >= self._settings.max_pending:
-            self._release(self._waiting.pop_oldest(), None)
-            self._counts[JoinOutcome.EVICTED] += 1
+        self._counts[JoinOutcome.SELF_LABELLED] += event.labels is not None
+        if not self._make_room():
+            return
         event.ticket = self._new_ticket()
         entry = msgspec.structs.replace(entry, ticket=event.ticket, features=event.features)
         self._waiting.put(entry)
@@ -130,6 +141,20 @@ class LabelJoin:
             labels = _merge(labels, self._early.pop(entry.id).labels)
         if labels is not None:
             self._attach(entry, labels)
+
+    def _make_room(self) -> bool:
+        """When full, it is the newcomer that goes. Evicting the oldest would take every event just
+        before its window closed, and nothing would be learned; this way a fair sample is."""
+        capacity = self._settings.max_pending
+        if self.pending < capacity and self._waiting.feature_bytes < capacity * BYTES_AN_EVENT:
+            return True
+        self._counts[JoinOutcome.EVICTED] += 1
+        oldest = self._waiting.oldest
+        # One with a time far in the future would hold its place for good.
+        is_stuck = oldest.deadline_ms > self._event_clock.latest_ms + 2 * self._window_ms
+        if is_stuck:
+            self._release(self._waiting.pop(oldest.id), None)
+        return is_stuck
 
     def _on_label(self, label: Event) -> None:
         label_id = as_text(label.id)
@@ -143,10 +168,8 @@ class LabelJoin:
         elif early := self._early.entries.get(label_id):
             self._early.put(self._with_labels(early, label.labels))
         else:
-            if len(self._early) >= self._settings.max_pending:
-                self._early.pop_oldest()
-                self._counts[JoinOutcome.UNMATCHED] += 1
-            self._early.put(self._entry(label, label.labels))
+            entry, capacity = self._entry(label, label.labels), self._settings.max_pending
+            self._counts[JoinOutcome.UNMATCHED] += self._early.put_within(entry, capacity)
 
     def _attach(self, event: Entry, labels: Labels | None) -> None:
         self._counts[JoinOutcome.JOINED] += event.labels is None
@@ -158,9 +181,8 @@ class LabelJoin:
             return
         self._waiting.pop(event.id)
         self._release(event, event.labels)
-        if len(self._settled) >= self._settings.max_pending:
-            self._settled.pop_oldest()
-        self._settled.put(Entry(event.deadline_ms, event.arrival, event.id, event.time_ms))
+        settled = Entry(event.deadline_ms, event.arrival, event.id, event.time_ms)
+        self._settled.put_within(settled, self._settings.max_pending)
 
     def _with_labels(self, entry: Entry, labels: Labels | None) -> Entry:
         if entry.labels and labels:
@@ -201,7 +223,7 @@ class LabelJoin:
 
     def apply(self, state: JoinState) -> None:
         self._event_clock, self._label_clock = copy.deepcopy((state.event_clock, state.label_clock))
-        self._arrivals = state.arrivals
+        self._arrivals, self._events_nest = state.arrivals, state.events_nest
         self._waiting.apply(state.waiting)
         self._early.apply(state.early)
         self._settled.apply(state.settled)
@@ -213,7 +235,7 @@ class LabelJoin:
 
     def _state(self, tables: list[ExpiringChanges]) -> JoinState:
         event_clock, label_clock = copy.deepcopy((self._event_clock, self._label_clock))
-        return JoinState(event_clock, label_clock, self._arrivals, *tables)
+        return JoinState(event_clock, label_clock, self._arrivals, self._events_nest, *tables)
 
 
 def _merge(first: Labels | None, second: Labels | None) -> Labels | None:

@@ -9,6 +9,7 @@ import math
 from stream_logreg.learning.compiled import compiled, entry_point
 from stream_logreg.learning.examples import Floats
 
+# MISFITS is the run of values that were too large or, if negative, too small for the scale.
 COUNT, MEAN, VARIANCE, FIRST_STEP, MISFITS = range(5)
 SCALING_COLUMNS = 5
 
@@ -69,12 +70,15 @@ def observe(row: Floats, value: float, step: int) -> None:
     variance = row[VARIANCE]
     if variance > SMALLEST_VARIANCE and deviation * deviation > OUTLIER * OUTLIER * variance:
         deviation = math.copysign(OUTLIER * math.sqrt(variance), deviation)
-        row[MISFITS] += 1
-    elif value != 0:
-        tiny = value * value < TINY_SHARE * (variance + row[MEAN] * row[MEAN])
-        row[MISFITS] = (row[MISFITS] + 1) * tiny
+        row[MISFITS] = max(row[MISFITS], 0.0) + 1
+    elif value == 0:
+        row[MISFITS] = min(row[MISFITS], 0.0)  # it fits any scale, so it ends only a run of large
+    elif value * value < TINY_SHARE * (variance + row[MEAN] * row[MEAN]):
+        row[MISFITS] = min(row[MISFITS], 0.0) - 1
+    else:
+        row[MISFITS] = 0.0
 
-    if row[COUNT] == 0 or row[MISFITS] >= MISFITS_TO_RESTART:
+    if row[COUNT] == 0 or abs(row[MISFITS]) >= MISFITS_TO_RESTART:
         row[COUNT], row[MEAN], row[VARIANCE] = 1.0, value, 0.0
         row[FIRST_STEP], row[MISFITS] = step, 0.0
         return

@@ -7,6 +7,7 @@ good. So a small step is taken on trust, but a leap counts only when the records
 from msgspec import Struct
 
 MAX_WITNESSES = 100
+_YEAR_MS = 365 * 24 * 3600 * 1000
 
 
 class StreamClock(Struct):
@@ -39,3 +40,11 @@ class StreamClock(Struct):
     def latest_ms(self) -> int:
         """The latest time that no later record has contradicted."""
         return self.leaps_ms[-1] if self.leaps_ms else self.now_ms
+
+    @property
+    def final_ms(self) -> int:
+        """At the stream's end no witness can come, and only a lone leap of a year is doubted."""
+        is_lone = len(self.leaps_ms) == 1 and self.now_ms
+        return (
+            self.now_ms if is_lone and self.latest_ms - self.now_ms > _YEAR_MS else self.latest_ms
+        )

@@ -6,6 +6,8 @@ A name gets its slot when it is first learned from, so scoring never changes the
 
 import itertools
 import math
+import re
+from collections import Counter
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -21,6 +23,7 @@ from stream_logreg.learning.names import COUNT, END, EQUALS, SHARED, USED_BYTES,
 
 # Python's hash of a string differs in each process, so no input can be made to crowd the table.
 _SCATTER = np.uint64(hash("scatter") % 2**64 | 1)
+_FIELD_OF_CATEGORY = re.compile(rb"\xfe([^\xfd-\xff]*)\xff")
 
 
 class Name(NamedTuple):
@@ -62,6 +65,10 @@ class Vocabulary:
     def names(self) -> list[Name]:
         """In the order of their slots."""
         return [_read_name(text) for text in self.snapshot().split(bytes([END]))[:-1]]
+
+    def categories_by_field(self) -> Counter[str]:
+        fields = Counter(_FIELD_OF_CATEGORY.findall(bytes([END]) + self.snapshot()))
+        return Counter({field.decode(): count for field, count in fields.items()})
 
     def examples(self, events: list[Event], outputs: int) -> tuple[Examples, int]:
         """The events as the kernel reads them, and how many numbers among them came as strings."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from stream_logreg.broker.protocol import Partition
 from stream_logreg.errors import SettingError
 
-_TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,230}")
+_TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,236}")
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Address:
     def __post_init__(self) -> None:
         if not _TOPIC_NAME.fullmatch(self.base):
             raise SettingError(
-                f"{self.base!r} cannot name a topic: use up to 230 letters, digits, '.', '_' or '-'"
+                f"{self.base!r} cannot name a topic: use up to 236 letters, digits, '.', '_' or '-'"
             )
 
     @property
@@ -39,4 +39,9 @@ class Address:
 
     def command(self, verb: str) -> str:
         """How to run a command on this model, for a message."""
-        return f"stream-logreg {verb} --brokers ... --name {self.name}"
+        # Only `reset` may find no log to tell it that the model is a shard.
+        if verb == "reset" and self.shard:
+            which = f"{self.base} --shard {self.shard[0]}/{self.shard[1]}"
+        else:
+            which = self.name
+        return f"stream-logreg {verb} --brokers ... --name {which}"

@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from stream_logreg.broker.protocol import Offsets, Partition, Reader
 from stream_logreg.errors import FatalError, UnavailableError
@@ -10,7 +10,7 @@ from stream_logreg.events.records import Record
 from stream_logreg.live.address import Address
 from stream_logreg.live.entries import Commit, Kind
 from stream_logreg.live.follower import require_head
-from stream_logreg.live.inputs import offsets_in
+from stream_logreg.live.inputs import is_still_held, offsets_in
 from stream_logreg.live.log_reader import POLL_S, STALL_S, Link, commits_in, start_of
 from stream_logreg.live.replica import Replica
 from stream_logreg.sources.topics import MAX_BATCH_RECORDS, Decode
@@ -26,6 +26,8 @@ class Audit:
     records: int = 0
     fingerprint: str = ""
     live_fingerprint: str = ""
+    # Rollbacks, promotions and resets. The states that they put in place are taken on trust.
+    replacements: list[int] = field(default_factory=list)
     fault: str | None = None  # what is wrong with `to_commit`
 
 
@@ -41,7 +43,12 @@ def audit(
     commits = commits_in(link, address.state, start_of(link, address.state))
     inputs = _Inputs(link, decode)
     for first, payload in commits:
-        if first.holds_snapshot and payload and first.time_ms >= since_ms and inputs.hold(first):
+        if (
+            first.holds_snapshot
+            and payload
+            and first.time_ms >= since_ms
+            and is_still_held(link.cluster, first.inputs)
+        ):
             break
     else:
         raise FatalError(
@@ -56,6 +63,7 @@ def audit(
         live.apply(committed)
         if commit.kind is Kind.REPLACE and payload:
             ours = decode_snapshot(payload, "the log").pipeline
+            result.replacements.append(commit.number)
         elif commit.kind is Kind.LEARN and payload:
             records = inputs.learned_by(commit, before)
             if records is None:
@@ -85,14 +93,6 @@ class _Inputs:
         self._reader: Reader | None = None
         self._next: Offsets = {}
         self._fetched: dict[Partition, deque[Record]] = defaultdict(deque)
-
-    def hold(self, commit: Commit) -> bool:
-        """Whether the topics still hold all that came after the commit."""
-        cluster, offsets = self._link.cluster, offsets_in(commit.inputs)
-        ids = {name: topic.id for name, topic in cluster.describe(commit.inputs).items()}
-        if ids != {name: position.id for name, position in commit.inputs.items()}:
-            return False
-        return all(start <= offsets[part] for part, start in cluster.start_offsets(offsets).items())
 
     def learned_by(self, commit: Commit, before: Commit) -> list[Record] | None:
         """The commit's records in its order, or None if the topics do not bear it out."""

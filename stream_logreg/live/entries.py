@@ -1,5 +1,6 @@
 """The records of the state log: `Takeover`, or any number of `Chunk`s and then a `Commit`."""
 
+import re
 from enum import StrEnum
 
 import msgspec
@@ -67,15 +68,19 @@ class Commit(Struct, frozen=True, tag="commit/1"):
 Entry = Takeover | Chunk | Commit
 
 encode_entry = msgspec.msgpack.Encoder().encode
+# How an entry of any release begins: a map whose first key is "type", with a value like "chunk/1".
+_ANY_TAG = re.compile(rb"(?s)(.|...)\xa4type.[a-z]+/\d")
 _decoder = msgspec.msgpack.Decoder(Entry)
 
 
-def decode_entry(record: Record) -> Entry:
+def decode_entry(record: Record) -> Entry | None:
+    """None for another program's record. A gap in the commits' numbers would show any loss."""
     try:
         entry: Entry = _decoder.decode(record.value or b"")
     except msgspec.DecodeError as error:
+        if not _ANY_TAG.match(record.value or b""):
+            return None
         raise FatalError(
-            f"offset {record.offset} of {record.topic!r} was written by another program or by a"
-            f" newer stream-logreg ({error}); upgrade, or use another --name"
+            f"offset {record.offset} of {record.topic!r} needs a newer stream-logreg: {error}"
         ) from None
     return entry

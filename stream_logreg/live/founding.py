@@ -6,7 +6,7 @@ from stream_logreg.broker.protocol import Cluster, Offsets, Partition, Topic
 from stream_logreg.errors import FatalError
 from stream_logreg.live.address import Address
 from stream_logreg.live.inputs import offsets_in
-from stream_logreg.live.log_reader import Link, end_of
+from stream_logreg.live.log_reader import Link
 from stream_logreg.sources.topics import partitions_of
 from stream_logreg.state.provenance import Positions
 
@@ -16,14 +16,19 @@ Start = Literal["earliest", "latest"]
 def refuse_if_state_was_lost(link: Link, address: Address, topics: dict[str, Topic]) -> None:
     """Call this only after a takeover, when the log is known to hold no model."""
     cluster = link.cluster
+    published = partitions_of(cluster.describe([address.predictions]))
+    if address.shard:
+        # Shards share that topic. A partition is one shard's alone only if it mirrors the input's.
+        mirrors = len(published) == max(topic.partitions for topic in topics.values())
+        published = [
+            p for p in published if mirrors and p.number % address.shard[1] == address.shard[0]
+        ]
     trace = None
+    # A group's offsets expire after a week, so they are not the only trace that is looked for.
     if cluster.group_offsets(address.name, partitions_of(topics)):
         trace = f"the group {address.name!r} has offsets"
-    elif not address.shard:
-        # A group's offsets expire after a week. Shards share this topic, so it proves nothing.
-        published = partitions_of(cluster.describe([address.predictions]))
-        if any(end_of(link, partition) for partition in published):
-            trace = f"{address.predictions!r} has records"
+    elif published and any(cluster.end_offsets(published).values()):
+        trace = f"{address.predictions!r} has records"
     if trace:
         raise FatalError(
             f"the state topic {address.state.topic!r} holds no model, yet {trace}: the state was"

@@ -29,6 +29,15 @@ def own_partitions(topics: dict[str, Topic], shard: tuple[int, int] | None) -> l
     return [partition for partition in partitions_of(topics) if partition.number % count == index]
 
 
+def is_still_held(cluster: Cluster, positions: Positions) -> bool:
+    """Whether the topics still hold all that came after these positions."""
+    ids = {name: topic.id for name, topic in cluster.describe(positions).items()}
+    if not positions or ids != {name: position.id for name, position in positions.items()}:
+        return False
+    offsets = offsets_in(positions)
+    return all(start <= offsets[part] for part, start in cluster.start_offsets(offsets).items())
+
+
 def resume_offsets(
     cluster: Cluster, address: Address, saved: Positions, topics: dict[str, Topic]
 ) -> Offsets:

@@ -8,20 +8,24 @@ import secrets
 from collections.abc import Callable
 from typing import TypeVar
 
+from msgspec import structs
+
 from stream_logreg.broker.protocol import Offsets, Partition
 from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.live.address import Address
 from stream_logreg.live.entries import Commit, Kind
 from stream_logreg.live.follower import Follower, no_model, require_model
 from stream_logreg.live.founding import first_offsets
-from stream_logreg.live.inputs import offsets_in, own_partitions, positions_at
-from stream_logreg.live.log_reader import Link
+from stream_logreg.live.inputs import is_still_held, offsets_in, own_partitions, positions_at
+from stream_logreg.live.log_reader import Link, last_commit
 from stream_logreg.live.log_writer import LogWriter, take_over
 from stream_logreg.live.replica import Replica
-from stream_logreg.live.topics import ensure_state_topic
+from stream_logreg.live.shards import refuse_another_count, refuse_other_family, refuse_unshardable
+from stream_logreg.live.topics import ensure_output_topics, ensure_state_topic
 from stream_logreg.pipeline import Pipeline, State
 from stream_logreg.sources.topics import require_topics
 from stream_logreg.state.codec import Snapshot, is_about_waiting_events
+from stream_logreg.state.provenance import Positions
 
 ATTEMPTS = 5
 
@@ -31,6 +35,8 @@ Result = TypeVar("Result")
 def rollback(link: Link, address: Address, model: Snapshot, rewind: bool) -> Commit:
     """Make `model` the live one, and return the commit whose state it replaces."""
     replaced: list[Commit] = []
+    if rewind and not is_still_held(link.cluster, model.provenance.topics):
+        raise FatalError("--rewind: the input that followed that state is not in the topic")
 
     def replace(writer: LogWriter, replica: Replica | None) -> None:
         if replica is None:
@@ -53,51 +59,72 @@ def rollback(link: Link, address: Address, model: Snapshot, rewind: bool) -> Com
     return replaced[0]
 
 
-def reset(link: Link, address: Address, topic: str | None, model: Snapshot) -> None:
-    """Make `model` the live one. Reading carries on where it stopped, if that is known."""
-    cluster = link.cluster
+def reset(
+    link: Link, address: Address, topic: str | None, model: Snapshot
+) -> tuple[bool, Positions]:
+    """Make `model` the live one. Reading carries on where it stopped, if that is known.
+
+    Returns whether there was a model before, and where reading resumes.
+    """
+    cluster, settings = link.cluster, model.pipeline.settings
     if topic:
-        require_topics(cluster, model.pipeline.settings.input_topics(topic))
+        topics = require_topics(cluster, settings.input_topics(topic))
+        if not cluster.describe([address.state.topic]) or not last_commit(link, address.state):
+            refuse_unshardable(address, topics)
+            refuse_other_family(link, address, topics)
         ensure_state_topic(cluster, address)
 
-    def replace(writer: LogWriter, replica: Replica | None) -> None:
+    def replace(writer: LogWriter, replica: Replica | None) -> tuple[bool, Positions]:
         events_topic = topic or (replica and replica.events_topic)
         if not events_topic:
             raise no_model(address)
-        topics = require_topics(cluster, model.pipeline.settings.input_topics(events_topic))
+        topics = require_topics(cluster, settings.input_topics(events_topic))
+        if replica is None:
+            ensure_output_topics(cluster, address, topics[events_topic].partitions)
         partitions = own_partitions(topics, writer.shard)
         offsets = first_offsets(cluster, partitions, topics, None, model.provenance.topics)
         offsets |= cluster.group_offsets(address.name, partitions)
         inputs = positions_at(offsets, topics)
         inputs |= {name: writer.inputs[name] for name in topics if name in writer.inputs}
+        if inputs != model.provenance.topics:
+            model.pipeline.forget_waiting_events()
         writer.commit_snapshot(Kind.REPLACE, _inheriting(model, replica), inputs)
+        return replica is not None, inputs
 
-    intervene(link, address, replace)
+    if address.shard and cluster.describe([address.state.topic]):
+        head = last_commit(link, address.state)
+        refuse_another_count(address, head.shard if head else address.shard)
+    return intervene(link, address, replace)
 
 
 def _inheriting(model: Snapshot, replica: Replica | None) -> Pipeline:
     """The model, with the events that wait now in place of those that waited in its time."""
-    if replica is None or replica.pipeline.join is None:
+    settings = model.pipeline.settings
+    if (
+        replica is None
+        or structs.replace(replica.pipeline.settings, join=settings.join) != settings
+    ):
         return model.pipeline
-    names, arrays, _ = model.pipeline.snapshot()
-    heir = Pipeline(model.pipeline.settings)
-    if replica.pipeline.settings == heir.settings:
-        present = replica.pipeline.snapshot()
-        said = {name: a for name, a in present.arrays.items() if is_about_waiting_events(name)}
-        heir.apply(State(names, arrays | said, present.join))
-    else:
-        heir.apply(State(names, arrays, None))
+    (names, arrays, _), present = model.pipeline.snapshot(), replica.pipeline.snapshot()
+    said = {name: each for name, each in present.arrays.items() if is_about_waiting_events(name)}
+    heir = Pipeline(settings)
+    heir.apply(State(names, arrays | said, present.join))
     return heir
 
 
 def skip(link: Link, address: Address, past: Offsets) -> dict[Partition, tuple[int, int]]:
-    """Move the offsets to where input exists, and beyond `past`. Return each move."""
+    """Move the offsets to where input exists, and beyond `past`. Return each move.
+
+    An output topic that was deleted is made again.
+    """
     cluster = link.cluster
 
     def move(writer: LogWriter, replica: Replica | None) -> dict[Partition, tuple[int, int]]:
         if replica is None:
             raise no_model(address)
         topics = require_topics(cluster, writer.inputs)
+        family = address.name.rpartition(".")[0] if writer.shard else address.name
+        ensure_output_topics(cluster, Address(family), topics[replica.events_topic].partitions)
         partitions = own_partitions(topics, writer.shard)
         starts, ends = cluster.start_offsets(partitions), cluster.end_offsets(partitions)
         for partition, offset in past.items():

@@ -1,5 +1,6 @@
 """Reading the state log as takeovers and whole commits."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from stream_logreg.broker.protocol import Cluster, Partition
 from stream_logreg.clock import Clock
 from stream_logreg.errors import UnavailableError
 from stream_logreg.live.entries import Chunk, Commit, Takeover, decode_entry
+
+log = logging.getLogger(__name__)
 
 POLL_S = 0.25
 STALL_S = 20.0
@@ -42,6 +45,8 @@ class LogReader:
         found: list[Takeover | Committed] = []
         for record in self._reader.poll(POLL_S).get(self._partition, []):
             match entry := decode_entry(record):
+                case None:
+                    log.warning("passing over another program's record in %s", self._partition)
                 case Takeover():
                     found.append(entry)
                 case Chunk():

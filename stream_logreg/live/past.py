@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, pairwise
 from typing import Literal, NamedTuple
 
-from stream_logreg.errors import FatalError
+from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.live.address import Address
 from stream_logreg.live.entries import Commit, Kind, Mark
 from stream_logreg.live.follower import require_head
@@ -24,7 +24,10 @@ class Point(NamedTuple):
     def parse(cls, flag: str, text: str, now_ms: int) -> "Point":
         if found := re.fullmatch(r"(commit:)?(\d+)", text):
             return cls("number" if found[1] else "step", int(found[2]))
-        return cls("time_ms", parse_moment_ms(flag, text, now_ms, "a step such as 15000"))
+        time_ms = parse_moment_ms(flag, text, now_ms, "a step such as 15000")
+        if time_ms > now_ms:
+            raise SettingError(f"{flag} {text} is in the future; a time with no zone is UTC")
+        return cls("time_ms", time_ms)
 
     def is_at(self, commit: Commit, following: Commit | None) -> bool:
         """Whether the model was in this commit's state at this point."""

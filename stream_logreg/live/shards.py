@@ -9,12 +9,14 @@ import re
 from stream_logreg.broker.protocol import Topic
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.live.address import Address
-from stream_logreg.live.entries import Commit
+from stream_logreg.live.entries import Commit, Kind
 from stream_logreg.live.follower import no_model
 from stream_logreg.live.log_reader import Link, last_commit
 from stream_logreg.state.provenance import Positions, TopicPosition
 
 Shard = tuple[int, int]
+
+_RUNNING_MS = 30_000  # a learner commits every 2 s, and clocks differ
 
 
 def parse_shard(text: str | None) -> Shard | None:
@@ -43,7 +45,7 @@ def refuse_unshardable(address: Address, topics: dict[str, Topic]) -> None:
 def refuse_another_count(address: Address, found: Shard | None) -> None:
     """`found` is the shard that a state log of this family was written as."""
     if _count(found) != _count(address.shard):
-        example = f"{address.base}.0" if found else address.base
+        example = Address(address.base, found).name
         raise SettingError(
             f"{address.base!r} runs as {_count(found)}, not as {_count(address.shard)}. To change"
             f" that, stop every instance, save a model with `stream-logreg inspect --name {example}"
@@ -52,34 +54,50 @@ def refuse_another_count(address: Address, found: Shard | None) -> None:
         )
 
 
-def refuse_other_family(link: Link, address: Address) -> None:
-    """Before a first start: two ways to divide one topic would predict its events twice."""
-    for index in range(address.shard[1] if address.shard else 1):
-        head = _head(link, Address(address.base, (index, 0)))
-        if head and head.shard:
-            refuse_another_count(address, head.shard)
-    if address.shard and _head(link, Address(address.base)):
+def refuse_other_family(link: Link, address: Address, topics: dict[str, Topic]) -> None:
+    """At a first start: two ways to divide one topic would predict its events twice."""
+    partitions = max(topic.partitions for topic in topics.values())
+    for head in _shard_heads(link, address.base, partitions):
+        refuse_another_count(address, head.shard)
+    if address.shard and _heads(link, [Address(address.base)]):
         refuse_another_count(address, None)
+    family, _, index = address.name.rpartition(".")
+    if family and index.isdecimal() and not address.shard:
+        for head in _shard_heads(link, family, partitions):
+            raise SettingError(
+                f"{family!r} runs as {_count(head.shard)}: give --name {family} --shard {index}/N"
+            )
 
 
-def positions_after(link: Link, name: str) -> Positions:
+def positions_after(link: Link, name: str, topics: dict[str, Topic]) -> Positions:
     """Where the model of this name stopped reading or, if it ran as shards, all of them."""
-    heads = [_head(link, Address(name)) or _head(link, Address(name, (0, 0)))]
-    if heads[0] is None:
+    partitions = max(topic.partitions for topic in topics.values())
+    heads = _heads(link, [Address(name)]) or _shard_heads(link, name, partitions)
+    if not heads:
         raise no_model(Address(name))
-    if heads[0].shard:
-        heads += [_head(link, Address(name, (index, 0))) for index in range(1, heads[0].shard[1])]
     positions: Positions = {}
-    for head in filter(None, heads):
+    for head in heads:
+        if head.kind is not Kind.RESIGN and link.clock.wall_ms() - head.time_ms < _RUNNING_MS:
+            raise FatalError(f"--start-after {name}: it committed a moment ago; stop it first")
         for topic, position in head.inputs.items():
-            known = positions.get(topic, position).offsets
-            positions[topic] = TopicPosition(position.id, known | position.offsets)
+            if topic in topics and topics[topic].id == position.id:
+                known = positions.get(topic, position).offsets
+                positions[topic] = TopicPosition(position.id, known | position.offsets)
+    if not positions:
+        raise FatalError(f"--start-after {name}: it did not read {', '.join(topics)}")
     return positions
 
 
-def _head(link: Link, address: Address) -> Commit | None:
-    exists = link.cluster.describe([address.state.topic])
-    return last_commit(link, address.state) if exists else None
+def _shard_heads(link: Link, base: str, partitions: int) -> list[Commit]:
+    """There are no more shards than partitions."""
+    addresses = [Address(f"{base}.{index}") for index in range(partitions)]
+    return [head for head in _heads(link, addresses) if head.shard]
+
+
+def _heads(link: Link, addresses: list[Address]) -> list[Commit]:
+    found = link.cluster.describe([address.state.topic for address in addresses])
+    heads = (last_commit(link, each.state) for each in addresses if each.state.topic in found)
+    return [head for head in heads if head]
 
 
 def _count(shard: Shard | None) -> str:

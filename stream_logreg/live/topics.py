@@ -38,18 +38,29 @@ def ensure_state_topic(cluster: Cluster, address: Address) -> Topic:
     return topic
 
 
-def ensure_output_topics(cluster: Cluster, address: Address, partitions: int) -> dict[str, Topic]:
+def ensure_output_topics(cluster: Cluster, address: Address, partitions: int) -> None:
     # A broker that compacts by default would refuse records with no key, and drop others.
     config = {"cleanup.policy": "delete"}
-    return {
-        address.predictions: ensure_topic(cluster, address.predictions, partitions, config),
-        address.dead_letters: ensure_topic(cluster, address.dead_letters, 1, config),
-    }
+    ensure_topic(cluster, address.predictions, partitions, config)
+    ensure_topic(cluster, address.dead_letters, 1, config)
+
+
+def require_output_topics(cluster: Cluster, address: Address) -> dict[str, Topic]:
+    found = cluster.describe([address.predictions, address.dead_letters])
+    for name in (address.predictions, address.dead_letters):
+        if name not in found:
+            raise FatalError(
+                f"the topic {name!r} was deleted, and what was published there is lost; to make"
+                f" it again and go on, run `{address.command('skip')}`"
+            )
+    return found
 
 
 def require_unchanged(cluster: Cluster, topics: dict[str, Topic]) -> None:
     """Clients carry on with a topic that was made again, and do not notice new partitions."""
     found = cluster.describe(topics)
     for name, topic in topics.items():
-        if found.get(name) != topic:
-            raise UnavailableError(f"the topic {name!r} was deleted or has gained partitions")
+        if name not in found or found[name].id != topic.id:
+            raise UnavailableError(f"the topic {name!r} was deleted")
+        if found[name] != topic:
+            raise UnavailableError(f"the topic {name!r} has gained partitions")

@@ -29,6 +29,11 @@ class Job:
     threshold: float = 0.5
     decode: Decode | None = None
 
+    def __post_init__(self) -> None:
+        own = {self.address.predictions, self.address.dead_letters, self.address.state.topic}
+        if looped := own.intersection(self.input_topics):
+            raise SettingError(f"the model would read its own {min(looped)!r}; use another --name")
+
     @property
     def input_topics(self) -> list[str]:
         return self.settings.input_topics(self.topic)

@@ -12,8 +12,8 @@ from stream_logreg.live.inputs import own_partitions, positions_at, resume_offse
 from stream_logreg.live.log_reader import Link
 from stream_logreg.live.log_writer import LogWriter
 from stream_logreg.live.replica import Replica
-from stream_logreg.live.shards import positions_after
-from stream_logreg.live.topics import ensure_output_topics, require_unchanged
+from stream_logreg.live.shards import positions_after, refuse_other_family
+from stream_logreg.live.topics import ensure_output_topics, require_output_topics, require_unchanged
 from stream_logreg.pipeline import Outcome
 from stream_logreg.service.job import Job
 from stream_logreg.service.monitor import Monitor
@@ -45,16 +45,18 @@ class Learner:
         self._monitor = monitor
         cluster = link.cluster
         self._inputs = require_topics(cluster, job.input_topics)
-        outputs = ensure_output_topics(cluster, job.address, self._inputs[job.topic].partitions)
-        self._topics = self._inputs | outputs | state_topic
-
         if replica is None:
+            ensure_output_topics(cluster, job.address, self._inputs[job.topic].partitions)
             self._found_model()
         else:
             self._pipeline = replica.pipeline
         with writer.checking():
             if replica:
                 job.refuse_another_model(replica)
+            if not self._pipeline.model.step or replica is None:
+                # Again, now that rivals can see us: two may have passed the first check at once.
+                refuse_other_family(link, job.address, self._inputs)
+            self._topics = self._inputs | require_output_topics(cluster, job.address) | state_topic
             starts = resume_offsets(cluster, job.address, writer.inputs, self._inputs)
         if ends is not None:
             ends = {partition: ends.get(partition, 0) for partition in starts}
@@ -129,9 +131,13 @@ class Learner:
         self._pipeline, provenance = job.first_model()
         partitions = own_partitions(self._inputs, job.address.shard)
         read = (
-            positions_after(self._link, job.start_after) if job.start_after else provenance.topics
+            positions_after(self._link, job.start_after, self._inputs)
+            if job.start_after
+            else provenance.topics
         )
         offsets = first_offsets(self._link.cluster, partitions, self._inputs, job.start, read)
         positions = positions_at(offsets, self._inputs)
+        if positions != provenance.topics:
+            self._pipeline.forget_waiting_events()
         self._writer.commit_snapshot(Kind.REPLACE, self._pipeline, positions)
         log.info("created the live model %r", job.address.name)

@@ -77,7 +77,7 @@ class Service:
 
         follower = Follower(link, job.address)
         if follower.replica is None:
-            refuse_other_family(link, job.address)
+            refuse_other_family(link, job.address, inputs)
         if not self._stand_by(follower, state_topic):
             return follower.replica.snapshot if follower.replica else None
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_logreg.broker.protocol import Offsets
 from stream_logreg.clock import Clock
+from stream_logreg.evaluation.cautions import reading_cautions
 from stream_logreg.events.records import Reason
 from stream_logreg.learning.join import JoinOutcome
 from stream_logreg.live.entries import Kind
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 PROGRESS_EVERY_S = 10.0
 # Several client deadlines can pass in one turn of a loop that is alive and well.
 STUCK_AFTER_S = 120.0
+ADVISE_AFTER_EVENTS = 200
 VERSION = version("stream_logreg")
 
 
@@ -42,6 +44,7 @@ class Monitor:
         self._quality = Quality(readings, settings, threshold)
         self._turned_s = self._reported_s = clock.monotonic_s()
         self._reported_events = 0
+        self._has_advised = False
         self._lag: Offsets = {}
         window = settings.join.label_window
         self._labels_due_s = clock.wall_ms() / 1000 + window.total_seconds() if window else None
@@ -128,22 +131,23 @@ class Monitor:
     def count(self, pipeline: Pipeline, outcome: Outcome) -> None:
         """Count a step, once it is committed."""
         batch, readings = outcome.batch, self.readings
-        answered = [event.record for event in batch.events if event.record]
-        times_ms = np.array([record.time_ms for record in answered if record.time_ms])
+        times_ms = np.array([e.record.time_ms or 0 for e in batch.events if e.record], np.int64)
         with readings.lock:
             readings.add("events", batch.record_count)
-            readings.add("predictions", len(answered))
+            readings.add("predictions", len(times_ms))
             readings.add("learned", int(batch.labelled_rows.sum()))
             readings.add("numbers_read_from_text", batch.numbers_read_from_text)
             for join_outcome, count in batch.join_counts.items():
                 readings.add("join", count, join_outcome)
             for reason, count in Counter(each.reason for each in batch.rejections).items():
                 readings.add("rejected", count, reason)
-            if len(times_ms):
-                delays_s = np.maximum(self._clock.wall_ms() - times_ms, 0) / 1000
-                readings.observe("prediction_delay_seconds", delays_s)
+            delays_s = np.maximum(self._clock.wall_ms() - times_ms[times_ms > 0], 0) / 1000
+            readings.observe("prediction_delay_seconds", delays_s)
             self._quality.add(outcome)
             self.show_model(pipeline)
+        if not self._has_advised and readings.get("predictions") >= ADVISE_AFTER_EVENTS:
+            self._has_advised = True
+            _advise(pipeline)
         if batch.numbers_read_from_text:
             log.warning("a numeric field arrives as strings, which are read as numbers")
 
@@ -164,3 +168,12 @@ class Monitor:
                 parts.append(f"lag {sum(self._lag.values()):,}")
             log.info("%s", ", ".join(parts))
         self._reported_s, self._reported_events = now_s, events
+
+
+def _advise(pipeline: Pipeline) -> None:
+    """Settings are likeliest to be wrong in a new model, which is also quick to look through."""
+    if not pipeline.model.step and not pipeline.join:
+        log.warning("no event so far had a label; `replay` lists the fields, and see --label")
+    if pipeline.model.step < 100_000:
+        for caution in reading_cautions(pipeline):
+            log.warning("%s", caution)

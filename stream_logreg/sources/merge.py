@@ -7,7 +7,7 @@ partition that is not at its end might still hold an earlier record.
 import heapq
 from collections.abc import Callable, Sequence
 
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Record, size_bytes
 
 TimeOf = Callable[[Record], int | None]
 # The order of a batch: which partition, by its place in sorted order, and how many records from it.
@@ -29,7 +29,7 @@ class Backlog:
     def extend(self, records: list[Record], time_of: TimeOf | None) -> None:
         """With no `time_of` there is no other partition, and no need to look at times."""
         self.records += records
-        self.size_bytes += _size_bytes(records)
+        self.size_bytes += size_bytes(records)
         if time_of is None or not records:
             return
         times_ms = []
@@ -52,7 +52,7 @@ class Backlog:
 
     def drop(self, count: int) -> None:
         whole = count >= len(self.records)
-        self.size_bytes = 0 if whole else self.size_bytes - _size_bytes(self.records[:count])
+        self.size_bytes = 0 if whole else self.size_bytes - size_bytes(self.records[:count])
         del self.records[:count], self.due_ms[:count]
 
 
@@ -87,7 +87,3 @@ def merge(backlogs: Sequence[Backlog], limit: int) -> tuple[list[Record], Runs]:
     for backlog, count in zip(backlogs, taken, strict=True):
         backlog.drop(count)
     return records, runs
-
-
-def _size_bytes(records: list[Record]) -> int:
-    return sum([len(record.value or b"") + len(record.key or b"") for record in records])

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from stream_logreg.broker.protocol import Cluster
 from stream_logreg.clock import Clock
-from stream_logreg.errors import FatalError
+from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.records import Record
 from stream_logreg.settings import ModelSettings
 from stream_logreg.sources.places import locate
@@ -40,6 +40,8 @@ class TopicRange:
         for partition, offset in starts.items():
             if offset < oldest[partition]:
                 raise FatalError(f"--from {first}: {partition} begins at {oldest[partition]}")
+        if first and last and all(starts[each] >= ends[each] for each in ends) and starts != ends:
+            raise SettingError(f"--from {first} is after --to {last}")
         self.ends = {partition: min(ends[partition], newest[partition]) for partition in ends}
         self.starts = {partition: min(starts[partition], newest[partition]) for partition in ends}
 

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from pathlib import Path
 
 from stream_logreg.errors import FatalError
@@ -12,6 +13,8 @@ def save(path: Path, snapshot: Snapshot) -> None:
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
             file.write(encode_snapshot(snapshot))
             file.flush()
             os.fsync(file.fileno())

@@ -20,7 +20,8 @@ Positions = dict[str, TopicPosition]
 
 
 class Provenance(Struct, frozen=True):
-    topics: Positions = {}
+    topics: Positions = {}  # where it stopped
+    starts: Positions = {}  # where it began, if that is known
     # A file has no offsets to go by. The smallest digests of its events are a fair sample of them.
     sample: tuple[int, ...] = ()
 
@@ -28,30 +29,31 @@ class Provenance(Struct, frozen=True):
 class Recognizer:
     """Counts the events that a model had read before, and samples those it reads now."""
 
-    def __init__(self, known: Provenance, topics: Positions) -> None:
-        """`topics` is where the present reading will end, if it is of topics."""
-        self._topics = known.topics | topics
-        self._read_below = {
-            (name, number): offset
-            for name, position in known.topics.items()
-            if name in topics and topics[name].id == position.id
-            for number, offset in position.offsets.items()
-        }
+    def __init__(self, known: Provenance, reading: Provenance) -> None:
+        """`reading` is the range that is about to be read, if it is of topics."""
+        self._read_before: dict[tuple[str, int], range] = {}
+        self._topics, self._starts = known.topics | reading.topics, known.starts | reading.starts
+        for name, end in known.topics.items():
+            if self._topics[name].id == end.id and name in reading.topics:
+                self._starts[name] = start = known.starts.get(name, TopicPosition(end.id, {}))
+                for number, offset in end.offsets.items():
+                    self._read_before[name, number] = range(start.offsets.get(number, 0), offset)
+        self._is_blind = bool(known.topics) and not self._read_before and not known.sample
         self._known = frozenset(known.sample)
         self._share_sampled = (
             max(known.sample) / _DIGESTS if len(known.sample) == SAMPLE_SIZE else 1
         )
         self._sample = list(known.sample)
         self._in_sample = 0
-        self._below_offsets = 0
+        self._in_offsets = 0
         self._events = 0
 
     def add(self, events: list[Event]) -> None:
         digests = []
         for event in events:
             if record := event.record:
-                read_below = self._read_below.get((record.topic, record.partition), 0)
-                self._below_offsets += record.offset < read_below
+                place = record.topic, record.partition
+                self._in_offsets += record.offset in self._read_before.get(place, ())
                 # Two events with no id may be equal by chance, but hardly at one offset.
                 name = repr(record.offset if event.id is None else event.id).encode()
                 digest = hashlib.blake2b(name + (record.value or b"").strip(), digest_size=8)
@@ -61,11 +63,12 @@ class Recognizer:
         self._sample = heapq.nsmallest(SAMPLE_SIZE, {*self._sample, *digests})
 
     @property
-    def seen_before(self) -> int:
-        """Exact by offsets, and for a model of few events. Otherwise an estimate."""
+    def seen_before(self) -> int | None:
+        """Exact by offsets, and for a model of few events. Otherwise an estimate, or None for a
+        live model away from its topic, since the service takes no sample."""
         estimate = min(round(self._in_sample / self._share_sampled), self._events)
-        return self._below_offsets or estimate
+        return None if self._is_blind else self._in_offsets or estimate
 
     @property
     def provenance(self) -> Provenance:
-        return Provenance(self._topics, tuple(self._sample))
+        return Provenance(self._topics, self._starts, tuple(self._sample))

@@ -65,7 +65,7 @@ def test_brokers_are_needed():
 
 def test_the_missing_extra_is_named(kafka, monkeypatch):
     monkeypatch.setitem(sys.modules, "confluent_kafka", None)
-    with pytest.raises(SettingError, match=r"stream_logreg\[librdkafka\]"):
+    with pytest.raises(SettingError, match=r"install .\.\[librdkafka\]"):
         connect_to(kafka.bootstrap, "librdkafka")
 
 

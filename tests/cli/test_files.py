@@ -133,3 +133,26 @@ def test_standard_input_is_answered_as_it_comes_and_sigterm_saves(tmp_path):
         assert process.get("/livez")[0] == process.get("/readyz")[0] == 200
         assert process.stop() == 0
     assert cli("inspect", tmp_path / "model", "--json").json["fingerprint"] == model_of(EVENTS[:3])
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        ("--ignore Colour", "--ignore Colour matched no field"),
+        ("--categorical nope", "--categorical nope matched no field"),
+        ("--cross x:y", "--cross x:y made no feature"),
+        ("--label label --label lable", "for the output 'lable'"),
+        ("--positive spam", "Every label was negative"),
+        ("--id other", "'id' has 300 categories"),
+        ("", "'weight' was taken as each event's weight"),
+    ],
+)
+def test_a_likely_misreading_is_pointed_out(tmp_path, flags, said):
+    flat = [e["features"] | {"id": e["id"], "label": e["label"], "weight": 70} for e in EVENTS]
+    result = cli("replay", write_events(tmp_path / "flat", flat), *flags.split())
+    assert said in result.out + result.err
+
+
+def test_a_sound_reading_draws_no_caution(file):
+    flags = ["--ignore", "y", "--cross", "colour:colour"]
+    assert cli("replay", file, "--json", *flags).json["cautions"] == []

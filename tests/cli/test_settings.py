@@ -43,6 +43,8 @@ def test_an_unknown_key_names_the_nearest(tmp_path, monkeypatch):
         ("run --brokers 127.0.0.1:1", "--topic is missing"),
         ("run --brokers 127.0.0.1:1 --topic a/b", "cannot name a topic"),
         ("run --brokers 127.0.0.1:1 --topic t --history 5", "--history"),
+        ("run --brokers 127.0.0.1:1 --topic m.dead-letters --name m", "its own"),
+        ("run x --shard 0/2", "not both"),
         ("run x --listen 9464", "HOST:PORT"),
         ("replay x --learning-rate -1", "--learning-rate -1"),
         ("replay x --learning-rate nan", "--learning-rate nan"),
@@ -81,3 +83,11 @@ def test_a_flood_of_one_log_line_is_limited_and_counted():
     lines = [logging.makeLogRecord({"msg": "again", "created": at}) for at in [0] * 25 + [60]]
     assert sum(map(limit.filter, lines)) == logs.BURST + 1
     assert "15 lines" in lines[-1].getMessage()
+
+
+def test_the_services_config_cannot_make_other_commands_overwrite(tmp_path):
+    config = tmp_path / "service.toml"
+    config.write_text('load = "seed.model"\nsave = "keep.model"')
+    assert "load" not in parse(["rollback", "--config", str(config)])[2].values
+    assert "save" not in parse(["inspect", "--config", str(config)])[2].values
+    assert "save" in parse(["run", "--config", str(config)])[2].values

@@ -68,6 +68,8 @@ def test_models_with_different_losses_are_ranked_by_error_rate(file):
     report = compare(file, "a", "b:model=perceptron")
     assert report["ranked_by"] == "error_rate"
     assert report["ranking"][0]["value"] == pytest.approx(1 - report["models"][0]["accuracy"])
+    best, rate = report["ranking"][0], report["models"][0]["positive_rate"]
+    assert best["value"] - best["from_base_rate"]["mean"] == pytest.approx(min(rate, 1 - rate))
 
 
 @pytest.mark.parametrize(
@@ -78,6 +80,7 @@ def test_models_with_different_losses_are_ranked_by_error_rate(file):
         ("--candidate a:label=other", "differ in --label"),
         ("--candidate river:l1=1", "does not take --l1"),
         ("--candidate a --predictions -", "for one model"),
+        ("--candidate a:load=m --html m", "overwritten"),
         ("--freeze", "needs --load"),
         ("--from 7d", "range of a topic"),
     ],
@@ -89,11 +92,11 @@ def test_a_comparison_that_makes_no_sense_is_refused(file, flags, cause):
 
 
 def timeline_of(losses, batch):
-    timeline, terms = Timeline(), np.ones((len(losses), len(scores.SUMS)))
-    terms[:, scores.LOSS] = losses
+    timeline, terms = Timeline(1), np.ones((len(losses), 1, len(scores.SUMS)))
+    terms[:, 0, scores.LOSS] = losses
     for first in range(0, len(terms), batch):
         timeline.add(terms[first : first + batch])
-    return timeline, lambda sums: sums[:, scores.LOSS]
+    return timeline, lambda sums: sums[..., scores.LOSS]
 
 
 def test_intervals_cover_the_truth_although_neighbours_are_alike():
@@ -166,3 +169,36 @@ def test_events_that_a_loaded_model_has_learned_are_pointed_out(file, tmp_path):
     assert result.json["models"][0]["seen_before"] == pytest.approx(1000, rel=0.15)
     assert "had already read" in result.err
     assert "had already read" in cli("run", file, "--load", model, "--listen", "127.0.0.1:0").err
+
+
+def test_a_loaded_model_is_set_against_the_base_rate_of_what_is_replayed(tmp_path):
+    def noise(name, rate):
+        rng = np.random.default_rng(0)
+        events = [
+            {"id": f"{name}{n}", "x": rng.normal(), "label": rng.random() < rate}
+            for n in range(3000)
+        ]
+        return write_events(tmp_path / name, events)
+
+    cli("replay", noise("before", 0.02), "--save", tmp_path / "model")
+    report = compare(noise("after", 0.3), f"old:load={tmp_path / 'model'},freeze", "new")
+    old, new = report["models"]
+    assert old["baseline_log_loss"] == new["baseline_log_loss"] < old["log_loss"]
+    assert report["verdict"].startswith("No candidate")
+
+
+def test_with_several_outputs_one_slice_of_everything_has_the_whole_loss(tmp_path):
+    events = [
+        event | {"rare": 1 if number % 9 == 0 else None} for number, event in enumerate(EVENTS)
+    ]
+    flags = ["--label", "label", "--label", "rare", "--slice", "nothing"]
+    report = cli("replay", write_events(tmp_path / "events", events), "--json", *flags).json
+    [model], [place] = report["models"], report["ranking"]
+    assert model["slices"]["nothing"][0]["log_loss"] == pytest.approx(model["log_loss"])
+    assert place["value"] == pytest.approx(model["log_loss"])
+    assert report["cautions"] == ["--slice nothing matched no field."]
+
+
+def test_a_candidate_that_diverges_is_named(file):
+    result = cli("replay", file, "--candidate", "wild:model=adaline,learning-rate=10,no-scale")
+    assert "wild: the weights overflowed" in result.err

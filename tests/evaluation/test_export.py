@@ -95,5 +95,6 @@ def test_inspect_names_the_strongest_weights_and_explains_an_event(tmp_path):
     terms = {each["feature"]: each["logit"] for each in report["event"]["terms"]}
     assert terms.keys() == {"x", "colour=red", "(intercept)"}
     assert sum(terms.values()) == pytest.approx(report["event"]["logits"]["label"])
+    assert report["event"]["unknown"] == ["z"]
     assert "colour=red" in cli("inspect", path, "--event", json.dumps(event)).out
     assert cli("inspect", path, "--event", "{oops").status == 2

@@ -5,6 +5,7 @@ import time
 
 import msgspec
 import pytest
+from confluent_kafka import TopicPartition
 
 from stream_logreg.live.entries import Commit, Entry, Kind, encode_entry
 from stream_logreg.sources.places import show_moment
@@ -30,11 +31,11 @@ def test_ranges_by_offset_time_and_age(kafka, topic, client, tmp_path):
     ]:
         [model] = site.cli("replay", "--json", *bounds).json["models"]
         assert model["fingerprint"] == model_of(expected)
-    assert "no events" in site.cli("replay", "--from", 20, "--to", 10).err
+    assert "is after --to" in site.cli("replay", "--from", 20, "--to", 10).err
     assert site.cli("replay", "--from", "yesterday").status == 2
     assert len(site.admin.list_consumer_groups().result().valid) == len(groups)
 
-    site.cli("replay", "--to", 40, "--save", tmp_path / "model")
+    site.cli("replay", "--from", 30, "--to", 45, "--save", tmp_path / "model")
     overlap = site.cli("replay", "--json", "--from", 25, "--load", tmp_path / "model").json
     assert overlap["models"][0]["seen_before"] == 15
 
@@ -123,6 +124,12 @@ def test_rewind_learns_the_input_again(kafka, topic):
     assert site.cli("rollback", "--to", 30, "--rewind").status == 0
     assert site.learn_all()["fingerprint"] == model_of(events)
     assert len(site.predictions(90)) == 90
+
+    for future in site.admin.delete_records([TopicPartition(topic, 0, 45)]).values():
+        future.result()
+    assert "not in the topic" in site.cli("rollback", "--to", 30, "--rewind").err
+    assert site.cli("rollback", "--to", "2999-01-01").status == 2
+    assert "nothing to audit" in site.cli("replay", "--audit").err
 
 
 def test_a_file_is_promoted_and_waiting_events_keep_waiting(kafka, topic, tmp_path):

@@ -81,6 +81,8 @@ def test_a_frozen_twin_wakes_to_find_itself_a_standby(kafka, topic, client):
             await_progress(second)
             first.popen.send_signal(signal.SIGCONT)
             first.await_role("standby")
+            assert "SystemError" not in first.log
+            assert "|FATAL|" not in first.log
             await_progress(second)
     assert_unbroken(site, events)
 

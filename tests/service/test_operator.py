@@ -113,3 +113,11 @@ def test_a_model_from_a_replay_carries_on_where_that_ended(kafka, topic, tmp_pat
     site.cli("replay", "--save", tmp_path / "model")
     site.produce(EVENTS[50:])
     assert site.learn_all("--load", tmp_path / "model")["fingerprint"] == model_of(EVENTS)
+
+
+def test_a_deleted_output_topic_is_made_again_only_when_told(site):
+    site.delete(f"{site.topic}.predictions")
+    assert "what was published there is lost" in site.run_to_end().err
+    assert site.cli("skip").status == 0
+    site.produce(EVENTS[50:])
+    assert site.learn_all()["fingerprint"] == model_of(EVENTS)

@@ -46,6 +46,8 @@ def test_a_change_of_the_count_is_refused_with_a_way_that_works(kafka, topic, tm
         assert "runs as 2 shards" in result.err
         assert f"--start-after {topic}" in result.err
 
+    assert "runs as 2 shards" in site.cli("reset").err
+
     site.produce(events[100:])
     cli("inspect", *site.connection, "--name", f"{topic}.0", "--save", tmp_path / "model")
     learn_all(site, 3, "--name", f"{topic}-b", "--load", tmp_path / "model", "--start-after", topic)
@@ -60,3 +62,31 @@ def test_what_cannot_be_divided_is_refused(kafka, topic):
     assert "same partition as its event" in site.run_to_end("--shard", "0/2", *join).err
     assert "3 shards cannot divide 2" in site.run_to_end("--shard", "0/3").err
     assert site.run_to_end("--shard", "2/2").status == 2
+
+
+def test_any_other_shard_shows_the_count(kafka, topic):
+    site = Site(kafka, topic, partitions=4)
+    assert site.run_to_end("--shard", "3/4").status == 0
+    assert "runs as 4 shards" in site.run_to_end("--shard", "1/2").err
+
+
+def test_a_shard_whose_state_is_deleted_is_mended_by_the_command_it_names(kafka, topic):
+    site = Site(kafka, topic, partitions=4)
+    site.produce(stream(100))
+    learn_all(site, 2)
+    site.delete(f"{topic}.0.state")
+    site.admin.delete_consumer_groups([f"{topic}.0"])[f"{topic}.0"].result()
+    assert (
+        f"reset --brokers ... --name {topic} --shard 0/2" in site.run_to_end("--shard", "0/2").err
+    )
+    assert "--shard 0/N" in site.cli("reset", "--name", f"{topic}.0").err
+    assert site.cli("reset", "--name", topic, "--shard", "0/2").status == 0
+    learn_all(site, 2)
+
+
+def test_new_shards_do_not_inherit_the_events_that_waited(kafka, topic, tmp_path):
+    site, window = Site(kafka, topic, partitions=2), ["--label-window", "1h"]
+    site.produce([event | {"label": None} for event in stream(20)])
+    assert site.learn_all(*window, "--save", tmp_path / "model")["pending"] == 20
+    learn_all(site, 2, "--name", f"{topic}-b", "--load", tmp_path / "model", "--start-after", topic)
+    assert site.inspect("--name", f"{topic}-b.0")["pending"] == 0

@@ -2,6 +2,7 @@
 
 import threading
 
+import msgspec
 import pytest
 
 from stream_logreg.broker.protocol import Partition, UndecodableError
@@ -95,10 +96,13 @@ def test_a_missing_commit_halts(kafka):
         learn(kafka, [])
 
 
-def test_a_foreign_record_halts(kafka):
-    learn(kafka, stream(5))
-    kafka.append(STATE.topic, [(0, None, b"hello", None)])
-    with pytest.raises(FatalError, match="another program"):
+def test_a_foreign_record_is_passed_over_but_a_later_releases_halts(kafka):
+    events = stream(10)
+    learn(kafka, events[:5])
+    kafka.append(STATE.topic, [(0, None, value, None) for value in (b"hello", b'{"a": 1}', None)])
+    assert fingerprint_of(learn(kafka, events[5:])) == model_of(events)
+    kafka.append(STATE.topic, [(0, None, msgspec.msgpack.encode({"type": "commit/2"}), None)])
+    with pytest.raises(FatalError, match="newer stream-logreg"):
         learn(kafka, [])
 
 

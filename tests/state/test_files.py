@@ -59,7 +59,9 @@ def test_any_truncation_and_any_altered_byte_is_refused():
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     model, path = OnlineModel(), tmp_path / "model"
+    path.touch(0o600)
     model.save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
     model.learn_one({"x": 1}, 1)
 
     def full(_):

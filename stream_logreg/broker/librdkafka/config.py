@@ -62,6 +62,8 @@ class Configs:
     def __init__(self, settings: ConnectionSettings) -> None:
         common = COMMON | _connection(settings)
         given = {UNDERSCORED.get(k, k): v for k, v in client_properties(settings).items()}
+        # A fatal error is logged at any level. In a queue that nobody reads, it stays off stderr.
+        common["log.queue"] = not given.keys() & {"debug", "log_level"}
         self.admin = common | given
         self.consumer = common | CONSUMER | given
         self.producer = common | PRODUCER | given
