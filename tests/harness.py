@@ -12,6 +12,7 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import closing, redirect_stderr, redirect_stdout
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,7 +85,7 @@ class Process:
     def log(self):
         return self._log.read_text()
 
-    @property
+    @cached_property
     def url(self):
         return self.await_log(r"http://127\.0\.0\.1:\d+")
 

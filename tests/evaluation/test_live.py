@@ -11,7 +11,7 @@ from stream_logreg.live.entries import Commit, Entry, Kind, encode_entry
 from stream_logreg.sources.places import show_moment
 from stream_logreg.state.provenance import TopicPosition
 from tests.harness import Site, cli
-from tests.service.test_crashes import flowing, kill_repeatedly
+from tests.service.test_crashes import await_progress, flowing, kill_repeatedly
 from tests.support import log_loss, model_of, stream
 from tests.test_join import event, label
 
@@ -61,7 +61,7 @@ def test_a_model_from_six_partitions_and_kills_passes_the_audit(kafka, topic):
         kill_repeatedly(site, 3, "--history", "1h")
         with site.start() as service:
             for _ in range(4):
-                service.await_step(len(events))
+                await_progress(service)
     live = site.learn_all()
     result = site.cli("replay", "--audit", "--json").json
     assert result["passed"]
