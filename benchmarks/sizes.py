@@ -13,14 +13,13 @@ MILLION = 1_000_000
 
 def longer_streams(where: Rig) -> None:
     header("A longer stream (numeric, librdkafka)", "Events", "CPU s after start-up", "Peak MB")
-    start_up = None
-    for count in (100, 100, 300_000, 3 * MILLION):
-        where.load(topic := f"long-{count}-{start_up is None}", numeric(count))
-        cost = cost_of([*OURS, "run", *where.flags(topic), *ANY_PORT, "--until-end"])
-        if count == 100 or start_up is None:
-            start_up = cost
-        else:
-            row(f"{count:,}", f"{cost.cpu_s - start_up.cpu_s:.1f}", f"{cost.peak_mb:.0f}")
+    costs = {}
+    for count in (50, 100, 300_000, 3 * MILLION):  # the first warms the caches
+        where.load(topic := f"long-{count}", numeric(count))
+        costs[count] = cost_of([*OURS, "run", *where.flags(topic), *ANY_PORT, "--until-end"])
+    for count in (300_000, 3 * MILLION):
+        cpu_s = costs[count].cpu_s - costs[100].cpu_s
+        row(f"{count:,}", f"{cpu_s:.1f}", f"{costs[count].peak_mb:.0f}")
 
 
 def a_million_features(where: Rig) -> None:

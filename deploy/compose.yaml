@@ -9,6 +9,7 @@ x-stream-logreg: &stream-logreg
     STREAM_LOGREG_BROKERS: kafka:19092
     STREAM_LOGREG_TOPIC: events
   read_only: true
+  volumes: [&kernels "kernels:/var/cache/stream-logreg"]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   restart: unless-stopped
@@ -48,7 +49,6 @@ services:
   learner:
     <<: *stream-logreg
     deploy: {replicas: 2}
-    volumes: ["kernels:/var/cache/stream-logreg"]
     depends_on:
       topic: {condition: service_completed_successfully}
 
@@ -57,7 +57,7 @@ services:
     entrypoint: [sh, -c]
     command: ["while python /demo/sample.py; do :; done | stream-logreg feed - --rate 200"]
     init: true
-    volumes: ["./sample.py:/demo/sample.py:ro"]
+    volumes: [*kernels, "./sample.py:/demo/sample.py:ro"]
     depends_on:
       topic: {condition: service_completed_successfully}
 

@@ -101,9 +101,9 @@ class Queries:
     def learners(self) -> str:
         """Learners that commit: 0 for a model that has none, and was seen within the window."""
         learner = self.series("role", 'role="learner"')
-        silent = f"time() - {self.series('last_commit_timestamp_seconds')} > {SILENT_AFTER_S}"
+        commits = f"time() - {self.series('last_commit_timestamp_seconds')} <= {SILENT_AFTER_S}"
         return (
-            f"count by ({MODEL}) ({learner} == 1 unless ignoring (role) {silent})"
+            f"count by ({MODEL}) ({learner} == 1 and ignoring (role) {commits})"
             f"\nor 0 * group by ({MODEL}) ({self.over('last_over_time', 'role')})"
         )
 

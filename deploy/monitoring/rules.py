@@ -40,8 +40,10 @@ class Alert(NamedTuple):
 
 
 def _shortest(figure: str) -> str:
-    """Over the short window where that has enough labels, else over the long one."""
-    return f"(output:stream_logreg_{figure}:ratio15m or output:stream_logreg_{figure}:ratio6h)"
+    """Over the short window or, if that has not had enough labels for as long, over the long one.
+    A stream that merely goes quiet would otherwise raise a mended fault again."""
+    short, long = (f"output:stream_logreg_{figure}:ratio{window}" for window in ("15m", "6h"))
+    return f"({short} or ({long} unless last_over_time({short}[6h])))"
 
 
 _LEAST_LAG = "min_over_time(model:stream_logreg_lag_records:sum[5m]{})"

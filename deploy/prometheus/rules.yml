@@ -34,7 +34,7 @@ groups:
     expr: time() - min by (job, model) (stream_logreg_model_timestamp_seconds)
   - record: model:stream_logreg_learners:count
     expr: |-
-      count by (job, model) (stream_logreg_role{role="learner"} == 1 unless ignoring (role) time() - stream_logreg_last_commit_timestamp_seconds > 60)
+      count by (job, model) (stream_logreg_role{role="learner"} == 1 and ignoring (role) time() - stream_logreg_last_commit_timestamp_seconds <= 60)
       or 0 * group by (job, model) (last_over_time(stream_logreg_role[1d]))
   - alert: StreamLogregNoLearner
     expr: model:stream_logreg_learners:count == 0
@@ -45,7 +45,7 @@ groups:
       summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} has no learner that commits, so no predictions are published.
       runbook: docs/runbook.md#nolearner
   - alert: StreamLogregWorseThanBaseline
-    expr: (output:stream_logreg_relative_loss:ratio15m or output:stream_logreg_relative_loss:ratio6h) > 1.05
+    expr: (output:stream_logreg_relative_loss:ratio15m or (output:stream_logreg_relative_loss:ratio6h unless last_over_time(output:stream_logreg_relative_loss:ratio15m[6h]))) > 1.05
     for: 5m
     labels:
       severity: critical
@@ -54,8 +54,8 @@ groups:
       runbook: docs/runbook.md#worsethanbaseline
   - alert: StreamLogregMiscalibrated
     expr: |-
-      (output:stream_logreg_calibration:ratio15m or output:stream_logreg_calibration:ratio6h) > 1.25
-      or (output:stream_logreg_calibration:ratio15m or output:stream_logreg_calibration:ratio6h) < 0.8
+      (output:stream_logreg_calibration:ratio15m or (output:stream_logreg_calibration:ratio6h unless last_over_time(output:stream_logreg_calibration:ratio15m[6h]))) > 1.25
+      or (output:stream_logreg_calibration:ratio15m or (output:stream_logreg_calibration:ratio6h unless last_over_time(output:stream_logreg_calibration:ratio15m[6h]))) < 0.8
     for: 15m
     labels:
       severity: warning

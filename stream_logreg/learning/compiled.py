@@ -17,7 +17,10 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wra
 
 def entry_point(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
+    try:
+        return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
+    except RuntimeError:  # no folder is writable, so every start compiles
+        return cast(Function, njit(nogil=True, **_OPTIONS)(function))
 
 
 def compiled(function: Function) -> Function:

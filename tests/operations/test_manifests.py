@@ -50,6 +50,9 @@ def test_compose_mounts_what_exists(services):
     bound = [DEPLOY / mount["source"] for mount in mounts if mount["type"] == "bind"]
     assert len(bound) == 4
     assert all(path.exists() for path in bound)
+    for name in ("topic", "learner", "feed"):
+        targets = [mount["target"] for mount in services[name]["volumes"]]
+        assert IMAGE_ENVIRONMENT["NUMBA_CACHE_DIR"] in targets
 
 
 def test_composes_commands_meet_at_the_broker_and_prometheus_finds_the_learner(services):

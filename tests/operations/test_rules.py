@@ -36,6 +36,7 @@ def adaline(relative_loss):
 FAULTS = {
     "NoLearner": since(60, {LEARNER: 0}),
     "NoLearner: it hangs": since(60, {"last_commit_timestamp_seconds": 3600}),
+    "NoLearner: it never commits": since(0, {"last_commit_timestamp_seconds": None}),
     "NoLearner: every instance is gone": lambda minute: {} if minute < 60 else None,
     "WorseThanBaseline": since(130, labels(1000, 300, relative_loss=1.2)),
     "WorseThanBaseline: rare positives": since(0, labels(1000, 1, relative_loss=1.2)),
