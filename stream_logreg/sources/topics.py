@@ -11,7 +11,7 @@ from stream_logreg.events.records import Record
 from stream_logreg.settings import ModelSettings
 from stream_logreg.sources.merge import Backlog, Runs, TimeOf, merge
 
-MAX_BATCH_RECORDS = 10_000
+MAX_BATCH_RECORDS = 5000
 MAX_BATCH_BYTES = 8 * 2**20
 MAX_BACKLOG_BYTES = 48 * 2**20
 # How long a record waits for others to share its transaction. It is most of a prediction's delay.
