@@ -1,4 +1,4 @@
-"""Logs on standard error, as text or JSON. They hold no secret and nothing from an event."""
+"""Logs on standard error, as text or JSON. They hold no secret and no value from an event."""
 
 import json
 import logging
