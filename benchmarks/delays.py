@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.rig import OURS, Rig, Running, cost_of, header, rig, row, until
 from benchmarks.workloads import WORKLOADS, numeric
-from stream_logreg.broker.protocol import Partition
+from stream_logreg.kafka.protocol import Partition
 
 RATE = 1000
 SECONDS = 30

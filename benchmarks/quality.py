@@ -12,10 +12,10 @@ from pathlib import Path
 
 from benchmarks import quality_streams
 from benchmarks.quality_peers import run_river, run_vowpal_wabbit
-from stream_logreg.evaluation.scores import Scores, Summary
+from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.records import Record
+from stream_logreg.metrics.scores import Scores, Summary
 from stream_logreg.pipeline import Pipeline
-from stream_logreg.settings import ModelSettings
 
 HEADER = """\
 | Stream | Events | Positive | Ours | river | river, tuned | VW | VW, tuned | Ours ÷ best tuned |

@@ -10,7 +10,7 @@ import numpy as np
 from river import datasets
 from sklearn import datasets as sklearn_datasets
 
-from tests.learning import synthetic
+from tests.model import synthetic
 
 Streams = Iterator[tuple[str, list[dict]]]
 

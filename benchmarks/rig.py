@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from deploy.broker import LocalKafka
-from stream_logreg.broker.connect import connect
-from stream_logreg.broker.protocol import Cluster
-from stream_logreg.broker.settings import ConnectionSettings
+from stream_logreg.config.connection import ConnectionSettings
+from stream_logreg.kafka.connect import connect
+from stream_logreg.kafka.protocol import Cluster
 
 OURS = [sys.executable, "-m", "stream_logreg"]
 ANY_PORT = ["--listen", "127.0.0.1:0"]

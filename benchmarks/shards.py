@@ -5,12 +5,12 @@ import sys
 from kafka.partitioner import murmur2
 
 from benchmarks.rig import header, row
-from stream_logreg.evaluation.scores import Scores
+from stream_logreg.config.model import ModelSettings
+from stream_logreg.config.sources import FileSettings
 from stream_logreg.events.parser import read_document
+from stream_logreg.files.source import open_file
+from stream_logreg.metrics.scores import Scores
 from stream_logreg.pipeline import Pipeline
-from stream_logreg.settings import ModelSettings
-from stream_logreg.sources.files import open_file
-from stream_logreg.sources.settings import FileSettings
 
 
 def main(file: str) -> None:

@@ -10,22 +10,22 @@ from typing import Any, Self
 
 import msgspec
 
-from stream_logreg.broker.connect import connect
-from stream_logreg.broker.settings import ConnectionSettings
 from stream_logreg.clock import Clock
+from stream_logreg.config.connection import ConnectionSettings
+from stream_logreg.config.loading import Config
+from stream_logreg.config.model import EventSettings, LearningSettings
 from stream_logreg.events.event import Event, Labels
 from stream_logreg.events.fields import read_label, read_weight
 from stream_logreg.events.records import BadEventError, Reason
-from stream_logreg.learning.model import probabilities
-from stream_logreg.live.address import Address
-from stream_logreg.live.follower import read_live
-from stream_logreg.live.log_reader import Link
-from stream_logreg.options import Given
+from stream_logreg.kafka.connect import connect
+from stream_logreg.log.address import Address
+from stream_logreg.log.follower import read_live
+from stream_logreg.log.reader import Link
+from stream_logreg.model.model import probabilities
 from stream_logreg.pipeline import Pipeline
-from stream_logreg.settings import EventSettings, LearningSettings
-from stream_logreg.state import files
-from stream_logreg.state.codec import Snapshot, fingerprint
-from stream_logreg.state.provenance import Provenance
+from stream_logreg.store import files
+from stream_logreg.store.format import Snapshot, fingerprint
+from stream_logreg.store.provenance import Provenance
 
 
 class OnlineModel:
@@ -41,7 +41,7 @@ class OnlineModel:
     """
 
     def __init__(self, **settings: Any) -> None:
-        given = Given([EventSettings, LearningSettings], settings)
+        given = Config([EventSettings, LearningSettings], settings)
         self._pipeline, self._provenance = Pipeline(given.model_settings()), Provenance()
 
     @classmethod
@@ -51,7 +51,7 @@ class OnlineModel:
     @classmethod
     def live(cls, brokers: str, name: str, **connection: Any) -> Self:
         """A copy of a live model as it is now. Learning changes only the copy."""
-        settings = Given([ConnectionSettings], {"brokers": brokers, **connection})
+        settings = Config([ConnectionSettings], {"brokers": brokers, **connection})
         with closing(connect(settings(ConnectionSettings))) as cluster:
             return cls._of(read_live(Link(cluster, Clock()), Address(name)).snapshot)
 

@@ -14,15 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.event import NO_TICKET, Event
-from stream_logreg.events.outputs import Prediction, ScoredPrediction, by_output, shown_labels
 from stream_logreg.events.parser import Parser
+from stream_logreg.events.predictions import Prediction, ScoredPrediction, by_output, shown_labels
 from stream_logreg.events.records import Record, Rejection
-from stream_logreg.learning.examples import Examples, Verdicts
-from stream_logreg.learning.join import JoinOutcome, JoinState, LabelJoin
-from stream_logreg.learning.model import Model, probabilities
-from stream_logreg.learning.vocabulary import Vocabulary
-from stream_logreg.settings import ModelSettings
+from stream_logreg.features.examples import Examples, Verdicts
+from stream_logreg.features.vocabulary import Vocabulary
+from stream_logreg.join.join import JoinOutcome, JoinState, LabelJoin
+from stream_logreg.model.model import Model, probabilities
 
 
 class Batch(NamedTuple):

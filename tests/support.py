@@ -6,17 +6,17 @@ import random
 
 from river import linear_model, optim
 
+from stream_logreg.config.loading import Config
+from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings
 from stream_logreg.events.records import Record
-from stream_logreg.options import Given
 from stream_logreg.pipeline import Pipeline
-from stream_logreg.settings import EventSettings, JoinSettings, LearningSettings
-from stream_logreg.state.codec import fingerprint
+from stream_logreg.store.format import fingerprint
 
 PLAIN_SGD = ["--learning-rate", "0.01", "--no-scale"]
 
 
 def settings(**given):
-    return Given([EventSettings, LearningSettings, JoinSettings], given).model_settings()
+    return Config([EventSettings, LearningSettings, JoinSettings], given).model_settings()
 
 
 def encoded(event):

@@ -17,7 +17,7 @@ from grafana_foundation_sdk.models import units
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 from deploy.monitoring.rules import ALERT_PREFIX, LEARNERS
-from stream_logreg.service.catalogue import CATALOGUE
+from stream_logreg.metrics.catalogue import CATALOGUE
 
 SELECTOR = 'job=~"$job", model=~"$model"'
 FIRING = f'ALERTS{{{SELECTOR}, alertname=~"{ALERT_PREFIX}.+", alertstate="firing"}}'

@@ -6,7 +6,7 @@ nothing to it, and a restart or a takeover leaves it right. Shards are models, a
 
 from dataclasses import dataclass
 
-from stream_logreg.service.catalogue import CATALOGUE
+from stream_logreg.metrics.catalogue import CATALOGUE
 
 MODEL = "job, model"
 OUTPUT = "job, model, output"

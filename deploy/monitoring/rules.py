@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import yaml
 
 from deploy.monitoring.queries import MODEL, Queries
-from stream_logreg.evaluation.river_check import TOLERANCE
+from stream_logreg.replay.river_check import TOLERANCE
 
 ALERT_PREFIX = "StreamLogreg"
 LEARNERS = "model:stream_logreg_learners:count"

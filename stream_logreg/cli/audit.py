@@ -2,15 +2,15 @@
 
 from dataclasses import asdict
 
+from stream_logreg.admin.audit import audit
 from stream_logreg.cli import common, terminal
-from stream_logreg.cli.groups import JsonSettings, ReplaySettings
+from stream_logreg.config.commands import JsonSettings, ReplaySettings
+from stream_logreg.config.loading import Config
 from stream_logreg.errors import FatalError, SettingError
-from stream_logreg.live.audit import audit
-from stream_logreg.options import Given
-from stream_logreg.sources.places import parse_moment_ms
+from stream_logreg.kafka.places import parse_moment_ms
 
 
-def main(file: str | None, given: Given) -> None:
+def main(file: str | None, given: Config) -> None:
     options = given(ReplaySettings)
     if file or options != ReplaySettings(audit=True, from_=options.from_):
         raise SettingError("--audit takes a live model (--brokers, --name), and --from or --json")

@@ -4,12 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from stream_logreg.cli import common
-from stream_logreg.cli.groups import FreezeSettings, LoadSettings, OutputSettings, ReplaySettings
-from stream_logreg.cli.sinks import refuse_overwriting
+from stream_logreg.config.commands import (
+    FreezeSettings,
+    LoadSettings,
+    OutputSettings,
+    ReplaySettings,
+)
+from stream_logreg.config.loading import Config
+from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings, flag
 from stream_logreg.errors import SettingError
-from stream_logreg.evaluation.candidate import Candidate, Mode
-from stream_logreg.options import Given
-from stream_logreg.settings import EventSettings, JoinSettings, LearningSettings, flag
+from stream_logreg.files.sinks import refuse_overwriting
+from stream_logreg.replay.candidate import Candidate, Mode
 
 RIVER = "river"
 _RIVER_TAKES = {"learning_rate", "l2", "scale"}
@@ -19,7 +24,7 @@ _COMMON |= set(JoinSettings.__struct_fields__)
 _OWN_GROUPS = (EventSettings, LearningSettings, JoinSettings, LoadSettings, FreezeSettings)
 
 
-def candidates_of(given: Given) -> list[Candidate]:
+def candidates_of(given: Config) -> list[Candidate]:
     """Each starts from the command's own settings. A lone one is set against those."""
     tables = _from_flags(given(ReplaySettings).candidate) or given.candidate_tables
     if not isinstance(tables, dict) or not all(isinstance(each, dict) for each in tables.values()):
@@ -59,8 +64,8 @@ def _from_flags(specifications: tuple[str, ...]) -> dict[str, dict[str, Any]]:
     return tables
 
 
-def _candidate(name: str, table: Mapping[str, Any], given: Given, has_rivals: bool) -> Candidate:
-    own = Given(_OWN_GROUPS)
+def _candidate(name: str, table: Mapping[str, Any], given: Config, has_rivals: bool) -> Candidate:
+    own = Config(_OWN_GROUPS)
     for key, value in table.items():
         own.set(key, value, f"{key!r} of the candidate {name!r}")
     inherited = given.values

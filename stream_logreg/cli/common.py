@@ -8,36 +8,36 @@ from pathlib import Path
 
 from msgspec import structs
 
-from stream_logreg.broker.connect import connect
-from stream_logreg.broker.settings import ConnectionSettings
-from stream_logreg.cli.groups import (
+from stream_logreg.admin.shards import parse_shard
+from stream_logreg.clock import Clock
+from stream_logreg.config.commands import (
     LoadSettings,
     NameSettings,
     PastSettings,
     ThresholdSettings,
     TopicSettings,
 )
-from stream_logreg.clock import Clock
+from stream_logreg.config.connection import ConnectionSettings
+from stream_logreg.config.loading import Config
+from stream_logreg.config.model import ModelSettings
+from stream_logreg.config.service import ShardSettings
+from stream_logreg.config.sources import RegistrySettings
 from stream_logreg.errors import SettingError
-from stream_logreg.live.address import Address
-from stream_logreg.live.follower import read_live
-from stream_logreg.live.log_reader import Link
-from stream_logreg.live.past import Point, state_at
-from stream_logreg.live.replica import Replica
-from stream_logreg.live.shards import parse_shard
-from stream_logreg.options import Given
+from stream_logreg.kafka.connect import connect
+from stream_logreg.kafka.stream import Decode
+from stream_logreg.log.address import Address
+from stream_logreg.log.follower import read_live
+from stream_logreg.log.past import Point, state_at
+from stream_logreg.log.reader import Link
+from stream_logreg.log.replica import Replica
 from stream_logreg.pipeline import Pipeline
-from stream_logreg.service.settings import ShardSettings
-from stream_logreg.settings import ModelSettings
-from stream_logreg.sources.registry import registry_decoder
-from stream_logreg.sources.settings import RegistrySettings
-from stream_logreg.sources.topics import Decode
-from stream_logreg.state import files
-from stream_logreg.state.codec import Snapshot
-from stream_logreg.state.provenance import Provenance
+from stream_logreg.registry import registry_decoder
+from stream_logreg.store import files
+from stream_logreg.store.format import Snapshot
+from stream_logreg.store.provenance import Provenance
 
 
-def first_model(given: Given) -> Snapshot:
+def first_model(given: Config) -> Snapshot:
     """A new model, or the one in `--load`. That brings its settings: only the join's may differ."""
     path = given(LoadSettings).load
     if path is None:
@@ -54,13 +54,13 @@ def first_model(given: Given) -> Snapshot:
     return snapshot._replace(pipeline=pipeline)
 
 
-def threshold(given: Given, settings: ModelSettings) -> float:
+def threshold(given: Config, settings: ModelSettings) -> float:
     if "threshold" in given.values and settings.learning.model != "logistic":
         raise SettingError(f"--threshold is a probability, and {settings.learning.model} has none")
     return given(ThresholdSettings).threshold
 
 
-def read_model(file: str | None, given: Given) -> tuple[Snapshot, Replica | None]:
+def read_model(file: str | None, given: Config) -> tuple[Snapshot, Replica | None]:
     """A model file, or a live model as it is now or was `--at` some point."""
     file, at = model_file(file, given), given(PastSettings).at
     if file:
@@ -84,11 +84,11 @@ def writable(flag: str, name: str | None) -> Path | None:
     return Path(name)
 
 
-def decoder(given: Given) -> Decode | None:
+def decoder(given: Config) -> Decode | None:
     return registry_decoder(given(RegistrySettings))
 
 
-def connection(given: Given) -> ConnectionSettings:
+def connection(given: Config) -> ConnectionSettings:
     settings = given(ConnectionSettings)
     if settings.brokers is None:
         raise SettingError("--brokers HOST:PORT is missing")
@@ -96,37 +96,37 @@ def connection(given: Given) -> ConnectionSettings:
 
 
 @contextmanager
-def linked(given: Given) -> Iterator[Link]:
+def linked(given: Config) -> Iterator[Link]:
     with closing(connect(connection(given))) as cluster:
         yield Link(cluster, Clock())
 
 
-def topic(given: Given) -> str:
+def topic(given: Config) -> str:
     name = given(TopicSettings).topic
     if name is None:
         raise SettingError("--topic is missing")
     return Address(name).base
 
 
-def address(given: Given) -> Address:
+def address(given: Config) -> Address:
     name = given(NameSettings).name or given(TopicSettings).topic
     if name is None:
         raise SettingError("--name is missing: the name that `run` was given, or else its --topic")
     return Address(name)
 
 
-def sharded_address(given: Given) -> Address:
+def sharded_address(given: Config) -> Address:
     return Address(address(given).base, parse_shard(given(ShardSettings).shard))
 
 
-def model_file(file: str | None, given: Given) -> str | None:
+def model_file(file: str | None, given: Config) -> str | None:
     """None if a live model is meant."""
     file = file or (None if given(ConnectionSettings).brokers else given(LoadSettings).load)
     require_input(file, given, "--name")
     return file
 
 
-def require_input(file: str | None, given: Given, flags: str) -> None:
+def require_input(file: str | None, given: Config, flags: str) -> None:
     if file is None and given(ConnectionSettings).brokers is None:
         raise SettingError(f"give a file, or --brokers HOST:PORT and {flags}")
 

@@ -1,10 +1,10 @@
 """`stream-logreg export`"""
 
 from stream_logreg.cli import common, terminal
-from stream_logreg.options import Given
-from stream_logreg.state.weights import export
+from stream_logreg.config.loading import Config
+from stream_logreg.store.export import export
 
 
-def main(file: str | None, given: Given) -> None:
+def main(file: str | None, given: Config) -> None:
     snapshot, _ = common.read_model(file, given)
     terminal.print_json(export(snapshot.pipeline))

@@ -5,26 +5,26 @@ import logging
 import time
 from collections.abc import Iterator
 
-from stream_logreg.broker.protocol import MAX_MESSAGE_BYTES, Message, Writer
 from stream_logreg.cli import common
-from stream_logreg.cli.groups import FeedSettings
+from stream_logreg.config.commands import FeedSettings
+from stream_logreg.config.loading import Config
+from stream_logreg.config.model import EventSettings, ModelSettings
+from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.fields import as_text, read_id, take
 from stream_logreg.events.parser import read_document
 from stream_logreg.events.records import BadEventError, Record
-from stream_logreg.live.topics import ensure_topic
-from stream_logreg.options import Given
-from stream_logreg.settings import EventSettings, ModelSettings
-from stream_logreg.sources.files import open_file
-from stream_logreg.sources.settings import FileSettings
-from stream_logreg.sources.topics import require_topics
+from stream_logreg.files.source import open_file
+from stream_logreg.kafka.protocol import MAX_MESSAGE_BYTES, Message, Writer
+from stream_logreg.kafka.stream import require_topics
+from stream_logreg.log.topics import ensure_topic
 
 log = logging.getLogger(__name__)
 
 _PACE_S = 0.01
 
 
-def main(file: str | None, given: Given) -> None:
+def main(file: str | None, given: Config) -> None:
     if file is None:
         raise SettingError("name the file to feed, or - for standard input")
     feed, events, topic = given(FeedSettings), given(EventSettings), common.topic(given)

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import inspect
 
-from stream_logreg.options import options_of
-from stream_logreg.settings import Settings, flag, spell
+from stream_logreg.config.loading import options_of
+from stream_logreg.config.model import Settings, flag, spell
 
 
 def add_flags(parser: argparse.ArgumentParser, group: type[Settings]) -> None:

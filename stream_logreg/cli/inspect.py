@@ -7,23 +7,23 @@ from pathlib import Path
 from typing import Any
 
 from stream_logreg.cli import common, terminal
-from stream_logreg.cli.groups import InspectSettings, JsonSettings, SaveSettings
+from stream_logreg.config.commands import InspectSettings, JsonSettings, SaveSettings
+from stream_logreg.config.loading import Config
+from stream_logreg.config.model import spell
 from stream_logreg.errors import SettingError
-from stream_logreg.evaluation.tables import Table, weights_table
 from stream_logreg.events.event import MAX_FEATURES
 from stream_logreg.events.records import BadEventError, Record
-from stream_logreg.learning.vocabulary import Vocabulary
-from stream_logreg.live.replica import Replica
-from stream_logreg.options import Given
+from stream_logreg.features.vocabulary import Vocabulary
+from stream_logreg.kafka.places import show_moment
+from stream_logreg.log.replica import Replica
 from stream_logreg.pipeline import Pipeline
-from stream_logreg.settings import spell
-from stream_logreg.sources.places import show_moment
-from stream_logreg.state import files
-from stream_logreg.state.codec import Snapshot, fingerprint
-from stream_logreg.state.weights import contributions, strongest_weights
+from stream_logreg.replay.tables import Table, weights_table
+from stream_logreg.store import files
+from stream_logreg.store.export import contributions, strongest_weights
+from stream_logreg.store.format import Snapshot, fingerprint
 
 
-def main(file: str | None, given: Given) -> None:
+def main(file: str | None, given: Config) -> None:
     options, save_path = given(InspectSettings), common.writable("--save", given(SaveSettings).save)
     snapshot, replica = common.read_model(file, given)
     report = _describe(snapshot, options.top) | (_history(replica) if replica else {})

@@ -9,14 +9,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from stream_logreg.broker.settings import ConnectionSettings
-from stream_logreg.cli import groups, logs
+from stream_logreg.cli import logs
 from stream_logreg.cli.flags import add_flags
+from stream_logreg.config import commands as groups
+from stream_logreg.config.connection import ConnectionSettings
+from stream_logreg.config.loading import ENVIRONMENT_PREFIX, Config, options_of, suggest
+from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings, Settings, flag
+from stream_logreg.config.service import ListenSettings, RunSettings, ShardSettings
+from stream_logreg.config.sources import FileSettings, RegistrySettings
 from stream_logreg.errors import SettingError, StreamLogregError
-from stream_logreg.options import ENVIRONMENT_PREFIX, Given, options_of, suggest
-from stream_logreg.service.settings import ListenSettings, RunSettings, ShardSettings
-from stream_logreg.settings import EventSettings, JoinSettings, LearningSettings, Settings, flag
-from stream_logreg.sources.settings import FileSettings, RegistrySettings
 
 
 class Command(NamedTuple):
@@ -111,7 +112,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def parse(arguments: Sequence[str]) -> tuple[str, str | None, Given]:
+def parse(arguments: Sequence[str]) -> tuple[str, str | None, Config]:
     namespace, unknown = _parser(arguments).parse_known_args(arguments)
     flags = vars(namespace)
     name, file = flags.pop("command"), flags.pop("file", None)
@@ -122,7 +123,7 @@ def parse(arguments: Sequence[str]) -> tuple[str, str | None, Given]:
         raise SettingError(f"`{name}` does not take {word}{hint}")
 
     # A config file or the environment may serve several commands, so any known key is allowed.
-    given = Given({group for each in COMMANDS for group in groups_of(each)})
+    given = Config({group for each in COMMANDS for group in groups_of(each)})
     if config := flags.pop("config") or os.environ.get(f"{ENVIRONMENT_PREFIX}CONFIG"):
         given.read_config(Path(config))
     given.read_environment(os.environ)

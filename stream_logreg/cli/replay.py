@@ -6,34 +6,34 @@ from pathlib import Path
 
 from stream_logreg.cli import audit, common, terminal
 from stream_logreg.cli.candidates import candidates_of
-from stream_logreg.cli.groups import (
+from stream_logreg.config.commands import (
     JsonSettings,
     OutputSettings,
     ReplaySettings,
     SaveSettings,
 )
-from stream_logreg.cli.sinks import Sinks, refuse_overwriting, write_text
+from stream_logreg.config.loading import Config
+from stream_logreg.config.model import ModelSettings
+from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
-from stream_logreg.evaluation import tables
-from stream_logreg.evaluation.candidate import Candidate
-from stream_logreg.evaluation.ranking import rank
-from stream_logreg.evaluation.replay import Replay
-from stream_logreg.evaluation.report import Report, build_report
-from stream_logreg.live.inputs import positions_at
-from stream_logreg.options import Given
+from stream_logreg.files.sinks import Sinks, refuse_overwriting, write_text
+from stream_logreg.files.source import Source, open_file
+from stream_logreg.kafka.topic_range import TopicRange
+from stream_logreg.log.inputs import positions_at
 from stream_logreg.pipeline import Outcome
-from stream_logreg.settings import ModelSettings
-from stream_logreg.sources.files import Source, open_file
-from stream_logreg.sources.settings import FileSettings
-from stream_logreg.sources.topic_range import TopicRange
-from stream_logreg.state import files
-from stream_logreg.state.codec import Snapshot
-from stream_logreg.state.provenance import Provenance, Recognizer
+from stream_logreg.replay import tables
+from stream_logreg.replay.candidate import Candidate
+from stream_logreg.replay.ranking import rank
+from stream_logreg.replay.replay import Replay
+from stream_logreg.replay.report import Report, build_report
+from stream_logreg.store import files
+from stream_logreg.store.format import Snapshot
+from stream_logreg.store.provenance import Provenance, Recognizer
 
 log = logging.getLogger(__name__)
 
 
-def main(file: str | None, given: Given) -> None:
+def main(file: str | None, given: Config) -> None:
     common.require_input(file, given, "--topic")
     options = given(ReplaySettings)
     if options.audit:
@@ -67,12 +67,12 @@ def main(file: str | None, given: Given) -> None:
         files.save(save_path, Snapshot(first.pipeline, first.recognizer.provenance))
     if html_path and ranking:
         # The plotting library takes a second to import.
-        from stream_logreg.evaluation.page import render_page
+        from stream_logreg.replay.page import render_page
 
         write_text(html_path, render_page(report, ranking, candidates))
 
 
-def _refuse_conflicts(file: str | None, given: Given, candidates: list[Candidate]) -> None:
+def _refuse_conflicts(file: str | None, given: Config, candidates: list[Candidate]) -> None:
     options, save = given(ReplaySettings), given(SaveSettings).save
     written = [options.predictions, options.html, given(OutputSettings).rejects]
     refuse_overwriting([file], [*written, save])
@@ -85,7 +85,7 @@ def _refuse_conflicts(file: str | None, given: Given, candidates: list[Candidate
 
 
 def _open(
-    file: str | None, given: Given, settings: ModelSettings, stack: ExitStack
+    file: str | None, given: Config, settings: ModelSettings, stack: ExitStack
 ) -> tuple[Source, Provenance, Report]:
     """The source, the range that it is of topics, and what the report says of it."""
     if file:
@@ -104,7 +104,7 @@ def _open(
     return source, Provenance(ends, starts), {"source": topic, "ranges": ranges}
 
 
-def _show(report: Report, given: Given) -> None:
+def _show(report: Report, given: Config) -> None:
     for caution in report["cautions"]:
         log.warning("%s", caution)
     if given(JsonSettings).json:

@@ -1,13 +1,13 @@
 """`stream-logreg reset`"""
 
+from stream_logreg.admin.interventions import reset
 from stream_logreg.cli import common, terminal
-from stream_logreg.cli.groups import LoadSettings, TopicSettings
-from stream_logreg.live.inputs import offsets_in
-from stream_logreg.live.interventions import reset
-from stream_logreg.options import Given
+from stream_logreg.config.commands import LoadSettings, TopicSettings
+from stream_logreg.config.loading import Config
+from stream_logreg.log.inputs import offsets_in
 
 
-def main(_file: None, given: Given) -> None:
+def main(_file: None, given: Config) -> None:
     address, model = common.sharded_address(given), common.first_model(given)
     with common.linked(given) as link:
         existed, inputs = reset(link, address, given(TopicSettings).topic, model)

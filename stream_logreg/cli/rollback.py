@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
+from stream_logreg.admin.interventions import rollback
 from stream_logreg.cli import common, terminal
-from stream_logreg.cli.groups import LoadSettings, RollbackSettings
+from stream_logreg.config.commands import LoadSettings, RollbackSettings
+from stream_logreg.config.loading import Config
 from stream_logreg.errors import SettingError
-from stream_logreg.live.interventions import rollback
-from stream_logreg.live.past import Point, state_at
-from stream_logreg.options import Given
-from stream_logreg.sources.places import show_moment
-from stream_logreg.state import files
+from stream_logreg.kafka.places import show_moment
+from stream_logreg.log.past import Point, state_at
+from stream_logreg.store import files
 
 
-def main(file: str | None, given: Given) -> None:
+def main(file: str | None, given: Config) -> None:
     options, address = given(RollbackSettings), common.address(given)
     file = file or given(LoadSettings).load
     if bool(file) == bool(options.to):

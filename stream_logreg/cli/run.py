@@ -4,33 +4,33 @@ import functools
 import logging
 import threading
 
-from stream_logreg.broker.connect import connect
 from stream_logreg.cli import common
-from stream_logreg.cli.groups import LoadSettings, NameSettings, OutputSettings, SaveSettings
-from stream_logreg.cli.sinks import Sinks, refuse_overwriting
 from stream_logreg.clock import Clock
+from stream_logreg.config.commands import LoadSettings, NameSettings, OutputSettings, SaveSettings
+from stream_logreg.config.loading import Config
+from stream_logreg.config.model import ModelSettings
+from stream_logreg.config.service import ListenSettings, RunSettings
+from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
-from stream_logreg.live.history import History
-from stream_logreg.options import Given
+from stream_logreg.files.sinks import Sinks, refuse_overwriting
+from stream_logreg.files.source import open_file
+from stream_logreg.kafka.connect import connect
+from stream_logreg.log.retention import History
 from stream_logreg.pipeline import Outcome
 from stream_logreg.service.http import serving
 from stream_logreg.service.job import Job
 from stream_logreg.service.lifecycle import Service
 from stream_logreg.service.monitor import Monitor
 from stream_logreg.service.offline import run_file
-from stream_logreg.service.settings import ListenSettings, RunSettings
 from stream_logreg.service.spot_check import warm_up
-from stream_logreg.settings import ModelSettings
-from stream_logreg.sources.files import open_file
-from stream_logreg.sources.settings import FileSettings
-from stream_logreg.state import files
-from stream_logreg.state.codec import Snapshot
-from stream_logreg.state.provenance import Provenance, Recognizer
+from stream_logreg.store import files
+from stream_logreg.store.format import Snapshot
+from stream_logreg.store.provenance import Provenance, Recognizer
 
 log = logging.getLogger(__name__)
 
 
-def main(file: str | None, given: Given) -> None:
+def main(file: str | None, given: Config) -> None:
     common.require_input(file, given, "--topic")
     stop = common.stop_on_signals()
     save_path = common.writable("--save", given(SaveSettings).save)
@@ -56,7 +56,7 @@ def main(file: str | None, given: Given) -> None:
         files.save(save_path, snapshot)
 
 
-def _job(given: Given, settings: ModelSettings) -> Job:
+def _job(given: Config, settings: ModelSettings) -> Job:
     run = given(RunSettings)
     if given(OutputSettings).rejects:
         raise SettingError("--rejects is for files: from a topic they go to NAME.dead-letters")
@@ -75,7 +75,7 @@ def _job(given: Given, settings: ModelSettings) -> Job:
     )
 
 
-def _run_file(file: str, given: Given, monitor: Monitor, stop: threading.Event) -> Snapshot:
+def _run_file(file: str, given: Config, monitor: Monitor, stop: threading.Event) -> Snapshot:
     output = given(OutputSettings)
     refuse_overwriting([file], [output.rejects, given(SaveSettings).save])
     refuse_overwriting([given(LoadSettings).load], [output.rejects])

@@ -9,23 +9,23 @@ from pathlib import Path
 
 from aiohttp import web
 
-from stream_logreg.broker.connect import connect
 from stream_logreg.cli import common
-from stream_logreg.cli.groups import NameSettings, ThresholdSettings
-from stream_logreg.options import Given
+from stream_logreg.config.commands import NameSettings, ThresholdSettings
+from stream_logreg.config.loading import Config
+from stream_logreg.config.service import ListenSettings
+from stream_logreg.kafka.connect import connect
+from stream_logreg.metrics.readings import Readings
 from stream_logreg.service.http import cannot_listen, parse_listen
 from stream_logreg.service.monitor import VERSION
-from stream_logreg.service.readings import Readings
 from stream_logreg.service.recovery import StoppedError
 from stream_logreg.service.scorer import Scorer
 from stream_logreg.service.scoring_api import application
-from stream_logreg.service.settings import ListenSettings
-from stream_logreg.state import files
+from stream_logreg.store import files
 
 log = logging.getLogger(__name__)
 
 
-def main(file: str | None, given: Given) -> None:
+def main(file: str | None, given: Config) -> None:
     file = common.model_file(file, given)
     stop = common.stop_on_signals()
     name = given(NameSettings).name or Path(file).stem if file else common.address(given).name

@@ -2,15 +2,15 @@
 
 import re
 
-from stream_logreg.broker.protocol import Partition
+from stream_logreg.admin.interventions import skip
 from stream_logreg.cli import common, terminal
-from stream_logreg.cli.groups import SkipSettings
+from stream_logreg.config.commands import SkipSettings
+from stream_logreg.config.loading import Config
 from stream_logreg.errors import SettingError
-from stream_logreg.live.interventions import skip
-from stream_logreg.options import Given
+from stream_logreg.kafka.protocol import Partition
 
 
-def main(_file: None, given: Given) -> None:
+def main(_file: None, given: Config) -> None:
     past = {}
     for text in given(SkipSettings).past:
         if not (place := re.fullmatch(r"(.+):(\d+):(\d+)", text)):

@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.progress import Progress
 
-from stream_logreg.evaluation.tables import Table, cell
+from stream_logreg.replay.tables import Table, cell
 
 
 def say(*lines: str) -> None:

@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
+from stream_logreg.config.model import EventSettings, ModelSettings
 from stream_logreg.events.event import MAX_EVENT_BYTES, MAX_KEY_BYTES, Event, Labels
-from stream_logreg.events.features import Flattener, by_position, check_depth, pack, too_deep
 from stream_logreg.events.fields import quote, read_id, read_label, read_time_ms, read_weight, take
+from stream_logreg.events.flatten import Flattener, by_position, check_depth, pack, too_deep
 from stream_logreg.events.plain import PlainParser, allows_plain
 from stream_logreg.events.records import BadEventError, Reason, Record, Rejection
-from stream_logreg.settings import EventSettings, ModelSettings
 
 _decode_json = msgspec.json.Decoder().decode
 _DEFAULTS = EventSettings()

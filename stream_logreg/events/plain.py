@@ -11,11 +11,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from stream_logreg.config.model import EventSettings, ModelSettings
 from stream_logreg.events.event import MAX_EVENT_BYTES, MAX_ID_LENGTH, MAX_KEY_BYTES, Event
-from stream_logreg.events.features import AlreadyFlat, FlatValue, pack
 from stream_logreg.events.fields import read_id
+from stream_logreg.events.flatten import AlreadyFlat, FlatValue, pack
 from stream_logreg.events.records import Record
-from stream_logreg.settings import EventSettings, ModelSettings
 
 # Every event pays for each field that is expected, whether it has it or not.
 MAX_EXPECTED_FIELDS = 128

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from stream_logreg.admin.shards import refuse_another_count
+from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import SettingError
-from stream_logreg.live.address import Address
-from stream_logreg.live.founding import Start
-from stream_logreg.live.history import History
-from stream_logreg.live.replica import Replica
-from stream_logreg.live.shards import refuse_another_count
-from stream_logreg.settings import ModelSettings
-from stream_logreg.sources.topics import Decode
-from stream_logreg.state.codec import Snapshot
+from stream_logreg.kafka.stream import Decode
+from stream_logreg.log.address import Address
+from stream_logreg.log.first_start import Start
+from stream_logreg.log.replica import Replica
+from stream_logreg.log.retention import History
+from stream_logreg.store.format import Snapshot
 
 
 @dataclass(frozen=True)

@@ -3,25 +3,25 @@
 import logging
 from collections.abc import Iterable
 
-from stream_logreg.broker.protocol import Message, Offsets, Topic
-from stream_logreg.events.outputs import dead_letter, encode_json_lines
+from stream_logreg.admin.shards import positions_after, refuse_other_family
+from stream_logreg.events.predictions import dead_letter, encode_json_lines
 from stream_logreg.events.records import Record
-from stream_logreg.live.entries import Kind
-from stream_logreg.live.founding import first_offsets, refuse_if_state_was_lost
-from stream_logreg.live.inputs import own_partitions, positions_at, resume_offsets
-from stream_logreg.live.log_reader import Link
-from stream_logreg.live.log_writer import LogWriter
-from stream_logreg.live.replica import Replica
-from stream_logreg.live.shards import positions_after, refuse_other_family
-from stream_logreg.live.topics import ensure_output_topics, require_output_topics, require_unchanged
+from stream_logreg.kafka.merge import Runs
+from stream_logreg.kafka.protocol import Message, Offsets, Topic
+from stream_logreg.kafka.stream import TopicStream, require_topics
+from stream_logreg.log.entries import Kind
+from stream_logreg.log.first_start import first_offsets, refuse_if_state_was_lost
+from stream_logreg.log.inputs import own_partitions, positions_at, resume_offsets
+from stream_logreg.log.reader import Link
+from stream_logreg.log.replica import Replica
+from stream_logreg.log.topics import ensure_output_topics, require_output_topics, require_unchanged
+from stream_logreg.log.writer import LogWriter
 from stream_logreg.pipeline import Outcome
 from stream_logreg.service.job import Job
 from stream_logreg.service.monitor import Monitor
 from stream_logreg.service.spot_check import SpotCheck
-from stream_logreg.sources.merge import Runs
-from stream_logreg.sources.topics import TopicStream, require_topics
-from stream_logreg.state.codec import Snapshot
-from stream_logreg.state.provenance import Positions, Provenance
+from stream_logreg.store.format import Snapshot
+from stream_logreg.store.provenance import Positions, Provenance
 
 log = logging.getLogger(__name__)
 

@@ -11,20 +11,20 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 
-from stream_logreg.broker.protocol import Cluster, Offsets, Partition, Topic, UndecodableError
+from stream_logreg.admin.shards import refuse_other_family, refuse_unshardable
 from stream_logreg.clock import Clock
 from stream_logreg.errors import FatalError, UnavailableError
-from stream_logreg.live.follower import Follower
-from stream_logreg.live.log_reader import Link
-from stream_logreg.live.log_writer import take_over
-from stream_logreg.live.shards import refuse_other_family, refuse_unshardable
-from stream_logreg.live.topics import ensure_state_topic, require_unchanged
+from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic, UndecodableError
+from stream_logreg.kafka.stream import partitions_of, require_topics
+from stream_logreg.log.follower import Follower
+from stream_logreg.log.reader import Link
+from stream_logreg.log.topics import ensure_state_topic, require_unchanged
+from stream_logreg.log.writer import take_over
 from stream_logreg.service.job import Job
 from stream_logreg.service.learner import Learner
 from stream_logreg.service.monitor import Monitor, Role
 from stream_logreg.service.recovery import Recovery, StoppedError
-from stream_logreg.sources.topics import partitions_of, require_topics
-from stream_logreg.state.codec import Snapshot
+from stream_logreg.store.format import Snapshot
 
 log = logging.getLogger(__name__)
 

@@ -9,17 +9,17 @@ from importlib.metadata import version
 
 import numpy as np
 
-from stream_logreg.broker.protocol import Offsets
 from stream_logreg.clock import Clock
-from stream_logreg.evaluation.cautions import reading_cautions
+from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.records import Reason
-from stream_logreg.learning.join import JoinOutcome
-from stream_logreg.live.entries import Kind
-from stream_logreg.live.log_writer import LogWriter
+from stream_logreg.join.join import JoinOutcome
+from stream_logreg.kafka.protocol import Offsets
+from stream_logreg.log.entries import Kind
+from stream_logreg.log.writer import LogWriter
+from stream_logreg.metrics.readings import Readings
 from stream_logreg.pipeline import Outcome, Pipeline
+from stream_logreg.replay.cautions import reading_cautions
 from stream_logreg.service.quality import Quality
-from stream_logreg.service.readings import Readings
-from stream_logreg.settings import ModelSettings
 
 log = logging.getLogger(__name__)
 

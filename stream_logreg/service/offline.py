@@ -5,10 +5,10 @@ import threading
 from collections.abc import Callable
 
 from stream_logreg.clock import Clock
+from stream_logreg.files.source import Source
 from stream_logreg.pipeline import Outcome, Pipeline
 from stream_logreg.service.monitor import Monitor, Role
 from stream_logreg.service.spot_check import SpotCheck
-from stream_logreg.sources.files import Source
 
 log = logging.getLogger(__name__)
 

@@ -4,12 +4,12 @@ import logging
 
 import numpy as np
 
-from stream_logreg.evaluation.drift import Drift
-from stream_logreg.evaluation.scores import LOSS_NAMES, Scores
-from stream_logreg.learning.model import probabilities
+from stream_logreg.config.model import ModelSettings
+from stream_logreg.metrics.drift import Drift
+from stream_logreg.metrics.readings import Readings
+from stream_logreg.metrics.scores import LOSS_NAMES, Scores
+from stream_logreg.model.model import probabilities
 from stream_logreg.pipeline import Outcome
-from stream_logreg.service.readings import Readings
-from stream_logreg.settings import ModelSettings
 
 log = logging.getLogger(__name__)
 

@@ -8,16 +8,16 @@ from typing import Any
 
 import msgspec
 
-from stream_logreg.broker.protocol import Cluster
 from stream_logreg.clock import Clock
 from stream_logreg.errors import UnavailableError
 from stream_logreg.events.records import BadEventError, Record
-from stream_logreg.live.address import Address
-from stream_logreg.live.follower import Follower, no_model, require_model
-from stream_logreg.live.log_reader import Link
-from stream_logreg.live.topics import require_unchanged
+from stream_logreg.kafka.protocol import Cluster
+from stream_logreg.log.address import Address
+from stream_logreg.log.follower import Follower, no_model, require_model
+from stream_logreg.log.reader import Link
+from stream_logreg.log.topics import require_unchanged
+from stream_logreg.metrics.readings import Readings
 from stream_logreg.pipeline import Pipeline
-from stream_logreg.service.readings import Readings
 from stream_logreg.service.recovery import Recovery
 
 log = logging.getLogger(__name__)

@@ -7,10 +7,10 @@ import msgspec
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from stream_logreg.events.outputs import encode_json
+from stream_logreg.events.predictions import encode_json
 from stream_logreg.events.records import BadEventError, Reason
+from stream_logreg.metrics.readings import Readings
 from stream_logreg.service.http import registry_of
-from stream_logreg.service.readings import Readings
 from stream_logreg.service.scorer import Scorer
 
 MAX_REQUEST_BYTES = 2**20

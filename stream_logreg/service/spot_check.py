@@ -3,14 +3,14 @@
 import logging
 
 from stream_logreg.clock import Clock
-from stream_logreg.evaluation.river_check import TOLERANCE, RiverCheck
+from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.event import Event
-from stream_logreg.events.features import pack
-from stream_logreg.learning.examples import Examples, Verdicts
-from stream_logreg.learning.model import Model
+from stream_logreg.events.flatten import pack
+from stream_logreg.features.examples import Examples, Verdicts
+from stream_logreg.model.model import Model
 from stream_logreg.pipeline import Pipeline
+from stream_logreg.replay.river_check import TOLERANCE, RiverCheck
 from stream_logreg.service.monitor import Monitor
-from stream_logreg.settings import ModelSettings
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from stream_logreg.learning.model import Model
-from stream_logreg.sources.lines import split_lines
+from stream_logreg.files.lines import split_lines
+from stream_logreg.model.model import Model
 from tests.harness import Process, cli, wait_for
 from tests.support import PLAIN_SGD, encoded, log_loss, model_of, stream, write_events
 

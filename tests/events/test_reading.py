@@ -5,14 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import structs
 
+from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.event import MAX_DEPTH, MAX_EVENT_BYTES, MAX_FEATURES
-from stream_logreg.events.features import unpack
-from stream_logreg.events.outputs import MAX_DEAD_LETTER_BYTES, dead_letter, encode_json
+from stream_logreg.events.flatten import unpack
 from stream_logreg.events.parser import Parser
 from stream_logreg.events.plain import PlainParser
+from stream_logreg.events.predictions import MAX_DEAD_LETTER_BYTES, dead_letter, encode_json
 from stream_logreg.events.records import Record
 from stream_logreg.pipeline import Pipeline
-from stream_logreg.settings import ModelSettings
 from tests.support import encoded, fingerprint_of, learn, model_of, stream
 
 

@@ -7,7 +7,7 @@ a gauge's value, or None for a series that is absent. Where it gives None, the p
 import re
 from collections import Counter, defaultdict
 
-from stream_logreg.service.catalogue import CATALOGUE, PREFIX
+from stream_logreg.metrics.catalogue import CATALOGUE, PREFIX
 
 END = 180
 RESTART = 170  # the process is down at this minute's scrape, and is back, at zero, at the next

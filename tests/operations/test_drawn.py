@@ -9,8 +9,8 @@ from deploy.monitoring.__main__ import DRAWN
 from deploy.monitoring.panels import SELECTOR
 from deploy.monitoring.rules import ALERTS
 from stream_logreg.cli.main import COMMANDS, groups_of
-from stream_logreg.options import options_of
-from stream_logreg.settings import flag
+from stream_logreg.config.loading import options_of
+from stream_logreg.config.model import flag
 from tests.operations.support import ROOT, dashboards, panels_of
 
 each_dashboard = pytest.mark.parametrize("name", ["model-quality", "service-health"])

@@ -9,10 +9,10 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from stream_logreg.broker.settings import ConnectionSettings
 from stream_logreg.cli import common
 from stream_logreg.cli.main import groups_of, parse
-from stream_logreg.service.settings import ListenSettings
+from stream_logreg.config.connection import ConnectionSettings
+from stream_logreg.config.service import ListenSettings
 from tests.operations.support import DEPLOY, output_of, tool
 
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()

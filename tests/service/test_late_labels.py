@@ -5,8 +5,8 @@ import random
 import pytest
 
 from tests.harness import Site, cli
+from tests.join.test_join import START
 from tests.support import stream, write_events
-from tests.test_join import START
 
 JOIN = ["--label-window", "100s", "--missing-label", "negative"]
 

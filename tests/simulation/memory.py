@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from kafka.partitioner import murmur2
 
-from stream_logreg.broker.protocol import Partition, Topic
 from stream_logreg.clock import Clock
 from stream_logreg.errors import UnavailableError
 from stream_logreg.events.records import Record
+from stream_logreg.kafka.protocol import Partition, Topic
 
 DEFAULT_CONFIG = {"cleanup.policy": "delete", "retention.ms": "604800000", "retention.bytes": "-1"}
 

@@ -5,21 +5,21 @@ import threading
 from contextlib import suppress
 from datetime import timedelta
 
-from stream_logreg.broker.protocol import Partition
+from stream_logreg.admin.audit import audit
+from stream_logreg.config.model import JoinSettings, LearningSettings, ModelSettings
 from stream_logreg.errors import UnavailableError
-from stream_logreg.events.outputs import encode_json
-from stream_logreg.live.address import Address
-from stream_logreg.live.audit import audit
-from stream_logreg.live.follower import read_live
-from stream_logreg.live.history import History
-from stream_logreg.live.log_reader import Link
+from stream_logreg.events.predictions import encode_json
+from stream_logreg.kafka.protocol import Partition
+from stream_logreg.log.address import Address
+from stream_logreg.log.follower import read_live
+from stream_logreg.log.reader import Link
+from stream_logreg.log.retention import History
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.service.job import Job
 from stream_logreg.service.lifecycle import Service
 from stream_logreg.service.monitor import Monitor
-from stream_logreg.settings import JoinSettings, LearningSettings, ModelSettings
-from stream_logreg.state.codec import Snapshot, fingerprint
-from stream_logreg.state.provenance import Provenance
+from stream_logreg.store.format import Snapshot, fingerprint
+from stream_logreg.store.provenance import Provenance
 from tests.simulation.world import Killed, World
 
 ADDRESS = Address("events")

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 from stream_logreg.errors import FatalError, UnavailableError
-from stream_logreg.live import log_writer
-from stream_logreg.live.follower import Follower
+from stream_logreg.log import writer as log_writer
+from stream_logreg.log.follower import Follower
 from stream_logreg.service.learner import Learner
 from tests.simulation.scenario import Scenario
 

@@ -1,0 +1,131 @@
+"""How to reach the brokers, said once for both clients. No secret is ever part of a repr."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from msgspec import Meta, structs
+
+from stream_logreg.config.model import Settings, flag
+from stream_logreg.errors import SettingError
+
+SECRET = {"secret": True}
+SECRETS = ("sasl_password", "tls_key_password")
+
+ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.ASCII)
+
+
+class SettingsWithSecrets(Settings, frozen=True):
+    """A group whose repr hides passwords, and client properties, which may hold them."""
+
+    def __rich_repr__(self) -> Iterator[tuple[str, object]]:  # type: ignore[override]
+        for name, value in structs.asdict(self).items():
+            yield name, "…" if value and name.endswith(("_password", "_property")) else value
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value!r}" for name, value in self.__rich_repr__())
+        return f"{type(self).__name__}({fields})"
+
+
+class ConnectionSettings(SettingsWithSecrets, frozen=True):
+    """Connecting to Kafka"""
+
+    brokers: Annotated[
+        str | None, Meta(description="Brokers to start from, as in host:9092,other:9092")
+    ] = None
+    client: Annotated[
+        Literal["kafka-python", "librdkafka"],
+        Meta(description="The Kafka client; librdkafka is faster, and comes as an extra"),
+    ] = "kafka-python"
+    tls: Annotated[
+        bool, Meta(description="Use TLS; implied by --tls-ca, --tls-cert and --sasl")
+    ] = False
+    tls_ca: Annotated[
+        str | None, Meta(description="PEM file of the authorities to trust, if not the system's")
+    ] = None
+    tls_cert: Annotated[
+        str | None, Meta(description="PEM file of the client's certificate, for mutual TLS")
+    ] = None
+    tls_key: Annotated[
+        str | None, Meta(description="PEM file of the client's key, if not in --tls-cert")
+    ] = None
+    tls_key_password: Annotated[
+        str | None, Meta(description="The password of that key", extra=SECRET)
+    ] = None
+    tls_key_password_file: Annotated[
+        str | None, Meta(description="A file that holds the password of that key")
+    ] = None
+    tls_verify_host: Annotated[
+        bool, Meta(description="Require a broker's certificate to name its host")
+    ] = True
+    sasl: Annotated[
+        Literal["none", "plain", "scram-sha-256", "scram-sha-512"],
+        Meta(description="Log in with this mechanism"),
+    ] = "none"
+    sasl_username: Annotated[str | None, Meta(description="The user to log in as")] = None
+    sasl_password: Annotated[str | None, Meta(description="The user's password", extra=SECRET)] = (
+        None
+    )
+    sasl_password_file: Annotated[
+        str | None, Meta(description="A file that holds the user's password")
+    ] = None
+    sasl_without_tls: Annotated[
+        bool, Meta(description="Log in over a connection that others can read")
+    ] = False
+    client_property: Annotated[
+        tuple[str, ...], Meta(description="KEY=VALUE, passed to the Kafka client")
+    ] = ()
+
+    def __post_init__(self) -> None:
+        self.addresses()
+        for name in SECRETS:
+            if getattr(self, name) and getattr(self, f"{name}_file"):
+                raise SettingError(f"give {variable(name)} or {flag(name)}-file, not both")
+        if not all(re.match(r"[\w.-]+=", pair) for pair in self.client_property):
+            raise SettingError("--client-property takes KEY=VALUE, as in client.rack=eu-west-1a")
+        if not self.tls_cert and (
+            self.tls_key or self.tls_key_password or self.tls_key_password_file
+        ):
+            raise SettingError("a client's key needs its certificate: give --tls-cert")
+        self._check_login()
+
+    def _check_login(self) -> None:
+        has_password = self.sasl_password or self.sasl_password_file
+        if self.sasl == "none":
+            if self.sasl_username or has_password or self.sasl_without_tls:
+                raise SettingError("a login needs --sasl: plain, scram-sha-256 or scram-sha-512")
+        elif not self.sasl_username:
+            raise SettingError("--sasl needs --sasl-username")
+        elif not has_password:
+            raise SettingError(f"--sasl needs --sasl-password-file or {variable('sasl_password')}")
+        elif self.sasl_without_tls and self.uses_tls:
+            raise SettingError("--sasl-without-tls contradicts --tls, --tls-ca and --tls-cert")
+
+    @property
+    def uses_tls(self) -> bool:
+        protects_login = self.sasl != "none" and not self.sasl_without_tls
+        return bool(self.tls or self.tls_ca or self.tls_cert or protects_login)
+
+    @property
+    def security_protocol(self) -> str:
+        transport = "SSL" if self.uses_tls else "PLAINTEXT"
+        return transport if self.sasl == "none" else f"SASL_{transport}"
+
+    def addresses(self) -> list[str]:
+        """The brokers, each once and with its port.
+
+        >>> ConnectionSettings(brokers="a, [::1]:19092,a:9092").addresses()
+        ['a:9092', '[::1]:19092']
+        """
+        found = []
+        for address in self.brokers.split(",") if self.brokers else ():
+            parts = ADDRESS.fullmatch(address.strip())
+            if not parts or not 0 < int(parts[2] or 9092) < 65536:
+                # Not quoted, because people paste URLs that hold passwords.
+                raise SettingError("--brokers takes HOST:PORT, or several with commas between")
+            found.append(f"{parts[1]}:{parts[2] or 9092}")
+        return list(dict.fromkeys(found))
+
+
+def variable(name: str) -> str:
+    return f"STREAM_LOGREG_{name.upper()}"

@@ -1,0 +1,146 @@
+"""Settings from flags, variables and a config file, in that order of strength."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from stream_logreg.config.model import (
+    EventSettings,
+    JoinSettings,
+    LearningSettings,
+    ModelSettings,
+    Settings,
+    flag,
+    parse_duration,
+    spell,
+)
+from stream_logreg.errors import SettingError
+
+ENVIRONMENT_PREFIX = "STREAM_LOGREG_"
+# Kubernetes sets these in every pod of a namespace that has a Service named stream-logreg.
+_SERVICE_LINK = re.compile(r"(.*_)?(service_host|service_port(_.*)?|port(_\d+_.*)?)")
+
+Group = TypeVar("Group", bound=Settings)
+
+
+class Option(NamedTuple):
+    name: str
+    type: inspect.Type  # without its `| None`
+    default: Any
+    help: str
+    secret: bool
+
+
+def options_of(group: type[Settings]) -> list[Option]:
+    info = inspect.type_info(group)
+    assert isinstance(info, inspect.StructType)
+    options = []
+    for field in info.fields:
+        assert isinstance(field.type, inspect.Metadata)
+        kind = field.type.type
+        kind = kind.types[0] if isinstance(kind, inspect.UnionType) else kind
+        description = (field.type.extra_json_schema or {})["description"]
+        secret = (field.type.extra or {}).get("secret", False)
+        options.append(Option(field.encode_name, kind, field.default, description, secret))
+    return options
+
+
+class Config:
+    """The settings that a person gave, by name. Each group is checked when it is asked for."""
+
+    def __init__(
+        self, groups: Iterable[type[Settings]], keywords: Mapping[str, Any] | None = None
+    ) -> None:
+        self._options = {option.name: option for group in groups for option in options_of(group)}
+        self.values: dict[str, Any] = {}
+        self.candidate_tables: Any = {}  # the config file's [candidates.NAME]
+        for key, value in (keywords or {}).items():
+            self.set(key, value, f"the keyword {key!r}")
+
+    def read_config(self, path: Path) -> None:
+        try:
+            table = tomllib.loads(path.read_text("utf-8-sig"))
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise SettingError(f"cannot read the config file {path}: {cause}") from None
+        self.candidate_tables = table.pop("candidates", {})
+        for key, value in table.items():
+            self.set(key, value, f"the key {key!r} in {path}")
+
+    def read_environment(self, environment: Mapping[str, str]) -> None:
+        for variable, text in environment.items():
+            name = variable.removeprefix(ENVIRONMENT_PREFIX).lower()
+            ours = variable.startswith(ENVIRONMENT_PREFIX) and name != "config"
+            if ours and text and not _SERVICE_LINK.fullmatch(name):
+                option = self._options.get(name)
+                is_list = option and isinstance(option.type, inspect.VarTupleType)
+                self.set(name, text.split(",") if is_list else text, f"the variable {variable}")
+
+    def set(self, key: str, value: Any, origin: str) -> None:
+        name = key.replace("-", "_")
+        negated = self._options.get(name.removeprefix("no_")) if name.startswith("no_") else None
+        option = negated if negated and negated.default is True else self._options.get(name)
+        if option is None:
+            raise SettingError(f"{origin} is not a setting{suggest(name, self._options)}")
+        try:
+            value = _coerce(value, option.type)
+        except ValueError as error:
+            raise SettingError(f"{origin}: {error}") from None
+        self.values[option.name] = not value if option is negated else value
+
+    def __call__(self, group: type[Group], base: Group | None = None) -> Group:
+        """The group's settings. Those not given come from `base`, or are the defaults."""
+        values = msgspec.structs.asdict(base) if base else {}
+        values |= {
+            name: self.values[name]
+            for name in group.__struct_encode_fields__
+            if name in self.values
+        }
+        try:
+            return msgspec.convert(values, group, strict=False)
+        except msgspec.ValidationError as error:
+            fault, _, place = str(error).partition(" - at `$.")
+            name = re.split(r"[`\[]", place)[0]
+            kind = self._options[name].type
+            if isinstance(kind, inspect.LiteralType):
+                fault = f"choose one of {', '.join(map(str, kind.values))}"
+            given = "" if self._options[name].secret else f" {spell(values[name])}"
+            raise SettingError(f"{flag(name)}{given}: {fault}") from None
+
+    def model_settings(self, base: ModelSettings | None = None) -> ModelSettings:
+        base = base or ModelSettings()
+        return ModelSettings(
+            self(EventSettings, base.events),
+            self(LearningSettings, base.learning),
+            self(JoinSettings, base.join),
+        )
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=0)
+    return f"; the nearest is {nearest[0]}"
+
+
+def _coerce(value: Any, kind: inspect.Type) -> Any:
+    """Take the spellings that people use and that msgspec does not."""
+    match kind, value:
+        case inspect.TimeDeltaType(), _ if not isinstance(value, timedelta):
+            return parse_duration(str(value))
+        case inspect.VarTupleType(), str():
+            return (value,)
+        case inspect.BoolType(), _:
+            return msgspec.convert(value, bool, strict=False)
+        case inspect.StrType(), int() | float():
+            return str(value).lower()
+        case inspect.StrType(), date():
+            return value.isoformat()
+        case inspect.FloatType(), str():
+            return float(value)
+    return value

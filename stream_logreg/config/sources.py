@@ -1,0 +1,86 @@
+"""How to read a table that is ambiguous, and how to reach Schema Registry.
+
+None of this is stored with a model: it decides how bytes become events, not what is learned.
+"""
+
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Meta, structs
+
+from stream_logreg.config.connection import SECRET, SettingsWithSecrets, variable
+from stream_logreg.config.model import Settings
+from stream_logreg.errors import SettingError
+
+
+class FileSettings(Settings, frozen=True):
+    """Reading CSV and TSV"""
+
+    separator: Annotated[
+        str | None, Meta(description="The character between cells, or tab [default: detected]")
+    ] = None
+    header_line: Annotated[
+        Annotated[int, Meta(ge=1)] | None,
+        Meta(description="The line that names the columns [default: detected]"),
+    ] = None
+    quotes: Annotated[bool, Meta(description='A cell that starts with " runs to the next "')] = True
+    decimal: Annotated[
+        Literal["auto", "point", "comma"],
+        Meta(description="The decimal mark, for numbers such as 1,234 that can be read both ways"),
+    ] = "auto"
+    missing: Annotated[
+        tuple[str, ...], Meta(description="A cell that means no value, as a blank one does")
+    ] = ()
+    numeric: Annotated[
+        tuple[str, ...],
+        Meta(description="Read this column as numbers, and reject other cells' rows"),
+    ] = ()
+
+    def __post_init__(self) -> None:
+        if self.separator in ("tab", r"\t"):
+            structs.force_setattr(self, "separator", "\t")
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise SettingError("--separator takes one character, as in --separator ';', or tab")
+
+
+class RegistrySettings(SettingsWithSecrets, frozen=True):
+    """Schema Registry"""
+
+    schema_registry: Annotated[
+        str | None, Meta(description="The registry's URL, for events in Avro or JSON Schema")
+    ] = None
+    schema_registry_username: Annotated[
+        str | None, Meta(description="The user, or API key, to log in as")
+    ] = None
+    schema_registry_password: Annotated[
+        str | None, Meta(description="The user's password", extra=SECRET)
+    ] = None
+    schema_registry_password_file: Annotated[
+        str | None, Meta(description="A file that holds the user's password")
+    ] = None
+    schema_registry_ca: Annotated[
+        str | None, Meta(description="PEM file of the authorities to trust, if not the system's")
+    ] = None
+
+    def __post_init__(self) -> None:
+        password = variable("schema_registry_password")
+        passwords = bool(self.schema_registry_password) + bool(self.schema_registry_password_file)
+        if passwords > 1:
+            raise SettingError(f"give {password} or --schema-registry-password-file, not both")
+        # The URL is never quoted, because people paste ones that hold passwords.
+        if passwords != bool(self.schema_registry_username) or "@" in (self.schema_registry or ""):
+            raise SettingError(
+                "a login to the registry takes --schema-registry-username, with"
+                f" --schema-registry-password-file or {password}; neither goes in the URL"
+            )
+        if self.schema_registry is not None and not _is_url(self.schema_registry):
+            raise SettingError("--schema-registry takes one URL, as in https://registry:8081")
+
+
+def _is_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        reachable = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False
+    return reachable and text.isascii() and not set(text) & set(" ,?#")

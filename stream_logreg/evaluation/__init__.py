@@ -1,1 +1,0 @@
-"""Judging a model: scores, replay, the river check and reports."""

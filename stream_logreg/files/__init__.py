@@ -1,0 +1,1 @@
+"""Files of events as records, and files of predictions and rejects."""

@@ -1,0 +1,71 @@
+"""Predictions and rejects as JSON Lines, where there is no topic to put them on."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from stream_logreg.config.commands import OutputSettings
+from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.events.predictions import encode_json_lines
+from stream_logreg.events.records import Rejection
+from stream_logreg.pipeline import Outcome, Pipeline
+
+
+class Sinks(ExitStack):
+    def __init__(self, settings: OutputSettings, predictions: str | None) -> None:
+        super().__init__()
+        self._threshold = settings.threshold
+        self._predictions = self._open(predictions)
+        self._rejects = self._open(settings.rejects)
+
+    def write(self, pipeline: Pipeline, outcome: Outcome) -> None:
+        if self._predictions:
+            _write(self._predictions, pipeline.predictions(outcome, self._threshold)[1])
+        if self._rejects:
+            _write(self._rejects, [_describe(each) for each in outcome.batch.rejections])
+
+    def _open(self, name: str | None) -> BinaryIO | None:
+        if name is None or name == "-":
+            return sys.stdout.buffer if name else None
+        try:
+            return self.enter_context(Path(name).open("wb"))
+        except OSError as error:
+            raise FatalError(f"cannot write {name}: {error.strerror}") from None
+
+
+def refuse_overwriting(inputs: list[str | None], outputs: list[str | None]) -> None:
+    taken = {Path(name).resolve() for name in inputs if name and name != "-"}
+    for name in outputs:
+        if name and name != "-":
+            if Path(name).resolve() in taken:
+                raise SettingError(f"{name} is named twice, and would be overwritten")
+            taken.add(Path(name).resolve())
+
+
+def write_text(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        raise FatalError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _write(file: BinaryIO, rows: list[Any]) -> None:
+    try:
+        file.write(encode_json_lines(rows))
+        file.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise FatalError(f"cannot write {file.name}: {error.strerror}") from None
+
+
+def _describe(rejection: Rejection) -> dict[str, object]:
+    record = rejection.record
+    return {
+        "partition": record.partition,
+        "offset": record.offset,
+        "reason": rejection.reason,
+        "message": rejection.message,
+        "value": record.value and record.value.decode(errors="backslashreplace"),
+    }

@@ -1,0 +1,53 @@
+"""The one way in for files: each format becomes records whose values are JSON."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Protocol
+
+from stream_logreg.config.model import ModelSettings
+from stream_logreg.config.sources import FileSettings
+from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.events.records import Record
+from stream_logreg.files.lines import LineFile, StandardInput
+from stream_logreg.files.opening import DECOMPRESSORS
+from stream_logreg.files.tables.delimited import DelimitedFile
+from stream_logreg.files.tables.parquet import ParquetFile
+
+_JSON = (".jsonl", ".ndjson", ".json")
+_DELIMITED = (".csv", ".tsv", ".tab", ".psv")
+_PARQUET = (".parquet", ".pq")
+_UNREADABLE = (".xlsx", ".xls", ".ods", ".zip", ".avro")
+_NO_SETTINGS = FileSettings()
+
+
+class Source(Protocol):
+    @property
+    def share_read(self) -> float:
+        """From 0 to 1, for a progress bar."""
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """How each column of a table is read, as in "number". Empty where there are no columns."""
+
+    def batches(self) -> Iterator[list[Record]]:
+        """Every record, in order. A batch may be empty. Raises `FatalError` if it cannot go on."""
+
+
+def open_file(
+    name: str, settings: ModelSettings, file_settings: FileSettings = _NO_SETTINGS
+) -> Source:
+    """The name gives the format. A table that is ambiguous fails here, before its first record."""
+    if settings.join.labels_topic:
+        raise SettingError("--labels-topic needs --brokers: in a file, labels stand among events")
+    path = Path(name)
+    plain = Path(path.stem) if path.suffix.lower() in (*DECOMPRESSORS, ".gzip") else path
+    suffix = plain.suffix.lower()
+    if suffix in _UNREADABLE:
+        raise FatalError(f"cannot read {path}: save it as CSV, TSV, Parquet or JSON Lines")
+    if suffix in _PARQUET:
+        return ParquetFile(path, settings.events, file_settings)
+    if suffix in _DELIMITED or (file_settings.separator and suffix not in _JSON):
+        if name == "-" or (path.exists() and not path.is_file()):
+            raise SettingError("a table is read twice to type its columns, so it must be a file")
+        return DelimitedFile(path, settings.events, file_settings)
+    return StandardInput() if name == "-" else LineFile(path)

@@ -1,0 +1,119 @@
+"""What each column of a table is for, and a row as an event.
+
+A column that a setting names in another letter case takes the setting's spelling. The event can
+then be read from a topic with the same flags, by a service that knows nothing of tables.
+"""
+
+import logging
+import re
+from collections import Counter
+from typing import Any, NamedTuple
+
+import msgspec
+
+from stream_logreg.config.model import EventSettings
+from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.events.fields import quote
+from stream_logreg.events.records import BadEventError, Reason, Record
+
+log = logging.getLogger(__name__)
+
+# A batch ends at this many cells, however wide the table is.
+BATCH_CELLS = 100_000
+# What pandas calls its row numbers, in CSV that it has read back and in Parquet.
+_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
+_encode = msgspec.json.Encoder().encode
+
+
+class Column(NamedTuple):
+    title: str  # as the file has it
+    name: str  # as the event has it
+    role: str  # label, id, time, weight, ignored or category; empty if its values decide
+
+
+def plan_columns(header: list[str], settings: EventSettings) -> list[Column]:
+    titles = [title.strip() or f"column {place}" for place, title in enumerate(header, 1)]
+    columns = [Column(title, title, "ignored" * bool(_INDEX.fullmatch(title))) for title in titles]
+    if not header[0].strip():
+        columns[0] = columns[0]._replace(role="ignored")
+
+    # A later role overrules an earlier one.
+    wanted = [
+        *((name, "") for cross in settings.cross for name in cross.split(":")),
+        *((name, "category") for name in settings.categorical),
+        *((name, "ignored") for name in settings.ignore),
+        (settings.time, "time"),
+        (settings.weight, "weight"),
+        (settings.id, "id"),
+        *((name, "label") for name in settings.label),
+    ]
+    for name, role in wanted:
+        places = places_of(name, titles)
+        for place in places:
+            columns[place] = Column(titles[place], name, role)
+        if not places and role in ("category", "ignored") and "." not in name:
+            log.warning("no column is named %r, so nothing is read as %s for it", name, role)
+
+    names = Counter(column.name for column in columns if column.role != "ignored")
+    for name, count in names.items():
+        if count > 1:
+            which = [str(place) for place, column in enumerate(columns, 1) if column.name == name]
+            raise FatalError(
+                f"the columns {' and '.join(which)} are each named {quote(name)};"
+                " rename one, or drop them with --ignore"
+            )
+    return columns
+
+
+def places_of(name: str, titles: list[str]) -> list[int]:
+    """
+    >>> places_of("y", ["Y", "x"]), places_of("y", ["Y", "y"])
+    ([0], [1])
+    """
+    exact = [place for place, title in enumerate(titles) if title == name]
+    folded = name.casefold()
+    return exact or [place for place, title in enumerate(titles) if title.casefold() == folded]
+
+
+def numeric_places(names: tuple[str, ...], columns: list[Column]) -> set[int]:
+    titles, places = [column.title for column in columns], set()
+    for name in names:
+        if not (found := places_of(name, titles)):
+            raise SettingError(f"--numeric {name}: no column has that name")
+        places.update(found)
+    return places
+
+
+def not_a_number(title: str, cell: str) -> BadEventError:
+    fault = f"the column {quote(title)} has {quote(cell)}, not a finite number"
+    return BadEventError(Reason.BAD_FEATURE, fault)
+
+
+def bad_row(offset: int, text: str, error: BadEventError) -> Record:
+    # A new error has no traceback, which would keep the whole batch alive.
+    reason = BadEventError(error.reason, str(error))
+    return Record("", 0, offset, None, None, text.encode(), decoded=reason)
+
+
+class EventWriter:
+    """Events are flat, unless the parser would then take them for something else."""
+
+    def __init__(self, columns: list[Column], settings: EventSettings, nested: bool) -> None:
+        """`nested` says that a column is a struct or list that holds the features."""
+        self._path = settings.features
+        self._nested = nested
+        roles = {column.role for column in columns}
+        has_features = not roles.isdisjoint(("", "category"))
+        # Elsewhere, a labelled row whose features are all blank is an event with no features.
+        self._may_hold_late_labels = "id" in roles and ("time" in roles or not has_features)
+        self._not_features = {
+            column.name for column in columns if column.role in ("label", "id", "time", "weight")
+        }
+
+    def encode(self, row: dict[str, Any]) -> bytes:
+        """The row holds no None."""
+        only_blanks = row.keys() <= self._not_features and not self._may_hold_late_labels
+        if only_blanks or (self._path in row and not self._nested):
+            features = {name: row.pop(name) for name in list(row) if name not in self._not_features}
+            row[self._path] = features
+        return _encode(row)

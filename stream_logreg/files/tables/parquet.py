@@ -1,0 +1,180 @@
+"""Parquet, read by DuckDB. The file's schema gives the types, and a record's offset is its row.
+
+Strings are first surveyed as cells of CSV are, because numbers are often stored in them.
+
+No text of the user's reaches SQL: columns go by position, and the file by its descriptor.
+"""
+
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from stream_logreg.config.model import EventSettings
+from stream_logreg.config.sources import FileSettings
+from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.events.records import BadEventError, Reason, Record
+from stream_logreg.files.opening import opened
+from stream_logreg.files.tables.cells import is_missing, read_number
+from stream_logreg.files.tables.columns import (
+    BATCH_CELLS,
+    Column,
+    EventWriter,
+    bad_row,
+    not_a_number,
+    numeric_places,
+    plan_columns,
+)
+from stream_logreg.files.tables.survey import Survey
+
+_MAGIC = b"PAR1"
+# One cell can hold a long vector.
+_MOST_ROWS = 2048
+_CONFIG: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "preserve_insertion_order": True,
+    "temp_directory": "",
+    "threads": 1,
+}
+# By DuckDB's name for the type. The first match counts.
+_KINDS = {
+    r"(VARCHAR|ENUM.*|UUID|BLOB)\[\d*\]": "tokens",
+    r".*\]": "vector",
+    r"(STRUCT|MAP).*|JSON": "object",
+    r"BOOLEAN": "boolean",
+    r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL.*": "number",
+    r"DATE|TIMESTAMP.*": "category (dates)",
+    r".*": "category",
+}
+
+
+class ParquetFile:
+    def __init__(self, path: Path, settings: EventSettings, given: FileSettings) -> None:
+        self._given = given
+        self._path = path
+        self.share_read = 0.0
+        with self._opened() as query:
+            schema = query("DESCRIBE SELECT *").fetchall()
+            self._row_count: int = query("SELECT count(*)").fetchone()[0]
+        columns = plan_columns([title for title, *_ in schema], settings)
+        kinds = [_kind(type_name) for _, type_name, *_ in schema]
+
+        holders = [
+            column.name
+            for column, kind in zip(columns, kinds, strict=True)
+            if kind in ("object", "vector") and _is_within(settings.features, column.name)
+        ]
+        paths = [settings.features, settings.id, settings.time, settings.weight, *settings.label]
+        self.fields: dict[str, str] = {}
+        for column, kind in zip(columns, kinds, strict=True):
+            # As in JSON, what stands beside the features is no feature.
+            beside = holders and not any(_is_within(path, column.name) for path in paths)
+            self.fields[column.title] = "ignored" if beside else column.role or kind
+        self._names = {
+            place: column.name
+            for place, column in enumerate(columns, 1)
+            if column.role != "ignored"
+        }
+        self._writer = EventWriter(columns, settings, nested=bool(holders))
+        self._decimals: dict[Column, str] = {}  # the mark of each column of numbers in strings
+
+        numeric = numeric_places(given.numeric, columns)
+        surveys = {
+            place: Survey(column.title, given.missing)
+            for place, column in enumerate(columns)
+            if schema[place][1] == "VARCHAR" and not column.role
+            if self.fields[column.title] != "ignored"
+        }
+        self._survey(surveys)
+        for place, survey in surveys.items():
+            if place in numeric or survey.kind(typed_as_text=True) == "number":
+                self.fields[columns[place].title] = "number (from strings)"
+                self._decimals[columns[place]] = survey.decimal(given.decimal, set(), ",")
+
+    def _survey(self, surveys: dict[int, Survey]) -> None:
+        if not surveys:
+            return
+        cells = ", ".join(f"coalesce(trim(#{place + 1}), '')" for place in surveys)
+        with self._opened() as query:
+            rows, first = query(f"SELECT {cells}"), 1
+            while chunk := rows.fetchmany(max(1, BATCH_CELLS // len(surveys))):
+                for survey, column in zip(surveys.values(), zip(*chunk, strict=True), strict=True):
+                    survey.add(range(first, first + len(chunk)), column)
+                first += len(chunk)
+
+    def batches(self) -> Iterator[list[Record]]:
+        size = max(1, min(BATCH_CELLS // len(self.fields), _MOST_ROWS))
+        first = 0
+        with self._opened() as query:
+            rows = query(f"SELECT json_array({', '.join(f'#{place}' for place in self._names)})")
+            while chunk := rows.fetchmany(size):
+                records = [self._record(row, text) for row, (text,) in enumerate(chunk, first)]
+                first += len(records)
+                self.share_read = first / max(self._row_count, first)
+                yield records
+
+    def _record(self, row: int, text: str) -> Record:
+        try:
+            cells = zip(self._names.values(), _decode(text), strict=True)
+            values = {name: value for name, value in cells if value is not None}
+            for column, decimal in self._decimals.items():
+                cell = values.pop(column.name, "").strip()
+                if not is_missing(cell) and cell not in self._given.missing:
+                    if (number := read_number(cell, decimal)) is None:
+                        raise not_a_number(column.title, cell)
+                    values[column.name] = number
+        except BadEventError as error:
+            return bad_row(row, text, error)
+        return Record("", 0, row, None, None, self._writer.encode(values))
+
+    @contextmanager
+    def _opened(self) -> Iterator[Callable[[str], Any]]:
+        """Gives a function that runs a SELECT clause on the file, and returns a cursor."""
+        try:
+            import duckdb
+        except ImportError:
+            raise SettingError("Parquet needs `pip install '.[parquet]'` in the clone") from None
+
+        with opened(self._path) as file, ExitStack() as stack:
+            # A name such as x.parquet.gz often means only that the pages inside are compressed.
+            is_plain = file.raw.read(len(_MAGIC)) == _MAGIC or file.content is file.raw
+            file.raw.seek(0)
+            source: Any = file.raw
+            if not is_plain:
+                source = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(file.content, source)
+                source.flush()
+            # DuckDB would take a name for a pattern, or for a URL.
+            descriptor = f"/dev/fd/{source.fileno()}"
+            try:
+                database = stack.enter_context(duckdb.connect(config=_CONFIG))
+                database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+                database.execute("SET enable_external_file_cache = false")
+                yield lambda select: database.execute(
+                    f"{select} FROM read_parquet(?)", [descriptor]
+                )
+            except duckdb.Error as error:
+                cause = str(error).partition("\n")[0].replace(descriptor, self._path.name)
+                raise FatalError(f"cannot read {self._path} as Parquet: {cause}") from None
+
+
+def _kind(type_name: str) -> str:
+    return next(kind for form, kind in _KINDS.items() if re.fullmatch(form, type_name, re.DOTALL))
+
+
+def _is_within(path: str, column: str) -> bool:
+    return f"{path}.".startswith(f"{column}.")
+
+
+def _not_finite(word: str) -> None:
+    """NaN is how pandas and NumPy write a missing number."""
+    if word.lstrip("-") != "NaN":
+        raise BadEventError(Reason.BAD_FEATURE, f"the row has {word}, not a finite number")
+
+
+_decode = json.JSONDecoder(parse_constant=_not_finite).decode

@@ -1,0 +1,1 @@
+"""A small Kafka client protocol, its two adapters, and topics merged into one stream."""

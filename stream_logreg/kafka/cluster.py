@@ -1,0 +1,181 @@
+"""The `Cluster` of both clients: its promises, built on single requests that each adapter makes."""
+
+import base64
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from typing import Generic, TypeVar
+from uuid import UUID
+from weakref import WeakSet
+
+from stream_logreg.config.connection import ConnectionSettings
+from stream_logreg.errors import UnavailableError
+from stream_logreg.kafka.failures import TOPIC_EXISTS, UNKNOWN_TOPIC, ClientError, name_topics
+from stream_logreg.kafka.handle import Handle, close_all
+from stream_logreg.kafka.protocol import Offsets, Partition, Reader, Topic, Transactor, Writer
+from stream_logreg.kafka.writing import Producer
+
+T = TypeVar("T")
+H = TypeVar("H", bound=Handle)
+
+# The times that ask for a partition's two ends, in Kafka's ListOffsets request.
+LATEST, EARLIEST = -1, -2
+
+
+class BaseCluster(ABC, Generic[H]):
+    def __init__(self, settings: ConnectionSettings, new_handle: Callable[[], H]) -> None:
+        self._new_handle = new_handle
+        self._handles: WeakSet[Handle] = WeakSet()
+        self._admin = new_handle()
+        self._handles.add(self._admin)
+        try:
+            self._admin.call(f"connect to {','.join(settings.addresses())}", self._connect)
+        except BaseException as error:
+            self.close()
+            if not isinstance(error, UnavailableError):
+                raise
+            # A broker that expects another protocol hangs up without saying so.
+            hint = f"Is Kafka listening there, for {settings.security_protocol}?"
+            raise UnavailableError(f"{error}. {hint}") from None
+
+    @abstractmethod
+    def _new_reader(self, handle: H, starts: Offsets) -> Reader: ...
+
+    @abstractmethod
+    def _new_producer(self, handle: H, transactional_id: str | None) -> Producer: ...
+
+    # The requests. They run on the admin handle's thread, and may be repeated.
+
+    @abstractmethod
+    def _connect(self) -> None: ...
+
+    @abstractmethod
+    def _describe(self, topics: list[str]) -> dict[str, Topic]: ...
+
+    @abstractmethod
+    def _config(self, topic: str) -> dict[str, str]: ...
+
+    @abstractmethod
+    def _broker_count(self) -> int: ...
+
+    @abstractmethod
+    def _create(
+        self, topic: str, partitions: int, replicas: int, config: dict[str, str]
+    ) -> None: ...
+
+    @abstractmethod
+    def _list_offsets(self, partitions: Collection[Partition], time_ms: int) -> Offsets:
+        """As a reader of committed records sees them. Negative where no record is that late."""
+
+    @abstractmethod
+    def _group_offsets(self, group: str, partitions: Collection[Partition]) -> Offsets:
+        """Negative where the group has none."""
+
+    @abstractmethod
+    def _trim(self, partition: Partition, before: int) -> None: ...
+
+    def describe(self, topics: Collection[str]) -> dict[str, Topic]:
+        names = sorted(set(topics))
+        doing = f"describe {name_topics(names)}"
+        return self._admin.insist(doing, lambda: self._describe(names)) if names else {}
+
+    def config(self, topic: str) -> dict[str, str]:
+        return self._ask("read the settings of", [topic], lambda: self._config(topic))
+
+    def broker_count(self) -> int:
+        return self._admin.insist("count the brokers", self._broker_count)
+
+    def create(self, topic: str, partitions: int, replicas: int, config: Mapping[str, str]) -> None:
+        def make() -> None:
+            try:
+                self._create(topic, partitions, replicas, dict(config))
+            except Exception as error:
+                if self._admin.normalize(error).code != TOPIC_EXISTS:
+                    raise
+
+        def await_leaders() -> None:
+            found = self._describe([topic]).get(topic)
+            if not found:
+                raise ClientError("the brokers do not know of it yet", transient=True)
+            self._list_offsets([Partition(topic, n) for n in range(found.partitions)], LATEST)
+
+        self._admin.insist(f"create topic {topic}", make)
+        self._admin.insist(f"create topic {topic}", await_leaders)
+
+    def start_offsets(self, partitions: Collection[Partition]) -> Offsets:
+        return self._offsets(partitions, EARLIEST)
+
+    def end_offsets(self, partitions: Collection[Partition]) -> Offsets:
+        return self._offsets(partitions, LATEST)
+
+    def offsets_at(self, partitions: Collection[Partition], time_ms: int) -> Offsets:
+        # The ends come first, or a record that arrived between the two requests would be skipped.
+        ends = self.end_offsets(partitions)
+        found = self._offsets(partitions, max(0, time_ms))
+        return ends | {partition: offset for partition, offset in found.items() if offset >= 0}
+
+    def group_offsets(self, group: str, partitions: Collection[Partition]) -> Offsets:
+        if not partitions:
+            return {}
+        doing = f"read the offsets of group {group} in {name_topics(p.topic for p in partitions)}"
+        found = self._admin.insist(doing, lambda: self._group_offsets(group, partitions))
+        return {partition: offset for partition, offset in found.items() if offset >= 0}
+
+    def trim(self, partition: Partition, before: int) -> None:
+        if before > 0:  # to Kafka, −1 means everything
+            self._ask("delete records of", [partition.topic], lambda: self._trim(partition, before))
+
+    def reader(self, starts: Offsets) -> Reader:
+        # Both clients would wait in silence for a topic that they may not see.
+        if topics := sorted({partition.topic for partition in starts}):
+            self._admin.insist(f"read {name_topics(topics)}", lambda: self._require(topics))
+        return self._open(lambda handle: self._new_reader(handle, starts))
+
+    def writer(self) -> Writer:
+        return self._open(lambda handle: self._new_producer(handle, None))
+
+    def fence(self, transactional_id: str) -> Transactor:
+        return self._open(lambda handle: self._new_producer(handle, transactional_id))
+
+    def close(self) -> None:
+        close_all(self._handles)
+
+    def _offsets(self, partitions: Collection[Partition], time_ms: int) -> Offsets:
+        if not partitions:
+            return {}
+        topics = sorted({partition.topic for partition in partitions})
+        return self._ask("list offsets of", topics, lambda: self._list_offsets(partitions, time_ms))
+
+    def _ask(self, verb: str, topics: list[str], request: Callable[[], T]) -> T:
+        """A request about topics. Clients are vague if one is missing or denied, so look."""
+
+        def attempt() -> T:
+            try:
+                return request()
+            except Exception:
+                self._require(topics)
+                raise
+
+        return self._admin.insist(f"{verb} {name_topics(topics)}", attempt)
+
+    def _require(self, topics: list[str]) -> None:
+        if missing := set(topics) - self._describe(topics).keys():
+            raise ClientError(f"{min(missing)} does not exist", UNKNOWN_TOPIC, transient=True)
+
+    def _open(self, make: Callable[[H], T]) -> T:
+        self._admin.check("open a client")
+        handle = self._new_handle()
+        self._handles.add(handle)
+        try:
+            return make(handle)
+        except BaseException:
+            handle.close()
+            raise
+
+
+def spell_topic_id(topic_id: UUID) -> str:
+    """As Kafka's own tools do.
+
+    >>> spell_topic_id(UUID(int=2**128 - 1))
+    '_____________________w'
+    """
+    return base64.urlsafe_b64encode(topic_id.bytes).decode().rstrip("=")

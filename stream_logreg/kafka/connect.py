@@ -1,0 +1,22 @@
+"""The way in. A client library is imported only when it is chosen."""
+
+from importlib.util import find_spec
+
+from stream_logreg.config.connection import ConnectionSettings
+from stream_logreg.errors import SettingError
+from stream_logreg.kafka.protocol import Cluster
+
+
+def connect(settings: ConnectionSettings) -> Cluster:
+    """Returning promises that a broker has answered, and has accepted the credentials."""
+    if not settings.brokers:
+        raise SettingError("--brokers is needed, as in --brokers 127.0.0.1:9092")
+    if settings.client == "kafka-python":
+        from stream_logreg.kafka.kafka_python.cluster import KafkaPythonCluster
+
+        return KafkaPythonCluster(settings)
+    if not find_spec("confluent_kafka"):
+        raise SettingError("--client librdkafka needs an extra: pip install '.[librdkafka]'")
+    from stream_logreg.kafka.librdkafka.cluster import LibrdkafkaCluster
+
+    return LibrdkafkaCluster(settings)

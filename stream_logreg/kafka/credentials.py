@@ -1,0 +1,49 @@
+"""Passwords and certificates, read afresh for each connection so that they can be rotated."""
+
+import ssl
+from pathlib import Path
+
+from stream_logreg.config.connection import ConnectionSettings, SettingsWithSecrets
+from stream_logreg.config.model import flag
+from stream_logreg.errors import SettingError
+
+
+def secret(settings: SettingsWithSecrets, name: str) -> str | None:
+    """The setting itself, or the contents of its file without the final line break."""
+    path: str | None = getattr(settings, f"{name}_file")
+    if not path:
+        return getattr(settings, name) or None
+    # The path is not quoted, since a password is easily typed in its place.
+    try:
+        text = Path(path).read_text(encoding="utf-8").rstrip("\r\n")
+    except OSError as error:
+        raise SettingError(f"cannot read {flag(name)}-file: {error.strerror}") from None
+    except UnicodeError:
+        raise SettingError(f"{flag(name)}-file is not UTF-8 text") from None
+    if not text:
+        raise SettingError(f"{flag(name)}-file is empty")
+    return text
+
+
+def tls_context(settings: ConnectionSettings) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    context.check_hostname = settings.tls_verify_host
+    try:
+        if settings.tls_ca:
+            context.load_verify_locations(settings.tls_ca)
+        else:
+            context.load_default_certs()
+    except OSError as error:
+        raise SettingError(f"cannot load --tls-ca {settings.tls_ca}: {error.strerror}") from None
+    if settings.tls_cert:
+        # Given no password at all, OpenSSL would ask the terminal for one.
+        password = secret(settings, "tls_key_password") or ""
+        try:
+            context.load_cert_chain(settings.tls_cert, settings.tls_key, password)
+        except OSError as error:
+            raise SettingError(
+                f"cannot load --tls-cert {settings.tls_cert} and its key: {error.strerror}."
+                " Both must be PEM, and an encrypted key needs its password"
+            ) from None
+    return context

@@ -1,0 +1,74 @@
+"""Asking the cluster with kafka-python. Its admin client leaves some errors in the answer."""
+
+from collections.abc import Collection
+from uuid import UUID
+
+from kafka import IsolationLevel, KafkaAdminClient, TopicPartition
+from kafka.admin import ConfigResource, ConfigResourceType
+from kafka.errors import for_code
+
+from stream_logreg.config.connection import ConnectionSettings
+from stream_logreg.kafka.cluster import BaseCluster, spell_topic_id
+from stream_logreg.kafka.failures import TOPIC_DENIED, UNKNOWN_TOPIC, ClientError
+from stream_logreg.kafka.kafka_python.config import Configs
+from stream_logreg.kafka.kafka_python.handle import KafkaPythonHandle
+from stream_logreg.kafka.kafka_python.producer import KafkaPythonProducer
+from stream_logreg.kafka.kafka_python.reader import KafkaPythonReader
+from stream_logreg.kafka.protocol import Offsets, Partition, Reader, Topic
+from stream_logreg.kafka.writing import Producer
+
+
+class KafkaPythonCluster(BaseCluster[KafkaPythonHandle]):
+    def __init__(self, settings: ConnectionSettings) -> None:
+        self._configs = Configs(settings)
+        super().__init__(settings, KafkaPythonHandle)
+
+    def _new_reader(self, handle: KafkaPythonHandle, starts: Offsets) -> Reader:
+        return KafkaPythonReader(handle, self._configs.consumer, starts)
+
+    def _new_producer(self, handle: KafkaPythonHandle, transactional_id: str | None) -> Producer:
+        return KafkaPythonProducer(handle, self._configs.producer, transactional_id)
+
+    def _connect(self) -> None:
+        self._admin.open(KafkaAdminClient, self._configs.admin)
+
+    def _describe(self, topics: list[str]) -> dict[str, Topic]:
+        found = {}
+        for topic in self._admin.client.describe_topics(topics):
+            if not topic["error_code"]:
+                # Brokers before 2.8 have no topic ids.
+                topic_id = UUID(str(topic.get("topic_id") or UUID(int=0)))
+                found[topic["name"]] = Topic(spell_topic_id(topic_id), len(topic["partitions"]))
+            elif topic["error_code"] != UNKNOWN_TOPIC:
+                raise for_code(topic["error_code"])(topic["name"])
+        return found
+
+    def _config(self, topic: str) -> dict[str, str]:
+        resource = ConfigResource(ConfigResourceType.TOPIC, topic)
+        found = self._admin.client.describe_configs([resource], config_filter="all")["topic"][topic]
+        if not found:  # the library drops the error; if the topic exists, it was this one
+            raise ClientError("DescribeConfigs", TOPIC_DENIED)
+        return {name: entry["value"] for name, entry in found.items() if entry["value"] is not None}
+
+    def _broker_count(self) -> int:
+        brokers = self._admin.client.describe_cluster()["brokers"]
+        return sum(not broker.get("is_fenced") for broker in brokers)
+
+    def _create(self, topic: str, partitions: int, replicas: int, config: dict[str, str]) -> None:
+        wanted = {"num_partitions": partitions, "replication_factor": replicas, "configs": config}
+        answer = self._admin.client.create_topics({topic: wanted}, raise_errors=False)["topics"][0]
+        if answer["error_code"]:
+            raise for_code(answer["error_code"])(answer["error_message"])
+
+    def _list_offsets(self, partitions: Collection[Partition], time_ms: int) -> Offsets:
+        times = {TopicPartition(*partition): time_ms for partition in partitions}
+        found = self._admin.client.list_partition_offsets(times, IsolationLevel.READ_COMMITTED)
+        return {Partition(*partition): answer.offset for partition, answer in found.items()}
+
+    def _group_offsets(self, group: str, partitions: Collection[Partition]) -> Offsets:
+        wanted = [TopicPartition(*partition) for partition in partitions]
+        found = self._admin.client.list_group_offsets({group: wanted})[group]
+        return {Partition(*partition): answer.offset for partition, answer in found.items()}
+
+    def _trim(self, partition: Partition, before: int) -> None:
+        self._admin.client.delete_records({TopicPartition(*partition): before})

@@ -1,0 +1,65 @@
+"""Making, cutting off and closing a kafka-python client, and reading its errors."""
+
+import logging
+import re
+from typing import Any
+
+from kafka.errors import KafkaConfigurationError, KafkaError, RetriableError, UnknownBrokerIdError
+
+from stream_logreg.errors import SettingError
+from stream_logreg.kafka.failures import ClientError
+from stream_logreg.kafka.handle import CLOSE_S, Handle
+from stream_logreg.kafka.kafka_python.config import Config
+from stream_logreg.kafka.kafka_python.fetches import Fetches
+from stream_logreg.kafka.kafka_python.network import Network
+
+# The library logs each retry as an error, and its settings, password included, at debug level.
+logging.getLogger("kafka").setLevel(logging.CRITICAL)
+
+
+class KafkaPythonHandle(Handle):
+    def __init__(self) -> None:
+        super().__init__()
+        self._network: Network | None = None
+
+    def open(self, kind: Any, config: Config, watcher: Fetches | None = None) -> None:
+        """Make the client, which connects at once. Runs on the handle's thread."""
+
+        def network(**options: Any) -> Network:
+            self._network = Network(self._on_broken, watcher, **options)
+            return self._network
+
+        try:
+            self.client = kind(kafka_client=network, **config)
+        except (KafkaConfigurationError, ValueError) as error:
+            raise SettingError(f"kafka-python refused a --client-property: {error}") from None
+
+    def _on_broken(self, error: Exception) -> None:
+        self.note(self._translate(error))
+        if self._refusal:
+            self._interrupt()
+
+    def _translate(self, error: Exception) -> ClientError:
+        # A producer that has failed wraps the first error in each later one.
+        while causes := [cause for cause in error.args if isinstance(cause, KafkaError)]:
+            error = causes[0]
+        if not isinstance(error, KafkaError):
+            return ClientError(repr(error))
+        text = str(error).replace("111 ECONNREFUSED", "connection refused")
+        transient = isinstance(error, RetriableError | UnknownBrokerIdError)
+        # An error that the library did not expect survives only as text.
+        code = re.search(r"\[Error (\d+)\]", text)
+        return ClientError(text, int(code[1]) if code else None, transient=transient)
+
+    def _interrupt(self) -> None:
+        if self._network:
+            self._network.cut()
+
+    def _release(self) -> None:
+        if self.client:
+            self.client.close()
+            # A producer's own thread does the closing.
+            assert self._network
+            self._network.closed.wait(CLOSE_S)
+        elif self._network:
+            self._network.close()  # a client that fails to connect leaves its thread running

@@ -1,0 +1,91 @@
+"""Writing with librdkafka. It reports only the messages that fail."""
+
+from typing import Any
+
+import confluent_kafka
+from confluent_kafka import KafkaError, TopicPartition
+
+from stream_logreg.kafka.failures import ClientError
+from stream_logreg.kafka.handle import DEADLINE_S
+from stream_logreg.kafka.librdkafka.config import Config
+from stream_logreg.kafka.librdkafka.handle import LibrdkafkaHandle, translate
+from stream_logreg.kafka.protocol import Message, Offsets
+from stream_logreg.kafka.writing import Producer
+
+ANY_PARTITION = -1
+# What befalls the other messages of a transaction once one has failed.
+PURGED = {KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT}
+
+
+class LibrdkafkaProducer(Producer):
+    def __init__(
+        self, handle: LibrdkafkaHandle, config: Config, transactional_id: str | None
+    ) -> None:
+        self._lost: ClientError | None = None
+        self._groups: dict[str, Any] = {}
+        config = config | {"on_delivery": self._on_lost}
+        if transactional_id is not None:
+            config["transactional.id"] = transactional_id
+        handle.call("connect a writer", lambda: handle.open(confluent_kafka.Producer, config))
+        super().__init__(handle, transactional_id)
+
+    def _on_lost(self, error: KafkaError, message: Any) -> None:
+        if self._lost is None or self._lost.code in PURGED:
+            failure = translate(error)
+            self._lost = ClientError(f"{message.topic()}: {failure}", failure.code)
+
+    def _enqueue(self, topic: str, messages: list[Message]) -> None:
+        produce = self._handle.client.produce
+        try:
+            for partition, key, value, headers in messages:
+                number = ANY_PARTITION if partition is None else partition
+                if headers:
+                    produce(topic, value, key, number, headers=list(headers))
+                else:
+                    produce(topic, value, key, number)
+        except confluent_kafka.KafkaException:
+            self._raise_if_lost()  # the cause, of which this is only the effect
+            raise
+        finally:
+            del produce
+        self._raise_if_lost()
+
+    def _deliver(self) -> None:
+        waiting = self._handle.client.flush(DEADLINE_S)
+        self._raise_if_lost()
+        if waiting:
+            raise ClientError(f"no answer in {DEADLINE_S:.0f} s")
+
+    def _raise_if_lost(self) -> None:
+        self._handle.client.poll(0)  # which also frees the messages that have arrived
+        if self._in_transaction and self._lost and self._lost.code in PURGED:
+            # This cannot succeed inside a transaction, and raises whatever made that one fail.
+            self._handle.client.begin_transaction()
+        if self._lost:
+            raise self._lost
+
+    def _init_transactions(self) -> None:
+        try:
+            # Unless a broker is connected already, the client waits half a second before asking.
+            self._handle.client.cluster_id(DEADLINE_S)
+            self._handle.client.init_transactions(DEADLINE_S)
+        finally:
+            self._handle.client.poll(0)  # to hear why, if it timed out
+
+    def _add_offsets(self, group: str, offsets: Offsets) -> None:
+        if group not in self._groups:
+            self._groups[group] = _group_metadata(group)
+        positions = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        self._handle.client.send_offsets_to_transaction(positions, self._groups[group], DEADLINE_S)
+
+    def _commit(self) -> None:
+        self._handle.client.commit_transaction(DEADLINE_S)
+
+
+def _group_metadata(group: str) -> Any:
+    """Only a consumer can name a group. This one is given no brokers."""
+    consumer = confluent_kafka.Consumer({"group.id": group, "log_level": 0})
+    try:
+        return consumer.consumer_group_metadata()
+    finally:
+        consumer.close()

@@ -1,0 +1,113 @@
+"""Reading with librdkafka. Errors and the ends of partitions arrive among the messages."""
+
+from itertools import groupby
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+
+from stream_logreg.events.records import Record
+from stream_logreg.kafka.handle import DEADLINE_S
+from stream_logreg.kafka.librdkafka.config import Config
+from stream_logreg.kafka.librdkafka.handle import LibrdkafkaHandle, translate
+from stream_logreg.kafka.protocol import Offsets, Partition, UndecodableError
+from stream_logreg.kafka.reading import RUN_RECORDS, BufferedReader, Fetched
+
+UNDECODABLE = {KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED}
+# The client looks for the coordinator of its unused group, and reconnects by itself.
+HARMLESS = {KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError._TRANSPORT}
+
+
+class LibrdkafkaReader(BufferedReader):
+    def __init__(self, handle: LibrdkafkaHandle, config: Config, starts: Offsets) -> None:
+        super().__init__(handle, starts)
+        self._assigned = [TopicPartition(*p, offset) for p, offset in starts.items()]
+
+        def assign() -> None:
+            handle.open(Consumer, config)
+            handle.client.assign(self._assigned)
+
+        handle.call(self._doing, assign)
+
+    def _fetch(self, timeout_s: float) -> Fetched:
+        return self._handle.call(
+            self._doing, lambda: self._consume(timeout_s), timeout_s + DEADLINE_S
+        )
+
+    def _consume(self, timeout_s: float) -> Fetched:
+        # `consume` waits until it has all that was asked for, so the waiting is for one message.
+        messages = self._handle.client.consume(RUN_RECORDS, 0)
+        if not messages and (first := self._handle.client.poll(timeout_s)) is not None:
+            messages = [first, *self._handle.client.consume(RUN_RECORDS - 1, 0)]
+        if any(map(Message.error, messages)):
+            messages = self._without_events(messages)
+        fetched: Fetched = {}
+        for topic, of_topic in groupby(messages, Message.topic):
+            for number, run in groupby(of_topic, Message.partition):
+                assert topic is not None
+                assert number is not None
+                partition = Partition(topic, number)
+                records = _records(partition, list(run))
+                fetched.setdefault(partition, []).extend(records)
+                self._advance(partition, records[-1].offset + 1)
+        if not self._failure:  # the client's position has passed the markers too
+            for found in self._handle.client.position(self._assigned):
+                self._advance(Partition(found.topic, found.partition), found.offset)
+        return fetched
+
+    def _throttle(self, pause: set[Partition], resume: set[Partition]) -> None:
+        self._handle.client.pause([TopicPartition(*partition) for partition in pause])
+        self._handle.client.resume([TopicPartition(*partition) for partition in resume])
+
+    def _advance(self, partition: Partition, offset: int) -> None:
+        self._reached[partition] = max(offset, self._reached[partition])
+
+    def _without_events(self, messages: list[Any]) -> list[Any]:
+        """The records up to the first failure."""
+        kept = []
+        for message in messages:
+            error = message.error()
+            if error is None:
+                kept.append(message)
+                continue
+            partition = Partition(message.topic(), message.partition())
+            if error.code() == KafkaError._PARTITION_EOF:
+                self._advance(partition, message.offset())
+            elif error.code() in UNDECODABLE and partition in self._reached:
+                self._failure = UndecodableError(partition, message.offset(), error.str())
+                break
+            elif error.code() not in HARMLESS:
+                self._failure = translate(error)
+                break
+        return kept
+
+
+def _records(partition: Partition, messages: list[Any]) -> list[Record]:
+    topic, number = partition
+    return [
+        Record(
+            topic,
+            number,
+            message.offset(),
+            time_ms if (time_ms := message.timestamp()[1]) >= 0 else None,
+            message.key(),
+            message.value(),
+            headers or None,
+        )
+        for message, headers in zip(messages, _headers(messages), strict=True)
+    ]
+
+
+def _headers(messages: list[Any]) -> list[Any]:
+    """Each message's headers, or none at all where a key is not UTF-8.
+
+    The binding then builds a list with a hole in it, which crashes the interpreter when touched.
+    Called through `map`, it raises; called a second time, it would hand over that list.
+    """
+    found: list[Any] = []
+    remaining = map(Message.headers, messages)
+    while len(found) < len(messages):
+        try:
+            found.extend(remaining)
+        except (SystemError, UnicodeError):
+            found.append(None)
+    return found

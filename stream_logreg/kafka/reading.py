@@ -1,0 +1,121 @@
+"""The `Reader` of both clients: what was fetched waits here, by partition, until it is polled for.
+
+Pausing is therefore free. A client is told to pause only once a partition's share of memory is
+full, because librdkafka then throws away all that it has prefetched, and both clients resume only
+after their waiting fetch returns.
+"""
+
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping
+
+from stream_logreg.events.records import Record, size_bytes
+from stream_logreg.kafka.failures import name_topics
+from stream_logreg.kafka.handle import Handle
+from stream_logreg.kafka.protocol import Offsets, Partition
+
+# What each client asks of a broker. The first batch is always sent whole, however large.
+FETCH_BYTES = 4 << 20
+FETCH_WAIT_MS = 250
+
+RUN_RECORDS = 2500
+RUN_BYTES = 2 << 20  # a poll stops after the run that takes it past this
+HELD_BYTES = 16 << 20
+
+Fetched = dict[Partition, list[Record]]
+
+
+class BufferedReader(ABC):
+    def __init__(self, handle: Handle, starts: Offsets) -> None:
+        self._handle = handle
+        self._doing = f"read {name_topics(partition.topic for partition in starts)}"
+        # Written by `_fetch`: the offset below which all was fetched, and why no more can be.
+        self._reached = dict(starts)
+        self._failure: Exception | None = None
+        self._positions = dict(starts)
+        self._runs: dict[Partition, deque[tuple[list[Record], int]]] = {}  # none is empty
+        self._held_bytes = dict.fromkeys(starts, 0)
+        self._paused: set[Partition] = set()
+        self._full: set[Partition] = set()
+
+    @abstractmethod
+    def _fetch(self, timeout_s: float) -> Fetched:
+        """Take what the client has, waiting if that is nothing. May return early."""
+
+    @abstractmethod
+    def _throttle(self, pause: set[Partition], resume: set[Partition]) -> None:
+        """Runs on the handle's thread."""
+
+    def poll(self, timeout_s: float) -> Mapping[Partition, list[Record]]:
+        deadline = time.monotonic() + timeout_s
+        batch = self._take()
+        while not batch:
+            # Raised only now, so that the records before an undecodable one are not lost.
+            if self._failure:
+                raise self._handle.explain(self._doing, self._failure, time.monotonic())
+            self._refill(max(0.0, deadline - time.monotonic()))
+            batch = self._take()
+            if time.monotonic() >= deadline:
+                break
+        return batch
+
+    def position(self, partition: Partition) -> int:
+        runs = self._runs.get(partition)
+        return runs[0][0][0].offset if runs else self._positions[partition]
+
+    def pause(self, partitions: Collection[Partition]) -> None:
+        self._paused = set(partitions)
+
+    def close(self) -> None:
+        self._handle.close()
+        self._paused = set(self._positions)
+
+    def _take(self) -> Fetched:
+        batch: Fetched = {}
+        count = size = 0
+        for partition in [partition for partition in self._runs if partition not in self._paused]:
+            runs = self._runs.pop(partition)
+            batch[partition], run_bytes = runs.popleft()
+            if runs:
+                self._runs[partition] = runs  # now last in line
+            self._held_bytes[partition] -= run_bytes
+            count += len(batch[partition])
+            size += run_bytes
+            if count >= RUN_RECORDS or size >= RUN_BYTES:
+                break
+        if self._full and not self._failure:
+            self._set_full({p for p in self._full if self._held_bytes[p] > self._share() / 2})
+        return batch
+
+    def _refill(self, timeout_s: float) -> None:
+        self._set_full(self._full | {p for p in self._runs if self._held_bytes[p] > self._share()})
+        self._handle.check(self._doing)
+        for partition, records in self._fetch(timeout_s).items():
+            for run, size in _cut(records):
+                self._runs.setdefault(partition, deque()).append((run, size))
+                self._held_bytes[partition] += size
+        self._positions.update(self._reached)
+
+    def _share(self) -> float:
+        return HELD_BYTES / len(self._held_bytes)
+
+    def _set_full(self, full: set[Partition]) -> None:
+        before, self._full = self._full, full
+        if full != before:
+            self._handle.call(self._doing, lambda: self._throttle(full - before, before - full))
+
+
+def _cut(records: list[Record]) -> Iterator[tuple[list[Record], int]]:
+    """Runs that are small enough for one poll, each with its size."""
+    for start in range(0, len(records), RUN_RECORDS):
+        yield from _halve(records[start : start + RUN_RECORDS])
+
+
+def _halve(run: list[Record]) -> Iterator[tuple[list[Record], int]]:
+    size = size_bytes(run)
+    if size <= RUN_BYTES or len(run) == 1:
+        yield run, size
+    else:
+        yield from _halve(run[: len(run) // 2])
+        yield from _halve(run[len(run) // 2 :])

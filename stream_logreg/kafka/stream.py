@@ -1,0 +1,149 @@
+"""Topics read as one stream, in bounded memory."""
+
+from collections.abc import Callable, Collection
+from operator import attrgetter
+
+from stream_logreg.clock import Clock
+from stream_logreg.config.model import ModelSettings
+from stream_logreg.errors import FatalError, UnavailableError
+from stream_logreg.events.parser import Parser
+from stream_logreg.events.records import Record
+from stream_logreg.kafka.merge import Backlog, Runs, TimeOf, merge
+from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic
+
+MAX_BATCH_RECORDS = 5000
+MAX_BATCH_BYTES = 8 * 2**20
+MAX_BACKLOG_BYTES = 48 * 2**20
+# How long a record waits for others to share its transaction. It is most of a prediction's delay.
+LINGER_S = 0.05
+ENDS_EVERY_S = 2.0
+STALL_S = 20.0
+
+# Fills in `Record.decoded`, for values that are not plain JSON.
+Decode = Callable[[list[Record]], None]
+
+
+class TopicStream:
+    """Reads from `starts`: up to `ends` if they are given, else for ever."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        clock: Clock,
+        settings: ModelSettings,
+        starts: Offsets,
+        ends: Offsets | None = None,
+        decode: Decode | None = None,
+    ) -> None:
+        self._cluster = cluster
+        self._clock = clock
+        self._decode = decode
+        self._time_of = _merge_time(settings) if len(starts) > 1 else None
+        self._bounded = ends is not None
+        self._ends = cluster.end_offsets(starts) if ends is None else ends
+        self._ends_due_s = clock.monotonic_s() + ENDS_EVERY_S
+        self._reader = cluster.reader(starts)
+        self._backlogs = {partition: Backlog() for partition in sorted(starts)}
+        self._fetched = dict(starts)
+        self._moved_s = dict.fromkeys(starts, clock.monotonic_s())
+        self._note_positions()
+
+    def read(self, wait_s: float) -> tuple[list[Record], Runs]:
+        """The next batch, which is empty if nothing came within `wait_s`."""
+        if not any(backlog.records for backlog in self._backlogs.values()) and not self.finished:
+            self._poll(wait_s)
+        deadline_s = self._clock.monotonic_s() + LINGER_S
+        while self._wants_more() and (remaining_s := deadline_s - self._clock.monotonic_s()) > 0:
+            self._poll(remaining_s)
+        # A partition may be passed over only if it was at its end after the others were fetched.
+        merging = self._time_of and any(backlog.records for backlog in self._backlogs.values())
+        if not self._bounded and (merging or self._clock.monotonic_s() > self._ends_due_s):
+            self._ends = self._cluster.end_offsets(self._backlogs)
+            self._ends_due_s = self._clock.monotonic_s() + ENDS_EVERY_S
+            self._note_positions()
+        return merge(list(self._backlogs.values()), MAX_BATCH_RECORDS)
+
+    @property
+    def offsets(self) -> Offsets:
+        """For each partition, the offset below which `read` has returned every record."""
+        return {
+            partition: backlog.records[0].offset if backlog.records else self._fetched[partition]
+            for partition, backlog in self._backlogs.items()
+        }
+
+    @property
+    def lag(self) -> Offsets:
+        return {part: max(self._ends[part] - offset, 0) for part, offset in self.offsets.items()}
+
+    @property
+    def finished(self) -> bool:
+        return self._bounded and all(b.at_end and not b.records for b in self._backlogs.values())
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _wants_more(self) -> bool:
+        backlogs = self._backlogs.values()
+        count = sum(len(backlog.records) for backlog in backlogs)
+        if not count or (self._bounded and all(backlog.at_end for backlog in backlogs)):
+            return False
+        size_bytes = sum(backlog.size_bytes for backlog in backlogs)
+        if count < MAX_BATCH_RECORDS and size_bytes < MAX_BATCH_BYTES:
+            return True
+        return any(backlog.holds_up_others for backlog in backlogs)
+
+    def _poll(self, timeout_s: float) -> None:
+        share_bytes = MAX_BACKLOG_BYTES // len(self._backlogs)
+        paused = [
+            partition
+            for partition, backlog in self._backlogs.items()
+            if (backlog.size_bytes > share_bytes and backlog.ready)
+            or (self._bounded and backlog.at_end)
+        ]
+        self._reader.pause(paused)
+        for partition, records in self._reader.poll(timeout_s).items():
+            if self._bounded and records and records[-1].offset >= self._ends[partition]:
+                records = [record for record in records if record.offset < self._ends[partition]]
+            if self._decode:
+                self._decode(records)
+            self._backlogs[partition].extend(records, self._time_of)
+        self._note_positions()
+
+        for partition, backlog in self._backlogs.items():
+            if not backlog.holds_up_others:
+                self._moved_s[partition] = self._clock.monotonic_s()
+            elif self._clock.monotonic_s() - self._moved_s[partition] > STALL_S:
+                raise UnavailableError(f"{partition} has given nothing for {STALL_S:g} s")
+
+    def _note_positions(self) -> None:
+        for partition, backlog in self._backlogs.items():
+            position, end = self._reader.position(partition), self._ends[partition]
+            if self._bounded:
+                position = min(position, end)
+            if position > self._fetched[partition]:
+                self._fetched[partition] = position
+                self._moved_s[partition] = self._clock.monotonic_s()
+            backlog.at_end = position >= end
+
+
+def _merge_time(settings: ModelSettings) -> TimeOf:
+    return Parser(settings).event_time_ms if settings.join.label_window else attrgetter("time_ms")
+
+
+def require_topics(cluster: Cluster, names: Collection[str]) -> dict[str, Topic]:
+    topics = cluster.describe(names)
+    for name in names:
+        if name not in topics:
+            raise FatalError(
+                f"the topic {name!r} does not exist; check its name, or create it with"
+                f" `stream-logreg feed FILE --topic {name} --partitions N`"
+            )
+    return topics
+
+
+def partitions_of(topics: dict[str, Topic]) -> list[Partition]:
+    return [
+        Partition(name, number)
+        for name, topic in sorted(topics.items())
+        for number in range(topic.partitions)
+    ]

@@ -1,0 +1,47 @@
+"""A live model's name, and the names in Kafka that follow from it."""
+
+import re
+from dataclasses import dataclass
+
+from stream_logreg.errors import SettingError
+from stream_logreg.kafka.protocol import Partition
+
+_TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,236}")
+
+
+@dataclass(frozen=True)
+class Address:
+    base: str
+    shard: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        if not _TOPIC_NAME.fullmatch(self.base):
+            raise SettingError(
+                f"{self.base!r} cannot name a topic: use up to 236 letters, digits, '.', '_' or '-'"
+            )
+
+    @property
+    def name(self) -> str:
+        """Also the consumer group and the transactional id."""
+        return f"{self.base}.{self.shard[0]}" if self.shard else self.base
+
+    @property
+    def state(self) -> Partition:
+        return Partition(f"{self.name}.state", 0)
+
+    @property
+    def predictions(self) -> str:
+        return f"{self.base}.predictions"
+
+    @property
+    def dead_letters(self) -> str:
+        return f"{self.base}.dead-letters"
+
+    def command(self, verb: str) -> str:
+        """How to run a command on this model, for a message."""
+        # Only `reset` may find no log to tell it that the model is a shard.
+        if verb == "reset" and self.shard:
+            which = f"{self.base} --shard {self.shard[0]}/{self.shard[1]}"
+        else:
+            which = self.name
+        return f"stream-logreg {verb} --brokers ... --name {which}"

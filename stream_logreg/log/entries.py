@@ -1,0 +1,86 @@
+"""The records of the state log: `Takeover`, or any number of `Chunk`s and then a `Commit`."""
+
+import re
+from enum import StrEnum
+
+import msgspec
+from msgspec import Struct
+
+from stream_logreg.errors import FatalError
+from stream_logreg.events.records import Record
+from stream_logreg.store.provenance import Positions
+
+CHUNK_BYTES = 512 * 1024
+
+
+class Kind(StrEnum):
+    LEARN = "learn"  # the chunks hold a change
+    SNAPSHOT = "snapshot"  # the chunks hold the whole state, which has not changed
+    REPLACE = "replace"  # the chunks hold a whole new state: a first start, a rollback, a reset
+    HEARTBEAT = "heartbeat"
+    SKIP = "skip"  # an operator moved the input offsets
+    RESIGN = "resign"  # a standby may take over at once
+
+
+class SnapshotRef(Struct, frozen=True):
+    """Where a snapshot is."""
+
+    offset: int  # at or a little before its first chunk
+    number: int  # its commit's
+    step: int
+    time_ms: int
+    log_bytes: int  # written to the log before it, ever
+    size_bytes: int
+
+
+class Takeover(Struct, frozen=True, tag="takeover/1"):
+    token: str
+
+
+class Chunk(Struct, frozen=True, tag="chunk/1"):
+    index: int
+    data: memoryview
+
+
+class Commit(Struct, frozen=True, tag="commit/1"):
+    """Makes the chunks before it count. Their bytes carry their own checksum."""
+
+    number: int
+    kind: Kind
+    token: str  # its writer's
+    time_ms: int
+    step: int
+    chunks: int
+    inputs: Positions  # where reading resumes after this commit
+    shard: tuple[int, int] | None  # I and N of `--shard I/N`
+    # The order in which the input since the commit before was learned, as `sources.merge.Runs`.
+    order: list[tuple[int, int]]
+    log_bytes: int
+    latest_snapshot: SnapshotRef
+    # In a commit that holds a snapshot: the places where the log can later be cut, oldest first.
+    marks: list[SnapshotRef]
+
+    @property
+    def holds_snapshot(self) -> bool:
+        return self.kind in (Kind.SNAPSHOT, Kind.REPLACE)
+
+
+Entry = Takeover | Chunk | Commit
+
+encode_entry = msgspec.msgpack.Encoder().encode
+# How an entry of any release begins: a map whose first key is "type", with a value like "chunk/1".
+_ANY_TAG = re.compile(rb"(?s)(.|...)\xa4type.[a-z]+/\d")
+_decoder = msgspec.msgpack.Decoder(Entry)
+
+
+def decode_entry(record: Record) -> Entry | None:
+    """None for another program's record. A gap in the commits' numbers would show any loss."""
+    try:
+        entry: Entry = _decoder.decode(record.value or b"")
+    except msgspec.DecodeError as error:
+        if not _ANY_TAG.match(record.value or b""):
+            return None
+        raise FatalError(
+            f"offset {record.offset} of {record.topic!r} needs a newer stream-logreg: {error}"
+        ) from None
+    return entry

@@ -1,0 +1,76 @@
+"""The catalogue's present values, and the collector that hands them to Prometheus.
+
+prometheus-client's own metrics are each locked alone and observe one value at a time. Here a whole
+batch goes in under one lock, so a scrape never sees a loss without its count.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from prometheus_client import metrics_core
+from prometheus_client.registry import Collector
+
+from stream_logreg.metrics.catalogue import CATALOGUE, PREFIX, Metric
+
+
+class Readings(Collector):
+    """Hold `lock` to change them."""
+
+    def __init__(self, model: str) -> None:
+        self.lock = threading.RLock()
+        # Fills in the values that are too costly to keep current.
+        self.before_scrape: Callable[[], None] = lambda: None
+        self._model = model
+        self._values: dict[str, dict[tuple[str, ...], Any]] = defaultdict(dict)
+
+    def get(self, name: str, *labels: str) -> Any:
+        return self._values[name].get(labels, 0)
+
+    def set(self, name: str, value: float | tuple[float, float] | None, *labels: str) -> None:
+        """A summary's value is (count, sum). An undefined one is left out, never given as 0."""
+        if value is None:
+            self._values[name].pop(labels, None)
+        else:
+            self._values[name][labels] = value
+
+    def add(self, name: str, amount: float, *labels: str) -> None:
+        self.set(name, self.get(name, *labels) + amount, *labels)
+
+    def observe(self, name: str, values: ArrayLike, *labels: str) -> None:
+        """Observing no values makes the series, at zero."""
+        bounds = CATALOGUE[name].buckets
+        counts = np.bincount(np.searchsorted(bounds, values), minlength=len(bounds) + 1)
+        earlier_counts, earlier_sum = self.get(name, *labels) or (0, 0.0)
+        self._values[name][labels] = earlier_counts + counts, earlier_sum + float(np.sum(values))
+
+    def clear(self, name: str) -> None:
+        self._values[name].clear()
+
+    def collect(self) -> Iterator[metrics_core.Metric]:
+        with self.lock:
+            self.before_scrape()
+            present = {name: dict(series) for name, series in self._values.items() if series}
+        for name, series in present.items():
+            yield self._family(CATALOGUE[name], series)
+
+    def _family(self, metric: Metric, series: dict[tuple[str, ...], Any]) -> metrics_core.Metric:
+        name = PREFIX + metric.name
+        family = metrics_core.Metric(name, metric.help, metric.kind)
+        for label_values, value in series.items():
+            labels = {"model": self._model, **dict(zip(metric.labels, label_values, strict=True))}
+            if metric.kind == "histogram":
+                counts = np.cumsum(value[0]).tolist()
+                for bound, count in zip((*metric.buckets, np.inf), counts, strict=True):
+                    upper = f"{bound:g}".replace("inf", "+Inf")
+                    family.add_sample(f"{name}_bucket", labels | {"le": upper}, count)
+                value = counts[-1], value[1]
+            if metric.kind in ("histogram", "summary"):
+                family.add_sample(f"{name}_count", labels, value[0])
+                family.add_sample(f"{name}_sum", labels, value[1])
+            else:
+                family.add_sample(metric.exposed_name, labels, value)
+        return family

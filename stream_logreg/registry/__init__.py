@@ -1,0 +1,20 @@
+"""Values in Avro or JSON Schema, framed for Schema Registry, decoded into JSON."""
+
+from stream_logreg.config.sources import RegistrySettings
+from stream_logreg.errors import SettingError
+from stream_logreg.kafka.stream import Decode
+
+
+def registry_decoder(settings: RegistrySettings) -> Decode | None:
+    """Make one for the life of the process: its schemas then outlast an outage."""
+    if settings.schema_registry is None:
+        return None
+    try:
+        from stream_logreg.registry.decoder import Decoder
+    except ModuleNotFoundError as error:
+        if error.name != "fastavro":
+            raise
+        raise SettingError(
+            "--schema-registry needs `pip install '.[schema-registry]'` in the clone"
+        ) from None
+    return Decoder(settings).decode

@@ -1,0 +1,1 @@
+"""Offline evaluation: candidates compared on one input, river, and the report."""

@@ -1,0 +1,91 @@
+"""Signs that events are not read as their owner means them, or that figures mislead.
+
+None of these is an error, and each can hide behind scores that look fine.
+"""
+
+from typing import Any
+
+from stream_logreg.events.flatten import CROSS_MARK
+from stream_logreg.metrics.slices import ABSENT
+from stream_logreg.pipeline import Pipeline
+
+# With fewer events than this, most values of any field are new.
+FEWEST_EVENTS = 200
+
+
+def reading_cautions(pipeline: Pipeline) -> list[str]:
+    settings, parser, step = pipeline.settings.events, pipeline.parser, pipeline.model.step
+    sizes = pipeline.vocabulary.categories_by_field()
+    found = [
+        f"--ignore {name} matched no field. Names are exact, in letter case too."
+        for name in sorted(parser.never_ignored)
+    ]
+    if step and len(pipeline.vocabulary) < settings.max_features:
+        found += [
+            f"--categorical {name} matched no field."
+            for name in settings.categorical
+            if name not in sizes
+        ]
+        found += [
+            f"--cross {cross} made no feature: each field must hold strings, or be --categorical."
+            for cross in settings.cross
+            if cross.replace(":", CROSS_MARK) not in sizes
+        ]
+    if parser.took_weight_from_features:
+        found.append(
+            "The field 'weight' was taken as each event's weight. If it is a feature, give"
+            " --weight a name that no field has."
+        )
+    if step >= FEWEST_EVENTS:
+        found += [
+            f"The field {field!r} has {size:,} categories after {step:,} events. If it is an id,"
+            " a date or a number sent as text, --ignore it or send it as a number."
+            for field, size in sizes.most_common()
+            if 0.9 * step < size <= step
+        ]
+    return found
+
+
+def report_cautions(report: dict[str, Any]) -> list[str]:
+    models, join = report["models"], report["join"]
+    found = [
+        f"{model['name']} had already read about {model['seen_before']:,} of these events."
+        " Its scores on them are training scores, and look better than it is."
+        for model in models
+        if model["seen_before"]
+    ]
+    found += [
+        f"{model['name']} learned from a topic, so it cannot tell whether it has read these events."
+        " If it has, its scores look better than it is."
+        for model in models
+        if model["seen_before"] is None
+    ]
+    found += [
+        f"--slice {field} matched no field."
+        for field, slices in models[0].get("slices", {}).items()
+        if [each["value"] for each in slices] == [ABSENT]
+    ]
+    found += [
+        f"No event had a label for the output {name!r}."
+        for name, output in models[0].get("outputs", {}).items()
+        if not output["labels"]
+    ]
+    if len({model["labels"] for model in models}) > 1:
+        found.append("The candidates were not scored on exactly the same labels.")
+    if count := report["numbers_read_from_text"]:
+        found.append(
+            f"{count:,} values of numeric fields came as strings, and were read as numbers."
+        )
+    if join["evicted"]:
+        found.append(f"{join['evicted']:,} events were not learned: raise --max-pending.")
+    if join["self_labelled"] and join["expired"]:
+        found.append(
+            f"{join['self_labelled']:,} records had both features and a label, and were learned as"
+            " events. If they are late labels, --ignore their other fields."
+        )
+    if (blind := models[0]["blind_guesses"]) > max(models[0]["labels"] / 1000, 10):
+        found.append(
+            f"{blind:,} events were scored before any label was learned, and count in the scores."
+            " --prior gives them a better guess than 0.5."
+        )
+    return found

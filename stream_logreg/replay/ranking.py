@@ -1,0 +1,104 @@
+"""Which candidate did best, and whether the stream is long enough to be sure."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from stream_logreg.arrays import Floats
+from stream_logreg.metrics import scores
+from stream_logreg.metrics.timeline import Measure, margin_of_difference, mean_of
+from stream_logreg.replay.candidate import Candidate
+
+
+class Difference(Struct):
+    """Negative is better. The interval is of 95%, and is None if there are too few events."""
+
+    mean: float
+    low: float | None
+    high: float | None
+    significant: bool
+
+
+class Place(Struct):
+    name: str
+    value: float
+    from_best: Difference | None  # None for the best itself
+    from_base_rate: Difference
+
+
+class Ranking(NamedTuple):
+    name: str  # of the measure
+    measure: Measure
+    baseline: Measure
+    positive_rate: float | None
+    places: list[Place]
+
+    @property
+    def verdict(self) -> str:
+        if self.positive_rate == 0:
+            return "Every label was negative. Check --label and --positive."
+        if self.positive_rate == 1:
+            return "Every label was positive. If negatives get no label, see --missing-label."
+        best, *others = self.places
+        measure = self.name.replace("_", " ")
+        versus = best.from_base_rate
+        if not (versus.significant and versus.mean < 0):
+            subject = "No candidate is" if others else f"{best.name} is not"
+            return f"{subject} clearly better than predicting the base rate."
+        if not others:
+            return f"{best.name} is clearly better than predicting the base rate."
+        tied = [each.name for each in others if each.from_best and not each.from_best.significant]
+        lead = f"{best.name} has the lowest {measure}"
+        if tied:
+            return f"{lead}, but is not clearly better than {', '.join(tied)}."
+        return f"{lead}, and is clearly better than the rest."
+
+
+def rank(candidates: list[Candidate]) -> Ranking | None:
+    """By their loss. Models with different losses go by their errors, against those of always
+    guessing the commoner class."""
+    if not all(candidate.timeline.count for candidate in candidates):
+        return None
+    first = candidates[0]
+    name = scores.LOSS_NAMES[first.settings.model]
+    measure, baseline = column(scores.LOSS), column(scores.BASELINE_LOSS)
+    if any(candidate.settings.model != first.settings.model for candidate in candidates):
+        name, measure, baseline = "error_rate", _errors, _errors_of_majority(first.timeline.total)
+    ranked = sorted(candidates, key=lambda candidate: _mean(candidate, measure))
+    places = [
+        Place(
+            each.name,
+            _mean(each, measure),
+            None if each is ranked[0] else _difference(each, measure, ranked[0], measure),
+            _difference(each, measure, each, baseline),
+        )
+        for each in ranked
+    ]
+    return Ranking(name, measure, baseline, first.scores.summary().positive_rate, places)
+
+
+def column(index: int) -> Measure:
+    return lambda sums: sums[..., index]
+
+
+def _errors(sums: Floats) -> Floats:
+    missed = sums[..., scores.POSITIVES] - sums[..., scores.TRUE_POSITIVES]
+    return missed + sums[..., scores.FALSE_POSITIVES]
+
+
+def _errors_of_majority(total: Floats) -> Measure:
+    positives, weight = column(scores.POSITIVES), column(scores.WEIGHT)
+    guess = 2 * positives(total) > weight(total)
+    return lambda sums: abs(guess * weight(sums) - positives(sums))
+
+
+def _mean(candidate: Candidate, measure: Measure) -> float:
+    return float(mean_of(measure, candidate.timeline.total))
+
+
+def _difference(first: Candidate, its: Measure, second: Candidate, theirs: Measure) -> Difference:
+    mean = _mean(first, its) - _mean(second, theirs)
+    margin = margin_of_difference((first.timeline, its), (second.timeline, theirs))
+    if margin is None:
+        return Difference(mean, None, None, False)
+    return Difference(mean, mean - margin, mean + margin, abs(mean) > margin)

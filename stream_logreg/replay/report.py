@@ -1,0 +1,115 @@
+"""A replay's result as plain data: what `--json` prints, and what the tables are drawn from."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_logreg.join.join import JoinOutcome
+from stream_logreg.metrics import scores
+from stream_logreg.metrics.accounts import where
+from stream_logreg.metrics.slices import OTHER, Slicer
+from stream_logreg.metrics.timeline import mean_of
+from stream_logreg.replay.candidate import Candidate, Mode
+from stream_logreg.replay.cautions import reading_cautions, report_cautions
+from stream_logreg.replay.ranking import Ranking
+from stream_logreg.replay.replay import Replay
+from stream_logreg.store.format import fingerprint
+
+Report = dict[str, Any]
+
+SLICES_SHOWN = 20
+
+
+def build_report(replay: Replay, ranking: Ranking | None, source: Report) -> Report:
+    """`source` says what was read. The models stay in the order that they were given in."""
+    tally, join = replay.tally, replay.candidates[0].pipeline.join
+    report = {
+        **source,
+        "events": tally.events,
+        "predictions": tally.predictions,
+        "rejected": tally.rejected.total(),
+        "rejects": [
+            {
+                "reason": reason,
+                "count": count,
+                "first_at": where(tally.first_rejections[reason].record),
+                "message": tally.first_rejections[reason].message,
+            }
+            for reason, count in tally.rejected.most_common()
+        ],
+        "numbers_read_from_text": tally.numbers_read_from_text,
+        "models": [_model(each, replay.slicers_of(each), ranking) for each in replay.candidates],
+        "verdict": ranking and ranking.verdict,
+        "ranked_by": ranking and ranking.name,
+        "ranking": msgspec.to_builtins(ranking.places) if ranking else [],
+        "join": {outcome.value: tally.join[outcome] for outcome in JoinOutcome}
+        | {"pending": join.pending if join else 0},
+    }
+    of_reading = (each for reader in replay.readers for each in reading_cautions(reader))
+    return report | {"cautions": [*dict.fromkeys(of_reading), *report_cautions(report)]}
+
+
+def _model(candidate: Candidate, slicers: list[Slicer], ranking: Ranking | None) -> Report:
+    pipeline, is_ours = candidate.pipeline, candidate.mode is not Mode.RIVER
+    loss = scores.LOSS_NAMES[candidate.settings.model]
+    report = {
+        "name": candidate.name,
+        "model": candidate.settings.model,
+        "settings": ("" if is_ours else "river's own model, ") + pipeline.settings.describe(),
+        "frozen": candidate.mode is Mode.FREEZE,
+        "learned": 0 if candidate.mode is Mode.FREEZE else candidate.timeline.count,
+        **_figures(candidate.scores.summary(), loss),
+        "recent": _figures(candidate.scores.summary(recent=True), loss),
+        "blind_guesses": candidate.blind_guesses,
+        "drift_alarms": candidate.drift_alarms,
+        "lanes": pipeline.model.lane_shares() if is_ours else None,
+        "features": len(pipeline.vocabulary),
+        "step": pipeline.model.step,
+        "fingerprint": fingerprint(pipeline.snapshot()) if is_ours else None,
+        "seen_before": candidate.recognizer.seen_before if candidate.recognizer else 0,
+    }
+    if len(pipeline.outputs) > 1:
+        report["outputs"] = {
+            name: _figures(candidate.scores.summary(output), loss)
+            for output, name in enumerate(pipeline.outputs)
+        }
+    if slicers and ranking:
+        report["slices"] = {each.field: _slices(candidate, each, ranking) for each in slicers}
+    if candidate.training_losses:
+        report["training_loss"] = candidate.training_losses
+    if check := candidate.river_check:
+        difference = check.largest_difference
+        report["river_check"] = {"checked": check.checked, "largest_difference": difference}
+    return report
+
+
+def _figures(summary: scores.Summary, loss: str) -> Report:
+    """Each model reports its own loss. Only the logistic model has a log loss."""
+    rest = msgspec.structs.asdict(summary)
+    own = {loss: rest.pop("loss"), f"baseline_{loss}": rest.pop("baseline_loss")}
+    return {"log_loss": None, "baseline_log_loss": None} | own | rest
+
+
+def _slices(candidate: Candidate, slicer: Slicer, ranking: Ranking) -> list[Report]:
+    """The largest slices, and all the others as one, in the measure that ranks the candidates."""
+    values, table = [OTHER, *slicer.values], candidate.slice_sums[slicer.field]
+    by_size = 1 + np.argsort(-table[1:, :, scores.LABELS].sum(axis=1), kind="stable")
+    rows = [(index, table[index]) for index in by_size[:SLICES_SHOWN]]
+    rows.append((0, table[0] + table[by_size[SLICES_SHOWN:]].sum(axis=0)))
+    reports = []
+    for index, sums in rows:
+        pooled = dict(zip(scores.SUMS, sums.sum(axis=0).tolist(), strict=True))
+        has_ratio = candidate.settings.model == "logistic" and pooled["positives"]
+        if pooled["labels"]:
+            reports.append(
+                {
+                    "value": values[index],
+                    "labels": int(pooled["labels"]),
+                    "positive_rate": pooled["positives"] / pooled["weight"],
+                    ranking.name: float(mean_of(ranking.measure, sums)),
+                    f"baseline_{ranking.name}": float(mean_of(ranking.baseline, sums)),
+                    "calibration": pooled["predicted"] / pooled["positives"] if has_ratio else None,
+                }
+            )
+    return reports

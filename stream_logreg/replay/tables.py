@@ -1,0 +1,154 @@
+"""A report's tables and notes, as text. The terminal and the page show the same ones."""
+
+from typing import Any, NamedTuple
+
+from stream_logreg.metrics.scores import LOSS_NAMES
+from stream_logreg.replay.report import Report
+
+_SCORES = {"normalized_entropy": "NE", "auc": "AUC", "calibration": "calibration"}
+
+
+class Table(NamedTuple):
+    title: str
+    headers: list[str]
+    rows: list[list[Any]]
+
+    def holds_text(self, column: int) -> bool:
+        return any(isinstance(row[column], str) for row in self.rows)
+
+
+def cell(value: object) -> str:
+    """
+    >>> [cell(value) for value in (None, 12345, 0.123456, 0.00001234, "text")]
+    ['-', '12,345', '0.1235', '1.234e-05', 'text']
+    """
+    match value:
+        case None:
+            return "-"
+        case int():
+            return f"{value:,}"
+        case float():
+            return f"{value:#.4g}"
+    return str(value)
+
+
+def ranking_table(report: Report) -> Table:
+    models = {model["name"]: model for model in report["models"]}
+    measure, places = report["ranked_by"], report["ranking"]
+    rows = [
+        [
+            place["name"],
+            place["value"],
+            _interval(place["from_best"]),
+            *(models[place["name"]][score] for score in (*_SCORES, "accuracy")),
+        ]
+        for place in places
+    ]
+    gain = places[0]["from_base_rate"]
+    low, high = (None, None) if gain["low"] is None else (-gain["high"], -gain["low"])
+    behind = _interval(gain | {"mean": -gain["mean"], "low": low, "high": high})
+    rows.append(["(base rate)", places[0]["value"] - gain["mean"], behind, *[None] * 4])
+    headers = ["model", _words(measure), "behind the best (95%)", *_SCORES.values(), "accuracy"]
+    return Table("Ranking", headers, rows)
+
+
+def output_tables(report: Report) -> list[Table]:
+    tables = []
+    for model in report["models"]:
+        loss = LOSS_NAMES[model["model"]]
+        keys = ["labels", loss, f"baseline_{loss}", *_SCORES]
+        headers = ["output", "labels", _words(loss), "base rate's", *_SCORES.values()]
+        if rows := [
+            [name, *map(each.get, keys)] for name, each in model.get("outputs", {}).items()
+        ]:
+            tables.append(Table(f"Outputs of {model['name']}", headers, rows))
+    return tables
+
+
+def slice_tables(report: Report) -> list[Table]:
+    models = {model["name"]: model for model in report["models"]}
+    ranked = [models[place["name"]] for place in report["ranking"]]
+    best, measure, tables = ranked[0], report["ranked_by"], []
+    for field, slices in best.get("slices", {}).items():
+        losses = [
+            {each["value"]: each[measure] for each in model["slices"][field]} for model in ranked
+        ]
+        rows = [
+            [
+                *map(each.get, ["value", "labels", "positive_rate"]),
+                *(by_value.get(each["value"]) for by_value in losses),
+                *map(each.get, [f"baseline_{measure}", "calibration"]),
+            ]
+            for each in slices
+        ]
+        names = [model["name"] for model in ranked]
+        headers = [
+            field,
+            "labels",
+            "positive rate",
+            *names,
+            "(base rate)",
+            f"{names[0]}'s calibration",
+        ]
+        tables.append(Table(f"{_words(measure).capitalize()} by {field}", headers, rows))
+    return tables
+
+
+def input_tables(report: Report) -> list[Table]:
+    by_kind: dict[str, list[str]] = {}
+    for field, kind in report["fields"].items():
+        by_kind.setdefault(kind, []).append(field)
+    tables = [
+        Table("Columns", ["read as", "columns"], [[k, ", ".join(v)] for k, v in by_kind.items()]),
+        Table(
+            "Rejects",
+            ["rejected as", "records", "first at", "because"],
+            [list(reject.values()) for reject in report["rejects"]],
+        ),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def counts(report: Report) -> str:
+    events, rejected, labels = report["events"], report["rejected"], report["models"][0]["labels"]
+    return f"{events:,} records read, {rejected:,} rejected, {labels:,} labels."
+
+
+def notes(report: Report) -> list[str]:
+    found = []
+    if join := [f"{count:,} {_words(what)}" for what, count in report["join"].items() if count]:
+        found.append(f"join: {', '.join(join)}")
+    for model in report["models"]:
+        name = model["name"]
+        if losses := model.get("training_loss"):
+            found.append(f"{name}: training loss {cell(losses[-1])} in epoch {len(losses) + 1}")
+        if alarms := model["drift_alarms"]:
+            found.append(
+                f"{name}: drift alarms: {len(alarms)}, the last after {alarms[-1]:,} labels"
+            )
+        if check := model.get("river_check"):
+            found.append(
+                f"{name}: river repeated {check['checked']:,} events;"
+                f" the largest difference is {check['largest_difference']:.1e}"
+            )
+        if model["fingerprint"]:
+            found.append(f"{name}: fingerprint {model['fingerprint']}")
+    return found
+
+
+def weights_table(weights: list[Report], title: str = "Strongest weights") -> Table:
+    one_output = len({each["output"] for each in weights}) < 2
+    keys = [key for key in (weights[0] if weights else ()) if key != "output" or not one_output]
+    return Table(title, keys, [[each[key] for key in keys] for each in weights])
+
+
+def _interval(difference: Report | None) -> str:
+    if difference is None:
+        return ""
+    if difference["low"] is None:
+        return f"{difference['mean']:+.2g} (too few labels)"
+    return f"{difference['mean']:+.2g} ({difference['low']:+.2g} to {difference['high']:+.2g})"
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ")

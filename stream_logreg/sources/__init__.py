@@ -1,1 +1,0 @@
-"""Where records come from: files, and topics merged by time."""

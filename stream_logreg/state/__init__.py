@@ -1,1 +1,0 @@
-"""The stored form of a model: snapshots, changes and model files."""

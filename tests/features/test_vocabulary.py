@@ -1,0 +1,61 @@
+"""The compiled vocabulary against a slow, obvious one."""
+
+from collections import Counter
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stream_logreg.events.event import Event
+from stream_logreg.events.flatten import pack
+from stream_logreg.features.vocabulary import Name, Vocabulary
+
+# Between them these take every length of header that MessagePack has for what is allowed.
+texts = st.sampled_from(["", "a", "b=é", "c" * 40, "\U0001f600" * 200]) | st.text("xy", max_size=6)
+tokens = st.lists(texts, unique=True, max_size=20)
+features = st.builds(
+    lambda numbers, others: numbers | {f"_{name[1:]}": value for name, value in others.items()},
+    st.dictionaries(texts, st.floats(-9, 9) | st.booleans() | st.none(), max_size=20),
+    st.dictionaries(texts, texts | tokens, max_size=4),
+)
+
+
+def fnv(name):
+    state, parts = 0xCBF29CE484222325, [part.encode() for part in name if part is not None]
+    for byte in b"\xff".join(parts):
+        state = (state ^ byte) * 0x100000001B3 % 2**64
+    return state
+
+
+def obvious_row(names, flat, learns, max_features):
+    numbers, categories = Counter(), {}
+    for field, value in sorted(flat.items()):
+        is_number = isinstance(value, float | bool)
+        for token in [None] if is_number else [value] if isinstance(value, str) else value or []:
+            name = Name(field, token)
+            if name not in names and len(names) >= max_features:
+                name = Name(fnv(name) % (max_features // 4), None if is_number else "")
+            if name not in names and learns:
+                names.append(name)
+            if name in names and is_number:
+                numbers[names.index(name)] += value
+            elif name in names:
+                categories[names.index(name)] = None
+    return list(numbers.items()), list(categories)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=150)
+@given(st.lists(st.tuples(features, st.booleans()), max_size=8), st.sampled_from([8, 40, 1000]))
+def test_it_agrees_with_the_obvious_one_and_with_its_follower(rows, max_features):
+    vocabulary, follower, names = Vocabulary(max_features), Vocabulary(max_features), []
+    for batch in (rows[:3], rows[3:]):
+        events = [Event(None, None, pack(flat), (1.0,), 1.0, learns) for flat, learns in batch]
+        out, _ = vocabulary.examples(events, 1)
+        for row, (flat, learns) in enumerate(batch):
+            numbers = slice(*out.number_starts[row : row + 2])
+            assert (
+                list(zip(out.number_slots[numbers], out.number_values[numbers], strict=True)),
+                list(out.category_slots[slice(*out.category_starts[row : row + 2])]),
+            ) == obvious_row(names, flat, learns, max_features)
+        follower.apply(vocabulary.take_changes())
+        vocabulary, follower = follower, vocabulary
+    assert vocabulary.names() == follower.names() == names

@@ -1,0 +1,212 @@
+import random
+from collections import Counter
+
+import pytest
+
+from stream_logreg.events.records import Record
+from stream_logreg.pipeline import Pipeline
+from stream_logreg.store.format import decode_change, encode_change
+from tests.store.test_files import restored
+from tests.support import encoded, fingerprint_of, model_of, settings
+
+START = 1_700_000_000
+FAR = 10**9
+
+
+def event(name, at, **more):
+    return {"id": name, "time": START + at, "features": {"name": str(name)}} | more
+
+
+def label(name, at, value=1):
+    return {"id": name, "time": START + at, "label": value}
+
+
+def ticks(first, last, step=1):
+    """Events with no id: they move the clock, and wait for nothing."""
+    return [{"time": START + at, "features": {}} for at in range(first, last, step)]
+
+
+def as_records(stream, labels_topic=None):
+    return [
+        Record(
+            labels_topic or "t" if "features" not in each else "t", 0, at, None, None, encoded(each)
+        )
+        for at, each in enumerate(stream)
+    ]
+
+
+class Run:
+    def __init__(self, stream, finish=False, **given):
+        self.pipeline = Pipeline(settings(**{"label_window": "100s"} | given))
+        batches = [self.pipeline.prepare(as_records(stream, given.get("labels_topic")))]
+        if finish:
+            batches.append(self.pipeline.prepare_end())
+        self.verdicts = [self.pipeline.model.process(batch.examples) for batch in batches]
+        self.counts = dict(sum((batch.join_counts for batch in batches), Counter()))
+        self.without_id = self.counts.pop("no_id", 0)
+        self.rejected = [each.reason for each in batches[0].rejections]
+        self.learned = [(e.id, *e.labels) for batch in batches for e in batch.events if e.learns]
+
+
+def test_drop_learns_on_arrival_and_forgets_at_the_close():
+    run = Run(
+        [event("a", 0), event("b", 1), label("b", 5, 0), *ticks(6, 120), label("a", 120)], True
+    )
+    assert (run.learned, run.without_id) == ([("b", 0)], 114)
+    assert run.counts == {"joined": 1, "expired": 1, "unmatched": 1}
+
+
+def test_negative_learns_everything_at_the_close():
+    stream = [event("a", 0), event("b", 1), label("b", 5), event("c", 50), *ticks(51, 101)]
+    assert Run(stream, missing_label="negative").learned == []
+    run = Run(stream + ticks(101, 103), missing_label="negative")
+    assert run.learned == [("a", 0), ("b", 1)]
+    assert (run.counts, run.pipeline.join.pending) == ({"joined": 1, "expired": 1}, 1)
+
+
+def test_a_label_that_follows_at_once_teaches_what_an_inline_one_would():
+    stream = [
+        each for n in range(30) for each in (event(n % 7, n * 200), label(n % 7, n * 200, n % 2))
+    ]
+    inline = [event(n % 7, 0, label=n % 2) for n in range(30)]
+    assert fingerprint_of(Run(stream).pipeline) == model_of(inline)
+
+
+def test_the_loss_is_that_of_the_published_prediction():
+    [verdicts] = Run([event("a", 0), event("b", 0), label("a", 1), label("b", 1)]).verdicts
+    assert verdicts.logits.ravel().tolist() == [0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("policy", ["drop", "negative"])
+class TestHardCases:
+    def test_a_label_just_before_its_event(self, policy):
+        run = Run([label("7", 0), event(7, 1), *ticks(2, 200)], missing_label=policy)
+        assert (run.learned, run.counts) == ([("7", 1)], {"joined": 1})
+
+    def test_duplicates_are_learned_once(self, policy):
+        twice = [event("a", 0), event("a", 0), label("a", 1), label("a", 1)] * 2
+        run = Run([*twice, *ticks(2, 300)], missing_label=policy)
+        assert (run.learned, run.counts) == ([("a", 1)], {"joined": 1, "duplicate": 6})
+
+    @pytest.mark.parametrize("place", [0, 1, 2])
+    def test_one_timestamp_far_in_the_future(self, policy, place):
+        stream = [event("a", 0), event("b", 1), label("a", 50), label("b", 51), *ticks(52, 200)]
+        stream.insert(place, event("wrong", FAR))
+        assert Run(stream, missing_label=policy).learned == [("a", 1), ("b", 1)]
+
+    def test_a_burst_of_wrong_times_closes_no_busy_window(self, policy):
+        waiting = [event(n, 0) for n in range(1000)]
+        stream = [*waiting, *ticks(FAR, FAR + 5), *(label(n, 9) for n in range(1000))]
+        assert Run(stream, missing_label=policy).counts["joined"] == 1000
+
+    def test_a_clock_that_was_misled_comes_back(self, policy):
+        stream = [*ticks(FAR, FAR + 5), *ticks(0, 100), event("a", 100), *ticks(101, 300)]
+        assert Run(stream, missing_label=policy).counts["expired"] == 1
+
+    def test_an_event_behind_the_clock_still_gets_its_label(self, policy):
+        stream = [*ticks(990, 1000), event("a", 0), label("a", 5), *ticks(1000, 1200)]
+        assert Run(stream, missing_label=policy).learned == [("a", 1)]
+
+    def test_a_backlog_of_labels(self, policy):
+        events = [event(n, n * 10) for n in range(100)]
+        labels = [label(n, n * 10 + 5) for n in range(100)]
+        run = Run(events + labels, True, missing_label=policy, labels_topic="labels")
+        assert run.counts == {"joined": 100}
+
+    def test_a_backlog_of_events(self, policy):
+        events = [event(n, n * 10) for n in range(100)]
+        labels = [label(n, n * 10 + 5) for n in range(100)]
+        run = Run(labels + events, True, missing_label=policy, labels_topic="labels")
+        assert run.counts == {"joined": 100}
+
+    def test_a_silent_labels_topic_teaches_nothing(self, policy):
+        events = [event(n, n * 10) for n in range(100)]
+        run = Run(events, missing_label=policy, labels_topic="labels", max_pending=30)
+        assert (run.learned, run.counts, run.pipeline.join.pending) == ([], {"evicted": 70}, 30)
+
+    def test_labels_far_in_the_future_do_not_hide_a_silence(self, policy):
+        stream = [
+            event(0, 0),
+            label("x", FAR),
+            label("y", FAR),
+            *(event(n, n) for n in range(1, 999)),
+        ]
+        assert len(Run(stream, missing_label=policy, labels_topic="labels").learned) <= 1
+
+    def test_a_wrong_time_on_the_last_record_closes_nothing(self, policy):
+        run = Run([event("a", 0), event("b", 1), event("c", FAR)], True, missing_label=policy)
+        assert run.pipeline.join.pending == 3
+
+    def test_a_late_label_with_other_fields_is_no_event(self, policy):
+        stream = [event("a", 0), *ticks(1, 200), label("a", 200) | {"source": "web"}]
+        run = Run(stream, True, missing_label=policy)
+        assert run.counts == {"expired": 1, "unmatched": 1}
+        flat = [{"id": "a", "time": START, "x": 1}, label("a", 500) | {"source": "web"}]
+        run = Run(flat, True, missing_label=policy, ignore="source")
+        assert run.counts == {"expired": 1, "unmatched": 1}
+
+
+def test_past_the_cap_a_fair_share_is_still_learned():
+    stream = [event("wrong", FAR), *(event(at, at) for at in range(2000))]
+    run = Run(stream, missing_label="negative", max_pending=50)
+    assert 900 <= len(run.learned) <= 1000
+    assert len(run.learned) + run.counts["evicted"] + run.pipeline.join.pending == 2001
+    assert "wrong" not in run.pipeline.join._waiting.entries
+
+
+def test_large_events_meet_the_cap_by_their_size():
+    large = [event(n, 0) | {"features": {"v": [1] * 1000}} for n in range(100)]
+    assert Run(large, max_pending=100).pipeline.join.pending < 20
+
+
+def test_a_later_positive_beats_an_earlier_negative():
+    stream = [event("a", 0, label=0), event("a", 9, label=1), label("a", 10, 0), *ticks(11, 200)]
+    assert Run(stream, missing_label="negative").learned == [("a", 1)]
+
+
+def test_several_outputs_wait_for_each_other():
+    parts = [{"id": "a", "time": START + 1, "click": 1}, {"id": "a", "time": START + 2, "buy": 0}]
+    run = Run([event("a", 0), *parts], label=["click", "buy"])
+    assert (run.learned, run.counts) == ([("a", 1, 0)], {"joined": 1})
+
+
+def test_what_a_join_cannot_use_is_rejected():
+    stream = [
+        {"id": 1, "features": {}},
+        event(2, 0) | {"time": "noon"},
+        {"time": START, "label": 1},
+    ]
+    assert Run(stream).rejected == ["bad_time", "bad_time", "bad_id"]
+    assert Run([{"id": 1, "time": START}]).rejected == ["bad_label"]
+
+
+def test_a_debezium_update_gives_the_insert_its_label_and_none_of_its_features():
+    paths = {"features": "after", "label": "after.y", "id": "after.id", "time": "ts_ms"}
+    pipeline = Pipeline(settings(label_window="1h", **paths))
+    insert = {"op": "c", "ts_ms": START * 1000, "after": {"id": 1, "x": 2, "y": None}}
+    update = {"op": "u", "ts_ms": START * 1000, "after": {"id": 1, "x": 9, "y": 1}}
+    pipeline.step(as_records([insert, update]))
+    assert fingerprint_of(pipeline) == model_of([{"x": 2, "label": 1}])
+
+
+@pytest.mark.parametrize("policy", ["drop", "negative"])
+@pytest.mark.parametrize("seed", range(3))
+def test_waiting_events_survive_any_restart(policy, seed):
+    rng, stream = random.Random(seed), []
+    for at in range(0, 3000, 3):
+        name, at = rng.randrange(60), at + rng.choice([0] * 30 + [-500, FAR])
+        stream.append(event(name, at) if rng.random() < 0.6 else label(name, at, rng.randrange(2)))
+    given = settings(label_window="100s", missing_label=policy, max_pending=15)
+    unbroken, learner, follower = Pipeline(given), Pipeline(given), Pipeline(given)
+    expected = unbroken.predictions(unbroken.step(as_records(stream)), 0.5)[1]
+
+    predictions, rest = [], as_records(stream)
+    while rest:
+        size = rng.choice([1, 5, 40])
+        predictions += learner.predictions(learner.step(rest[:size]), 0.5)[1]
+        del rest[:size]
+        follower.apply(decode_change(encode_change(learner.take_changes()), "a test"))
+        if rng.random() < 0.3:
+            learner, follower = follower, restored(learner)
+    assert predictions == expected
+    assert fingerprint_of(follower) == fingerprint_of(unbroken)

@@ -1,0 +1,73 @@
+from operator import attrgetter
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stream_logreg.clock import Clock
+from stream_logreg.config.model import ModelSettings
+from stream_logreg.events.records import Record
+from stream_logreg.kafka import stream as topics
+from stream_logreg.kafka.merge import Backlog, merge
+from stream_logreg.kafka.protocol import Partition
+from tests.simulation.memory import MemoryKafka
+
+
+def merged(partitions, fetch_size, limit):
+    """Fetches `fetch_size(n)` records at a time from partition n."""
+    unread = [
+        [Record("t", number, offset, time, None, b"") for offset, time in enumerate(times)]
+        for number, times in enumerate(partitions)
+    ]
+    backlogs, order = [Backlog() for _ in partitions], []
+    while any(unread) or any(backlog.records for backlog in backlogs):
+        for number, (backlog, rest) in enumerate(zip(backlogs, unread, strict=True)):
+            size = fetch_size(number)
+            backlog.extend(rest[:size], attrgetter("time_ms"))
+            del rest[:size]
+            backlog.at_end = not rest
+        records, runs = merge(backlogs, limit)
+        assert [record.partition for record in records] == [n for n, k in runs for _ in range(k)]
+        order += records
+    return order
+
+
+times = st.lists(st.lists(st.integers(0, 20), max_size=12), min_size=1, max_size=4)
+
+
+@settings(derandomize=True, database=None)
+@given(times, st.integers(1, 5))
+def test_the_order_does_not_depend_on_fetching(partitions, limit):
+    whole = merged(partitions, lambda _: 100, 100)
+    assert merged(partitions, lambda number: 1 + 2 * number, limit) == whole
+    for number, times in enumerate(partitions):
+        assert [each.time_ms for each in whole if each.partition == number] == times
+
+
+@settings(derandomize=True, database=None)
+@given(times)
+def test_partitions_in_time_order_merge_in_time_order(partitions):
+    order = [each.time_ms for each in merged([*map(sorted, partitions)], lambda n: 1 + n, 3)]
+    assert order == sorted(order)
+
+
+def test_one_timestamp_far_ahead_holds_nothing_up():
+    order = merged([[1, 10**12, 3, 5], [2, 4, 6]], lambda _: 1, 100)
+    assert [each.time_ms for each in order] == [1, 2, 10**12, 3, 4, 5, 6]
+
+
+def test_a_partition_that_is_far_ahead_is_not_read_into_memory(monkeypatch):
+    monkeypatch.setattr(topics, "MAX_BACKLOG_BYTES", 20_000)
+    kafka = MemoryKafka(poll_size=lambda: 10)
+    cluster = kafka.connect()
+    cluster.create("t", 2, 1, {})
+    for number in (1, 0):
+        kafka.append("t", [(number, None, b"x" * 1000, None)] * 300)
+    starts = {Partition("t", 0): 0, Partition("t", 1): 0}
+    stream = topics.TopicStream(
+        cluster, Clock(), ModelSettings(), starts, cluster.end_offsets(starts)
+    )
+    count = 0
+    while not stream.finished:
+        count += len(stream.read(0.01)[0])
+        assert max(len(backlog.records) for backlog in stream._backlogs.values()) <= 20
+    assert count == 600

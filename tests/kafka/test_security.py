@@ -1,0 +1,209 @@
+"""TLS, logins and ACLs on a real broker. Each refusal is fatal, prompt, and names its cause."""
+
+import subprocess
+import time
+from contextlib import closing, contextmanager
+
+import pytest
+from kafka import KafkaAdminClient
+from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
+
+from deploy.broker import LocalKafka
+from deploy.broker.certificates import Certificates
+from stream_logreg.errors import FatalError, UnavailableError
+from tests.kafka.support import (
+    await_end,
+    connect_to,
+    eventually,
+    make,
+    plain,
+    read_all,
+    values,
+    write,
+)
+
+MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512"]
+
+
+@pytest.fixture(scope="module")
+def secured(kafka_tools, tmp_path_factory):
+    listeners = ["tls", "mtls", "sasl_tls", "sasl_plaintext"]
+    with LocalKafka(tmp_path_factory.mktemp("kafka"), listeners=listeners, acls=True) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="module")
+def stranger(tmp_path_factory):
+    """Certificates from an authority that the broker has never heard of."""
+    certificates = Certificates(tmp_path_factory.mktemp("stranger"))
+    certificates.make()
+    return certificates
+
+
+@pytest.fixture
+def partition(secured, topic):
+    with closing(connect_to(secured.bootstrap, "kafka-python")) as cluster:
+        return make(cluster, topic)[0]
+
+
+def trusting(broker):
+    return {"tls_ca": str(broker.certificates.ca)}
+
+
+def presenting(certificates):
+    return {"tls_cert": str(certificates.client_cert), "tls_key": str(certificates.client_key)}
+
+
+def login(mechanism="plain", **others):
+    given = {"sasl_username": LocalKafka.USER, "sasl_password": LocalKafka.PASSWORD}
+    return {"sasl": mechanism} | given | others
+
+
+def allow(broker, name, user=LocalKafka.USER, **operations):
+    acls = [
+        ACL(
+            f"User:{user}",
+            "*",
+            ACLOperation[operation],
+            ACLPermissionType.ALLOW,
+            ResourcePattern(ResourceType[kind.upper()], name),
+        )
+        for kind, listed in operations.items()
+        for operation in listed.split()
+    ]
+    with closing(KafkaAdminClient(bootstrap_servers=broker.bootstrap)) as admin:
+        assert not admin.create_acls(acls)["failed"]
+        eventually(lambda: all(admin.describe_acls(acl)[0] for acl in acls))
+
+
+def round_trip(cluster, partition):
+    with closing(cluster):
+        transactor = cluster.fence(partition.topic)
+        transactor.send(partition.topic, plain(b"v"))
+        transactor.commit(partition.topic, {partition: 1})
+        await_end(cluster, partition, 2)
+        return values(read_all(cluster, [partition]))
+
+
+@contextmanager
+def refused(match, error=FatalError):
+    started = time.monotonic()
+    with pytest.raises(error, match=match) as caught:
+        yield caught
+    assert time.monotonic() - started < 8
+
+
+def test_tls(secured, client, partition):
+    cluster = connect_to(secured.address("tls"), client, **trusting(secured))
+    assert round_trip(cluster, partition) == [b"v"]
+
+
+def test_mutual_tls_with_an_encrypted_key(secured, client, partition, tmp_path):
+    key = tmp_path / "client.key"
+    encrypt = ["openssl", "pkcs8", "-topk8", "-passout", "pass:sesame", "-out", key]
+    subprocess.run([*encrypt, "-in", secured.certificates.client_key], check=True)
+    (tmp_path / "password").write_text("sesame\n")
+    settings = trusting(secured) | presenting(secured.certificates)
+    settings |= {"tls_key": str(key), "tls_key_password_file": str(tmp_path / "password")}
+    allow(secured, partition.topic, "CN=client", topic="ALL", group="ALL", transactional_id="ALL")
+    assert round_trip(connect_to(secured.address("mtls"), client, **settings), partition) == [b"v"]
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+def test_a_login_with_the_fewest_permissions(secured, client, partition, mechanism):
+    allow(secured, partition.topic, topic="READ WRITE", group="READ", transactional_id="WRITE")
+    settings = trusting(secured) | login(mechanism)
+    cluster = connect_to(secured.address("sasl_tls"), client, **settings)
+    assert round_trip(cluster, partition) == [b"v"]
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+def test_a_wrong_password(secured, client, mechanism, capfd, caplog):
+    caplog.set_level(0)
+    settings = trusting(secured) | login(mechanism, sasl_password="hunter2")
+    with refused("refused the user name or password") as caught:
+        connect_to(secured.address("sasl_tls"), client, **settings)
+    assert "hunter2" not in str(caught.value) + caplog.text
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_password_goes_in_the_clear_only_on_request(secured, client):
+    address = secured.address("sasl_plaintext")
+    with refused("for SASL_SSL", UnavailableError):
+        connect_to(address, client, **login())
+    with closing(connect_to(address, client, **login(sasl_without_tls=True))) as cluster:
+        assert cluster.broker_count() == 1
+
+
+@pytest.mark.parametrize("listener", ["tls", "sasl_plaintext"])
+def test_a_listener_that_expects_more(secured, client, listener):
+    with refused("for PLAINTEXT", UnavailableError):
+        connect_to(secured.address(listener), client)
+
+
+def test_a_login_where_none_is_expected(secured, client):
+    with refused("does not expect --sasl"):
+        connect_to(secured.bootstrap, client, **login(sasl_without_tls=True))
+
+
+def test_an_untrusted_broker(secured, stranger, client):
+    for settings in ({"tls": True}, {"tls_ca": str(stranger.ca)}):
+        with refused("certificate is not trusted"):
+            connect_to(secured.address("tls"), client, **settings)
+
+
+def test_a_certificate_for_another_host(secured, client):
+    address = secured.address("tls").replace("127.0.0.1", "localhost")
+    with refused("does not name its host"):
+        connect_to(address, client, **trusting(secured))
+    with closing(connect_to(address, client, **trusting(secured), tls_verify_host=False)) as lax:
+        assert lax.broker_count() == 1
+
+
+def test_a_missing_or_untrusted_client_certificate(secured, stranger, client):
+    for settings in ({}, presenting(stranger)):
+        with refused("--tls-cert"):
+            connect_to(secured.address("mtls"), client, **trusting(secured), **settings)
+
+
+def commit(cluster, partition):
+    transactor = cluster.fence(partition.topic)
+    transactor.send(partition.topic, plain(b"v"))
+    transactor.commit(partition.topic, {partition: 1})
+
+
+SEE = {"topic": "DESCRIBE"}
+DENIALS = {
+    "describe": ({}, "topic", lambda c, p: c.describe([p.topic])),
+    "list offsets": ({}, "topic", lambda c, p: c.end_offsets([p])),
+    "create": ({}, "topic", lambda c, p: c.create(f"{p.topic}.new", 1, 1, {})),
+    "read unseen": ({}, "topic", lambda c, p: c.reader({p: 0}).poll(5)),
+    "write unseen": ({}, "topic", lambda c, p: write(c, p.topic, plain(b"v"))),
+    "config": (SEE, "topic", lambda c, p: c.config(p.topic)),
+    "trim": (SEE, "topic", lambda c, p: c.trim(p, 1)),
+    "read": (SEE, "topic", lambda c, p: c.reader({p: 0}).poll(5)),
+    "write": (SEE, "topic", lambda c, p: write(c, p.topic, plain(b"v"))),
+    "group offsets": (SEE, "group", lambda c, p: c.group_offsets(p.topic, [p])),
+    "fence": (SEE, "transactional id", commit),
+    "fence seen": ({"transactional_id": "DESCRIBE"}, "transactional id", commit),
+    "commit messages": (SEE | {"transactional_id": "WRITE"}, "topic", commit),
+    "commit to group": ({"topic": "READ WRITE", "transactional_id": "WRITE"}, "group", commit),
+    "commit offsets": (
+        {"topic": "WRITE", "group": "READ", "transactional_id": "WRITE"},
+        "topic",
+        commit,
+    ),
+}
+
+
+@pytest.mark.parametrize("denial", DENIALS)
+def test_a_missing_permission_is_named(secured, client, partition, denial):
+    allowed, kind, act = DENIALS[denial]
+    if allowed:
+        allow(secured, partition.topic, **allowed)
+    settings = login(sasl_without_tls=True)
+    with (
+        closing(connect_to(secured.address("sasl_plaintext"), client, **settings)) as cluster,
+        refused(f"{kind} {partition.topic}.*permission denied on the {kind}"),
+    ):
+        act(cluster, partition)

@@ -1,0 +1,157 @@
+"""The state log's own logic, on the in-memory log, where damage can be planted."""
+
+import threading
+
+import msgspec
+import pytest
+
+from stream_logreg.config.model import ModelSettings
+from stream_logreg.errors import FatalError
+from stream_logreg.kafka import stream as topics
+from stream_logreg.kafka.protocol import Partition, UndecodableError
+from stream_logreg.log.address import Address
+from stream_logreg.log.entries import Commit, Kind, SnapshotRef, decode_entry
+from stream_logreg.log.retention import History
+from stream_logreg.pipeline import Pipeline
+from stream_logreg.service.job import Job
+from stream_logreg.service.lifecycle import Service
+from stream_logreg.service.monitor import STUCK_AFTER_S, Monitor
+from stream_logreg.store.format import Snapshot
+from stream_logreg.store.provenance import Provenance
+from tests.simulation.memory import MemoryKafka, MemoryReader, MemoryTransactor
+from tests.support import encoded, fingerprint_of, model_of, stream
+from tests.support import settings as settings_of
+
+STATE = Address("events").state
+
+
+class QuickClock:
+    now_s = 0.0
+
+    def monotonic_s(self):
+        return self.now_s
+
+    def wall_ms(self):
+        return int(self.now_s * 1000)
+
+    def sleep(self, seconds):
+        self.now_s += max(seconds, 1e-3)
+
+
+@pytest.fixture
+def kafka():
+    kafka = MemoryKafka(QuickClock())
+    kafka.connect().create("events", 1, 1, {})
+    return kafka
+
+
+def learn(kafka, events, settings=None, **options):
+    settings = settings or ModelSettings()
+    kafka.append("events", [(0, None, encoded(event), None) for event in events])
+    fresh = Snapshot(Pipeline(settings), Provenance())
+    job = Job(Address("events"), "events", settings, lambda: fresh, until_end=True, **options)
+    monitor = Monitor("events", settings, 0.5, kafka.clock)
+    return Service(job, kafka.connect, monitor, kafka.clock, threading.Event()).run().pipeline
+
+
+def test_the_logs_size_levels_off(kafka, monkeypatch):
+    monkeypatch.setattr(topics, "MAX_BATCH_RECORDS", 2)
+    log, sizes, events = None, [], stream(12_000)
+    for first in range(0, len(events), 2000):
+        model = learn(kafka, events[first : first + 2000], history=History(size_bytes=10**6))
+        log = kafka.log(STATE)
+        sizes.append(sum(len(each.value) for each in log.visible(log.start, None)))
+    assert sum(len(each.value) for each in log.visible(0, None)) > 5 * 10**6
+    assert max(sizes) < 1.3 * 10**6
+    assert fingerprint_of(model) == model_of(events)
+
+
+def test_history_keeps_what_is_young_enough_and_always_two_snapshots():
+    def keep(history):
+        marks = []
+        for number in range(1000):
+            marks = history.retained(
+                marks, SnapshotRef(number, number, 0, number * 1000, number * 100, 10)
+            )
+        return [mark.offset for mark in marks]
+
+    assert keep(History(age_ms=1)) == keep(History(size_bytes=1)) == [998, 999]
+    by_age = keep(History(age_ms=500_000))
+    assert 480 <= by_age[0] <= 499
+    assert len(by_age) < 40
+    assert 899 <= keep(History(size_bytes=10_000))[0] <= 905
+
+
+def test_a_missing_commit_halts(kafka):
+    learn(kafka, stream(5))
+    slots = kafka.log(STATE).slots
+    for offset, (record, transaction) in enumerate(slots):
+        if (
+            record
+            and isinstance(entry := decode_entry(record), Commit)
+            and entry.kind is Kind.LEARN
+        ):
+            slots[offset] = None, transaction
+    with pytest.raises(FatalError, match="commit 2 is missing"):
+        learn(kafka, [])
+
+
+def test_a_foreign_record_is_passed_over_but_a_later_releases_halts(kafka):
+    events = stream(10)
+    learn(kafka, events[:5])
+    kafka.append(STATE.topic, [(0, None, value, None) for value in (b"hello", b'{"a": 1}', None)])
+    assert fingerprint_of(learn(kafka, events[5:])) == model_of(events)
+    kafka.append(STATE.topic, [(0, None, msgspec.msgpack.encode({"type": "commit/2"}), None)])
+    with pytest.raises(FatalError, match="newer stream-logreg"):
+        learn(kafka, [])
+
+
+def test_an_offset_that_the_client_cannot_decode_is_named_with_the_way_past(kafka, monkeypatch):
+    poll, events = MemoryReader.poll, Partition("events", 0)
+
+    def failing(self, timeout_s):
+        if events in self.positions:
+            raise UndecodableError(events, 3, "a bad header")
+        return poll(self, timeout_s)
+
+    monkeypatch.setattr(MemoryReader, "poll", failing)
+    with pytest.raises(FatalError, match=r"skip .* --past events:0:3"):
+        learn(kafka, stream(5))
+
+
+def test_a_model_that_overflows_is_not_committed(kafka):
+    wild = settings_of(model="adaline", learning_rate=1e6, scale=False)
+    learn(kafka, stream(2), wild)
+    with pytest.raises(FatalError, match="learning-rate"):
+        learn(kafka, stream(500), wild)
+    assert len(kafka.committed("events.predictions")) == 2
+
+
+def test_nothing_more_is_read_while_the_output_is_backed_up(kafka, monkeypatch):
+    commit, poll, counts = MemoryTransactor.commit, MemoryReader.poll, {"read": 0, "ahead": 0}
+
+    def counting(self, timeout_s):
+        found = poll(self, timeout_s)
+        counts["read"] += len(found.get(Partition("events", 0), []))
+        return found
+
+    def slow(self, group, offsets):
+        kafka.clock.sleep(5)
+        done = len(kafka.committed("events.predictions"))
+        counts["ahead"] = max(counts["ahead"], counts["read"] - done)
+        commit(self, group, offsets)
+
+    monkeypatch.setattr(MemoryReader, "poll", counting)
+    monkeypatch.setattr(MemoryTransactor, "commit", slow)
+    learn(kafka, [{"x": 1}] * 50_000)
+    assert counts["read"] == 50_000
+    assert counts["ahead"] <= topics.MAX_BATCH_RECORDS + 1000
+
+
+def test_a_loop_that_stops_turning_is_not_alive():
+    clock = QuickClock()
+    monitor = Monitor("events", ModelSettings(), 0.5, clock)
+    clock.sleep(STUCK_AFTER_S)
+    assert not monitor.is_alive()
+    monitor.turned()
+    assert monitor.is_alive()

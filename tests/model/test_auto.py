@@ -1,0 +1,138 @@
+"""The default needs no tuning, on the kinds of stream that defeat a fixed learning rate."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import brentq
+from sklearn.metrics import roc_auc_score
+
+from stream_logreg.metrics.scores import Scores
+from stream_logreg.model import optimizers as rules
+from stream_logreg.model.model import probabilities
+from stream_logreg.model.rule import LOGISTIC
+from tests.model import synthetic
+from tests.model.support import examples_of, log_loss, logistic_stream, model_with
+from tests.support import learn, records
+
+GRID = [
+    *({"learning_rate": rate} for rate in (0.003, 0.01, 0.03, 0.1, 0.3)),
+    *({"optimizer": "adagrad", "learning_rate": rate} for rate in (0.03, 0.1, 0.3, 1.0)),
+]
+
+
+def loss_over_best_of_grid(events):
+    examples = learn([])[0].prepare(records(events)).examples
+    auto, *tuned = (
+        log_loss(examples.labels, model_with(**setup).process(examples).logits)
+        for setup in [{}, *GRID]
+    )
+    return auto / min(tuned)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_beats_every_tuned_rate_on_dense_features_with_rare_positives(seed):
+    assert loss_over_best_of_grid(synthetic.rare_dense(seed)) < 0.9
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_it_beats_every_tuned_rate_on_tf_idf(seed):
+    assert loss_over_best_of_grid(synthetic.tf_idf(seed)) < 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_at_one_positive_in_a_thousand_it_leads_early_and_is_calibrated(seed):
+    numbers, labels = logistic_stream(100_000, [0.8] * 5 + [0.0] * 15, intercept=-8.5, seed=seed)
+    assert 0.0007 < labels.mean() < 0.0013
+    examples, model = examples_of(numbers, labels), model_with()
+    verdicts, scores = model.process(examples), Scores(model.settings, 1)
+    scores.add(examples.labels, examples.weights, verdicts)
+
+    early = slice(20_000)  # some twenty positives
+    baseline = log_loss(labels[early], verdicts.baseline_logits[early])
+    assert log_loss(labels[early], verdicts.logits[early]) < baseline
+    assert 0.85 < scores.summary().calibration < 1.15
+    assert scores.summary().auc == pytest.approx(roc_auc_score(labels, verdicts.logits), abs=0.005)
+
+
+def test_on_a_steady_stream_it_comes_close_to_the_true_model():
+    numbers, labels = logistic_stream(50_000, intercept=-1.0)
+    logits = model_with().process(examples_of(numbers, labels)).logits
+    assert log_loss(labels, logits) < 1.005 * log_loss(labels, numbers @ [2, -1, 0.5] - 1)
+
+
+def test_features_that_say_nothing_cost_little():
+    numbers, labels = logistic_stream(3000, [0.0] * 100, intercept=-2.0)
+    verdicts = model_with().process(examples_of(numbers, labels))
+    assert log_loss(labels, verdicts.logits) < 1.02 * log_loss(labels, verdicts.baseline_logits)
+
+
+def test_late_labels_do_not_reward_a_lane_for_runs_that_it_cannot_use():
+    """Labels come in runs of 20 on average. They can be followed at once, but not 200 late."""
+    count, delay = 50_000, 200
+    labels = np.cumsum(np.random.default_rng(0).random(count) < 0.05) % 2
+    prompt_logits = model_with().process(examples_of(np.zeros((count, 0)), labels)).logits
+    assert log_loss(labels, prompt_logits) < 0.5
+
+    order = np.argsort(np.append(np.arange(count), np.arange(count) + delay), kind="stable")
+    late_labels = np.append(np.full(count, np.nan), labels)[order]
+    late = examples_of(np.zeros((2 * count, 0)), late_labels, tickets=order % count)
+    late_logits = model_with().process(late).logits[order >= count]
+    assert log_loss(labels[count // 2 :], late_logits[count // 2 :]) < 1.02 * math.log(2)
+
+    # Without tickets, each lane is judged by what it says when the label comes.
+    ticketless = late._replace(tickets=np.full(2 * count, -1))
+    assert log_loss(labels, model_with().process(ticketless).logits[order < count]) > 1
+
+
+def test_lane_shares_add_up_to_one():
+    model = model_with()
+    model.process(examples_of(*logistic_stream(500)))
+    assert list(model.lane_shares()) == ["sgd", "cautious", "bold", "tracking"]
+    assert sum(model.lane_shares().values()) == pytest.approx(1)
+    assert model_with(learning_rate=0.1).lane_shares() == {"sgd": 1.0}
+
+
+def test_weights_count_but_their_unit_does_not():
+    numbers, labels = logistic_stream(20_000, weights=(0.0,))
+    weights = 1 + 2 * labels
+    ones, thousands = (
+        model_with().process(examples_of(numbers, labels, weights=weights * unit)).logits
+        for unit in (1, 1000)
+    )
+    assert ones == pytest.approx(thousands, abs=1e-6)
+    assert probabilities(ones[10_000:]).mean() == pytest.approx(0.75, abs=0.01)
+
+
+@pytest.mark.parametrize("optimizer", ["auto", "sgd", "adagrad", "ftrl"])
+@pytest.mark.parametrize("kept", [1.0, 0.1])
+def test_the_first_prediction_is_the_prior(optimizer, kept):
+    model = model_with(optimizer=optimizer, prior=0.02, negative_sample_rate=kept)
+    verdicts = model.process(examples_of([[3.0]], [1]))
+    assert probabilities(verdicts.logits) == pytest.approx(0.02)
+    assert probabilities(verdicts.baseline_logits) == pytest.approx(0.02)
+
+
+@pytest.mark.parametrize("optimizer", ["auto", "sgd"])
+def test_sampled_negatives_give_the_probabilities_and_scores_of_the_whole_stream(optimizer):
+    numbers, labels = logistic_stream(200_000, intercept=-5.0)
+    kept = (labels == 1) | (np.random.default_rng(1).random(len(labels)) < 0.1)
+    sample = examples_of(numbers[kept], labels[kept])
+    model = model_with(optimizer=optimizer, negative_sample_rate=0.1)
+    scores = Scores(model.settings, 1)
+    scores.add(sample.labels, sample.weights, model.process(sample))
+
+    logits = model.process(examples_of(numbers, labels * np.nan)).logits
+    assert probabilities(logits).mean() == pytest.approx(labels.mean(), rel=0.1)
+    assert scores.summary().positive_rate == pytest.approx(labels.mean(), rel=0.03)
+    assert scores.summary().loss == pytest.approx(log_loss(labels, logits), rel=0.05)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(logit=st.floats(-30, 30), reach=st.floats(1e-6, 1e3))
+def test_the_implicit_step_lands_where_its_own_gradient_was_taken(logit, reach):
+    error, _ = rules.implicit_error.py_func(LOGISTIC, logit, 1.0, reach)
+    exact = brentq(lambda move: move - reach * probabilities(np.array(-logit - move)), 0, reach)
+    assert -error * reach == pytest.approx(exact, abs=0.15)

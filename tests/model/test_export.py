@@ -1,0 +1,100 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from stream_logreg import OnlineModel
+from stream_logreg.store import files
+from stream_logreg.store.format import Snapshot
+from stream_logreg.store.provenance import Provenance
+from tests.harness import Site, cli
+from tests.support import learn, stream
+
+PAGE = Path(__file__).parents[2] / "docs" / "export.md"
+DOCUMENTED = {}
+exec(re.search(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)[1], DOCUMENTED)
+
+
+def varied(count):
+    events = stream(count)
+    for number, event in enumerate(events):
+        event["features"] |= {
+            "user": {"zip": 100.0 + number % 5, "new": number % 2 == 0, "gone": None},
+            "tags": ["a", f"t{number % 7}", "a"],
+            "vector": [number % 3, None, 1e6 if number % 97 == 0 else 1.5],
+        } | ({"sometimes": 1} if number % 4 else {})
+    return events
+
+
+def saved(tmp_path, events, **given):
+    files.save(tmp_path / "model", Snapshot(learn(events, **given)[0], Provenance()))
+    return tmp_path / "model"
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {},
+        {"categorical": "user.zip", "prior": 0.1, "negative_sample_rate": 0.5},
+        {"optimizer": "ftrl", "l1": 0.5},
+        {"learning_rate": 1e-7, "scale": False},
+        {"batch_size": 7},
+    ],
+    ids=str,
+)
+def test_the_documented_scorer_agrees_with_the_model(tmp_path, given):
+    events = varied(400)
+    path = saved(tmp_path, events[:300], **given)
+    exported, model = cli("export", path).json, OnlineModel.load(path)
+    for event in events[300:]:
+        x = event["features"] | {"unknown": 3, "strange": "value"}
+        expected = model.predict_proba_one(x)[True]
+        assert DOCUMENTED["probability"](exported, x) == pytest.approx(expected, abs=1e-9)
+
+
+def test_crosses_and_shared_buckets_are_as_documented(tmp_path):
+    events = [{"a": "x", "b": f"v{n % 9}", "label": n % 2} for n in range(200)]
+    path = saved(tmp_path, events, cross="a:b", max_features=12)
+    exported, model = cli("export", path).json, OnlineModel.load(path)
+
+    def weight(field, value):
+        own = (exported["crosses"] | exported["categories"])[field]
+        if value in own:
+            return (field, value), own[value][0]
+        fnv = 0xCBF29CE484222325
+        for byte in field.replace(":", "\x1f").encode() + b"\xff" + value.encode():
+            fnv = (fnv ^ byte) * 0x100000001B3 % 2**64
+        bucket = fnv % exported["shared"]["buckets"]
+        return bucket, exported["shared"]["categories"][str(bucket)][0]
+
+    for b in (f"v{n}" for n in range(9)):
+        terms = dict([weight("a", "x"), weight("b", b), weight("a:b", f"x\x1f{b}")])
+        logit = exported["intercepts"][0] + sum(terms.values())
+        assert logit == pytest.approx(model.score_one({"a": "x", "b": b}), abs=1e-9)
+
+
+def test_the_live_the_restored_and_the_exported_model_score_the_next_event_alike(kafka, topic):
+    site, events = Site(kafka, topic), varied(201)
+    site.produce(events[:200])
+    with site.start() as service:
+        service.await_step(200)
+        site.predictions(200)
+        restored, exported = OnlineModel.live(kafka.bootstrap, topic), site.cli("export").json
+        site.produce(events[200:])
+        live = site.predictions(201)[-1]["probability"]
+    x = events[200]["features"]
+    assert restored.predict_proba_one(x)[True] == live
+    assert DOCUMENTED["probability"](exported, x) == pytest.approx(live, abs=1e-9)
+
+
+def test_inspect_names_the_strongest_weights_and_explains_an_event(tmp_path):
+    path, event = saved(tmp_path, stream(2000)), {"features": {"x": 1, "colour": "red", "z": 5}}
+    report = cli("inspect", path, "--json", "--top", 2, "--event", json.dumps(event)).json
+    assert [each["feature"] for each in report["weights"]] == ["x", "y"]
+    terms = {each["feature"]: each["logit"] for each in report["event"]["terms"]}
+    assert terms.keys() == {"x", "colour=red", "(intercept)"}
+    assert sum(terms.values()) == pytest.approx(report["event"]["logits"]["label"])
+    assert report["event"]["unknown"] == ["z"]
+    assert "colour=red" in cli("inspect", path, "--event", json.dumps(event)).out
+    assert cli("inspect", path, "--event", "{oops").status == 2

@@ -1,0 +1,37 @@
+"""The compiled `auto` equals the plain one."""
+
+import math
+
+import numpy as np
+import pytest
+
+from tests.model.oracle import Auto
+from tests.model.support import examples_of, logistic_stream, model_with, ragged_stream, rows_of
+
+STREAMS = {
+    "dense": lambda: examples_of(*logistic_stream(2000)),
+    "rare positives": lambda: examples_of(*logistic_stream(2000, intercept=-5.0)),
+    "wide": lambda: examples_of(*logistic_stream(300, [1.0] * 100)),
+    "ragged and weighted": lambda: ragged_stream(2000, outputs=1),
+    "late labels": lambda: ragged_stream(2000, outputs=1, late=True),
+}
+
+
+def plain_logits(examples):
+    auto, waiting = Auto(), {}
+    columns = examples.labels[:, 0], examples.weights, examples.tickets
+    for x, y, weight, ticket in zip(rows_of(examples), *columns, strict=True):
+        logit, published = waiting.pop(ticket, None) or auto.predict(x)
+        if not math.isnan(y):
+            auto.learn(x, y, weight, published)
+        elif ticket >= 0:
+            waiting[ticket] = logit, published
+        yield logit
+
+
+@pytest.mark.parametrize("stream", STREAMS)
+def test_every_logit_is_the_oracles(stream):
+    examples = STREAMS[stream]()
+    ours = model_with(scale=False).process(examples).logits[:, 0]
+    assert np.ptp(ours) > 1
+    assert ours == pytest.approx(list(plain_logits(examples)), rel=0, abs=1e-9)
