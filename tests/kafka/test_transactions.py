@@ -110,3 +110,23 @@ def test_a_stale_holder_can_never_commit(cluster, topic, fenced, with_offsets):
     await_end(cluster, partition, 2 if fenced == "idle" else 4)
     assert values(read_all(cluster, [partition])) == [b"held"]
     assert cluster.group_offsets(topic, [partition]) == {}
+
+
+def test_a_writer_that_is_fenced_with_messages_in_flight_is_told_so(cluster, topic):
+    """librdkafka's binding can lose that error among the messages' own, by their timing."""
+    outputs = [each for name in "abc" for each in make(cluster, f"{topic}.{name}")]
+    successor = cluster.fence(topic)
+    for count in range(1, 40, 5):
+        for output in outputs:
+            successor.send(output.topic, plain(b"kept"))
+        successor.commit(topic, {})
+        fenced, successor = successor, cluster.fence(topic)
+
+        def write_on(fenced=fenced, count=count):
+            for output in outputs:
+                fenced.send(output.topic, plain(*[b"lost"] * count))
+            fenced.commit(topic, {})
+
+        with pytest.raises(UnavailableError, match=r"(?i)fenced|epoch"):
+            write_on()
+        fenced.close()

@@ -67,9 +67,6 @@ class LibrdkafkaHandle(Handle):
             self.note(translate(error))
 
     def _translate(self, error: Exception) -> ClientError:
-        # The binding runs delivery callbacks with a fatal error already raised, which trips them.
-        if isinstance(error, SystemError) and isinstance(error.__cause__, Exception):
-            return self._translate(error.__cause__)
         if isinstance(error, KafkaException) and isinstance(error.args[0], KafkaError):
             return translate(error.args[0])
         return ClientError(repr(error))

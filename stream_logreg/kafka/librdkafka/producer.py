@@ -1,5 +1,7 @@
 """Writing with librdkafka. It reports only the messages that fail."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import confluent_kafka
@@ -51,18 +53,31 @@ class LibrdkafkaProducer(Producer):
         self._raise_if_lost()
 
     def _deliver(self) -> None:
-        waiting = self._handle.client.flush(DEADLINE_S)
+        with self._running_callbacks():
+            waiting = self._handle.client.flush(DEADLINE_S)
         self._raise_if_lost()
         if waiting:
             raise ClientError(f"no answer in {DEADLINE_S:.0f} s")
 
     def _raise_if_lost(self) -> None:
-        self._handle.client.poll(0)  # which also frees the messages that have arrived
+        with self._running_callbacks():
+            self._handle.client.poll(0)  # which also frees the messages that have arrived
         if self._in_transaction and self._lost and self._lost.code in PURGED:
             # This cannot succeed inside a transaction, and raises whatever made that one fail.
             self._handle.client.begin_transaction()
         if self._lost:
             raise self._lost
+
+    @contextmanager
+    def _running_callbacks(self) -> Iterator[None]:
+        """The binding runs delivery callbacks with a fatal error already raised. That trips them,
+        and may lose the error, but the client repeats it when asked to begin a transaction."""
+        try:
+            yield
+        except SystemError as error:
+            if self._transactional:
+                self._handle.client.begin_transaction()
+            raise error.__cause__ or error from None
 
     def _init_transactions(self) -> None:
         try:
