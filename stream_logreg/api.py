@@ -41,8 +41,8 @@ class OnlineModel:
     """
 
     def __init__(self, **settings: Any) -> None:
-        given = Config([EventSettings, LearningSettings], settings)
-        self._pipeline, self._provenance = Pipeline(given.model_settings()), Provenance()
+        config = Config(EventSettings, LearningSettings, keywords=settings)
+        self._pipeline, self._provenance = Pipeline(config.model_settings()), Provenance()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -51,7 +51,7 @@ class OnlineModel:
     @classmethod
     def live(cls, brokers: str, name: str, **connection: Any) -> Self:
         """A copy of a live model as it is now. Learning changes only the copy."""
-        settings = Config([ConnectionSettings], {"brokers": brokers, **connection})
+        settings = Config(ConnectionSettings, keywords={"brokers": brokers, **connection})
         with closing(connect(settings(ConnectionSettings))) as cluster:
             return cls._of(read_live(Link(cluster, Clock()), Address(name)).snapshot)
 

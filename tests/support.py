@@ -16,7 +16,7 @@ PLAIN_SGD = ["--learning-rate", "0.01", "--no-scale"]
 
 
 def settings(**given):
-    return Config([EventSettings, LearningSettings, JoinSettings], given).model_settings()
+    return Config(EventSettings, LearningSettings, JoinSettings, keywords=given).model_settings()
 
 
 def encoded(event):

@@ -4,14 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from stream_logreg.cli import common
-from stream_logreg.config.commands import (
-    FreezeSettings,
-    LoadSettings,
-    OutputSettings,
+from stream_logreg.config.base import flag
+from stream_logreg.config.loading import Config
+from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings
+from stream_logreg.config.process import (
     ReplaySettings,
 )
-from stream_logreg.config.loading import Config
-from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings, flag
 from stream_logreg.errors import SettingError
 from stream_logreg.files.sinks import refuse_overwriting
 from stream_logreg.replay.candidate import Candidate, Mode
@@ -21,17 +19,19 @@ _RIVER_TAKES = {"learning_rate", "l2", "scale"}
 # These decide which labels there are and what each weighs, so losses compare only if they agree.
 _COMMON = {"label", "positive", "id", "features", "weight", "time", "negative_sample_rate"}
 _COMMON |= set(JoinSettings.__struct_fields__)
-_OWN_GROUPS = (EventSettings, LearningSettings, JoinSettings, LoadSettings, FreezeSettings)
+_OWN_GROUPS = (EventSettings, LearningSettings, JoinSettings, "load freeze")
 
 
-def candidates_of(given: Config) -> list[Candidate]:
+def candidates_of(config: Config) -> list[Candidate]:
     """Each starts from the command's own settings. A lone one is set against those."""
-    tables = _from_flags(given(ReplaySettings).candidate) or given.candidate_tables
+    tables = _from_flags(config(ReplaySettings).candidate) or config.candidate_tables
     if not isinstance(tables, dict) or not all(isinstance(each, dict) for each in tables.values()):
         raise SettingError("in the config file, each candidate is a table: [candidates.NAME]")
     if len(tables) < 2:
         tables = {"base" if tables.get("default") else "default": {}} | tables
-    candidates = [_candidate(name, table, given, len(tables) > 1) for name, table in tables.items()]
+    candidates = [
+        _candidate(name, table, config, len(tables) > 1) for name, table in tables.items()
+    ]
 
     first = dict(candidates[0].pipeline.settings.items())
     for other in candidates[1:]:
@@ -64,11 +64,11 @@ def _from_flags(specifications: tuple[str, ...]) -> dict[str, dict[str, Any]]:
     return tables
 
 
-def _candidate(name: str, table: Mapping[str, Any], given: Config, has_rivals: bool) -> Candidate:
-    own = Config(_OWN_GROUPS)
+def _candidate(name: str, table: Mapping[str, Any], config: Config, has_rivals: bool) -> Candidate:
+    own = Config(*_OWN_GROUPS)
     for key, value in table.items():
         own.set(key, value, f"{key!r} of the candidate {name!r}")
-    inherited = given.values
+    inherited = config.values
     if name == RIVER or "load" in own.values:
         if name == RIVER and (others := own.values.keys() - _RIVER_TAKES):
             raise SettingError(f"the candidate river does not take {flag(min(others))}")
@@ -77,20 +77,20 @@ def _candidate(name: str, table: Mapping[str, Any], given: Config, has_rivals: b
         inherited = {key: value for key, value in inherited.items() if key not in apart}
     own.values = inherited | own.values
 
-    mode = Mode.CHECK if given(ReplaySettings).check_river else Mode.LEARN
+    mode = Mode.CHECK if config(ReplaySettings).check_river else Mode.LEARN
     if name == RIVER:
         mode = Mode.RIVER
         own.values["optimizer"] = "sgd"
         if own(LearningSettings).negative_sample_rate < 1:
             raise SettingError("the candidate river cannot correct for --negative-sample-rate")
-    elif own(FreezeSettings).freeze:
-        if own(LoadSettings).load is None or mode is Mode.CHECK:
+    elif own.process.freeze:
+        if own.process.load is None or mode is Mode.CHECK:
             raise SettingError("--freeze needs --load FILE, and leaves --check-river no update")
         mode = Mode.FREEZE
-    options = given(ReplaySettings)
-    written = [options.predictions, options.html, given(OutputSettings).rejects]
-    refuse_overwriting([own(LoadSettings).load], written)
+    options = config(ReplaySettings)
+    written = [options.predictions, options.html, config.process.rejects]
+    refuse_overwriting([own.process.load], written)
     start = common.first_model(own)
     if has_rivals or mode is Mode.FREEZE:
         start.pipeline.forget_waiting_events()
-    return Candidate(name, start, common.threshold(given, start.pipeline.settings), mode)
+    return Candidate(name, start, config.threshold_for(start.pipeline.settings), mode)

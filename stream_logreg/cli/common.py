@@ -10,17 +10,8 @@ from msgspec import structs
 
 from stream_logreg.admin.shards import parse_shard
 from stream_logreg.clock import Clock
-from stream_logreg.config.commands import (
-    LoadSettings,
-    NameSettings,
-    PastSettings,
-    ThresholdSettings,
-    TopicSettings,
-)
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.loading import Config
-from stream_logreg.config.model import ModelSettings
-from stream_logreg.config.service import ShardSettings
 from stream_logreg.config.sources import RegistrySettings
 from stream_logreg.errors import SettingError
 from stream_logreg.kafka.connect import connect
@@ -37,14 +28,14 @@ from stream_logreg.store.format import Snapshot
 from stream_logreg.store.provenance import Provenance
 
 
-def first_model(given: Config) -> Snapshot:
+def first_model(config: Config) -> Snapshot:
     """A new model, or the one in `--load`. That brings its settings: only the join's may differ."""
-    path = given(LoadSettings).load
+    path = config.process.load
     if path is None:
-        return Snapshot(Pipeline(given.model_settings()), Provenance())
+        return Snapshot(Pipeline(config.model_settings()), Provenance())
     snapshot = files.load(Path(path))
     stored = snapshot.pipeline.settings
-    wanted = given.model_settings(stored)
+    wanted = config.model_settings(stored)
     if differences := stored.differences(structs.replace(wanted, join=stored.join)):
         raise SettingError(f"{'; '.join(differences)}. A model keeps its settings: see {path}")
     if wanted == stored:
@@ -54,24 +45,18 @@ def first_model(given: Config) -> Snapshot:
     return snapshot._replace(pipeline=pipeline)
 
 
-def threshold(given: Config, settings: ModelSettings) -> float:
-    if "threshold" in given.values and settings.learning.model != "logistic":
-        raise SettingError(f"--threshold is a probability, and {settings.learning.model} has none")
-    return given(ThresholdSettings).threshold
-
-
-def read_model(file: str | None, given: Config) -> tuple[Snapshot, Replica | None]:
+def read_model(file: str | None, config: Config) -> tuple[Snapshot, Replica | None]:
     """A model file, or a live model as it is now or was `--at` some point."""
-    file, at = model_file(file, given), given(PastSettings).at
+    file, at = model_file(file, config), config.process.at
     if file:
         if at:
             raise SettingError("--at is for a live model: a file holds one state")
         return files.load(Path(file)), None
-    with linked(given) as link:
+    with linked(config) as link:
         if at:
-            replica = state_at(link, address(given), Point.parse("--at", at, link.clock.wall_ms()))
+            replica = state_at(link, address(config), Point.parse("--at", at, link.clock.wall_ms()))
         else:
-            replica = read_live(link, address(given))
+            replica = read_live(link, address(config))
     return replica.snapshot, replica
 
 
@@ -84,50 +69,50 @@ def writable(flag: str, name: str | None) -> Path | None:
     return Path(name)
 
 
-def decoder(given: Config) -> Decode | None:
-    return registry_decoder(given(RegistrySettings))
+def decoder(config: Config) -> Decode | None:
+    return registry_decoder(config(RegistrySettings))
 
 
-def connection(given: Config) -> ConnectionSettings:
-    settings = given(ConnectionSettings)
+def connection(config: Config) -> ConnectionSettings:
+    settings = config(ConnectionSettings)
     if settings.brokers is None:
         raise SettingError("--brokers HOST:PORT is missing")
     return settings
 
 
 @contextmanager
-def linked(given: Config) -> Iterator[Link]:
-    with closing(connect(connection(given))) as cluster:
+def linked(config: Config) -> Iterator[Link]:
+    with closing(connect(connection(config))) as cluster:
         yield Link(cluster, Clock())
 
 
-def topic(given: Config) -> str:
-    name = given(TopicSettings).topic
+def topic(config: Config) -> str:
+    name = config.process.topic
     if name is None:
         raise SettingError("--topic is missing")
     return Address(name).base
 
 
-def address(given: Config) -> Address:
-    name = given(NameSettings).name or given(TopicSettings).topic
+def address(config: Config) -> Address:
+    name = config.process.name or config.process.topic
     if name is None:
         raise SettingError("--name is missing: the name that `run` was given, or else its --topic")
     return Address(name)
 
 
-def sharded_address(given: Config) -> Address:
-    return Address(address(given).base, parse_shard(given(ShardSettings).shard))
+def sharded_address(config: Config) -> Address:
+    return Address(address(config).base, parse_shard(config.process.shard))
 
 
-def model_file(file: str | None, given: Config) -> str | None:
+def model_file(file: str | None, config: Config) -> str | None:
     """None if a live model is meant."""
-    file = file or (None if given(ConnectionSettings).brokers else given(LoadSettings).load)
-    require_input(file, given, "--name")
+    file = file or (None if config(ConnectionSettings).brokers else config.process.load)
+    require_input(file, config, "--name")
     return file
 
 
-def require_input(file: str | None, given: Config, flags: str) -> None:
-    if file is None and given(ConnectionSettings).brokers is None:
+def require_input(file: str | None, config: Config, flags: str) -> None:
+    if file is None and config(ConnectionSettings).brokers is None:
         raise SettingError(f"give a file, or --brokers HOST:PORT and {flags}")
 
 

@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterator
 
 from stream_logreg.cli import common
-from stream_logreg.config.commands import FeedSettings
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import EventSettings, ModelSettings
+from stream_logreg.config.process import FeedSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.fields import as_text, read_id, take
@@ -24,16 +24,16 @@ log = logging.getLogger(__name__)
 _PACE_S = 0.01
 
 
-def main(file: str | None, given: Config) -> None:
+def main(file: str | None, config: Config) -> None:
     if file is None:
         raise SettingError("name the file to feed, or - for standard input")
-    feed, events, topic = given(FeedSettings), given(EventSettings), common.topic(given)
-    batches = open_file(file, ModelSettings(events), given(FileSettings)).batches()
+    feed, events, topic = config(FeedSettings), config(EventSettings), common.topic(config)
+    batches = open_file(file, ModelSettings(events), config(FileSettings)).batches()
     # A file that cannot be read should fail before a topic is made for it.
     batches = itertools.chain([next(batches, [])], batches)
 
     sent, too_large = 0, []
-    with common.linked(given) as link:
+    with common.linked(config) as link:
         if feed.partitions:
             ensure_topic(link.cluster, topic, feed.partitions, {})
         partitions = require_topics(link.cluster, [topic])[topic].partitions

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from stream_logreg.cli import common, terminal
-from stream_logreg.config.commands import InspectSettings, JsonSettings, SaveSettings
+from stream_logreg.config.base import spell
 from stream_logreg.config.loading import Config
-from stream_logreg.config.model import spell
+from stream_logreg.config.process import InspectSettings
 from stream_logreg.errors import SettingError
 from stream_logreg.events.event import MAX_FEATURES
 from stream_logreg.events.records import BadEventError, Record
@@ -23,13 +23,13 @@ from stream_logreg.store.export import contributions, strongest_weights
 from stream_logreg.store.format import Snapshot, fingerprint
 
 
-def main(file: str | None, given: Config) -> None:
-    options, save_path = given(InspectSettings), common.writable("--save", given(SaveSettings).save)
-    snapshot, replica = common.read_model(file, given)
+def main(file: str | None, config: Config) -> None:
+    options, save_path = config(InspectSettings), common.writable("--save", config.process.save)
+    snapshot, replica = common.read_model(file, config)
     report = _describe(snapshot, options.top) | (_history(replica) if replica else {})
     if options.event:
         report["event"] = _explain(snapshot.pipeline, options.event)
-    if given(JsonSettings).json:
+    if config.process.json:
         terminal.print_json(report)
     else:
         _print(report, snapshot.pipeline.settings.describe())

@@ -6,14 +6,9 @@ from pathlib import Path
 
 from stream_logreg.cli import audit, common, terminal
 from stream_logreg.cli.candidates import candidates_of
-from stream_logreg.config.commands import (
-    JsonSettings,
-    OutputSettings,
-    ReplaySettings,
-    SaveSettings,
-)
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import ModelSettings
+from stream_logreg.config.process import ReplaySettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.files.sinks import Sinks, refuse_overwriting, write_text
@@ -33,24 +28,24 @@ from stream_logreg.store.provenance import Provenance, Recognizer
 log = logging.getLogger(__name__)
 
 
-def main(file: str | None, given: Config) -> None:
-    common.require_input(file, given, "--topic")
-    options = given(ReplaySettings)
+def main(file: str | None, config: Config) -> None:
+    common.require_input(file, config, "--topic")
+    options = config(ReplaySettings)
     if options.audit:
-        audit.main(file, given)
+        audit.main(file, config)
         return
-    save_path = common.writable("--save", given(SaveSettings).save)
+    save_path = common.writable("--save", config.process.save)
     html_path = common.writable("--html", options.html)
-    candidates = candidates_of(given)
+    candidates = candidates_of(config)
     first = candidates[0]
-    _refuse_conflicts(file, given, candidates)
+    _refuse_conflicts(file, config, candidates)
 
     with ExitStack() as stack:
-        source, read, description = _open(file, given, first.pipeline.settings, stack)
+        source, read, description = _open(file, config, first.pipeline.settings, stack)
         for candidate in candidates:
             if save_path or candidate.pipeline.model.step:
                 candidate.recognizer = Recognizer(candidate.provenance, read)
-        sinks = stack.enter_context(Sinks(given(OutputSettings), options.predictions))
+        sinks = stack.enter_context(Sinks(config.process, options.predictions))
 
         def publish(candidate: Candidate, outcome: Outcome) -> None:
             if candidate is first:
@@ -61,7 +56,7 @@ def main(file: str | None, given: Config) -> None:
 
     ranking = rank(candidates)
     report = build_report(replay, ranking, description | {"fields": source.fields})
-    _show(report, given)
+    _show(report, config)
     _refuse_failure(replay)
     if save_path and first.recognizer:
         files.save(save_path, Snapshot(first.pipeline, first.recognizer.provenance))
@@ -72,9 +67,9 @@ def main(file: str | None, given: Config) -> None:
         write_text(html_path, render_page(report, ranking, candidates))
 
 
-def _refuse_conflicts(file: str | None, given: Config, candidates: list[Candidate]) -> None:
-    options, save = given(ReplaySettings), given(SaveSettings).save
-    written = [options.predictions, options.html, given(OutputSettings).rejects]
+def _refuse_conflicts(file: str | None, config: Config, candidates: list[Candidate]) -> None:
+    options, save = config(ReplaySettings), config.process.save
+    written = [options.predictions, options.html, config.process.rejects]
     refuse_overwriting([file], [*written, save])
     if options.epochs > 1 and (file == "-" or candidates[0].pipeline.join):
         raise SettingError("--epochs cannot go with standard input or with --label-window")
@@ -85,29 +80,29 @@ def _refuse_conflicts(file: str | None, given: Config, candidates: list[Candidat
 
 
 def _open(
-    file: str | None, given: Config, settings: ModelSettings, stack: ExitStack
+    file: str | None, config: Config, settings: ModelSettings, stack: ExitStack
 ) -> tuple[Source, Provenance, Report]:
     """The source, the range that it is of topics, and what the report says of it."""
     if file:
         return (
-            open_file(file, settings, given(FileSettings)),
+            open_file(file, settings, config(FileSettings)),
             Provenance(),
             {"source": Path(file).name},
         )
-    options, topic = given(ReplaySettings), common.topic(given)
-    cluster = stack.enter_context(common.linked(given)).cluster
+    options, topic = config(ReplaySettings), common.topic(config)
+    cluster = stack.enter_context(common.linked(config)).cluster
     source = TopicRange(
-        cluster, topic, settings, (options.from_, options.to), common.decoder(given)
+        cluster, topic, settings, (options.from_, options.to), common.decoder(config)
     )
     ranges = {str(part): [source.starts[part], end] for part, end in source.ends.items()}
     ends, starts = (positions_at(each, source.topics) for each in (source.ends, source.starts))
     return source, Provenance(ends, starts), {"source": topic, "ranges": ranges}
 
 
-def _show(report: Report, given: Config) -> None:
+def _show(report: Report, config: Config) -> None:
     for caution in report["cautions"]:
         log.warning("%s", caution)
-    if given(JsonSettings).json:
+    if config.process.json:
         terminal.print_json(report)
     elif report["ranking"]:
         terminal.say(tables.counts(report), report["verdict"])

@@ -2,16 +2,15 @@
 
 from stream_logreg.admin.interventions import reset
 from stream_logreg.cli import common, terminal
-from stream_logreg.config.commands import LoadSettings, TopicSettings
 from stream_logreg.config.loading import Config
 from stream_logreg.log.inputs import offsets_in
 
 
-def main(_file: None, given: Config) -> None:
-    address, model = common.sharded_address(given), common.first_model(given)
-    with common.linked(given) as link:
-        existed, inputs = reset(link, address, given(TopicSettings).topic, model)
-    origin = given(LoadSettings).load or "nothing"
+def main(_file: None, config: Config) -> None:
+    address, model = common.sharded_address(config), common.first_model(config)
+    with common.linked(config) as link:
+        existed, inputs = reset(link, address, config.process.topic, model)
+    origin = config.process.load or "nothing"
     terminal.say(
         f"{'Replaced' if existed else 'Created'} the live model {address.name}, from {origin}."
         f" It is at step {model.pipeline.model.step:,}."

@@ -4,20 +4,20 @@ from pathlib import Path
 
 from stream_logreg.admin.interventions import rollback
 from stream_logreg.cli import common, terminal
-from stream_logreg.config.commands import LoadSettings, RollbackSettings
 from stream_logreg.config.loading import Config
+from stream_logreg.config.process import RollbackSettings
 from stream_logreg.errors import SettingError
 from stream_logreg.kafka.places import show_moment
 from stream_logreg.log.past import Point, state_at
 from stream_logreg.store import files
 
 
-def main(file: str | None, given: Config) -> None:
-    options, address = given(RollbackSettings), common.address(given)
-    file = file or given(LoadSettings).load
+def main(file: str | None, config: Config) -> None:
+    options, address = config(RollbackSettings), common.address(config)
+    file = file or config.process.load
     if bool(file) == bool(options.to):
         raise SettingError("give either --to TIME|STEP, or a model file to make live")
-    with common.linked(given) as link:
+    with common.linked(config) as link:
         if options.to:
             point = Point.parse("--to", options.to, link.clock.wall_ms())
             past = state_at(link, address, point)

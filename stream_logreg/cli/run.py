@@ -6,10 +6,11 @@ import threading
 
 from stream_logreg.cli import common
 from stream_logreg.clock import Clock
-from stream_logreg.config.commands import LoadSettings, NameSettings, OutputSettings, SaveSettings
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import ModelSettings
-from stream_logreg.config.service import ListenSettings, RunSettings
+from stream_logreg.config.process import (
+    RunSettings,
+)
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.files.sinks import Sinks, refuse_overwriting
@@ -30,24 +31,24 @@ from stream_logreg.store.provenance import Provenance, Recognizer
 log = logging.getLogger(__name__)
 
 
-def main(file: str | None, given: Config) -> None:
-    common.require_input(file, given, "--topic")
+def main(file: str | None, config: Config) -> None:
+    common.require_input(file, config, "--topic")
     stop = common.stop_on_signals()
-    save_path = common.writable("--save", given(SaveSettings).save)
-    settings = common.first_model(given).pipeline.settings
-    job = None if file else _job(given, settings)
-    name = job.address.name if job else given(NameSettings).name or "default"
-    monitor = Monitor(name, settings, common.threshold(given, settings), Clock())
+    save_path = common.writable("--save", config.process.save)
+    settings = common.first_model(config).pipeline.settings
+    job = None if file else _job(config, settings)
+    name = job.address.name if job else config.process.name or "default"
+    monitor = Monitor(name, settings, config.threshold_for(settings), Clock())
 
     probes = {"/livez": monitor.is_alive, "/readyz": monitor.is_ready}
-    with serving(given(ListenSettings).listen, monitor.readings, probes) as url:
+    with serving(config.process.listen, monitor.readings, probes) as url:
         log.info("metrics are at %s/metrics", url)
         if job:
             warm_up(settings)
-            connect_anew = functools.partial(connect, common.connection(given))
+            connect_anew = functools.partial(connect, common.connection(config))
             snapshot = Service(job, connect_anew, monitor, Clock(), stop).run()
         else:
-            snapshot = _run_file(file or "-", given, monitor, stop)
+            snapshot = _run_file(file or "-", config, monitor, stop)
         monitor.report_progress()
 
     if save_path:
@@ -56,33 +57,33 @@ def main(file: str | None, given: Config) -> None:
         files.save(save_path, snapshot)
 
 
-def _job(given: Config, settings: ModelSettings) -> Job:
-    run = given(RunSettings)
-    if given(OutputSettings).rejects:
+def _job(config: Config, settings: ModelSettings) -> Job:
+    run = config(RunSettings)
+    if config.process.rejects:
         raise SettingError("--rejects is for files: from a topic they go to NAME.dead-letters")
     return Job(
-        topic=common.topic(given),
-        address=common.sharded_address(given),
+        topic=common.topic(config),
+        address=common.sharded_address(config),
         settings=settings,
-        first_model=lambda: common.first_model(given),
+        first_model=lambda: common.first_model(config),
         start=run.start,
         start_after=run.start_after,
         until_end=run.until_end,
         takeover_after_s=run.takeover_after.total_seconds(),
         history=History.parse(run.history),
-        threshold=given(OutputSettings).threshold,
-        decode=common.decoder(given),
+        threshold=config.process.threshold,
+        decode=common.decoder(config),
     )
 
 
-def _run_file(file: str, given: Config, monitor: Monitor, stop: threading.Event) -> Snapshot:
-    output = given(OutputSettings)
-    refuse_overwriting([file], [output.rejects, given(SaveSettings).save])
-    refuse_overwriting([given(LoadSettings).load], [output.rejects])
-    pipeline, provenance = common.first_model(given)
-    source = open_file(file, pipeline.settings, given(FileSettings))
+def _run_file(file: str, config: Config, monitor: Monitor, stop: threading.Event) -> Snapshot:
+    output = config.process
+    refuse_overwriting([file], [output.rejects, config.process.save])
+    refuse_overwriting([config.process.load], [output.rejects])
+    pipeline, provenance = common.first_model(config)
+    source = open_file(file, pipeline.settings, config(FileSettings))
     recognizer = Recognizer(provenance, Provenance())
-    recognizes = given(SaveSettings).save or provenance.sample
+    recognizes = config.process.save or provenance.sample
 
     with Sinks(output, predictions="-") as sinks:
 

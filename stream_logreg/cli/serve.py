@@ -10,9 +10,7 @@ from pathlib import Path
 from aiohttp import web
 
 from stream_logreg.cli import common
-from stream_logreg.config.commands import NameSettings, ThresholdSettings
 from stream_logreg.config.loading import Config
-from stream_logreg.config.service import ListenSettings
 from stream_logreg.kafka.connect import connect
 from stream_logreg.metrics.readings import Readings
 from stream_logreg.service.http import cannot_listen, parse_listen
@@ -25,23 +23,23 @@ from stream_logreg.store import files
 log = logging.getLogger(__name__)
 
 
-def main(file: str | None, given: Config) -> None:
-    file = common.model_file(file, given)
+def main(file: str | None, config: Config) -> None:
+    file = common.model_file(file, config)
     stop = common.stop_on_signals()
-    name = given(NameSettings).name or Path(file).stem if file else common.address(given).name
+    name = config.process.name or Path(file).stem if file else common.address(config).name
     readings = Readings(name)
     readings.set("build_info", 1, VERSION)
-    scorer = Scorer(readings, given(ThresholdSettings).threshold)
+    scorer = Scorer(readings, config.process.threshold)
 
     keep_model: Callable[[], object]
     if file:
         scorer.use(files.load(Path(file)).pipeline, round(Path(file).stat().st_mtime * 1000))
         keep_model = stop.wait
     else:
-        connect_anew = functools.partial(connect, common.connection(given))
-        keep_model = functools.partial(scorer.follow, connect_anew, common.address(given), stop)
+        connect_anew = functools.partial(connect, common.connection(config))
+        keep_model = functools.partial(scorer.follow, connect_anew, common.address(config), stop)
     with suppress(StoppedError):
-        asyncio.run(_serve(application(scorer, readings), given(ListenSettings).listen, keep_model))
+        asyncio.run(_serve(application(scorer, readings), config.process.listen, keep_model))
 
 
 async def _serve(app: web.Application, listen: str, keep_model: Callable[[], object]) -> None:

@@ -1,80 +1,43 @@
 """How to reach the brokers, said once for both clients. No secret is ever part of a repr."""
 
 import re
-from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from msgspec import Meta, structs
-
-from stream_logreg.config.model import Settings, flag
+from stream_logreg.config.base import Settings, flag, variable
 from stream_logreg.errors import SettingError
 
-SECRET = {"secret": True}
 SECRETS = ("sasl_password", "tls_key_password")
 
 ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.ASCII)
 
 
-class SettingsWithSecrets(Settings, frozen=True):
-    """A group whose repr hides passwords, and client properties, which may hold them."""
-
-    def __rich_repr__(self) -> Iterator[tuple[str, object]]:  # type: ignore[override]
-        for name, value in structs.asdict(self).items():
-            yield name, "…" if value and name.endswith(("_password", "_property")) else value
-
-    def __repr__(self) -> str:
-        fields = ", ".join(f"{name}={value!r}" for name, value in self.__rich_repr__())
-        return f"{type(self).__name__}({fields})"
-
-
-class ConnectionSettings(SettingsWithSecrets, frozen=True):
+class ConnectionSettings(Settings, frozen=True):
     """Connecting to Kafka"""
 
-    brokers: Annotated[
-        str | None, Meta(description="Brokers to start from, as in host:9092,other:9092")
-    ] = None
+    brokers: Annotated[str | None, "Brokers to start from, as in host:9092,other:9092"] = None
     client: Annotated[
         Literal["kafka-python", "librdkafka"],
-        Meta(description="The Kafka client; librdkafka is faster, and comes as an extra"),
+        "The Kafka client; librdkafka is faster, and comes as an extra",
     ] = "kafka-python"
-    tls: Annotated[
-        bool, Meta(description="Use TLS; implied by --tls-ca, --tls-cert and --sasl")
-    ] = False
-    tls_ca: Annotated[
-        str | None, Meta(description="PEM file of the authorities to trust, if not the system's")
-    ] = None
-    tls_cert: Annotated[
-        str | None, Meta(description="PEM file of the client's certificate, for mutual TLS")
-    ] = None
-    tls_key: Annotated[
-        str | None, Meta(description="PEM file of the client's key, if not in --tls-cert")
-    ] = None
-    tls_key_password: Annotated[
-        str | None, Meta(description="The password of that key", extra=SECRET)
-    ] = None
-    tls_key_password_file: Annotated[
-        str | None, Meta(description="A file that holds the password of that key")
-    ] = None
-    tls_verify_host: Annotated[
-        bool, Meta(description="Require a broker's certificate to name its host")
-    ] = True
-    sasl: Annotated[
-        Literal["none", "plain", "scram-sha-256", "scram-sha-512"],
-        Meta(description="Log in with this mechanism"),
-    ] = "none"
-    sasl_username: Annotated[str | None, Meta(description="The user to log in as")] = None
-    sasl_password: Annotated[str | None, Meta(description="The user's password", extra=SECRET)] = (
+    tls: Annotated[bool, "Use TLS; implied by --tls-ca, --tls-cert and --sasl"] = False
+    tls_ca: Annotated[str | None, "PEM file of the authorities to trust, if not the system's"] = (
         None
     )
-    sasl_password_file: Annotated[
-        str | None, Meta(description="A file that holds the user's password")
-    ] = None
-    sasl_without_tls: Annotated[
-        bool, Meta(description="Log in over a connection that others can read")
-    ] = False
-    client_property: Annotated[
-        tuple[str, ...], Meta(description="KEY=VALUE, passed to the Kafka client")
-    ] = ()
+    tls_cert: Annotated[str | None, "PEM file of the client's certificate, for mutual TLS"] = None
+    tls_key: Annotated[str | None, "PEM file of the client's key, if not in --tls-cert"] = None
+    tls_key_password: Annotated[str | None, "The password of that key"] = None
+    tls_key_password_file: Annotated[str | None, "A file that holds the password of that key"] = (
+        None
+    )
+    tls_verify_host: Annotated[bool, "Require a broker's certificate to name its host"] = True
+    sasl: Annotated[
+        Literal["none", "plain", "scram-sha-256", "scram-sha-512"], "Log in with this mechanism"
+    ] = "none"
+    sasl_username: Annotated[str | None, "The user to log in as"] = None
+    sasl_password: Annotated[str | None, "The user's password"] = None
+    sasl_password_file: Annotated[str | None, "A file that holds the user's password"] = None
+    sasl_without_tls: Annotated[bool, "Log in over a connection that others can read"] = False
+    client_property: Annotated[tuple[str, ...], "KEY=VALUE, passed to the Kafka client"] = ()
 
     def __post_init__(self) -> None:
         self.addresses()
@@ -125,7 +88,3 @@ class ConnectionSettings(SettingsWithSecrets, frozen=True):
                 raise SettingError("--brokers takes HOST:PORT, or several with commas between")
             found.append(f"{parts[1]}:{parts[2] or 9092}")
         return list(dict.fromkeys(found))
-
-
-def variable(name: str) -> str:
-    return f"STREAM_LOGREG_{name.upper()}"

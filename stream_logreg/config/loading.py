@@ -6,28 +6,22 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import msgspec
-from msgspec import inspect
+from msgspec import inspect, structs
 
-from stream_logreg.config.model import (
-    EventSettings,
-    JoinSettings,
-    LearningSettings,
-    ModelSettings,
-    Settings,
-    flag,
-    parse_duration,
-    spell,
-)
+from stream_logreg.config.base import ENVIRONMENT_PREFIX, Settings, flag, parse_duration, spell
+from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings, ModelSettings
+from stream_logreg.config.process import ProcessSettings
 from stream_logreg.errors import SettingError
 
-ENVIRONMENT_PREFIX = "STREAM_LOGREG_"
 # Kubernetes sets these in every pod of a namespace that has a Service named stream-logreg.
 _SERVICE_LINK = re.compile(r"(.*_)?(service_host|service_port(_.*)?|port(_\d+_.*)?)")
 
 Group = TypeVar("Group", bound=Settings)
+# A whole group, or the names of some of the `ProcessSettings`, with spaces between.
+Selection = type[Settings] | str
 
 
 class Option(NamedTuple):
@@ -35,30 +29,29 @@ class Option(NamedTuple):
     type: inspect.Type  # without its `| None`
     default: Any
     help: str
-    secret: bool
+
+    @property
+    def is_secret(self) -> bool:
+        return self.name.endswith("_password")
 
 
-def options_of(group: type[Settings]) -> list[Option]:
-    info = inspect.type_info(group)
-    assert isinstance(info, inspect.StructType)
+def options_of(*selections: Selection) -> list[Option]:
     options = []
-    for field in info.fields:
-        assert isinstance(field.type, inspect.Metadata)
-        kind = field.type.type
-        kind = kind.types[0] if isinstance(kind, inspect.UnionType) else kind
-        description = (field.type.extra_json_schema or {})["description"]
-        secret = (field.type.extra or {}).get("secret", False)
-        options.append(Option(field.encode_name, kind, field.default, description, secret))
+    for selection in selections:
+        for field in structs.fields(ProcessSettings if isinstance(selection, str) else selection):
+            kind = inspect.type_info(field.type)
+            kind = kind.types[0] if isinstance(kind, inspect.UnionType) else kind
+            if not isinstance(selection, str) or field.name in selection.split():
+                text = get_args(field.type)[-1]
+                options.append(Option(field.encode_name, kind, field.default, text))
     return options
 
 
 class Config:
     """The settings that a person gave, by name. Each group is checked when it is asked for."""
 
-    def __init__(
-        self, groups: Iterable[type[Settings]], keywords: Mapping[str, Any] | None = None
-    ) -> None:
-        self._options = {option.name: option for group in groups for option in options_of(group)}
+    def __init__(self, *known: Selection, keywords: Mapping[str, Any] | None = None) -> None:
+        self._options = {option.name: option for option in options_of(*known)}
         self.values: dict[str, Any] = {}
         self.candidate_tables: Any = {}  # the config file's [candidates.NAME]
         for key, value in (keywords or {}).items():
@@ -97,7 +90,7 @@ class Config:
 
     def __call__(self, group: type[Group], base: Group | None = None) -> Group:
         """The group's settings. Those not given come from `base`, or are the defaults."""
-        values = msgspec.structs.asdict(base) if base else {}
+        values = structs.asdict(base) if base else {}
         values |= {
             name: self.values[name]
             for name in group.__struct_encode_fields__
@@ -111,8 +104,17 @@ class Config:
             kind = self._options[name].type
             if isinstance(kind, inspect.LiteralType):
                 fault = f"choose one of {', '.join(map(str, kind.values))}"
-            given = "" if self._options[name].secret else f" {spell(values[name])}"
+            given = "" if self._options[name].is_secret else f" {spell(values[name])}"
             raise SettingError(f"{flag(name)}{given}: {fault}") from None
+
+    @property
+    def process(self) -> ProcessSettings:
+        return self(ProcessSettings)
+
+    def threshold_for(self, settings: ModelSettings) -> float:
+        if "threshold" in self.values and (model := settings.learning.model) != "logistic":
+            raise SettingError(f"--threshold is a probability, and {model} has none")
+        return self.process.threshold
 
     def model_settings(self, base: ModelSettings | None = None) -> ModelSettings:
         base = base or ModelSettings()

@@ -1,10 +1,5 @@
-"""The settings that define a model. They are stored with it, and a restart may not change them.
+"""The settings that define a model. They are stored with it, and a restart may not change them."""
 
-A field `label_window` is the flag `--label-window`, the variable `STREAM_LOGREG_LABEL_WINDOW` and
-the config key `label_window`. Its `Meta` holds its help text and its range.
-"""
-
-import re
 import shlex
 from collections.abc import Iterator
 from datetime import timedelta
@@ -12,38 +7,30 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
+from stream_logreg.config.base import Settings, flag, spell
 from stream_logreg.errors import SettingError
-
-
-class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A group of settings. Checks that span fields go in `__post_init__`."""
 
 
 class EventSettings(Settings, frozen=True):
     """Reading events"""
 
     label: Annotated[
-        tuple[str, ...],
-        Meta(min_length=1, max_length=64, description="Path to the label; one for each output"),
+        tuple[str, ...], Meta(min_length=1, max_length=64), "Path to the label; one for each output"
     ] = ("label",)
     positive: Annotated[
-        str | None, Meta(description="The label value that means true; all others are then false")
+        str | None, "The label value that means true; all others are then false"
     ] = None
-    id: Annotated[str, Meta(description="Path to the event's id")] = "id"
-    features: Annotated[str, Meta(description="Path to the features")] = "features"
-    weight: Annotated[str, Meta(description="Path to the event's weight")] = "weight"
-    time: Annotated[str, Meta(description="Path to the event's time")] = "time"
-    ignore: Annotated[tuple[str, ...], Meta(description="Drop this field")] = ()
-    categorical: Annotated[
-        tuple[str, ...], Meta(description="Read this field's numbers as categories")
-    ] = ()
+    id: Annotated[str, "Path to the event's id"] = "id"
+    features: Annotated[str, "Path to the features"] = "features"
+    weight: Annotated[str, "Path to the event's weight"] = "weight"
+    time: Annotated[str, "Path to the event's time"] = "time"
+    ignore: Annotated[tuple[str, ...], "Drop this field"] = ()
+    categorical: Annotated[tuple[str, ...], "Read this field's numbers as categories"] = ()
     cross: Annotated[
-        tuple[str, ...],
-        Meta(description="Learn a weight for each combination of these categories, as in city:os"),
+        tuple[str, ...], "Learn a weight for each combination of these categories, as in city:os"
     ] = ()
     max_features: Annotated[
-        int,
-        Meta(ge=4, le=100_000_000, description="Features with a slot of their own; the rest share"),
+        int, Meta(ge=4, le=100_000_000), "Features with a slot of their own; the rest share"
     ] = 500_000
 
     def __post_init__(self) -> None:
@@ -58,29 +45,22 @@ class EventSettings(Settings, frozen=True):
 class LearningSettings(Settings, frozen=True):
     """Learning"""
 
-    model: Annotated[
-        Literal["logistic", "perceptron", "adaline"], Meta(description="The linear model")
-    ] = "logistic"
+    model: Annotated[Literal["logistic", "perceptron", "adaline"], "The linear model"] = "logistic"
     optimizer: Annotated[
-        Literal["auto", "sgd", "adagrad", "ftrl"],
-        Meta(description="How steps are sized; auto needs no learning rate"),
+        Literal["auto", "sgd", "adagrad", "ftrl"], "How steps are sized; auto needs no rate"
     ] = "auto"
     learning_rate: Annotated[
-        Annotated[float, Meta(gt=0, le=1e6)] | None,
-        Meta(description="The step size η; given alone, it selects sgd"),
+        Annotated[float, Meta(gt=0, le=1e6)] | None, "The step size η; given alone, it selects sgd"
     ] = None
-    scale: Annotated[bool, Meta(description="Standardize numbers online")] = True
-    l1: Annotated[float, Meta(ge=0, le=1e6, description="L1 penalty")] = 0.0
-    l2: Annotated[float, Meta(ge=0, le=1e6, description="L2 penalty")] = 0.0
-    batch_size: Annotated[
-        int, Meta(ge=1, description="Events in one step on the mean gradient")
-    ] = 1
+    scale: Annotated[bool, "Standardize numbers online"] = True
+    l1: Annotated[float, Meta(ge=0, le=1e6), "L1 penalty"] = 0.0
+    l2: Annotated[float, Meta(ge=0, le=1e6), "L2 penalty"] = 0.0
+    batch_size: Annotated[int, Meta(ge=1), "Events in one step on the mean gradient"] = 1
     prior: Annotated[
-        Annotated[float, Meta(gt=0, lt=1)] | None,
-        Meta(description="The share of positives to start from"),
+        Annotated[float, Meta(gt=0, lt=1)] | None, "The share of positives to start from"
     ] = None
     negative_sample_rate: Annotated[
-        float, Meta(ge=1e-6, le=1, description="The share of negatives that was kept upstream")
+        float, Meta(ge=1e-6, le=1), "The share of negatives that was kept upstream"
     ] = 1.0
 
     def __post_init__(self) -> None:
@@ -104,17 +84,15 @@ class LearningSettings(Settings, frozen=True):
 class JoinSettings(Settings, frozen=True):
     """Late labels"""
 
-    label_window: Annotated[
-        timedelta | None, Meta(description="How long an event waits for its label, as in 1h")
-    ] = None
+    label_window: Annotated[timedelta | None, "How long an event awaits its label, as in 1h"] = None
     missing_label: Annotated[
-        Literal["drop", "negative"], Meta(description="What an event with no label in time means")
+        Literal["drop", "negative"], "What an event with no label in time means"
     ] = "drop"
     labels_topic: Annotated[
-        str | None, Meta(description="The topic that labels arrive on, if not the events' own")
+        str | None, "The topic that labels arrive on, if not the events' own"
     ] = None
     max_pending: Annotated[
-        int, Meta(ge=1, description="Events that may wait at once; more are not learned")
+        int, Meta(ge=1), "Events that may wait at once; more are not learned"
     ] = 1_000_000
 
     def __post_init__(self) -> None:
@@ -160,43 +138,3 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
             for (name, ours), (_, theirs) in zip(self.items(), given.items(), strict=True)
             if ours != theirs
         ]
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def spell(value: object) -> str:
-    """A setting's value as a person would type it.
-
-    >>> spell(timedelta(minutes=90)), spell(("a", "b")), spell(None), spell(False)
-    ('90m', 'a,b', 'unset', 'off')
-    """
-    match value:
-        case None | ():
-            return "unset"
-        case bool():
-            return "on" if value else "off"
-        case tuple():
-            return ",".join(map(str, value))
-        case timedelta():
-            seconds = value.total_seconds()
-            unit = next((unit for unit in "dhm" if seconds % SECONDS_IN[unit] == 0), "s")
-            return f"{seconds / SECONDS_IN[unit]:g}{unit}"
-    return str(value)
-
-
-SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_DURATION_PART = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(ms|[smhdw])\s*")
-
-
-def parse_duration(text: str) -> timedelta:
-    """
-    >>> parse_duration("1h30m")
-    datetime.timedelta(seconds=5400)
-    """
-    parts = _DURATION_PART.findall(text)
-    seconds = sum(float(amount) * SECONDS_IN[unit] for amount, unit in parts)
-    if _DURATION_PART.sub("", text) or not 0.001 <= seconds < 1e10:
-        raise ValueError(f"{text!r} is not a duration such as 500ms, 10s, 15m, 12h or 7d")
-    return timedelta(seconds=seconds)

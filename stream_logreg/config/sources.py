@@ -8,32 +8,27 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, structs
 
-from stream_logreg.config.connection import SECRET, SettingsWithSecrets, variable
-from stream_logreg.config.model import Settings
+from stream_logreg.config.base import Settings, variable
 from stream_logreg.errors import SettingError
 
 
 class FileSettings(Settings, frozen=True):
     """Reading CSV and TSV"""
 
-    separator: Annotated[
-        str | None, Meta(description="The character between cells, or tab [default: detected]")
-    ] = None
+    separator: Annotated[str | None, "The character between cells, or tab [default: detected]"] = (
+        None
+    )
     header_line: Annotated[
-        Annotated[int, Meta(ge=1)] | None,
-        Meta(description="The line that names the columns [default: detected]"),
+        Annotated[int, Meta(ge=1)] | None, "The line that names the columns [default: detected]"
     ] = None
-    quotes: Annotated[bool, Meta(description='A cell that starts with " runs to the next "')] = True
+    quotes: Annotated[bool, 'A cell that starts with " runs to the next "'] = True
     decimal: Annotated[
         Literal["auto", "point", "comma"],
-        Meta(description="The decimal mark, for numbers such as 1,234 that can be read both ways"),
+        "The decimal mark, for numbers such as 1,234 that can be read both ways",
     ] = "auto"
-    missing: Annotated[
-        tuple[str, ...], Meta(description="A cell that means no value, as a blank one does")
-    ] = ()
+    missing: Annotated[tuple[str, ...], "A cell that means no value, as a blank one does"] = ()
     numeric: Annotated[
-        tuple[str, ...],
-        Meta(description="Read this column as numbers, and reject other cells' rows"),
+        tuple[str, ...], "Read this column as numbers, and reject other cells' rows"
     ] = ()
 
     def __post_init__(self) -> None:
@@ -43,23 +38,19 @@ class FileSettings(Settings, frozen=True):
             raise SettingError("--separator takes one character, as in --separator ';', or tab")
 
 
-class RegistrySettings(SettingsWithSecrets, frozen=True):
+class RegistrySettings(Settings, frozen=True):
     """Schema Registry"""
 
     schema_registry: Annotated[
-        str | None, Meta(description="The registry's URL, for events in Avro or JSON Schema")
+        str | None, "The registry's URL, for events in Avro or JSON Schema"
     ] = None
-    schema_registry_username: Annotated[
-        str | None, Meta(description="The user, or API key, to log in as")
-    ] = None
-    schema_registry_password: Annotated[
-        str | None, Meta(description="The user's password", extra=SECRET)
-    ] = None
+    schema_registry_username: Annotated[str | None, "The user, or API key, to log in as"] = None
+    schema_registry_password: Annotated[str | None, "The user's password"] = None
     schema_registry_password_file: Annotated[
-        str | None, Meta(description="A file that holds the user's password")
+        str | None, "A file that holds the user's password"
     ] = None
     schema_registry_ca: Annotated[
-        str | None, Meta(description="PEM file of the authorities to trust, if not the system's")
+        str | None, "PEM file of the authorities to trust, if not the system's"
     ] = None
 
     def __post_init__(self) -> None:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from stream_logreg.config.commands import OutputSettings
+from stream_logreg.config.process import ProcessSettings
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.predictions import encode_json_lines
 from stream_logreg.events.records import Rejection
@@ -13,7 +13,7 @@ from stream_logreg.pipeline import Outcome, Pipeline
 
 
 class Sinks(ExitStack):
-    def __init__(self, settings: OutputSettings, predictions: str | None) -> None:
+    def __init__(self, settings: ProcessSettings, predictions: str | None) -> None:
         super().__init__()
         self._threshold = settings.threshold
         self._predictions = self._open(predictions)

@@ -3,12 +3,12 @@
 import ssl
 from pathlib import Path
 
-from stream_logreg.config.connection import ConnectionSettings, SettingsWithSecrets
-from stream_logreg.config.model import flag
+from stream_logreg.config.base import Settings, flag
+from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.errors import SettingError
 
 
-def secret(settings: SettingsWithSecrets, name: str) -> str | None:
+def secret(settings: Settings, name: str) -> str | None:
     """The setting itself, or the contents of its file without the final line break."""
     path: str | None = getattr(settings, f"{name}_file")
     if not path:

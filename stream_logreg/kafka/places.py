@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 
-from stream_logreg.config.model import parse_duration
+from stream_logreg.config.base import parse_duration
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.kafka.protocol import Cluster, Offsets
 

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from stream_logreg.config.model import parse_duration
+from stream_logreg.config.base import parse_duration
 from stream_logreg.errors import SettingError
 from stream_logreg.log.entries import SnapshotRef
 

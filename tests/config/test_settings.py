@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from stream_logreg.cli import logs
-from stream_logreg.cli.main import COMMANDS, parse
+from stream_logreg.cli.arguments import COMMANDS, parse
 from tests.harness import cli
 
 

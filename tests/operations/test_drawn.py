@@ -8,9 +8,9 @@ from grafana_foundation_sdk.models import units
 from deploy.monitoring.__main__ import DRAWN
 from deploy.monitoring.panels import SELECTOR
 from deploy.monitoring.rules import ALERTS
-from stream_logreg.cli.main import COMMANDS, groups_of
+from stream_logreg.cli.arguments import COMMANDS
+from stream_logreg.config.base import flag
 from stream_logreg.config.loading import options_of
-from stream_logreg.config.model import flag
 from tests.operations.support import ROOT, dashboards, panels_of
 
 each_dashboard = pytest.mark.parametrize("name", ["model-quality", "service-health"])
@@ -63,5 +63,5 @@ def test_the_runbooks_commands_take_their_flags():
     assert calls
     for command, rest in calls:
         assert command in COMMANDS
-        known = {flag(option.name) for group in groups_of(command) for option in options_of(group)}
+        known = {flag(option.name) for option in options_of(*COMMANDS[command].settings)}
         assert set(re.findall(r"--[a-z0-9-]+", rest)) <= known | {"--config"}

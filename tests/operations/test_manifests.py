@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 from stream_logreg.cli import common
-from stream_logreg.cli.main import groups_of, parse
+from stream_logreg.cli.arguments import COMMANDS, parse
 from stream_logreg.config.connection import ConnectionSettings
-from stream_logreg.config.service import ListenSettings
+from stream_logreg.config.process import ProcessSettings
 from tests.operations.support import DEPLOY, output_of, tool
 
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
@@ -25,7 +25,7 @@ def settings_in_image(arguments, environment):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "environ", IMAGE_ENVIRONMENT | environment)
         command, _, given = parse(arguments)
-    for group in groups_of(command):
+    for group in (ProcessSettings, *COMMANDS[command].settings[1:]):
         given(group)
     return given
 
@@ -71,7 +71,7 @@ def test_composes_commands_meet_at_the_broker_and_prometheus_finds_the_learner(s
     output_of(*tool("promtool"), "check", "config", config)
     [target] = yaml.safe_load(config.read_text())["scrape_configs"][0]["dns_sd_configs"]
     assert target["names"] == ["learner"]
-    assert given(ListenSettings).listen == f"0.0.0.0:{target['port']}"
+    assert given.process.listen == f"0.0.0.0:{target['port']}"
 
 
 @pytest.mark.parametrize(
@@ -114,5 +114,5 @@ def what_it_runs(pod, config_maps, root):
     given = settings_in_image([command, flag, str(root / name), *rest], environment)
     for path in (given(ConnectionSettings).sasl_password_file, given(ConnectionSettings).tls_ca):
         assert "secret" in mounts[path.rpartition("/")[0]]
-    assert given(ListenSettings).listen == f"0.0.0.0:{container['ports'][0]['containerPort']}"
+    assert given.process.listen == f"0.0.0.0:{container['ports'][0]['containerPort']}"
     return f"{command} {common.sharded_address(given).name}"

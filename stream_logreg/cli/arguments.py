@@ -1,0 +1,158 @@
+"""The commands, the settings that each takes, and a command line as a `Config`."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import inspect
+
+from stream_logreg.config import process
+from stream_logreg.config.base import flag, spell, variable
+from stream_logreg.config.connection import ConnectionSettings
+from stream_logreg.config.loading import Config, Option, Selection, options_of, suggest
+from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings
+from stream_logreg.config.sources import FileSettings, RegistrySettings
+from stream_logreg.errors import SettingError
+
+
+class Command(NamedTuple):
+    summary: str
+    file: str | None  # what its one positional argument is
+    own_settings: tuple[Selection, ...]
+    # Settings that mean something else to other commands, and could do harm if taken from theirs.
+    only_flags: tuple[str, ...] = ()
+
+    @property
+    def settings(self) -> tuple[Selection, ...]:
+        names, *groups = self.own_settings
+        return f"{names} log_format", *groups, ConnectionSettings
+
+
+_MODEL = (EventSettings, LearningSettings, JoinSettings)
+_READING = (*_MODEL, FileSettings, RegistrySettings)
+_EVENTS_FILE = "a file of events, or - for standard input, in place of --brokers and --topic"
+_MODEL_FILE = "a model file, in place of --brokers and --name"
+
+COMMANDS = {
+    "run": Command(
+        "Predict, learn, publish and export metrics",
+        _EVENTS_FILE,
+        ("topic name shard load save threshold rejects listen", process.RunSettings, *_READING),
+    ),
+    "feed": Command(
+        "Put a file's events on a topic, keyed by id",
+        "a file of events, or - for standard input",
+        ("topic", process.FeedSettings, EventSettings, FileSettings),
+    ),
+    "replay": Command(
+        "Evaluate and compare models offline, or audit a live one",
+        _EVENTS_FILE,
+        ("topic name load freeze save threshold rejects json", process.ReplaySettings, *_READING),
+        only_flags=("save",),
+    ),
+    "inspect": Command(
+        "Show a model's settings, history and strongest weights",
+        _MODEL_FILE,
+        ("topic name at load save json", process.InspectSettings),
+        only_flags=("save",),
+    ),
+    "export": Command("Print the served weights as JSON", _MODEL_FILE, ("topic name at load",)),
+    "rollback": Command(
+        "Put a live model back to an earlier state, or make a model file live",
+        "a model file to make live, in place of --to",
+        ("topic name load", process.RollbackSettings),
+        only_flags=("load", "to", "rewind"),
+    ),
+    "serve": Command(
+        "Score events over HTTP, with a live model or a model file",
+        _MODEL_FILE,
+        ("topic name load threshold listen",),
+    ),
+    "reset": Command(
+        "Replace a live model with a new one, of any settings",
+        None,
+        ("topic name shard load", *_MODEL),
+    ),
+    "skip": Command(
+        "Move a live model past input that is lost or cannot be read",
+        None,
+        ("topic name", process.SkipSettings),
+    ),
+}
+
+
+def parse(arguments: Sequence[str]) -> tuple[str, str | None, Config]:
+    """The command's name, its file, and its settings from every source."""
+    namespace, unknown = _parser(arguments).parse_known_args(arguments)
+    flags = vars(namespace)
+    name, file = flags.pop("command"), flags.pop("file", None)
+    if unknown:
+        word = unknown[0].partition("=")[0]
+        known = [flag(option.name) for option in options_of(*COMMANDS[name].settings)]
+        hint = suggest(word, known) if word.startswith("-") else ""
+        raise SettingError(f"`{name}` does not take {word}{hint}")
+
+    # A config file or the environment may serve several commands, so any known key is allowed.
+    config = Config(*{each for command in COMMANDS.values() for each in command.settings})
+    if path := flags.pop("config") or os.environ.get(variable("config")):
+        config.read_config(Path(path))
+    config.read_environment(os.environ)
+    for key in COMMANDS[name].only_flags:
+        config.values.pop(key, None)
+    for key, value in flags.items():
+        config.set(key, value, flag(key))
+    needs_broker = flags.keys() & {"brokers", "shard", "start", "start_after", "history"}
+    if file and needs_broker and name not in ("feed", "rollback"):
+        raise SettingError(f"give a file or {flag(min(needs_broker))}, not both")
+    if file and name in ("run", "replay"):
+        config.values.setdefault("labels_topic", None)  # whatever a loaded model had
+    return name, file, config
+
+
+def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "stream-logreg",
+        description="Online logistic regression on Apache Kafka.",
+        epilog="`stream-logreg COMMAND --help` lists a command's settings.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        subparser = commands.add_parser(
+            name,
+            help=command.summary,
+            description=f"{command.summary}.",
+            usage=f"stream-logreg {name} {'[FILE] ' * bool(command.file)}[settings]",
+            epilog=f"A flag beats a {variable('*')} variable, which beats the config file.",
+            allow_abbrev=False,
+        )
+        if name not in arguments:
+            continue
+        if command.file:
+            subparser.add_argument("file", nargs="?", metavar="FILE", help=command.file)
+        subparser.add_argument("--config", metavar="FILE", help="Read settings from a TOML file")
+        for each in command.settings:
+            section = (
+                subparser if isinstance(each, str) else subparser.add_argument_group(each.__doc__)
+            )
+            # A secret has no flag, because every user of the machine can read a command line.
+            for option in (option for option in options_of(each) if not option.is_secret):
+                section.add_argument(flag(option.name), default=argparse.SUPPRESS, **_how(option))
+    return parser
+
+
+def _how(option: Option) -> dict[str, Any]:
+    """An option as the keywords of argparse's `add_argument`."""
+    name, kind, default, text = option
+    is_number = isinstance(kind, inspect.IntType | inspect.FloatType)
+    how: dict[str, Any] = {"metavar": "N" if is_number else name.split("_")[-1].upper()}
+    if isinstance(kind, inspect.BoolType):
+        how = {"action": argparse.BooleanOptionalAction if default else "store_true"}
+    elif isinstance(kind, inspect.VarTupleType):
+        how["action"], text = "append", f"{text}. Repeatable"
+    elif isinstance(kind, inspect.LiteralType):
+        how["metavar"] = "|".join(map(str, kind.values))
+    if default not in (None, ()) and default is not False:
+        text += f" [default: {spell(default)}]"
+    return how | {"help": text.replace("%", "%%")}

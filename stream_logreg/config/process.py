@@ -1,0 +1,93 @@
+"""The settings of a process or a command. Unlike a model's, they may change at any start."""
+
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from stream_logreg.config.base import Settings
+from stream_logreg.errors import SettingError
+
+_Text = str | None
+
+
+class ProcessSettings(Settings, frozen=True):
+    """What several commands share. Each takes those that it names."""
+
+    topic: Annotated[_Text, "The topic of events"] = None
+    name: Annotated[_Text, "Names the model's topics and group [default: the topic]"] = None
+    shard: Annotated[_Text, "I/N: be the model NAME.I, on one Nth of the partitions"] = None
+    at: Annotated[_Text, "Take a live model as it was at a time, an age (2h) or a step"] = None
+    load: Annotated[_Text, "Start from this model file, and its settings"] = None
+    freeze: Annotated[bool, "Score with --load's model, and learn nothing"] = False
+    save: Annotated[_Text, "Write the whole model to this file at the end"] = None
+    threshold: Annotated[float, Meta(gt=0, lt=1), "Predict 1 above this probability"] = 0.5
+    rejects: Annotated[_Text, "In place of a dead-letter topic: write rejects to this file"] = None
+    listen: Annotated[str, "HOST:PORT for /metrics, /livez and /readyz"] = "127.0.0.1:9464"
+    json: Annotated[bool, "Print one JSON object in place of tables"] = False
+    log_format: Annotated[Literal["text", "json"], "Of the logs, on standard error"] = "text"
+
+
+class RunSettings(Settings, frozen=True):
+    """Running"""
+
+    start: Annotated[
+        Literal["earliest", "latest"] | None, "Where a new model starts to read [default: earliest]"
+    ] = None
+    start_after: Annotated[_Text, "Start a new model where the live one so named stopped"] = None
+    until_end: Annotated[bool, "Become the learner; stop at the end offsets seen at start"] = False
+    takeover_after: Annotated[timedelta, "Silence that makes a standby take over"] = timedelta(
+        seconds=10
+    )
+    history: Annotated[str, "How much of the state log to keep: an age, a size or both"] = "24h,5GB"
+
+    def __post_init__(self) -> None:
+        if self.start and self.start_after:
+            raise SettingError("give --start or --start-after, not both")
+
+
+class FeedSettings(Settings, frozen=True):
+    """Feeding"""
+
+    rate: Annotated[Annotated[float, Meta(gt=0)] | None, "Events a second, at most"] = None
+    partitions: Annotated[
+        Annotated[int, Meta(ge=1, le=10_000)] | None, "Create a missing topic with this many"
+    ] = None
+
+
+class ReplaySettings(Settings, frozen=True):
+    """Evaluation"""
+
+    from_: Annotated[_Text, "Start at a time, an age such as 7d, an offset, or 0:500,1:730"] = (
+        field(default=None, name="from")
+    )
+    to: Annotated[_Text, "Stop before this place, given alike"] = None
+    candidate: Annotated[
+        tuple[str, ...], "A model to compare, as in fast:learning-rate=0.1,l2=0.01, or river"
+    ] = ()
+    slice: Annotated[tuple[str, ...], "Break scores down by this field"] = ()
+    html: Annotated[_Text, "Write the report to this file, as a page"] = None
+    audit: Annotated[bool, "Learn a live model's logged events again, and compare"] = False
+    predictions: Annotated[_Text, "Write every prediction to this file, as JSON Lines"] = None
+    check_river: Annotated[bool, "Check every prediction and update against river"] = False
+    epochs: Annotated[int, Meta(ge=1), "Passes over the input; later ones give training loss"] = 1
+
+
+class SkipSettings(Settings, frozen=True):
+    """Skipping"""
+
+    past: Annotated[tuple[str, ...], "Also pass over all through TOPIC:PARTITION:OFFSET"] = ()
+
+
+class InspectSettings(Settings, frozen=True):
+    """Inspecting"""
+
+    top: Annotated[int, Meta(ge=0), "How many of the strongest weights to show"] = 20
+    event: Annotated[_Text, "Explain this event's logit by feature: JSON, a file, or -"] = None
+
+
+class RollbackSettings(Settings, frozen=True):
+    """Rolling back"""
+
+    to: Annotated[_Text, "A time, an age such as 2h, a step, or commit:NUMBER"] = None
+    rewind: Annotated[bool, "Also go back in the input, and publish its predictions again"] = False
