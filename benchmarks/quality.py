@@ -24,15 +24,15 @@ HEADER = """\
 
 def run_ours(events: list[dict]) -> Summary:
     pipeline = Pipeline(ModelSettings())
-    batch, verdicts = pipeline.step(
+    result = pipeline.step(
         [Record("", 0, at, None, None, json.dumps(one).encode()) for at, one in enumerate(events)]
     )
-    if batch.rejections:
+    if result.rejections:
         raise SystemExit(
-            f"an event was rejected, so losses cannot be compared: {batch.rejections[0]}"
+            f"an event was rejected, so losses cannot be compared: {result.rejections[0]}"
         )
     scores = Scores(pipeline.settings.learning, outputs=1)
-    scores.add(batch.examples.labels, batch.examples.weights, verdicts)
+    scores.add(result.batch.labels, result.batch.weights, result.published.forecasts)
     return scores.summary()
 
 

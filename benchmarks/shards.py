@@ -25,8 +25,8 @@ def main(file: str) -> None:
         scores = Scores(settings.learning, 1)
         for shard in range(count):
             own = [each for each, key in zip(records, hashes, strict=True) if key % count == shard]
-            batch, verdicts = Pipeline(settings).step(own)
-            scores.add(batch.examples.labels, batch.examples.weights, verdicts)
+            result = Pipeline(settings).step(own)
+            scores.add(result.batch.labels, result.batch.weights, result.published.forecasts)
         losses.append(scores.summary().loss or 0.0)
         row(count, f"{losses[-1]:.4f}", f"{losses[-1] / losses[0] - 1:+.1%}")
 

@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import msgspec
 
-from stream_logreg.clock import Clock
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import EventSettings, LearningSettings
@@ -20,8 +19,8 @@ from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.kafka.connect import connect
 from stream_logreg.log.address import Address
 from stream_logreg.log.follower import read_live
-from stream_logreg.log.reader import Link
-from stream_logreg.model.model import probabilities
+from stream_logreg.log.reader import StateLog
+from stream_logreg.model.ieee import probabilities
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store import files
 from stream_logreg.store.format import Snapshot, fingerprint
@@ -53,7 +52,7 @@ class OnlineModel:
         """A copy of a live model as it is now. Learning changes only the copy."""
         settings = Config(ConnectionSettings, keywords={"brokers": brokers, **connection})
         with closing(connect(settings(ConnectionSettings))) as cluster:
-            return cls._of(read_live(Link(cluster, Clock()), Address(name)).snapshot)
+            return cls._of(read_live(StateLog(cluster, Address(name))).snapshot)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         files.save(Path(path), Snapshot(self._pipeline, self._provenance))
@@ -64,10 +63,10 @@ class OnlineModel:
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self._pipeline.snapshot())
+        return fingerprint(self._pipeline.model)
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
-        self._pipeline.step_events([self._event(x, self._labels(y), read_weight(_plain(w)))])
+        self._pipeline.bypass_join([self._event(x, self._labels(y), read_weight(_plain(w)))])
 
     def predict_proba_one(self, x: Mapping[Any, Any]) -> Any:
         """`{False: 1 − p, True: p}`."""
@@ -91,7 +90,8 @@ class OnlineModel:
         return model
 
     def _logits(self, x: Mapping[Any, Any]) -> Any:
-        return self._pipeline.score([self._event(x, None, 1.0)]).verdicts.logits[0]
+        result = self._pipeline.bypass_join([self._event(x, None, 1.0)])
+        return result.published.forecasts.logits[0]
 
     def _event(self, x: Mapping[Any, Any], labels: Labels | None, weight: float) -> Event:
         features = self._pipeline.parser.read_features(_plain(x))

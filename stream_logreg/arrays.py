@@ -1,13 +1,29 @@
-"""The kinds of array that compiled code takes, and how one grows."""
+"""The kinds of array that compiled code takes, how one grows, and how one is stored."""
 
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+class StoredArray(Struct, array_like=True):
+    """Neither direction copies the numbers."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    data: memoryview
+
+    @classmethod
+    def of(cls, array: NDArray[Any]) -> Self:
+        return cls(array.dtype.str, array.shape, np.ravel(array).view(np.uint8).data)
+
+    def view(self) -> NDArray[Any]:
+        return np.frombuffer(self.data, self.dtype).reshape(self.shape)
 
 
 def grown(array: NDArray[Scalar], capacity: int) -> NDArray[Scalar]:

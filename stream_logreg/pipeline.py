@@ -1,172 +1,124 @@
-"""The step that the service, `run FILE` and `replay` share.
+"""The step that the service, its followers, `run FILE` and `replay` share.
 
-    records → events → (label join) → examples → predict, learn → predictions
+    records → events → (label join) → for each model: encode, predict, learn → StepResult
 
 It touches no socket, file, clock or metrics library. Its result depends only on the order of the
 records, never on where batches were cut or when state was saved.
 """
 
-import itertools
 from collections import Counter
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, Self
 
-import numpy as np
-from numpy.typing import NDArray
+from msgspec import Struct
 
-from stream_logreg.config.model import ModelSettings
-from stream_logreg.events.event import NO_TICKET, Event
+from stream_logreg.config.model import EventSettings, JoinSettings, ModelSettings
+from stream_logreg.errors import FatalError
+from stream_logreg.events.event import Event
 from stream_logreg.events.parser import Parser
-from stream_logreg.events.predictions import Prediction, ScoredPrediction, by_output, shown_labels
-from stream_logreg.events.records import Record, Rejection
-from stream_logreg.features.examples import Examples, Verdicts
-from stream_logreg.features.vocabulary import Vocabulary
-from stream_logreg.join.join import JoinOutcome, JoinState, LabelJoin
-from stream_logreg.model.model import Model, probabilities
+from stream_logreg.events.records import Record
+from stream_logreg.features.examples import Batch
+from stream_logreg.join.join import JoinOutcome, LabelJoin, SavedJoin
+from stream_logreg.model import trace
+from stream_logreg.model.model import Model, SavedModel
+from stream_logreg.model.trace import Tracing
+from stream_logreg.result import ModelResult, StepResult
+
+DEFAULT_NAME = "default"
 
 
-class Batch(NamedTuple):
-    """Records made ready for a model. Row i of `examples` is `events[i]`."""
-
-    record_count: int
-    events: list[Event]
-    examples: Examples
-    rejections: list[Rejection]
-    join_counts: Counter[JoinOutcome]
-    numbers_read_from_text: int
-
-    @property
-    def labelled_rows(self) -> NDArray[np.bool_]:
-        return ~np.asarray(np.isnan(self.examples.labels).all(axis=1))
-
-    @property
-    def scored_rows(self) -> NDArray[np.bool_]:
-        """The rows that need a prediction: all but those that bring a waiting event its label."""
-        rows: NDArray[np.bool_] = ~self.labelled_rows | (self.examples.tickets == NO_TICKET)
-        return rows
-
-
-class Outcome(NamedTuple):
-    batch: Batch
-    verdicts: Verdicts
-
-
-class State(NamedTuple):
-    """What changed in a pipeline. A snapshot is the change from an empty one."""
-
-    names: bytes
-    arrays: dict[str, NDArray[Any]]
-    join: JoinState | None
+class SavedPipeline(Struct, forbid_unknown_fields=True):
+    event_settings: EventSettings
+    join_settings: JoinSettings
+    join: SavedJoin | None
+    models: dict[str, SavedModel]
 
 
 class Pipeline:
-    def __init__(self, settings: ModelSettings) -> None:
+    """One parser, one join, and named models. The first is the one that is published."""
+
+    def __init__(self, settings: ModelSettings, models: dict[str, Model] | None = None) -> None:
+        """`settings` are the published model's. With no `models`, it is new and alone."""
         self.settings = settings
         self.outputs = settings.events.label
         self.parser = Parser(settings)
-        self.join = (
-            LabelJoin(settings.join, len(self.outputs)) if settings.join.label_window else None
-        )
-        self.vocabulary = Vocabulary(settings.events.max_features)
-        self.model = Model(settings.learning, len(self.outputs))
+        self.join = LabelJoin.of(settings)
+        self.models = models or {DEFAULT_NAME: Model(settings.learning, settings.events)}
+        # Models share nothing, so the `map` of a pool of threads gives the same results.
+        self.map: Callable[..., Iterable[Any]] = map
 
-    def step(
-        self, records: list[Record], process: Callable[[Examples], Verdicts] | None = None
-    ) -> Outcome:
-        """`process` stands in for the model's own, so that a check can watch it work."""
-        batch = self.prepare(records)
-        return Outcome(batch, (process or self.model.process)(batch.examples))
+    @property
+    def model(self) -> Model:
+        return next(iter(self.models.values()))
 
-    def prepare(self, records: list[Record]) -> Batch:
-        """The first half of the step. Models that read events alike can share it."""
+    @property
+    def pending(self) -> int:
+        """How many events wait for labels."""
+        return len(self.join.waiting) if self.join else 0
+
+    def step(self, records: list[Record], tracing: Tracing = "none") -> StepResult:
+        """Predict and learn. A record that is no event is rejected, and changes nothing."""
         events, rejections = self.parser.parse_all(records)
-        events, join_counts = self.join.process(events) if self.join else (events, Counter())
-        return self._batch(len(records), events, rejections, join_counts)
+        result = self.apply(events, tracing)
+        return result._replace(record_count=len(records), rejections=rejections)
 
-    def prepare_end(self) -> Batch:
-        """The events whose windows close because the stream is over for good."""
-        events, join_counts = self.join.finish() if self.join else ([], Counter())
-        return self._batch(0, events, [], join_counts)
+    def apply(self, events: list[Event], tracing: Tracing = "none") -> StepResult:
+        """The step for events that are parsed already, as those in the state log are."""
+        rows, join_counts = self.join.process(events) if self.join else (events, Counter())
+        return self._run(events, rows, join_counts, tracing)
 
-    def score(self, events: list[Event]) -> Outcome:
-        """Predict for events that have features, and change nothing."""
-        for event in events:
-            event.learns = False
-        return self.step_events(events)
+    def finish(self, tracing: Tracing = "none") -> StepResult:
+        """Learn the events whose windows close because the stream is over for good."""
+        rows, join_counts = self.join.finish() if self.join else ([], Counter())
+        return self._run([], rows, join_counts, tracing)
 
-    def step_events(self, events: list[Event]) -> Outcome:
-        """The step for events that are parsed already, and need no join."""
-        batch = self._batch(len(events), events, [], Counter())
-        return Outcome(batch, self.model.process(batch.examples))
+    def bypass_join(self, events: list[Event]) -> StepResult:
+        """Predict for events that have features, and learn at once from those that say so."""
+        return self._run(events, events, Counter(), "none")
 
-    def _batch(
-        self,
-        record_count: int,
-        events: list[Event],
-        rejections: list[Rejection],
-        join_counts: Counter[JoinOutcome],
-    ) -> Batch:
-        examples, from_text = self.vocabulary.examples(events, len(self.outputs))
-        return Batch(record_count, events, examples, rejections, join_counts, from_text)
+    def _run(
+        self, events: list[Event], rows: list[Event], counts: Counter[JoinOutcome], tracing: Tracing
+    ) -> StepResult:
+        batch = Batch.of(rows, len(self.outputs))
 
-    def predictions(
-        self, outcome: Outcome, threshold: float
-    ) -> tuple[list[Record], list[Prediction]]:
-        """One prediction for each event that was scored, beside the record it answers."""
-        events, logits, steps = (
-            outcome.batch.events,
-            outcome.verdicts.logits,
-            outcome.verdicts.steps,
+        def run(name: str, model: Model) -> tuple[str, ModelResult]:
+            own = batch.only_to_score() if model.frozen else batch
+            examples, numbers_read_from_text = model.vocabulary.encode(own)
+            try:
+                forecasts, traces = trace.process(model, examples, tracing)
+            except FatalError as error:
+                raise (error if name == DEFAULT_NAME else FatalError(f"{name}: {error}")) from None
+            return name, ModelResult(examples, forecasts, traces, numbers_read_from_text)
+
+        results = dict(self.map(run, self.models, self.models.values()))
+        return StepResult(self.settings, len(events), [], events, counts, batch, results)
+
+    def save(self) -> SavedPipeline:
+        """The whole state. It shares memory with the pipeline, so use it before the next step."""
+        models = {name: model.save() for name, model in self.models.items()}
+        join = self.join.save() if self.join else None
+        return SavedPipeline(self.settings.events, self.settings.join, join, models)
+
+    @classmethod
+    def restore(cls, saved: SavedPipeline) -> Self:
+        events = saved.event_settings
+        models = {name: Model.restore(model, events) for name, model in saved.models.items()}
+        learning = next(iter(models.values())).settings
+        pipeline = cls(ModelSettings(events, learning, saved.join_settings), models)
+        if pipeline.join and saved.join:
+            pipeline.join.restore(saved.join)
+        return pipeline
+
+    @property
+    def size_bytes(self) -> int:
+        """About what `save` holds."""
+        arrays = (
+            model.table.nbytes + model.vocabulary.size_bytes for model in self.models.values()
         )
-        if self.join:
-            rows = outcome.batch.scored_rows
-            events, logits, steps = (
-                list(itertools.compress(events, rows)),
-                logits[rows],
-                steps[rows],
-            )
-        records = [event.record for event in events if event.record]
-
-        kind: type[Prediction]
-        if self.settings.learning.model == "logistic":
-            kind, values = Prediction, probabilities(logits)
-        else:
-            kind, values, threshold = ScoredPrediction, logits, 0.0
-        columns = zip(
-            events,
-            records,
-            self._by_output(values),
-            self._by_output((values > threshold).astype(int)),
-            shown_labels(self.outputs, events),
-            steps.tolist(),
-            strict=True,
-        )
-        return records, [
-            kind(event.id, value, decision, label, step, record.partition, record.offset)
-            for event, record, value, decision, label, step in columns
-        ]
-
-    def _by_output(self, table: NDArray[Any]) -> list[Any]:
-        if len(self.outputs) == 1:
-            return list(table[:, 0].tolist())
-        return by_output(self.outputs, table.tolist())
-
-    def snapshot(self) -> State:
-        join = self.join.snapshot() if self.join else None
-        return State(self.vocabulary.snapshot(), self.model.snapshot(), join)
+        return sum(arrays) + (self.join.size_bytes if self.join else 0)
 
     def forget_waiting_events(self) -> None:
         """For a model that goes on elsewhere in the input, where their labels will not come."""
-        if self.join:
-            self.join = LabelJoin(self.settings.join, len(self.outputs))
-
-    def take_changes(self) -> State:
-        """All that changed since the last call, or since `apply`."""
-        join = self.join.take_changes() if self.join else None
-        return State(self.vocabulary.take_changes(), self.model.take_changes(), join)
-
-    def apply(self, state: State) -> None:
-        self.vocabulary.apply(state.names)
-        self.model.apply(state.arrays)
-        if self.join and state.join:
-            self.join.apply(state.join)
+        self.join = LabelJoin.of(self.settings)
+        for model in self.models.values():
+            model.tickets_used = 0

@@ -32,14 +32,14 @@ def learn(events, batch=10**9, **given):
     pipeline, predictions, rejections = Pipeline(settings(**given)), [], []
     stream = records(events)
     for first in range(0, len(stream), batch):
-        outcome = pipeline.step(stream[first : first + batch])
-        predictions += pipeline.predictions(outcome, 0.5)[1]
-        rejections += outcome.batch.rejections
+        result = pipeline.step(stream[first : first + batch])
+        predictions += result.predictions(0.5)[1]
+        rejections += result.rejections
     return pipeline, predictions, rejections
 
 
 def fingerprint_of(pipeline):
-    return fingerprint(pipeline.snapshot())
+    return fingerprint(pipeline.model)
 
 
 def model_of(events, **given):

@@ -12,6 +12,7 @@ from river import datasets
 from stream_logreg import OnlineModel
 from stream_logreg.events.records import BadEventError
 from stream_logreg.pipeline import Pipeline
+from tests.model.support import is_finite
 from tests.support import (
     fingerprint_of,
     learn,
@@ -51,7 +52,7 @@ def test_extreme_values_leave_a_model_that_still_learns():
     ]
     pipeline, predictions, rejections = learn(extreme + stream(100))
     assert len(rejections) == 3
-    assert all(np.isfinite(array).all() for array in pipeline.model.snapshot().values())
+    assert is_finite(pipeline.model)
     hurt, clean = (
         log_loss(map(structs.asdict, run[-50:])) for run in (predictions, learn(stream(100))[1])
     )
@@ -81,8 +82,7 @@ def test_memory_levels_off_under_a_million_distinct_ids():
     for first in range(0, 1_000_000, 50_000):
         ids = ([f"u{n + k}" for k in range(50)] for n in range(first, first + 50_000, 50))
         pipeline.step(records({"user": each, "label": first % 2} for each in ids))
-        pipeline.take_changes()
-        sizes.append(len(pipeline.vocabulary))
+        sizes.append(len(pipeline.model.vocabulary))
         if first == 850_000:
             tracemalloc.start()
     gc.collect()
@@ -94,7 +94,7 @@ def test_memory_levels_off_under_a_million_distinct_ids():
 
 def test_long_names_take_bounded_room_and_stay_apart():
     events = [{"url": "a" * 100_000 + end, "label": 1} for end in "xyx"]
-    names = learn(events)[0].vocabulary.names()
+    names = learn(events)[0].model.vocabulary.names()
     assert len(names) == 2
     assert len(str(names)) < 300
 

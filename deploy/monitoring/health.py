@@ -170,7 +170,7 @@ def _instances() -> list[Panel]:
         ).min(0),
         graph(
             "State log",
-            "Bytes written, before compression. They decide how far back --history's size reaches.",
+            "Bytes written. They decide how far back --history's size reaches.",
             units.BytesPerSecondSI,
             {"{{model}}": Q.rate("state_written_bytes")},
         ).min(0),

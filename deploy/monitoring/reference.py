@@ -14,7 +14,7 @@ _SECTIONS = {
 }
 
 _OPENING = """\
-<!-- Drawn from stream_logreg/service/catalogue.py by `make monitoring`. -->
+<!-- Drawn from stream_logreg/metrics/catalogue.py by `make monitoring`. -->
 # Metrics
 
 `run` and `serve` export these at `/metrics` on `--listen`, beside the usual `process_` metrics.

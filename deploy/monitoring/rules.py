@@ -86,6 +86,13 @@ ALERTS = [
         "made an update that differs from river's by {{ $value }}",
     ),
     Alert(
+        "FollowerDiffers",
+        "warning",
+        f"max by ({MODEL}) ({HOUR.over('max_over_time', 'state_differs')}) > 0",
+        "0m",
+        "has a standby or a `serve` replica that computed other weights than its learner",
+    ),
+    Alert(
         "NoLabels",
         "warning",
         f"{HOUR.count('labels')} == 0"

@@ -78,6 +78,14 @@ groups:
     annotations:
       summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} made an update that differs from river's by {{ $value }}.
       runbook: docs/runbook.md#disagreeswithriver
+  - alert: StreamLogregFollowerDiffers
+    expr: max by (job, model) (max_over_time(stream_logreg_state_differs[1h])) > 0
+    for: 0m
+    labels:
+      severity: warning
+    annotations:
+      summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} has a standby or a `serve` replica that computed other weights than its learner.
+      runbook: docs/runbook.md#followerdiffers
   - alert: StreamLogregNoLabels
     expr: |-
       sum by (job, model, output) (increase(stream_logreg_labels_total[1h])) == 0

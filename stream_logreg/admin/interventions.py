@@ -17,14 +17,14 @@ from stream_logreg.kafka.stream import require_topics
 from stream_logreg.log.address import Address
 from stream_logreg.log.entries import Commit, Kind
 from stream_logreg.log.first_start import first_offsets
-from stream_logreg.log.follower import Follower, no_model, require_model
+from stream_logreg.log.follower import Follower
 from stream_logreg.log.inputs import is_still_held, offsets_in, own_partitions, positions_at
-from stream_logreg.log.reader import Link, last_commit
+from stream_logreg.log.reader import StateLog
 from stream_logreg.log.replica import Replica
 from stream_logreg.log.topics import ensure_output_topics, ensure_state_topic
-from stream_logreg.log.writer import LogWriter, take_over
-from stream_logreg.pipeline import Pipeline, State
-from stream_logreg.store.format import Snapshot, is_about_waiting_events
+from stream_logreg.log.writer import LogWriter
+from stream_logreg.pipeline import Pipeline
+from stream_logreg.store.format import Snapshot
 from stream_logreg.store.provenance import Positions
 
 ATTEMPTS = 5
@@ -32,19 +32,19 @@ ATTEMPTS = 5
 Result = TypeVar("Result")
 
 
-def rollback(link: Link, address: Address, model: Snapshot, rewind: bool) -> Commit:
+def rollback(log: StateLog, model: Snapshot, rewind: bool) -> Commit:
     """Make `model` the live one, and return the commit whose state it replaces."""
     replaced: list[Commit] = []
-    if rewind and not is_still_held(link.cluster, model.provenance.topics):
+    if rewind and not is_still_held(log.cluster, model.provenance.topics):
         raise FatalError("--rewind: the input that followed that state is not in the topic")
 
     def replace(writer: LogWriter, replica: Replica | None) -> None:
         if replica is None:
-            raise no_model(address)
+            raise log.no_model()
         if differences := replica.pipeline.settings.differences(model.pipeline.settings):
             raise FatalError(
                 f"{'; '.join(differences)}, so running instances would stop. To change settings,"
-                f" run `{address.command('reset')} --load FILE`, and restart them with the new"
+                f" run `{log.address.command('reset')} --load FILE`, and restart them with the new"
                 " ones. `inspect --at ... --save FILE` writes an earlier state to a file"
             )
         replaced.append(replica.head)
@@ -55,29 +55,27 @@ def rollback(link: Link, address: Address, model: Snapshot, rewind: bool) -> Com
         else:
             raise FatalError("--rewind: that model did not read the live model's partitions")
 
-    intervene(link, address, replace)
+    intervene(log, replace)
     return replaced[0]
 
 
-def reset(
-    link: Link, address: Address, topic: str | None, model: Snapshot
-) -> tuple[bool, Positions]:
+def reset(log: StateLog, topic: str | None, model: Snapshot) -> tuple[bool, Positions]:
     """Make `model` the live one. Reading carries on where it stopped, if that is known.
 
     Returns whether there was a model before, and where reading resumes.
     """
-    cluster, settings = link.cluster, model.pipeline.settings
+    cluster, address, settings = log.cluster, log.address, model.pipeline.settings
     if topic:
         topics = require_topics(cluster, settings.input_topics(topic))
-        if not cluster.describe([address.state.topic]) or not last_commit(link, address.state):
+        if not log.head():
             refuse_unshardable(address, topics)
-            refuse_other_family(link, address, topics)
+            refuse_other_family(log, topics)
         ensure_state_topic(cluster, address)
 
     def replace(writer: LogWriter, replica: Replica | None) -> tuple[bool, Positions]:
         events_topic = topic or (replica and replica.events_topic)
         if not events_topic:
-            raise no_model(address)
+            raise log.no_model()
         topics = require_topics(cluster, settings.input_topics(events_topic))
         if replica is None:
             ensure_output_topics(cluster, address, topics[events_topic].partitions)
@@ -91,37 +89,33 @@ def reset(
         writer.commit_snapshot(Kind.REPLACE, _inheriting(model, replica), inputs)
         return replica is not None, inputs
 
-    if address.shard and cluster.describe([address.state.topic]):
-        head = last_commit(link, address.state)
-        refuse_another_count(address, head.shard if head else address.shard)
-    return intervene(link, address, replace)
+    if address.shard and (head := log.head()):
+        refuse_another_count(address, head.shard)
+    return intervene(log, replace)
 
 
 def _inheriting(model: Snapshot, replica: Replica | None) -> Pipeline:
     """The model, with the events that wait now in place of those that waited in its time."""
     settings = model.pipeline.settings
-    if (
-        replica is None
-        or structs.replace(replica.pipeline.settings, join=settings.join) != settings
-    ):
+    if not replica or structs.replace(replica.pipeline.settings, join=settings.join) != settings:
         return model.pipeline
-    (names, arrays, _), present = model.pipeline.snapshot(), replica.pipeline.snapshot()
-    said = {name: each for name, each in present.arrays.items() if is_about_waiting_events(name)}
-    heir = Pipeline(settings)
-    heir.apply(State(names, arrays | said, present.join))
-    return heir
+    saved, present = model.pipeline.save(), replica.pipeline.save()
+    saved.join = present.join
+    for ours, theirs in zip(saved.models.values(), present.models.values(), strict=True):
+        ours.waiting = theirs.waiting
+    return Pipeline.restore(saved)
 
 
-def skip(link: Link, address: Address, past: Offsets) -> dict[Partition, tuple[int, int]]:
+def skip(log: StateLog, past: Offsets) -> dict[Partition, tuple[int, int]]:
     """Move the offsets to where input exists, and beyond `past`. Return each move.
 
     An output topic that was deleted is made again.
     """
-    cluster = link.cluster
+    cluster, address = log.cluster, log.address
 
     def move(writer: LogWriter, replica: Replica | None) -> dict[Partition, tuple[int, int]]:
         if replica is None:
-            raise no_model(address)
+            raise log.no_model()
         topics = require_topics(cluster, writer.inputs)
         family = address.name.rpartition(".")[0] if writer.shard else address.name
         ensure_output_topics(cluster, Address(family), topics[replica.events_topic].partitions)
@@ -139,19 +133,18 @@ def skip(link: Link, address: Address, past: Offsets) -> dict[Partition, tuple[i
         moves = {part: (saved.get(part, 0), offset) for part, offset in offsets.items()}
         return {partition: move for partition, move in moves.items() if move[0] != move[1]}
 
-    return intervene(link, address, move)
+    return intervene(log, move)
 
 
-def intervene(
-    link: Link, address: Address, act: Callable[[LogWriter, Replica | None], Result]
-) -> Result:
-    """`act` gives the same state if it is repeated, since a failed commit may have happened."""
-    require_model(link, address)
+def intervene(log: StateLog, act: Callable[[LogWriter, Replica | None], Result]) -> Result:
+    """Take over, `act`, resign. A failed commit may have happened, so `act` must bear a repeat."""
+    if not log.cluster.describe([log.address.state.topic]):
+        raise log.no_model()
     attempt = 1
     while True:
-        follower = Follower(link, address)
+        follower = Follower.at_end(log, log.head())
         try:
-            writer = take_over(follower, secrets.token_hex(8))
+            writer = LogWriter(follower, secrets.token_hex(8))
             with writer.checking():
                 result = act(writer, follower.replica)
             writer.commit_note(Kind.RESIGN)

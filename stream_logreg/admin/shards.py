@@ -4,28 +4,16 @@ They are never averaged. A category tied to the partition key is seen by one sha
 weight would be divided by their number.
 """
 
-import re
-
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.kafka.protocol import Topic
 from stream_logreg.log.address import Address
 from stream_logreg.log.entries import Commit, Kind
-from stream_logreg.log.follower import no_model
-from stream_logreg.log.reader import Link, last_commit
+from stream_logreg.log.reader import StateLog
 from stream_logreg.store.provenance import Positions, TopicPosition
 
 Shard = tuple[int, int]
 
 _RUNNING_MS = 30_000  # a learner commits every 2 s, and clocks differ
-
-
-def parse_shard(text: str | None) -> Shard | None:
-    if text is None:
-        return None
-    found = re.fullmatch(r"(\d{1,5})/(\d{1,5})", text)
-    if not found or int(found[1]) >= int(found[2]):
-        raise SettingError(f"--shard {text}: give I/N with I from 0 to N − 1, as in 0/4 to 3/4")
-    return int(found[1]), int(found[2])
 
 
 def refuse_unshardable(address: Address, topics: dict[str, Topic]) -> None:
@@ -54,30 +42,30 @@ def refuse_another_count(address: Address, found: Shard | None) -> None:
         )
 
 
-def refuse_other_family(link: Link, address: Address, topics: dict[str, Topic]) -> None:
+def refuse_other_family(log: StateLog, topics: dict[str, Topic]) -> None:
     """At a first start: two ways to divide one topic would predict its events twice."""
-    partitions = max(topic.partitions for topic in topics.values())
-    for head in _shard_heads(link, address.base, partitions):
+    address, partitions = log.address, max(topic.partitions for topic in topics.values())
+    for head in _shard_heads(log, address.base, partitions):
         refuse_another_count(address, head.shard)
-    if address.shard and _heads(link, [Address(address.base)]):
+    if address.shard and _heads(log, [Address(address.base)]):
         refuse_another_count(address, None)
     family, _, index = address.name.rpartition(".")
     if family and index.isdecimal() and not address.shard:
-        for head in _shard_heads(link, family, partitions):
+        for head in _shard_heads(log, family, partitions):
             raise SettingError(
                 f"{family!r} runs as {_count(head.shard)}: give --name {family} --shard {index}/N"
             )
 
 
-def positions_after(link: Link, name: str, topics: dict[str, Topic]) -> Positions:
+def positions_after(log: StateLog, name: str, topics: dict[str, Topic]) -> Positions:
     """Where the model of this name stopped reading or, if it ran as shards, all of them."""
     partitions = max(topic.partitions for topic in topics.values())
-    heads = _heads(link, [Address(name)]) or _shard_heads(link, name, partitions)
+    heads = _heads(log, [Address(name)]) or _shard_heads(log, name, partitions)
     if not heads:
-        raise no_model(Address(name))
+        raise log._replace(address=Address(name)).no_model()
     positions: Positions = {}
     for head in heads:
-        if head.kind is not Kind.RESIGN and link.clock.wall_ms() - head.time_ms < _RUNNING_MS:
+        if head.kind is not Kind.RESIGN and log.clock.wall_ms() - head.time_ms < _RUNNING_MS:
             raise FatalError(f"--start-after {name}: it committed a moment ago; stop it first")
         for topic, position in head.inputs.items():
             if topic in topics and topics[topic].id == position.id:
@@ -88,15 +76,15 @@ def positions_after(link: Link, name: str, topics: dict[str, Topic]) -> Position
     return positions
 
 
-def _shard_heads(link: Link, base: str, partitions: int) -> list[Commit]:
+def _shard_heads(log: StateLog, base: str, partitions: int) -> list[Commit]:
     """There are no more shards than partitions."""
     addresses = [Address(f"{base}.{index}") for index in range(partitions)]
-    return [head for head in _heads(link, addresses) if head.shard]
+    return [head for head in _heads(log, addresses) if head.shard]
 
 
-def _heads(link: Link, addresses: list[Address]) -> list[Commit]:
-    found = link.cluster.describe([address.state.topic for address in addresses])
-    heads = (last_commit(link, each.state) for each in addresses if each.state.topic in found)
+def _heads(log: StateLog, addresses: list[Address]) -> list[Commit]:
+    found = log.cluster.describe([address.state.topic for address in addresses])
+    heads = (log._replace(address=each).head() for each in addresses if each.state.topic in found)
     return [head for head in heads if head]
 
 

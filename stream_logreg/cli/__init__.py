@@ -1,1 +1,1 @@
-"""The command line. Heavy modules load only when a command runs, so `--help` is quick."""
+"""The command line, which parses and prints, and nothing else."""

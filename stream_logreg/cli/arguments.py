@@ -34,6 +34,7 @@ _MODEL = (EventSettings, LearningSettings, JoinSettings)
 _READING = (*_MODEL, FileSettings, RegistrySettings)
 _EVENTS_FILE = "a file of events, or - for standard input, in place of --brokers and --topic"
 _MODEL_FILE = "a model file, in place of --brokers and --name"
+_IN_PLACE_OF: dict[str | None, str] = {_EVENTS_FILE: "--topic", _MODEL_FILE: "--name"}
 
 COMMANDS = {
     "run": Command(
@@ -109,6 +110,16 @@ def parse(arguments: Sequence[str]) -> tuple[str, str | None, Config]:
     if file and name in ("run", "replay"):
         config.values.setdefault("labels_topic", None)  # whatever a loaded model had
     return name, file, config
+
+
+def input_file(name: str, file: str | None, config: Config) -> str | None:
+    """The file that a command reads. None if it reads from Kafka."""
+    if not file and config(ConnectionSettings).brokers is None:
+        if COMMANDS[name].file == _MODEL_FILE:
+            file = config.process.load
+        if not file and (what := _IN_PLACE_OF.get(COMMANDS[name].file)):
+            raise SettingError(f"give a file, or --brokers HOST:PORT and {what}")
+    return file
 
 
 def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:

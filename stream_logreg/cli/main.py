@@ -7,18 +7,22 @@ import sys
 from collections.abc import Sequence
 
 from stream_logreg.cli import logs
-from stream_logreg.cli.arguments import parse
+from stream_logreg.cli.arguments import input_file, parse
 from stream_logreg.errors import SettingError, StreamLogregError
+
+# Each command is the function of its name. Only its module is imported, so `--help` is quick.
+_MODULES = {"run": "service", "serve": "service", "replay": "replay"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         name, file, config = parse(sys.argv[1:] if arguments is None else arguments)
         logs.start(config.process.log_format)
-        command = importlib.import_module(f"stream_logreg.cli.{name}")
+        file = input_file(name, file, config)
+        module = importlib.import_module(f"stream_logreg.cli.{_MODULES.get(name, 'admin')}")
         # A batch makes thousands of short-lived objects and no cycles: do not keep searching them.
         gc.set_threshold(100_000)
-        command.main(file, config)
+        getattr(module, name)(file, config)
         sys.stdout.flush()
     except StreamLogregError as error:
         logs.report(error)

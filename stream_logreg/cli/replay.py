@@ -1,105 +1,27 @@
-"""`stream-logreg replay`"""
+"""`replay` and `replay --audit`"""
 
 import logging
-from contextlib import ExitStack
-from pathlib import Path
+from dataclasses import asdict
 
-from stream_logreg.cli import audit, common, terminal
-from stream_logreg.cli.candidates import candidates_of
+from stream_logreg.admin.audit import audit
+from stream_logreg.cli import terminal
 from stream_logreg.config.loading import Config
-from stream_logreg.config.model import ModelSettings
 from stream_logreg.config.process import ReplaySettings
-from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
-from stream_logreg.files.sinks import Sinks, refuse_overwriting, write_text
-from stream_logreg.files.source import Source, open_file
-from stream_logreg.kafka.topic_range import TopicRange
-from stream_logreg.log.inputs import positions_at
-from stream_logreg.pipeline import Outcome
+from stream_logreg.kafka.places import parse_moment_ms
+from stream_logreg.log.reader import StateLog
 from stream_logreg.replay import tables
-from stream_logreg.replay.candidate import Candidate
-from stream_logreg.replay.ranking import rank
-from stream_logreg.replay.replay import Replay
-from stream_logreg.replay.report import Report, build_report
-from stream_logreg.store import files
-from stream_logreg.store.format import Snapshot
-from stream_logreg.store.provenance import Provenance, Recognizer
+from stream_logreg.replay.run import run_replay
 
 log = logging.getLogger(__name__)
 
 
-def main(file: str | None, config: Config) -> None:
-    common.require_input(file, config, "--topic")
-    options = config(ReplaySettings)
-    if options.audit:
-        audit.main(file, config)
+def replay(file: str | None, config: Config) -> None:
+    if config(ReplaySettings).audit:
+        _audit(file, config)
         return
-    save_path = common.writable("--save", config.process.save)
-    html_path = common.writable("--html", options.html)
-    candidates = candidates_of(config)
-    first = candidates[0]
-    _refuse_conflicts(file, config, candidates)
-
-    with ExitStack() as stack:
-        source, read, description = _open(file, config, first.pipeline.settings, stack)
-        for candidate in candidates:
-            if save_path or candidate.pipeline.model.step:
-                candidate.recognizer = Recognizer(candidate.provenance, read)
-        sinks = stack.enter_context(Sinks(config.process, options.predictions))
-
-        def publish(candidate: Candidate, outcome: Outcome) -> None:
-            if candidate is first:
-                sinks.write(candidate.pipeline, outcome)
-
-        replay = Replay(candidates, options.slice, publish)
-        replay.run(source, options.epochs, stack.enter_context(terminal.progress_bar("replay")))
-
-    ranking = rank(candidates)
-    report = build_report(replay, ranking, description | {"fields": source.fields})
-    _show(report, config)
-    _refuse_failure(replay)
-    if save_path and first.recognizer:
-        files.save(save_path, Snapshot(first.pipeline, first.recognizer.provenance))
-    if html_path and ranking:
-        # The plotting library takes a second to import.
-        from stream_logreg.replay.page import render_page
-
-        write_text(html_path, render_page(report, ranking, candidates))
-
-
-def _refuse_conflicts(file: str | None, config: Config, candidates: list[Candidate]) -> None:
-    options, save = config(ReplaySettings), config.process.save
-    written = [options.predictions, options.html, config.process.rejects]
-    refuse_overwriting([file], [*written, save])
-    if options.epochs > 1 and (file == "-" or candidates[0].pipeline.join):
-        raise SettingError("--epochs cannot go with standard input or with --label-window")
-    if len(candidates) > 1 and (save or options.predictions):
-        raise SettingError("--save and --predictions are for one model: replay that one alone")
-    if file and (options.from_ or options.to):
-        raise SettingError("--from and --to choose a range of a topic, not of a file")
-
-
-def _open(
-    file: str | None, config: Config, settings: ModelSettings, stack: ExitStack
-) -> tuple[Source, Provenance, Report]:
-    """The source, the range that it is of topics, and what the report says of it."""
-    if file:
-        return (
-            open_file(file, settings, config(FileSettings)),
-            Provenance(),
-            {"source": Path(file).name},
-        )
-    options, topic = config(ReplaySettings), common.topic(config)
-    cluster = stack.enter_context(common.linked(config)).cluster
-    source = TopicRange(
-        cluster, topic, settings, (options.from_, options.to), common.decoder(config)
-    )
-    ranges = {str(part): [source.starts[part], end] for part, end in source.ends.items()}
-    ends, starts = (positions_at(each, source.topics) for each in (source.ends, source.starts))
-    return source, Provenance(ends, starts), {"source": topic, "ranges": ranges}
-
-
-def _show(report: Report, config: Config) -> None:
+    with terminal.progress_bar("replay") as progress:
+        report, failure = run_replay(file, config, progress)
     for caution in report["cautions"]:
         log.warning("%s", caution)
     if config.process.json:
@@ -113,15 +35,34 @@ def _show(report: Report, config: Config) -> None:
             *tables.input_tables(report),
         )
         terminal.say(*tables.notes(report))
+    if failure:
+        raise failure
 
 
-def _refuse_failure(replay: Replay) -> None:
-    first = replay.candidates[0]
-    if not first.timeline.count:
-        cause = replay.tally.why_nothing_was_learned(first.pipeline.settings)
-        raise FatalError(f"nothing could be learned: {cause}")
-    for candidate in replay.candidates:
-        if not candidate.timeline.count:
-            raise FatalError(f"{candidate.name} could learn nothing: replay it alone to see why")
-        if candidate.differs_from_river:
-            raise FatalError(f"{candidate.name} differs from river by more than 1e-9")
+def _audit(file: str | None, config: Config) -> None:
+    since = config(ReplaySettings).from_
+    if file or config(ReplaySettings) != ReplaySettings(audit=True, from_=since):
+        raise SettingError("--audit takes a live model (--brokers, --name), and --from or --json")
+    with StateLog.open(config) as state_log, terminal.progress_bar("audit") as progress:
+        now_ms = state_log.clock.wall_ms()
+        since_ms = parse_moment_ms("--from", since, now_ms, "leave it out") if since else 0
+        result = audit(state_log, since_ms, progress)
+    if not result.records and not result.fault:
+        raise FatalError(
+            f"there is nothing to audit: the log holds no events after commit {result.from_commit},"
+            " its oldest snapshot that is recent enough"
+        )
+
+    if config.process.json:
+        terminal.print_json({"passed": result.fault is None, **asdict(result)})
+    elif result.fault is None:
+        terminal.say(
+            f"Passed. {result.records:,} records were learned again,"
+            f" from step {result.from_step:,} (commit {result.from_commit})"
+            f" to step {result.to_step:,} (commit {result.to_commit}).",
+            f"Both models have the fingerprint {result.fingerprint}.",
+        )
+        for number in result.replacements:
+            terminal.say(f"Commit {number} replaced the model, and was taken on trust.")
+    if result.fault:
+        raise FatalError(f"the audit fails at commit {result.to_commit}: {result.fault}")

@@ -30,4 +30,5 @@ class Event(Struct, gc=False):
     # The rest is for a label join.
     time_ms: int = 0
     is_flat: bool = False  # its features stood beside its id, not under a member of their own
-    ticket: int = NO_TICKET  # under which the model remembers its prediction until the label comes
+    on_labels_topic: bool = False
+    ticket: int = NO_TICKET  # under which the models keep their forecasts until its label comes

@@ -18,7 +18,7 @@ _DEFAULTS = EventSettings()
 
 class Parser:
     def __init__(self, settings: ModelSettings) -> None:
-        # Noted for `evaluation.cautions`. They change no result.
+        # Noted for the cautions. They change no result.
         self.never_ignored = set(settings.events.ignore)
         self.took_weight_from_features = False
         self._paths = settings.events
@@ -70,10 +70,13 @@ class Parser:
         event = Event(record, event_id, features, labels, weight, labels is not None and weight > 0)
         if self._joins:
             event.time_ms, event.is_flat = self._time_ms(time, record), fields is None
+            event.on_labels_topic = record.topic == self._labels_topic
         return event
 
-    def parse_to_score(self, record: Record) -> Event:
-        event = self.parse(record)
+    def parse_to_score(self, text: bytes) -> Event:
+        """An event that is not learned from, even if it has a label."""
+        event = self.parse(Record("", 0, 0, 0, None, text))
+        event.learns = False
         if event.features is None:
             raise BadEventError(Reason.LATE_LABEL, "the record has a label but no features")
         return event

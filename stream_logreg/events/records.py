@@ -49,6 +49,12 @@ class Record(Struct, gc=False):
     # form. `value` stays as it came, for the dead letter.
     decoded: bytes | BadEventError | None = None
 
+    @property
+    def place(self) -> str:
+        if self.topic:
+            return f"offset {self.offset} of {self.topic}[{self.partition}]"
+        return f"line {self.offset + 1}"
+
 
 class Rejection(Struct, frozen=True):
     record: Record

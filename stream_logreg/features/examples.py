@@ -1,40 +1,88 @@
-"""A batch of events as flat arrays: what the model takes, and what it gives back."""
+"""A batch of events as flat arrays: first for any model, then in one model's slots.
 
-from typing import NamedTuple
+What a row asks of a model:
+
+| labels  | ticket | meaning                                                       |
+|---------|--------|---------------------------------------------------------------|
+| some    | none   | predict, then learn                                           |
+| all NaN | none   | predict                                                       |
+| all NaN | set    | predict, and keep the forecast under the ticket               |
+| some    | set    | learn; the ticket's forecast is the one that is judged        |
+
+A ticket is a small number that a waiting event holds. It is used again, even within one batch.
+"""
+
+import itertools
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from stream_logreg.arrays import Floats, Indices
+from stream_logreg.events.event import NO_TICKET, Event
+
+
+class Batch(NamedTuple):
+    """Row i is `events[i]`, in stream order."""
+
+    events: list[Event]
+    packed: bytes  # their features, one after another
+    learns: NDArray[np.bool_]
+    labels: Floats  # [rows, outputs]: 1, 0, or NaN where absent
+    weights: Floats  # in (0, 1e9] for a row that learns
+    tickets: Indices
+
+    @classmethod
+    def of(cls, events: list[Event], outputs: int) -> Self:
+        absent = (math.nan,) * outputs
+        labels = [event.labels or absent if event.learns else absent for event in events]
+        return cls(
+            events,
+            packed=b"".join([event.features or b"" for event in events]),
+            learns=np.array([event.learns for event in events], bool),
+            labels=np.fromiter(itertools.chain.from_iterable(labels), float).reshape(-1, outputs),
+            weights=np.array([event.weight for event in events], float),
+            tickets=np.array([event.ticket for event in events], np.int64),
+        )
+
+    @property
+    def scored(self) -> NDArray[np.bool_]:
+        """The rows that need a prediction: all but those that bring a waiting event its label."""
+        return np.asarray(~self.learns | (self.tickets == NO_TICKET))
+
+    def only_to_score(self) -> Self:
+        return self._replace(
+            learns=np.zeros_like(self.learns),
+            labels=np.full_like(self.labels, np.nan),
+            tickets=np.full_like(self.tickets, NO_TICKET),
+        )
 
 
 class Examples(NamedTuple):
-    """Rows in stream order. A row holds a slot at most once, and a slot is of one kind for good.
-
-    What a row asks of the model:
-
-    | labels  | ticket | meaning                                                    |
-    |---------|--------|------------------------------------------------------------|
-    | some    | none   | predict, then learn                                        |
-    | all NaN | none   | predict                                                    |
-    | all NaN | set    | predict, and remember what was said under the ticket       |
-    | some    | set    | learn; judge by what the ticket says, which is then free   |
-
-    Tickets are small, and are used again, even within one batch.
-    """
+    """A row holds a slot at most once, and a slot is of one kind for good."""
 
     number_starts: Indices  # row i's numbers are [number_starts[i], number_starts[i + 1])
     number_slots: Indices
     number_values: Floats  # as they came: finite, and at most 1e20 in size
     category_starts: Indices
     category_slots: Indices  # a category's value is 1, and is never scaled
-    labels: Floats  # [rows, outputs]: 1, 0, or NaN where absent
-    weights: Floats  # in (0, 1e9] for a row with a label
+    labels: Floats
+    weights: Floats
     tickets: Indices
     slot_count: int  # slots in use once this batch is done
 
+    @classmethod
+    def featureless(cls, count: int, outputs: int) -> Self:
+        starts, slots = np.zeros(count + 1, np.int64), np.zeros(0, np.int64)
+        labels, tickets = np.full((count, outputs), np.nan), np.full(count, NO_TICKET)
+        return cls(starts, slots, np.zeros(0), starts, slots, labels, np.ones(count), tickets, 0)
 
-class Verdicts(NamedTuple):
-    """What the model said of each row before it learned from it. For a late label, that is what
-    it said when the event was scored."""
-
-    logits: Floats  # [rows, outputs]: W·x + b
-    baseline_logits: Floats  # [rows, outputs]: the logit of the running base rate
-    steps: Indices  # rows learned before this one
+    def cut(self, start: int, stop: int) -> Self:
+        return self._replace(
+            number_starts=self.number_starts[start : stop + 1],
+            category_starts=self.category_starts[start : stop + 1],
+            labels=self.labels[start:stop],
+            weights=self.weights[start:stop],
+            tickets=self.tickets[start:stop],
+        )

@@ -25,7 +25,7 @@ Bytes = NDArray[np.uint8]
 SHARED, END, EQUALS = 0xFD, 0xFE, 0xFF
 COUNT, USED_BYTES = range(2)
 # What `encode` stopped for. The last two also stand in for a slot.
-DONE, QUOTED_NUMBER, NEEDS_ROOM, UNKNOWN = 0, 1, -2, -1
+DONE, QUOTED_NUMBER, IS_FULL, UNKNOWN = 0, 1, -2, -1
 
 _FNV_BASIS, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _NIL, _FALSE, _TRUE, _FLOAT = 0xC0, 0xC2, 0xC3, 0xCB  # MessagePack's tags
@@ -97,7 +97,7 @@ def _slot_of_new(names: Names, key: Any, packed: Bytes, parts: Any, learns: bool
     if not (learns or is_shared):
         return UNKNOWN
     if start + LONGEST_NAME_BYTES > len(names.text) or 2 * names.sizes[COUNT] >= len(names.table):
-        return NEEDS_ROOM
+        return IS_FULL
 
     if is_shared:
         names.text[end], names.text[end + 1] = SHARED, EQUALS
@@ -155,11 +155,12 @@ def _earlier_entry(names: Names, slots: Indices, first: int, entry: int, slot: i
 
 @entry_point
 def encode(
-    names: Names, packed: Bytes, at: int, rows: Any, learns: Any, out: Examples, watchful: bool
+    names: Names, packed: Bytes, at: int, rows: Any, learns: Any, out: Examples, stops: bool
 ) -> tuple[int, int, int]:
     """Fill in a range of `out`'s rows from the features that start at `at`.
 
     Returns why it stopped, and the row and the byte to go on from. A row can be done again.
+    If it `stops`, then also at a row in which a numeric field holds a string.
     """
     for row in range(*rows):
         first_number, first_category = out.number_starts[row], out.category_starts[row]
@@ -177,8 +178,8 @@ def encode(
                 if slot == UNKNOWN:
                     parts = field, field_end, 0, 0
                     slot = _slot_of_new(names, field_key, packed, parts, learns[row])
-                if slot == NEEDS_ROOM:
-                    return NEEDS_ROOM, row, row_start
+                if slot == IS_FULL:
+                    return IS_FULL, row, row_start
                 if slot != UNKNOWN:
                     entry = _earlier_entry(names, out.number_slots, first_number, number, slot)
                     if entry < number:
@@ -195,12 +196,12 @@ def encode(
                     key = _hash((field_key ^ np.uint64(EQUALS)) * _FNV_PRIME, packed, token, at)
                     slot = _find(names, key)
                     if slot == UNKNOWN:
-                        if watchful and not is_list and _find(names, field_key) != UNKNOWN:
+                        if stops and not is_list and _find(names, field_key) != UNKNOWN:
                             return QUOTED_NUMBER, row, row_start
                         parts = field, field_end, token, at
                         slot = _slot_of_new(names, key, packed, parts, learns[row])
-                    if slot == NEEDS_ROOM:
-                        return NEEDS_ROOM, row, row_start
+                    if slot == IS_FULL:
+                        return IS_FULL, row, row_start
                     if slot != UNKNOWN:
                         slots = out.category_slots
                         entry = _earlier_entry(names, slots, first_category, category, slot)

@@ -11,9 +11,8 @@ from stream_logreg.compiled import compiled, entry_point
 
 # MISFITS is the run of values that were too large or, if negative, too small for the scale.
 COUNT, MEAN, VARIANCE, FIRST_STEP, MISFITS = range(5)
-SCALING_COLUMNS = 5
+COLUMNS = ("count", "mean", "variance", "first_step", "misfits")
 
-LIMIT = 5.0  # of a scaled value
 OUTLIER = 10.0  # in standard deviations: no value counts for more in the statistics
 SMALLEST_VARIANCE = 1e-200  # a smaller one is taken for none, so that a factor stays finite
 TINY_SHARE = 1e-3  # a value whose square is a smaller share of the mean square is off the scale
@@ -21,9 +20,9 @@ MISFITS_TO_RESTART = 32
 
 
 @entry_point
-def limit_at(step: int) -> float:
+def limit_at(step: int, limit: float) -> float:
     """A variance from a handful of events is often far too small, so the clip starts tight."""
-    return min(LIMIT, math.sqrt(step + 1.0))
+    return min(limit, math.sqrt(step + 1.0))
 
 
 @compiled
@@ -49,13 +48,13 @@ def describe(table: Floats, step: int, centers: Floats, factors: Floats) -> None
 
 
 @compiled
-def standardize(row: Floats, value: float, step: int) -> float:
+def standardize(row: Floats, value: float, step: int, limit: float) -> float:
     if row[COUNT] == 0 and step > 0 and value != 0:
         # Its weights are still 0, so this changes no prediction. It lets a rare word be learned
         # from its first appearance.
         return math.copysign(1.0, value)
     center, factor = center_and_factor(row, step)
-    limit = limit_at(step)
+    limit = limit_at(step, limit)
     return min(limit, max(-limit, (value - center) * factor))
 
 

@@ -4,8 +4,6 @@ A name gets its slot when it is first learned from, so scoring never changes the
 `max_features` names have one, new names share buckets, chosen by a fixed hash.
 """
 
-import itertools
-import math
 import re
 from collections import Counter
 from contextlib import suppress
@@ -15,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logreg.arrays import grown
-from stream_logreg.events.event import MAX_VALUE, Event
+from stream_logreg.events.event import MAX_VALUE
 from stream_logreg.events.flatten import CROSS_MARK, pack, unpack
 from stream_logreg.features import names as compiled
-from stream_logreg.features.examples import Examples
+from stream_logreg.features.examples import Batch, Examples
 from stream_logreg.features.names import COUNT, END, EQUALS, SHARED, USED_BYTES, Names
 
 # Python's hash of a string differs in each process, so no input can be made to crowd the table.
@@ -46,7 +44,6 @@ class Name(NamedTuple):
 
 class Vocabulary:
     def __init__(self, max_features: int) -> None:
-        self.grows = True
         self.buckets = max_features // 4
         self._names = Names(
             text=np.zeros(4096, np.uint8),
@@ -57,62 +54,56 @@ class Vocabulary:
             buckets=self.buckets,
             last_entry=np.zeros(32, np.int64),
         )
-        self._saved_bytes = 0
 
     def __len__(self) -> int:
         return int(self._names.sizes[COUNT])
 
     def names(self) -> list[Name]:
         """In the order of their slots."""
-        return [_read_name(text) for text in self.snapshot().split(bytes([END]))[:-1]]
+        return [_read_name(text) for text in self.save().split(bytes([END]))[:-1]]
 
     def categories_by_field(self) -> Counter[str]:
-        fields = Counter(_FIELD_OF_CATEGORY.findall(bytes([END]) + self.snapshot()))
+        fields = Counter(_FIELD_OF_CATEGORY.findall(bytes([END]) + self.save()))
         return Counter({field.decode(): count for field, count in fields.items()})
 
-    def examples(self, events: list[Event], outputs: int) -> tuple[Examples, int]:
-        """The events as the kernel reads them, and how many numbers among them came as strings."""
-        packed = b"".join([event.features or b"" for event in events])
-        learns = np.array([event.learns for event in events], bool)
-        absent = (math.nan,) * outputs
-        labels = [event.labels or absent if event.learns else absent for event in events]
-        # No feature takes less than a byte, and room that is not written costs no memory.
+    def encode(self, batch: Batch) -> tuple[Examples, int]:
+        """The batch in this vocabulary's slots, and how many of its numbers came as strings."""
+        packed, count = batch.packed, len(batch.events)
+        # No feature takes less than a byte, and an array costs no memory until it is written.
         out = Examples(
-            number_starts=np.zeros(len(events) + 1, np.int64),
+            number_starts=np.zeros(count + 1, np.int64),
             number_slots=np.empty(len(packed) // 2, np.int64),
             number_values=np.empty(len(packed) // 2),
-            category_starts=np.zeros(len(events) + 1, np.int64),
+            category_starts=np.zeros(count + 1, np.int64),
             category_slots=np.empty(len(packed), np.int64),
-            labels=np.fromiter(itertools.chain.from_iterable(labels), float).reshape(-1, outputs),
-            weights=np.array([event.weight for event in events], float),
-            tickets=np.array([event.ticket for event in events], np.int64),
+            labels=batch.labels,
+            weights=batch.weights,
+            tickets=batch.tickets,
             slot_count=0,
         )
-        learns &= self.grows
-
         row = at = from_text = 0
-        while row < len(events):
-            row, at = self._encode(packed, at, (row, len(events)), learns, out, watchful=True)
-            if row < len(events):
-                features = events[row].features or b""
-                unquoted, count = self._unquote(features)
-                self._encode(unquoted, 0, (row, row + 1), learns, out, watchful=False)
-                row, at, from_text = row + 1, at + len(features), from_text + count
+        while row < count:
+            row, at = self._encode(packed, at, (row, count), batch.learns, out, stops=True)
+            if row < count:
+                features = batch.events[row].features or b""
+                unquoted, numbers = self._unquote(features)
+                self._encode(unquoted, 0, (row, row + 1), batch.learns, out, stops=False)
+                row, at, from_text = row + 1, at + len(features), from_text + numbers
         return out._replace(slot_count=len(self)), from_text
 
-    def snapshot(self) -> bytes:
-        return self._names.text[: self._names.sizes[USED_BYTES]].tobytes()
+    @property
+    def size_bytes(self) -> int:
+        return int(self._names.sizes[USED_BYTES])
 
-    def take_changes(self) -> bytes:
-        start, self._saved_bytes = self._saved_bytes, self._names.sizes[USED_BYTES]
-        return self._names.text[start : self._saved_bytes].tobytes()
+    def save(self) -> bytes:
+        return self._names.text[: self.size_bytes].tobytes()
 
-    def apply(self, added: bytes) -> None:
-        self._reserve(added.count(END), len(added))
-        start = self._names.sizes[USED_BYTES]
-        self._saved_bytes = start + len(added)
-        self._names.text[start : self._saved_bytes] = np.frombuffer(added, np.uint8)
-        compiled.index(self._names, self._saved_bytes)
+    def extend(self, saved: bytes) -> None:
+        """Give the next slots to these names."""
+        self._reserve(saved.count(END), len(saved))
+        end = self.size_bytes + len(saved)
+        self._names.text[self.size_bytes : end] = np.frombuffer(saved, np.uint8)
+        compiled.index(self._names, end)
 
     def _encode(
         self,
@@ -121,13 +112,13 @@ class Vocabulary:
         rows: tuple[int, int],
         learns: NDArray[np.bool_],
         out: Examples,
-        watchful: bool,
+        stops: bool,
     ) -> tuple[int, int]:
-        """Stops early only at a row in which a numeric field is a string, and only if watchful."""
+        """Returns the row and the byte to go on from. If it `stops`, then at a quoted number."""
         text, (row, end) = np.frombuffer(packed, np.uint8), rows
         while True:
-            why, row, at = compiled.encode(self._names, text, at, (row, end), learns, out, watchful)
-            if why != compiled.NEEDS_ROOM:
+            why, row, at = compiled.encode(self._names, text, at, (row, end), learns, out, stops)
+            if why != compiled.IS_FULL:
                 return row, at
             self._reserve(1, compiled.LONGEST_NAME_BYTES)
 

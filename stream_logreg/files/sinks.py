@@ -9,7 +9,7 @@ from stream_logreg.config.process import ProcessSettings
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.predictions import encode_json_lines
 from stream_logreg.events.records import Rejection
-from stream_logreg.pipeline import Outcome, Pipeline
+from stream_logreg.result import StepResult
 
 
 class Sinks(ExitStack):
@@ -19,11 +19,11 @@ class Sinks(ExitStack):
         self._predictions = self._open(predictions)
         self._rejects = self._open(settings.rejects)
 
-    def write(self, pipeline: Pipeline, outcome: Outcome) -> None:
+    def write(self, result: StepResult) -> None:
         if self._predictions:
-            _write(self._predictions, pipeline.predictions(outcome, self._threshold)[1])
+            _write(self._predictions, result.predictions(self._threshold)[1])
         if self._rejects:
-            _write(self._rejects, [_describe(each) for each in outcome.batch.rejections])
+            _write(self._rejects, [_describe(each) for each in result.rejections])
 
     def _open(self, name: str | None) -> BinaryIO | None:
         if name is None or name == "-":
@@ -41,6 +41,15 @@ def refuse_overwriting(inputs: list[str | None], outputs: list[str | None]) -> N
             if Path(name).resolve() in taken:
                 raise SettingError(f"{name} is named twice, and would be overwritten")
             taken.add(Path(name).resolve())
+
+
+def writable(flag: str, name: str | None) -> Path | None:
+    """Checked before the work, not after it."""
+    if name is None:
+        return None
+    if (Path(name).exists() and not Path(name).is_file()) or not Path(name).parent.is_dir():
+        raise SettingError(f"{flag} {name}: name a regular file in a folder that exists")
+    return Path(name)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,6 +1,6 @@
 """The one way in for files: each format becomes records whose values are JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
@@ -10,8 +10,12 @@ from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.records import Record
 from stream_logreg.files.lines import LineFile, StandardInput
 from stream_logreg.files.opening import DECOMPRESSORS
+from stream_logreg.files.sinks import Sinks
 from stream_logreg.files.tables.delimited import DelimitedFile
 from stream_logreg.files.tables.parquet import ParquetFile
+from stream_logreg.model.trace import Tracing
+from stream_logreg.pipeline import Pipeline
+from stream_logreg.result import StepResult
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _DELIMITED = (".csv", ".tsv", ".tab", ".psv")
@@ -31,6 +35,24 @@ class Source(Protocol):
 
     def batches(self) -> Iterator[list[Record]]:
         """Every record, in order. A batch may be empty. Raises `FatalError` if it cannot go on."""
+
+
+def play(
+    source: Source,
+    pipelines: list[Pipeline],
+    sinks: Sinks | None,
+    tracing: Callable[[], Tracing],
+    finish: bool = False,
+) -> Iterator[list[StepResult]]:
+    """Each pipeline's result for each batch, of which the first goes to `sinks`. While the source
+    is idle the list is empty. With `finish`, label windows close at the source's end."""
+    for records in source.batches():
+        results = [pipeline.step(records, tracing()) for pipeline in pipelines if records]
+        if sinks and results:
+            sinks.write(results[0])
+        yield results
+    if finish:
+        yield [pipeline.finish(tracing()) for pipeline in pipelines]
 
 
 def open_file(

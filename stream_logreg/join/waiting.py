@@ -8,7 +8,9 @@ from msgspec import Struct
 from stream_logreg.events.event import NO_TICKET, Labels
 
 
-class Entry(Struct, frozen=True, order=True, array_like=True, gc=False):
+class Pending(Struct, frozen=True, order=True, array_like=True, gc=False):
+    """An event that waits for its label, a label that waits for its event, or a bare id."""
+
     deadline_ms: int
     arrival: int  # unique, so entries with one deadline expire in the order they came
     id: str
@@ -19,50 +21,39 @@ class Entry(Struct, frozen=True, order=True, array_like=True, gc=False):
     features: bytes = b""
 
 
-class ExpiringChanges(Struct):
-    removed: list[str]
-    written: list[Entry]
-
-
-class Expiring:
+class PendingTable:
     """Entries by id, in order of arrival and of deadline. Every operation is O(log n)."""
 
     def __init__(self) -> None:
-        self.entries: OrderedDict[str, Entry] = OrderedDict()
+        self.entries: OrderedDict[str, Pending] = OrderedDict()
         self.feature_bytes = 0
         # May hold entries that are gone; they are passed over when they reach the top.
-        self._by_deadline: list[Entry] = []
-        # The ids written since changes were last taken, and whether each was new.
-        self._written: dict[str, bool] = {}
-        self._removed: list[str] = []
+        self._by_deadline: list[Pending] = []
 
     def __len__(self) -> int:
         return len(self.entries)
 
-    def put(self, entry: Entry) -> None:
+    def put(self, entry: Pending) -> None:
         """Add an entry, or replace one with the same id, deadline, arrival and features."""
         is_new = entry.id not in self.entries
         self.entries[entry.id] = entry
-        self._written.setdefault(entry.id, is_new)
         if is_new:
             self.feature_bytes += len(entry.features)
             heapq.heappush(self._by_deadline, entry)
 
-    def pop(self, entry_id: str) -> Entry:
+    def pop(self, entry_id: str) -> Pending:
         entry = self.entries.pop(entry_id)
         self.feature_bytes -= len(entry.features)
-        if not self._written.pop(entry_id, False):
-            self._removed.append(entry_id)
         if len(self._by_deadline) > 1000 + len(self.entries) * 3 // 2:
             self._by_deadline = list(self.entries.values())
             heapq.heapify(self._by_deadline)
         return entry
 
     @property
-    def oldest(self) -> Entry:
+    def oldest(self) -> Pending:
         return next(iter(self.entries.values()))
 
-    def put_within(self, entry: Entry, capacity: int) -> int:
+    def put_within(self, entry: Pending, capacity: int) -> int:
         """Add an entry, and return how many of the oldest had to go to make room."""
         surplus = max(len(self) + 1 - capacity, 0)
         for _ in range(surplus):
@@ -70,7 +61,7 @@ class Expiring:
         self.put(entry)
         return surplus
 
-    def pop_due(self, now_ms: int) -> list[Entry]:
+    def pop_due(self, now_ms: int) -> list[Pending]:
         due = []
         while self._by_deadline and self._by_deadline[0].deadline_ms <= now_ms:
             top = heapq.heappop(self._by_deadline)
@@ -78,18 +69,3 @@ class Expiring:
             if current is not None and current.arrival == top.arrival:
                 due.append(self.pop(top.id))
         return due
-
-    def snapshot(self) -> ExpiringChanges:
-        return ExpiringChanges([], list(self.entries.values()))
-
-    def take_changes(self) -> ExpiringChanges:
-        changes = ExpiringChanges(self._removed, [self.entries[key] for key in self._written])
-        self._written, self._removed = {}, []
-        return changes
-
-    def apply(self, changes: ExpiringChanges) -> None:
-        for entry_id in changes.removed:
-            self.pop(entry_id)
-        for entry in changes.written:
-            self.put(entry)
-        self._written, self._removed = {}, []

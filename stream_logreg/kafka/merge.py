@@ -10,8 +10,6 @@ from collections.abc import Callable, Sequence
 from stream_logreg.events.records import Record, size_bytes
 
 TimeOf = Callable[[Record], int | None]
-# The order of a batch: which partition, by its place in sorted order, and how many records from it.
-Runs = list[tuple[int, int]]
 
 
 class Backlog:
@@ -56,16 +54,16 @@ class Backlog:
         del self.records[:count], self.due_ms[:count]
 
 
-def merge(backlogs: Sequence[Backlog], limit: int) -> tuple[list[Record], Runs]:
+def merge(backlogs: Sequence[Backlog], limit: int) -> list[Record]:
     """Release up to `limit` records, earliest first. Ties go to the earlier partition."""
     if len(backlogs) == 1:
         records = backlogs[0].records[:limit]
         backlogs[0].drop(limit)
-        return records, [(0, len(records))] if records else []
+        return records
     if any(backlog.holds_up_others for backlog in backlogs):
-        return [], []
+        return []
 
-    records, runs = [], []
+    records = []
     taken = [0] * len(backlogs)
     ready = [backlog.ready for backlog in backlogs]
     heads = [(backlog.due_ms[0], place) for place, backlog in enumerate(backlogs) if ready[place]]
@@ -78,7 +76,6 @@ def merge(backlogs: Sequence[Backlog], limit: int) -> tuple[list[Record], Runs]:
         while end < last and (backlog.due_ms[end], place) < heads[0]:
             end += 1
         records += backlog.records[first:end]
-        runs.append((place, end - first))
         taken[place] = end
         if end < ready[place]:
             heapq.heappush(heads, (backlog.due_ms[end], place))
@@ -86,4 +83,4 @@ def merge(backlogs: Sequence[Backlog], limit: int) -> tuple[list[Record], Runs]:
             break
     for backlog, count in zip(backlogs, taken, strict=True):
         backlog.drop(count)
-    return records, runs
+    return records

@@ -8,7 +8,7 @@ from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.events.parser import Parser
 from stream_logreg.events.records import Record
-from stream_logreg.kafka.merge import Backlog, Runs, TimeOf, merge
+from stream_logreg.kafka.merge import Backlog, TimeOf, merge
 from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic
 
 MAX_BATCH_RECORDS = 5000
@@ -48,7 +48,7 @@ class TopicStream:
         self._moved_s = dict.fromkeys(starts, clock.monotonic_s())
         self._note_positions()
 
-    def read(self, wait_s: float) -> tuple[list[Record], Runs]:
+    def read(self, wait_s: float) -> list[Record]:
         """The next batch, which is empty if nothing came within `wait_s`."""
         if not any(backlog.records for backlog in self._backlogs.values()) and not self.finished:
             self._poll(wait_s)

@@ -52,6 +52,6 @@ class TopicRange:
         total = max(sum(stream.lag.values()), 1)
         with closing(stream):
             while not stream.finished:
-                records, _ = stream.read(_WAIT_S)
+                records = stream.read(_WAIT_S)
                 self.share_read = 1 - sum(stream.lag.values()) / total
                 yield records

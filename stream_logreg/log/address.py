@@ -2,7 +2,9 @@
 
 import re
 from dataclasses import dataclass
+from typing import Self
 
+from stream_logreg.config.process import ProcessSettings
 from stream_logreg.errors import SettingError
 from stream_logreg.kafka.protocol import Partition
 
@@ -19,6 +21,22 @@ class Address:
             raise SettingError(
                 f"{self.base!r} cannot name a topic: use up to 236 letters, digits, '.', '_' or '-'"
             )
+
+    @classmethod
+    def of(cls, settings: ProcessSettings, sharded: bool = False) -> Self:
+        """Only `run` and `reset` heed `--shard`. Other commands know a shard by its own name."""
+        if (name := settings.name or settings.topic) is None:
+            raise SettingError(
+                "--name is missing: the name that `run` was given, or else its --topic"
+            )
+        if not sharded or settings.shard is None:
+            return cls(name)
+        found = re.fullmatch(r"(\d{1,5})/(\d{1,5})", settings.shard)
+        if not found or int(found[1]) >= int(found[2]):
+            raise SettingError(
+                f"--shard {settings.shard}: give I/N with I from 0 to N − 1, as in 0/4 to 3/4"
+            )
+        return cls(name, (int(found[1]), int(found[2])))
 
     @property
     def name(self) -> str:
@@ -45,3 +63,9 @@ class Address:
         else:
             which = self.name
         return f"stream-logreg {verb} --brokers ... --name {which}"
+
+
+def input_topic(settings: ProcessSettings) -> str:
+    if settings.topic is None:
+        raise SettingError("--topic is missing")
+    return Address(settings.topic).base

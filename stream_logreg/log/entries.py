@@ -8,13 +8,12 @@ from msgspec import Struct
 
 from stream_logreg.errors import FatalError
 from stream_logreg.events.records import Record
+from stream_logreg.store.migration import upgrade_entry
 from stream_logreg.store.provenance import Positions
-
-CHUNK_BYTES = 512 * 1024
 
 
 class Kind(StrEnum):
-    LEARN = "learn"  # the chunks hold a change
+    LEARN = "learn"  # the chunks hold the events that changed the state
     SNAPSHOT = "snapshot"  # the chunks hold the whole state, which has not changed
     REPLACE = "replace"  # the chunks hold a whole new state: a first start, a rollback, a reset
     HEARTBEAT = "heartbeat"
@@ -42,7 +41,7 @@ class Chunk(Struct, frozen=True, tag="chunk/1"):
     data: memoryview
 
 
-class Commit(Struct, frozen=True, tag="commit/1"):
+class Commit(Struct, frozen=True, tag="commit/2", omit_defaults=True):
     """Makes the chunks before it count. Their bytes carry their own checksum."""
 
     number: int
@@ -53,12 +52,13 @@ class Commit(Struct, frozen=True, tag="commit/1"):
     chunks: int
     inputs: Positions  # where reading resumes after this commit
     shard: tuple[int, int] | None  # I and N of `--shard I/N`
-    # The order in which the input since the commit before was learned, as `sources.merge.Runs`.
-    order: list[tuple[int, int]]
     log_bytes: int
     latest_snapshot: SnapshotRef
+    work_s: float = 0.0  # what it may take to repeat the commits since that snapshot
+    records: int = 0  # of the input, since the commit before
+    digest: int | None = None  # of the step, or of the whole state for a snapshot
     # In a commit that holds a snapshot: the places where the log can later be cut, oldest first.
-    marks: list[SnapshotRef]
+    snapshots: list[SnapshotRef] = []
 
     @property
     def holds_snapshot(self) -> bool:
@@ -76,7 +76,7 @@ _decoder = msgspec.msgpack.Decoder(Entry)
 def decode_entry(record: Record) -> Entry | None:
     """None for another program's record. A gap in the commits' numbers would show any loss."""
     try:
-        entry: Entry = _decoder.decode(record.value or b"")
+        entry: Entry = _decoder.decode(upgrade_entry(record.value or b""))
     except msgspec.DecodeError as error:
         if not _ANY_TAG.match(record.value or b""):
             return None

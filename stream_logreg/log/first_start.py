@@ -5,17 +5,16 @@ from typing import Literal
 from stream_logreg.errors import FatalError
 from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic
 from stream_logreg.kafka.stream import partitions_of
-from stream_logreg.log.address import Address
 from stream_logreg.log.inputs import offsets_in
-from stream_logreg.log.reader import Link
+from stream_logreg.log.reader import StateLog
 from stream_logreg.store.provenance import Positions
 
 Start = Literal["earliest", "latest"]
 
 
-def refuse_if_state_was_lost(link: Link, address: Address, topics: dict[str, Topic]) -> None:
+def refuse_if_state_was_lost(log: StateLog, topics: dict[str, Topic]) -> None:
     """Call this only after a takeover, when the log is known to hold no model."""
-    cluster = link.cluster
+    cluster, address = log.cluster, log.address
     published = partitions_of(cluster.describe([address.predictions]))
     if address.shard:
         # Shards share that topic. A partition is one shard's alone only if it mirrors the input's.

@@ -1,77 +1,164 @@
-"""Reading the state log as takeovers and whole commits."""
+"""One model's state log, read as takeovers and whole commits."""
 
 import logging
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import closing
-from typing import NamedTuple
+from contextlib import closing, contextmanager
+from typing import NamedTuple, Self
 
 from stream_logreg.clock import Clock
-from stream_logreg.errors import UnavailableError
-from stream_logreg.kafka.protocol import Cluster, Partition
-from stream_logreg.log.entries import Chunk, Commit, Takeover, decode_entry
+from stream_logreg.config.connection import ConnectionSettings
+from stream_logreg.config.loading import Config
+from stream_logreg.errors import FatalError, UnavailableError
+from stream_logreg.kafka.connect import connect
+from stream_logreg.kafka.protocol import Cluster
+from stream_logreg.kafka.stream import STALL_S
+from stream_logreg.log.address import Address
+from stream_logreg.log.entries import Chunk, Commit, SnapshotRef, Takeover, decode_entry
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 POLL_S = 0.25
-STALL_S = 20.0
-
-
-class Link(NamedTuple):
-    """A connection, and what it takes to wait on one."""
-
-    cluster: Cluster
-    clock: Clock
-    # Called often during long work. It may raise, to end that work.
-    pulse: Callable[[], None] = lambda: None
 
 
 class Committed(NamedTuple):
     commit: Commit
-    payload: bytearray | None  # None if reading began after its first chunk
+    payload: bytearray | None  # None if it has no chunks, or if reading began after the first
+
+
+class StateLog(NamedTuple):
+    """The way to one model's state topic, which need not exist."""
+
+    cluster: Cluster
+    address: Address
+    clock: Clock = Clock()
+    # Called often during long work. It may raise, to end that work.
+    keep_alive: Callable[[], None] = lambda: None
+
+    @classmethod
+    @contextmanager
+    def open(cls, config: Config, sharded: bool = False) -> Iterator[Self]:
+        address = Address.of(config.process, sharded)
+        with closing(connect(config(ConnectionSettings))) as cluster:
+            yield cls(cluster, address)
+
+    def start_offset(self) -> int:
+        return self.cluster.start_offsets([self.address.state])[self.address.state]
+
+    def end_offset(self) -> int:
+        return self.cluster.end_offsets([self.address.state])[self.address.state]
+
+    def commits(self, start: int) -> Iterator[Committed]:
+        """From an offset to the log's present end."""
+        with closing(LogReader(self, start)) as reader:
+            yield from reader.commits()
+
+    def seek(self, snapshot: SnapshotRef) -> tuple[Commit, bytearray, "LogReader"]:
+        """A snapshot's commit, its bytes, and a reader of what follows it."""
+        offsets = [oldest := self.start_offset()]
+        # In a log that was copied from another cluster, the recorded offset may lead nowhere.
+        if oldest < snapshot.offset < self.end_offset():
+            offsets.insert(0, snapshot.offset)
+        for offset in offsets:
+            reader = LogReader(self, offset)
+            found = next((c for c in reader.commits() if c.commit.number >= snapshot.number), None)
+            if found and found.commit.number == snapshot.number and found.payload:
+                return found.commit, found.payload, reader
+            reader.close()
+        self.clock.sleep(1)  # a writer may trim the log before readers see its newer snapshots
+        if (head := self.head()) and head.latest_snapshot == snapshot:
+            raise self.damaged("its latest snapshot has been deleted")
+        raise UnavailableError(f"commit {snapshot.number} has just left the log; see --history")
+
+    def head(self) -> Commit | None:
+        """The last commit. Reads the log's tail, and more of it only while that holds none."""
+        if not self.cluster.describe([self.address.state.topic]):
+            return None
+        first, start = self.start_offset(), self.end_offset()
+        last, span = None, 8
+        while last is None and start > first:
+            start, span = max(first, start - span), span * 4
+            for committed in self.commits(start):
+                last = committed.commit
+        return last
+
+    def require_head(self) -> Commit:
+        if head := self.head():
+            return head
+        raise self.no_model()
+
+    def no_model(self) -> FatalError:
+        return FatalError(
+            f"there is no live model named {self.address.name!r}: the topic"
+            f" {self.address.state.topic!r} is missing or empty. --name is the name that `run` was"
+            " given, or else its --topic"
+        )
+
+    def damaged(self, fault: str) -> FatalError:
+        return FatalError(
+            f"the state topic {self.address.state.topic!r} is damaged: {fault}. Delete it, then run"
+            f" `{self.address.command('reset')} --topic ...`, with `--load FILE` if you saved the"
+            " model"
+        )
 
 
 class LogReader:
-    def __init__(self, link: Link, partition: Partition, start: int) -> None:
-        self._link = link
-        self._partition = partition
-        self._reader = link.cluster.reader({partition: start})
+    """Its iterators may be left unfinished: the next one goes on with the next entry."""
+
+    def __init__(self, log: StateLog, start: int) -> None:
+        self._log = log
+        self._partition = log.address.state
+        self._reader = log.cluster.reader({self._partition: start})
+        self._position = start
+        self._found: deque[Takeover | Committed] = deque()
         self._payload = bytearray()
         self._chunks: int | None = None
-        self.moved_s = link.clock.monotonic_s()
-        self.position = start
+        self.idle_s = 0.0  # spent in polls that brought nothing, since the last that did
 
-    def poll(self) -> list[Takeover | Committed]:
-        self._link.pulse()
-        found: list[Takeover | Committed] = []
-        for record in self._reader.poll(POLL_S).get(self._partition, []):
-            match entry := decode_entry(record):
-                case None:
-                    log.warning("passing over another program's record in %s", self._partition)
-                case Takeover():
-                    found.append(entry)
-                case Chunk():
-                    self._gather(entry)
-                case Commit():
-                    whole = entry.chunks == self._chunks
-                    found.append(Committed(entry, self._payload if whole else None))
-                    self._payload, self._chunks = bytearray(), None
-        if (position := self._reader.position(self._partition)) > self.position:
-            self.position, self.moved_s = position, self._link.clock.monotonic_s()
-        return found
+    def poll(self) -> Iterator[Takeover | Committed]:
+        """What comes within a moment."""
+        if not self._found:
+            self._fetch()
+        while self._found:
+            yield self._found.popleft()
 
     def read_until(self, done: Callable[[], bool]) -> Iterator[Takeover | Committed]:
         """Read what is known to be there, so that silence is a failure."""
-        started_s = self._link.clock.monotonic_s()
-        while not done():
+        idle_before_s = self.idle_s
+        while self._found or not done():
             yield from self.poll()
-            if self._link.clock.monotonic_s() - max(self.moved_s, started_s) > STALL_S:
+            idle_before_s = min(idle_before_s, self.idle_s)
+            if self.idle_s - idle_before_s > STALL_S:
                 raise UnavailableError(f"{self._partition} has given nothing for {STALL_S:g} s")
 
-    def read_to(self, end: int) -> Iterator[Takeover | Committed]:
-        return self.read_until(lambda: self.position >= end)
+    def read_to_end(self) -> Iterator[Takeover | Committed]:
+        end = self._log.end_offset()
+        return self.read_until(lambda: self._position >= end)
+
+    def commits(self) -> Iterator[Committed]:
+        return (found for found in self.read_to_end() if isinstance(found, Committed))
 
     def close(self) -> None:
         self._reader.close()
+
+    def _fetch(self) -> None:
+        self._log.keep_alive()
+        started_s = self._log.clock.monotonic_s()
+        for record in self._reader.poll(POLL_S).get(self._partition, []):
+            match entry := decode_entry(record):
+                case None:
+                    logger.warning("passing over another program's record in %s", self._partition)
+                case Takeover():
+                    self._found.append(entry)
+                case Chunk():
+                    self._gather(entry)
+                case Commit():
+                    is_whole = entry.chunks == self._chunks
+                    self._found.append(Committed(entry, self._payload if is_whole else None))
+                    self._payload, self._chunks = bytearray(), None
+        self.idle_s += self._log.clock.monotonic_s() - started_s
+        if (position := self._reader.position(self._partition)) > self._position:
+            self._position, self.idle_s = position, 0.0
 
     def _gather(self, chunk: Chunk) -> None:
         if chunk.index == 0:
@@ -80,29 +167,3 @@ class LogReader:
         if chunk.index == self._chunks:
             self._payload += chunk.data
             self._chunks += 1
-
-
-def start_of(link: Link, partition: Partition) -> int:
-    return link.cluster.start_offsets([partition])[partition]
-
-
-def end_of(link: Link, partition: Partition) -> int:
-    return link.cluster.end_offsets([partition])[partition]
-
-
-def commits_in(link: Link, partition: Partition, start: int) -> Iterator[Committed]:
-    """Every commit from an offset to the log's present end."""
-    end = end_of(link, partition)
-    with closing(LogReader(link, partition, start)) as reader:
-        yield from (found for found in reader.read_to(end) if isinstance(found, Committed))
-
-
-def last_commit(link: Link, partition: Partition) -> Commit | None:
-    """Reads the log's tail, and more of it only while that holds no commit."""
-    first, start = start_of(link, partition), end_of(link, partition)
-    last, reach = None, 8
-    while last is None and start > first:
-        start, reach = max(first, start - reach), reach * 4
-        for committed in commits_in(link, partition, start):
-            last = committed.commit
-    return last

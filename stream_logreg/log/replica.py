@@ -1,45 +1,50 @@
-"""A model rebuilt from the state log, commit by commit."""
+"""The fold: state = step(… step(step(snapshot, commit 1), commit 2) …).
 
-from stream_logreg.errors import FatalError
-from stream_logreg.log.address import Address
-from stream_logreg.log.entries import Commit, Kind, SnapshotRef
-from stream_logreg.log.reader import Committed
-from stream_logreg.store.format import Snapshot, decode_change, decode_snapshot
+Standbys, `serve`, `--at` and the audit all rebuild a model by `Replica.apply`.
+"""
+
+import logging
+from contextlib import AbstractContextManager
+from typing import Any
+
+from stream_logreg.log.entries import Commit, Kind
+from stream_logreg.log.reader import Committed, StateLog
+from stream_logreg.pipeline import Pipeline
+from stream_logreg.store.format import Snapshot, decode_snapshot, repeat_step, state_digest
 from stream_logreg.store.provenance import Provenance
+
+logger = logging.getLogger(__name__)
 
 
 class Replica:
-    """The state as of `head`."""
+    """The state as of the commit `head`. It begins with a commit that holds a snapshot."""
 
-    def __init__(self, address: Address, first: Commit, payload: bytearray) -> None:
-        self._address = address
+    def __init__(self, log: StateLog, first: Commit, payload: bytearray) -> None:
+        self._log = log
         self.head = first
-        self.marks: list[SnapshotRef] = first.marks
-        self.pipeline = decode_snapshot(payload, self._source(first)).pipeline
+        self.snapshots = first.snapshots
+        self.pipeline = self._load(payload)
+        self.differs = False  # from the learner's state, as far as the digests have shown
+        self.first_difference: int | None = None  # the number of the commit that first showed one
 
-    @classmethod
-    def advance(
-        cls, replica: "Replica | None", address: Address, committed: Committed
-    ) -> "Replica | None":
-        """Apply a commit. Until the first whole snapshot there is nothing to apply it to."""
-        commit, payload = committed
-        if replica is not None:
-            replica.apply(committed)
-        elif commit.holds_snapshot and payload is not None:
-            replica = cls(address, commit, payload)
-        return replica
-
-    def apply(self, committed: Committed) -> None:
+    def apply(self, committed: Committed, lock: AbstractContextManager[Any]) -> None:
+        """`lock` is held while the pipeline changes in place."""
         commit, payload = committed
         if commit.number != self.head.number + 1 or (commit.chunks and payload is None):
-            raise damaged(self._address, f"commit {self.head.number + 1} is missing or not whole")
-        if commit.kind is Kind.LEARN and payload:
-            self.pipeline.apply(decode_change(payload, self._source(commit)))
-        elif commit.kind is Kind.REPLACE and payload:
-            self.pipeline = decode_snapshot(payload, self._source(commit)).pipeline
-        if commit.holds_snapshot:
-            self.marks = commit.marks
+            raise self._log.damaged(f"commit {self.head.number + 1} is missing or not whole")
         self.head = commit
+        if payload is None:
+            return
+        if commit.kind is Kind.LEARN:
+            with lock:
+                digest = repeat_step(self.pipeline, payload, self._source)
+            self._compare(digest)
+            return
+        if commit.kind is Kind.SNAPSHOT and commit.digest is not None:
+            self._compare(state_digest(self.pipeline))
+        if commit.kind is Kind.REPLACE or self.differs:
+            self.pipeline, self.differs = self._load(payload), False
+        self.snapshots = commit.snapshots
 
     @property
     def snapshot(self) -> Snapshot:
@@ -50,12 +55,18 @@ class Replica:
         [topic] = self.head.inputs.keys() - {self.pipeline.settings.join.labels_topic}
         return topic
 
-    def _source(self, commit: Commit) -> str:
-        return f"commit {commit.number} of {self._address.state.topic!r}"
+    def _compare(self, digest: int | None) -> None:
+        if digest != self.head.digest and not self.differs:
+            self.differs, self.first_difference = True, self.first_difference or self.head.number
+            logger.warning(
+                "this copy of the model differs from the learner's at %s; the next snapshot puts"
+                " it right",
+                self._source,
+            )
 
+    def _load(self, payload: bytearray) -> Pipeline:
+        return decode_snapshot(payload, self._source).pipeline
 
-def damaged(address: Address, fault: str) -> FatalError:
-    return FatalError(
-        f"the state topic {address.state.topic!r} is damaged: {fault}. Delete it, then run"
-        f" `{address.command('reset')} --topic ...`, with `--load FILE` if you saved the model"
-    )
+    @property
+    def _source(self) -> str:
+        return f"commit {self.head.number} of {self._log.address.state.topic!r}"

@@ -1,16 +1,30 @@
-"""How much of the state log to keep, and where that allows it to be cut."""
+"""When the state log gets a snapshot, how much of it is kept, and so where it can be cut."""
 
 import math
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from stream_logreg.config.base import parse_duration
 from stream_logreg.errors import SettingError
 from stream_logreg.log.entries import SnapshotRef
 
 # A commit lists the places to cut, so they are thinned to about this many.
-_MARKS = 32
+_PLACES = 32
+# Below this, a snapshot of a small model would save a restore nothing.
+MIN_BYTES_BETWEEN_SNAPSHOTS = 16 * 2**20
+# What a restore may spend on repeating commits. A huge model gets as long as it takes to load.
+MAX_WORK_S = 10.0
+_LOADED_BYTES_A_SECOND = 25e6
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMGT]?)(i?)B", re.IGNORECASE)
+
+
+class Tail(NamedTuple):
+    """The commits since the latest snapshot."""
+
+    size_bytes: int
+    work_s: float
+    age_ms: int
 
 
 @dataclass(frozen=True)
@@ -39,19 +53,29 @@ class History:
                 raise SettingError(f"--history: {error}, or a size such as 5GB") from None
         return cls(**limits)
 
-    def retained(self, marks: list[SnapshotRef], newest: SnapshotRef) -> list[SnapshotRef]:
-        """The marks to keep once `newest` is written. The log can be cut below the first."""
-        marks = [*marks, newest]
-        if len(marks) > 3 and self._share(marks[-4], marks[-3]) < 1 / _MARKS:
-            del marks[-3]
+    def snapshot_is_due(self, tail: Tail, state_bytes: int) -> bool:
+        """Once the tail outweighs the state, or is slow to repeat, or is a fair part of all that
+        may be kept, since the log can be cut only at a snapshot."""
+        least_bytes = min(MIN_BYTES_BETWEEN_SNAPSHOTS, self.size_bytes / 8)
+        return (
+            tail.size_bytes > max(state_bytes, least_bytes)
+            or tail.work_s > max(MAX_WORK_S, state_bytes / _LOADED_BYTES_A_SECOND)
+            or tail.age_ms > max(self.age_ms / 8, 60_000)
+        )
+
+    def retained(self, snapshots: list[SnapshotRef]) -> list[SnapshotRef]:
+        """Those to keep, of which the last is new. The log can be cut below the first."""
+        kept, newest = list(snapshots), snapshots[-1]
+        if len(kept) > 3 and self._share(kept[-4], kept[-3]) < 1 / _PLACES:
+            del kept[-3]
         end_bytes = newest.log_bytes + newest.size_bytes
-        while len(marks) > 2 and (
-            end_bytes - marks[0].log_bytes > self.size_bytes
+        while len(kept) > 2 and (
+            end_bytes - kept[0].log_bytes > self.size_bytes
             # A state of the greatest age needs the snapshot before it.
-            or newest.time_ms - marks[1].time_ms > self.age_ms
+            or newest.time_ms - kept[1].time_ms > self.age_ms
         ):
-            del marks[0]
-        return marks
+            del kept[0]
+        return kept
 
     def _share(self, earlier: SnapshotRef, later: SnapshotRef) -> float:
         return max(

@@ -6,13 +6,11 @@ model in memory, which may be ahead of the log.
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from stream_logreg.errors import FatalError
-from stream_logreg.kafka.merge import Runs
-from stream_logreg.kafka.protocol import Message, Transactor
-from stream_logreg.log.address import Address
+from stream_logreg.kafka.protocol import Message
 from stream_logreg.log.entries import (
-    CHUNK_BYTES,
     Chunk,
     Commit,
     Entry,
@@ -23,51 +21,93 @@ from stream_logreg.log.entries import (
 )
 from stream_logreg.log.follower import Follower
 from stream_logreg.log.inputs import offsets_in
-from stream_logreg.log.reader import end_of
-from stream_logreg.log.retention import History
+from stream_logreg.log.retention import History, Tail
 from stream_logreg.pipeline import Pipeline
-from stream_logreg.store.format import Snapshot, encode_change, encode_snapshot
+from stream_logreg.result import StepResult
+from stream_logreg.store import format
 from stream_logreg.store.provenance import Positions, Provenance
 
+CHUNK_BYTES = 512 * 1024
 CHUNKS_IN_A_TRANSACTION = 16
-# Below this, reading changes is so quick that a snapshot would save nothing.
-MIN_BYTES_BETWEEN_SNAPSHOTS = 256 * 1024
-# What a commit takes besides its payload, roughly. It makes heartbeats count toward a snapshot.
-_COMMIT_BYTES = 400
-
-
-def take_over(follower: Follower, token: str, history: History | None = None) -> "LogWriter":
-    """Become the log's one writer. `follower` then holds every commit that came before.
-
-    The token must be new. With no `history`, the writer trims nothing.
-    """
-    address = follower.address
-    # 1. No earlier writer can commit from here on, and its open transaction is decided.
-    transactor = follower.link.cluster.fence(address.name)
-    # 2. The log shows transactions in order, so once this is seen all before it has been seen.
-    _announce(transactor, address, token)
-    # 3. That includes commits whose writer never heard the outcome.
-    follower.read_through_takeover(token)
-    follower.close()
-    return LogWriter(follower, transactor, token, history)
+# What a commit takes besides its events, roughly: in the log, and of a follower's time.
+_COMMIT_BYTES = 500
+_COMMIT_WORK_S = 0.0005
 
 
 class LogWriter:
-    def __init__(
-        self, follower: Follower, transactor: Transactor, token: str, history: History | None
+    def __init__(self, follower: Follower, token: str, history: History | None = None) -> None:
+        """Become the log's one writer. `follower` then holds every commit that came before.
+
+        The token must be new. With no `history`, the writer trims nothing.
+        """
+        self._log, self._token, self._history = follower.log, token, history
+        self._address = follower.log.address
+        # 1. No earlier writer can commit from here on, and its open transaction is decided.
+        self._transactor = follower.log.cluster.fence(self._address.name)
+        # 2. The log shows transactions in order, so once this is seen all before it has been seen.
+        self._announce()
+        # 3. That includes commits whose writer never heard the outcome.
+        follower.read_through_takeover(token)
+        follower.close()
+
+        head = follower.replica.head if follower.replica else None
+        self.shard = head.shard if head else self._address.shard
+        self.inputs: Positions = head.inputs if head else {}
+        self.log_bytes = head.log_bytes if head else 0
+        self._number, self._step = (head.number, head.step) if head else (0, 0)
+        self._work_s = head.work_s if head else 0.0
+        self._snapshots = follower.replica.snapshots if follower.replica else []
+
+    def commit_step(
+        self,
+        pipeline: Pipeline,
+        result: StepResult,
+        took_s: float,
+        inputs: Positions,
+        outputs: Mapping[str, Iterable[Message]],
     ) -> None:
-        self._link = follower.link
-        self._address = follower.address
-        self._transactor = transactor
-        self._token = token
-        self._history = history
-        replica = follower.replica
-        self.shard = replica.head.shard if replica else follower.address.shard
-        self.inputs: Positions = replica.head.inputs if replica else {}
-        self.log_bytes = replica.head.log_bytes if replica else 0
-        self._number = replica.head.number if replica else 0
-        self._step = replica.head.step if replica else 0
-        self._marks = replica.marks if replica else []
+        """One transaction. docs/exactly-once.md says what a failure after each step leaves."""
+        # 1. The predictions and the dead letters.
+        for topic, messages in outputs.items():
+            self._transactor.send(topic, messages)
+        # 2. The events that changed the state.
+        chunks = self._cut(format.encode_events(result))
+        self._send(chunks)
+        # 3. The commit record and the offsets, and then Kafka's commit.
+        self._step, self._work_s = pipeline.model.step, self._work_s + took_s
+        digest = format.step_digest(pipeline, result) if chunks else None
+        self._commit(Kind.LEARN, inputs, len(chunks), records=result.record_count, digest=digest)
+
+    def commit_note(self, kind: Kind, inputs: Positions | None = None) -> None:
+        """A commit that leaves the model as it is."""
+        self._commit(kind, inputs or self.inputs, 0)
+
+    def commit_snapshot(self, kind: Kind, pipeline: Pipeline, inputs: Positions) -> None:
+        """Takes several transactions if it is large. Until the last, its chunks do not count."""
+        payload = format.encode_snapshot(format.Snapshot(pipeline, Provenance(inputs)))
+        digest, offset = format.state_digest(pipeline), self._log.end_offset()
+        self._step, self._work_s, now_ms = pipeline.model.step, 0.0, self._log.clock.wall_ms()
+        new = SnapshotRef(
+            offset, self._number + 1, self._step, now_ms, self.log_bytes, len(payload)
+        )
+        chunks = self._cut(payload)
+        for first in range(0, len(chunks), CHUNKS_IN_A_TRANSACTION):
+            if first:
+                self._transactor.commit(self._address.name, {})
+            self._send(chunks[first : first + CHUNKS_IN_A_TRANSACTION])
+
+        kept = [*self._snapshots, new]
+        self._snapshots = self._history.retained(kept) if self._history else kept
+        self._commit(kind, inputs, len(chunks), digest=digest, snapshots=self._snapshots)
+        if self._history:
+            # Never past this snapshot, even if the older offsets came with a copied log.
+            self._log.cluster.trim(self._address.state, min(self._snapshots[0].offset, offset))
+
+    @property
+    def tail(self) -> Tail:
+        latest = self._snapshots[-1]
+        size_bytes = self.log_bytes - latest.log_bytes - latest.size_bytes
+        return Tail(size_bytes, self._work_s, self._log.clock.wall_ms() - latest.time_ms)
 
     @contextmanager
     def checking(self) -> Iterator[None]:
@@ -76,97 +116,43 @@ class LogWriter:
         try:
             yield
         except FatalError:
-            if self._marks:
+            if self._snapshots:
                 self.commit_note(Kind.RESIGN)
             else:
-                _announce(self._transactor, self._address, self._token)
+                self._announce()
             raise
 
-    def commit_step(
-        self,
-        pipeline: Pipeline,
-        inputs: Positions,
-        order: Runs,
-        outputs: Mapping[str, Iterable[Message]],
-    ) -> None:
-        """One transaction: the outputs, what changed in the model, and the offsets."""
-        for topic, messages in outputs.items():
-            self._transactor.send(topic, messages)
-        payload = encode_change(pipeline.take_changes())
-        chunks = _chunks(payload)
-        self._send(chunks)
-        self._step = pipeline.model.step
-        self.log_bytes += len(payload)
-        self._commit(Kind.LEARN, inputs, len(chunks), order)
-
-    def commit_note(self, kind: Kind, inputs: Positions | None = None) -> None:
-        """A commit that leaves the model as it is."""
-        self._commit(kind, inputs or self.inputs, 0, [])
-
-    @property
-    def snapshot_is_due(self) -> bool:
-        latest = self._marks[-1]
-        since_bytes = self.log_bytes - latest.log_bytes - latest.size_bytes
-        return since_bytes > max(latest.size_bytes, MIN_BYTES_BETWEEN_SNAPSHOTS)
-
-    def commit_snapshot(self, kind: Kind, pipeline: Pipeline, inputs: Positions) -> None:
-        """Takes several transactions if it is large. Until the last, its chunks do not count."""
-        payload = encode_snapshot(Snapshot(pipeline, Provenance(inputs)))
-        offset = end_of(self._link, self._address.state)
-        self._step, now_ms = pipeline.model.step, self._link.clock.wall_ms()
-        mark = SnapshotRef(
-            offset, self._number + 1, self._step, now_ms, self.log_bytes, len(payload)
-        )
-        chunks = _chunks(payload)
-        for first in range(0, len(chunks), CHUNKS_IN_A_TRANSACTION):
-            if first:
-                self._transactor.commit(self._address.name, {})
-            self._send(chunks[first : first + CHUNKS_IN_A_TRANSACTION])
-
-        history = self._history
-        self._marks = history.retained(self._marks, mark) if history else [*self._marks, mark]
-        self.log_bytes += len(payload)
-        self._commit(kind, inputs, len(chunks), [])
-        if history:
-            # Never past this snapshot, even if the older marks came with a copied log.
-            self._link.cluster.trim(self._address.state, min(self._marks[0].offset, offset))
-
-    def _commit(self, kind: Kind, inputs: Positions, chunks: int, order: Runs) -> None:
-        self._number += 1
-        self.inputs = inputs
-        self.log_bytes += _COMMIT_BYTES + 3 * len(order)
+    def _commit(self, kind: Kind, inputs: Positions, chunks: int, **more: Any) -> None:
+        self._number, self.inputs = self._number + 1, inputs
+        self.log_bytes += _COMMIT_BYTES
+        self._work_s += _COMMIT_WORK_S
         commit = Commit(
             number=self._number,
             kind=kind,
             token=self._token,
-            time_ms=self._link.clock.wall_ms(),
+            time_ms=self._log.clock.wall_ms(),
             step=self._step,
             chunks=chunks,
             inputs=inputs,
             shard=self.shard,
-            order=order,
             log_bytes=self.log_bytes,
-            latest_snapshot=self._marks[-1],
-            marks=self._marks if kind in (Kind.SNAPSHOT, Kind.REPLACE) else [],
+            latest_snapshot=self._snapshots[-1],
+            work_s=self._work_s,
+            **more,
         )
         self._send([commit])
         # The log's offsets are the truth. The group's are there for lag tools.
         self._transactor.commit(self._address.name, offsets_in(inputs))
 
+    def _announce(self) -> None:
+        self._send([Takeover(self._token)])
+        self._transactor.commit(self._address.name, {})
+
+    def _cut(self, payload: bytes) -> list[Chunk]:
+        self.log_bytes += len(payload)
+        view, starts = memoryview(payload), range(0, len(payload), CHUNK_BYTES)
+        return [Chunk(index, view[at : at + CHUNK_BYTES]) for index, at in enumerate(starts)]
+
     def _send(self, entries: Iterable[Entry]) -> None:
-        self._transactor.send(self._address.state.topic, map(_message, entries))
-
-
-def _announce(transactor: Transactor, address: Address, token: str) -> None:
-    transactor.send(address.state.topic, [_message(Takeover(token))])
-    transactor.commit(address.name, {})
-
-
-def _chunks(payload: bytearray) -> list[Chunk]:
-    view = memoryview(payload)
-    starts = range(0, len(view), CHUNK_BYTES)
-    return [Chunk(index, view[start : start + CHUNK_BYTES]) for index, start in enumerate(starts)]
-
-
-def _message(entry: Entry) -> Message:
-    return 0, None, encode_entry(entry), None
+        messages = [(0, None, encode_entry(entry), None) for entry in entries]
+        self._transactor.send(self._address.state.topic, messages)

@@ -1,77 +1,76 @@
-"""What a replay read, apart from any model: counts, rejects, and why nothing was learned."""
+"""What is counted of each step's result. The service exports these, and a replay reports them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 
+import numpy as np
+
+from stream_logreg.arrays import Floats, Indices
 from stream_logreg.config.model import ModelSettings
-from stream_logreg.events.fields import quote
-from stream_logreg.events.parser import read_document
 from stream_logreg.events.records import Reason, Record, Rejection
+from stream_logreg.features.examples import Batch
 from stream_logreg.join.join import JoinOutcome
-from stream_logreg.pipeline import Batch
+from stream_logreg.metrics.drift import Drift
+from stream_logreg.metrics.scores import SUMS, Scores
+from stream_logreg.metrics.slices import MAX_SLICES
+from stream_logreg.metrics.timeline import Timeline, add_at
+from stream_logreg.model.layout import Forecasts
+from stream_logreg.result import StepResult
 
-_FIELDS_SHOWN = 30
 
+class Counts:
+    """Of the input, apart from any model."""
 
-class Tally:
     def __init__(self) -> None:
-        self.events = 0
-        self.predictions = 0
-        self.numbers_read_from_text = 0
+        self.events = self.predictions = self.learned = self.numbers_read_from_text = 0
         self.rejected: Counter[Reason] = Counter()
-        self.first_rejections: dict[Reason, Rejection] = {}
         self.join: Counter[JoinOutcome] = Counter()
-        self._first_accepted: Record | None = None
-        self._saw_label = False
+        # These explain a run that learned nothing.
+        self.first_rejections: dict[Reason, Rejection] = {}
+        self.first_accepted: Record | None = None
+        self.saw_label = False
 
-    def add(self, batch: Batch) -> None:
-        self.events += batch.record_count
-        self.predictions += int(batch.scored_rows.sum())
-        self.numbers_read_from_text += batch.numbers_read_from_text
-        self.join += batch.join_counts
-        for rejection in batch.rejections:
+    def add(self, result: StepResult) -> None:
+        rows = result.batch.events
+        self.events += result.record_count
+        self.predictions += int(result.batch.scored.sum())
+        self.learned += int(result.batch.learns.sum())
+        self.numbers_read_from_text += result.published.numbers_read_from_text
+        self.join += result.join_counts
+        for rejection in result.rejections:
             self.rejected[rejection.reason] += 1
             self.first_rejections.setdefault(rejection.reason, rejection)
-        if self._first_accepted is None and batch.events:
-            self._first_accepted = batch.events[0].record
-        self._saw_label = self._saw_label or any(event.labels for event in batch.events)
-
-    def why_nothing_was_learned(self, settings: ModelSettings) -> str:
-        if not self.events:
-            return "the input holds no events"
-        causes = [
-            f"{count:,} of {self.events:,} records were rejected as {reason}, the first at"
-            f" {where(self.first_rejections[reason].record)}:"
-            f" {self.first_rejections[reason].message}"
-            for reason, count in self.rejected.most_common(2)
-        ]
-        if self.join[JoinOutcome.JOINED] or (
-            settings.join.missing_label == "negative" and self.predictions
-        ):
-            causes.append("no event's --label-window closed before the input ended")
-        elif self.join[JoinOutcome.UNMATCHED]:
-            causes.append("no label has the id of an event within --label-window of it")
-        elif self._saw_label:
-            causes.append("every labelled event has a weight of 0")
-        elif self._first_accepted:
-            fields = _paths(read_document(self._first_accepted))
-            more = ", ..." if len(fields) > _FIELDS_SHOWN else ""
-            causes.append(
-                f"no accepted event has a label at {', '.join(map(repr, settings.events.label))}."
-                f" The first has the fields {', '.join(map(quote, fields[:_FIELDS_SHOWN]))}{more};"
-                " name the label with --label"
-            )
-        return "; ".join(causes)
+        if self.first_accepted is None and rows:
+            self.first_accepted = rows[0].record
+        self.saw_label = self.saw_label or any(row.labels for row in rows)
 
 
-def where(record: Record) -> str:
-    if record.topic:
-        return f"offset {record.offset} of {record.topic}[{record.partition}]"
-    return f"line {record.offset + 1}"
+class Scorecard:
+    """Of one model's forecasts."""
 
+    def __init__(self, settings: ModelSettings, threshold: float) -> None:
+        learning, outputs = settings.learning, len(settings.events.label)
+        self.scores = Scores(learning, outputs, threshold)
+        self.timeline = Timeline(outputs)
+        self.slice_sums: dict[str, Floats] = defaultdict(
+            lambda: np.zeros((MAX_SLICES, outputs, len(SUMS)))
+        )
+        self.drift_alarms: list[int] = []  # each as the number of labelled events before it
+        self.positive_labels = np.zeros(outputs, np.int64)  # whatever their weights
+        self.blind_guesses = 0  # labelled events scored at step 0, with no prior
+        self._guesses_blindly = learning.prior is None and learning.model == "logistic"
+        self._drift = Drift(learning)
 
-def _paths(document: dict[str, object], prefix: str = "") -> list[str]:
-    """The dotted paths of its values, the shallow ones first."""
-    nested = {key: value for key, value in document.items() if isinstance(value, dict)}
-    return [prefix + key for key in document if key not in nested] + [
-        path for key, inner in nested.items() for path in _paths(inner, f"{prefix}{key}.")
-    ]
+    def add(self, batch: Batch, forecasts: Forecasts, slices: Mapping[str, Indices]) -> Indices:
+        """`slices` has each row's slice, by field. Returns the steps of any drift alarms."""
+        rows = batch.learns
+        terms = self.scores.add(batch.labels, batch.weights, forecasts)
+        alarms = self._drift.add(batch.labels, forecasts.logits)
+        self.drift_alarms += [self.timeline.count + int(rows[:row].sum()) for row in alarms]
+        self.positive_labels += (batch.labels == 1).sum(axis=0)
+        self.blind_guesses += self._guesses_blindly * int((forecasts.steps[rows] == 0).sum())
+        terms = terms if rows.all() else terms[rows]
+        self.timeline.add(terms)
+        for field, indices in slices.items():
+            add_at(self.slice_sums[field], indices[rows], terms)
+        return forecasts.steps[alarms]

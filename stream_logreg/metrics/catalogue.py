@@ -89,7 +89,8 @@ PROCESS = [
     Metric("role", "gauge", "1 for the role that this instance has now.", ("role",)),
     Metric("commit_duration_seconds", "histogram", "Commits, by kind.", ("kind",), _SECONDS),
     Metric("last_commit_timestamp_seconds", "gauge", "When this instance last committed."),
-    Metric("state_written_bytes", "counter", "Bytes written to the state log, uncompressed."),
+    Metric("state_written_bytes", "counter", "Bytes written to the state log."),
+    Metric("state_differs", "gauge", "1 while a follower's model is not the learner's."),
     Metric("recoveries", "counter", "Times that a failure made this instance read its state anew."),
     Metric("build_info", "gauge", "Always 1.", ("version",)),
 ]

@@ -13,7 +13,6 @@ import numpy as np
 from stream_logreg.arrays import Floats, Indices
 from stream_logreg.compiled import entry_point
 from stream_logreg.config.model import LearningSettings
-from stream_logreg.features.examples import Verdicts
 
 STAKES = (0.5, 0.1)  # the share of its wealth that each gambler bets
 ALARM_WEALTH = 1e8
@@ -33,13 +32,12 @@ class Drift:
         self._shift = math.log(settings.negative_sample_rate)
         self._state = np.zeros(_WEALTH + len(STAKES))
 
-    def add(self, labels: Floats, weights: Floats, verdicts: Verdicts) -> list[int]:
-        """Take a batch, as `Scores.add` does, and return the steps at which an alarm was raised."""
+    def add(self, labels: Floats, logits: Floats) -> Indices:
+        """Take a batch, and return the rows at which an alarm was raised."""
         alarms = np.empty(len(labels), np.int64)
         # The events seen are the sampled ones, so their own odds are the fair ones to judge by.
-        logits = verdicts.logits - self._shift if self._shift else verdicts.logits
-        count = _bet(self._state, self._logistic, labels, logits, alarms)
-        return [int(verdicts.steps[row]) for row in alarms[:count]]
+        count = _bet(self._state, self._logistic, labels, logits - self._shift, alarms)
+        return alarms[:count]
 
 
 @entry_point

@@ -7,52 +7,62 @@ batch goes in under one lock, so a scrape never sees a loss without its count.
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from prometheus_client import metrics_core
+from prometheus_client import CollectorRegistry, ProcessCollector, metrics_core
 from prometheus_client.registry import Collector
 
 from stream_logreg.metrics.catalogue import CATALOGUE, PREFIX, Metric
 
 
 class Readings(Collector):
-    """Hold `lock` to change them."""
+    """Any thread may change them. Hold `lock` over changes that a scrape must see together."""
 
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, before_scrape: Callable[[], None] = lambda: None) -> None:
+        """`before_scrape` fills in the values that are kept elsewhere."""
         self.lock = threading.RLock()
-        # Fills in the values that are too costly to keep current.
-        self.before_scrape: Callable[[], None] = lambda: None
         self._model = model
+        self._before_scrape = before_scrape
         self._values: dict[str, dict[tuple[str, ...], Any]] = defaultdict(dict)
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+        self.set("build_info", 1, version("stream_logreg"))
+        self.set("recoveries", 0)
 
     def get(self, name: str, *labels: str) -> Any:
-        return self._values[name].get(labels, 0)
+        with self.lock:
+            return self._values[name].get(labels, 0)
 
-    def set(self, name: str, value: float | tuple[float, float] | None, *labels: str) -> None:
-        """A summary's value is (count, sum). An undefined one is left out, never given as 0."""
-        if value is None:
-            self._values[name].pop(labels, None)
-        else:
-            self._values[name][labels] = value
+    def set(self, name: str, value: Any, *labels: str) -> None:
+        """A summary's value is (count, sum). An undefined one is None, and is left out."""
+        with self.lock:
+            if value is None:
+                self._values[name].pop(labels, None)
+            else:
+                self._values[name][labels] = value
 
     def add(self, name: str, amount: float, *labels: str) -> None:
-        self.set(name, self.get(name, *labels) + amount, *labels)
+        with self.lock:
+            self.set(name, self.get(name, *labels) + amount, *labels)
 
     def observe(self, name: str, values: ArrayLike, *labels: str) -> None:
         """Observing no values makes the series, at zero."""
         bounds = CATALOGUE[name].buckets
         counts = np.bincount(np.searchsorted(bounds, values), minlength=len(bounds) + 1)
-        earlier_counts, earlier_sum = self.get(name, *labels) or (0, 0.0)
-        self._values[name][labels] = earlier_counts + counts, earlier_sum + float(np.sum(values))
+        with self.lock:
+            earlier_counts, earlier_sum = self.get(name, *labels) or (0, 0.0)
+            self.set(name, (earlier_counts + counts, earlier_sum + float(np.sum(values))), *labels)
 
     def clear(self, name: str) -> None:
         self._values[name].clear()
 
     def collect(self) -> Iterator[metrics_core.Metric]:
         with self.lock:
-            self.before_scrape()
+            self._before_scrape()
             present = {name: dict(series) for name, series in self._values.items() if series}
         for name, series in present.items():
             yield self._family(CATALOGUE[name], series)

@@ -13,7 +13,7 @@ from msgspec import Struct
 from stream_logreg.arrays import Floats, Indices
 from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.config.model import LearningSettings
-from stream_logreg.features.examples import Verdicts
+from stream_logreg.model.layout import ADALINE, LOGISTIC, MODELS, Forecasts
 
 SUMS = (
     "labels",  # a count; all the others are weighted
@@ -30,7 +30,6 @@ LABELS, WEIGHT, POSITIVES, LOSS, BASELINE_LOSS, PREDICTED, SQUARED_ERROR = range
 TRUE_POSITIVES, FALSE_POSITIVES = 7, 8
 
 LOSS_NAMES = {"logistic": "log_loss", "perceptron": "perceptron_loss", "adaline": "squared_loss"}
-_LOGISTIC, _PERCEPTRON, _ADALINE = range(3)
 
 # Bins are even in z / (|z| + 4): 0.001 wide at z = 0, 0.007 at a probability of 0.1%, and they
 # cover every score however large.
@@ -80,7 +79,7 @@ class Scores:
         with np.errstate(divide="ignore"):
             cutoff = float(np.log(threshold) - np.log(1.0 - threshold))
         self._tally = _Tally(
-            model=list(LOSS_NAMES).index(settings.model),
+            model=MODELS.index(settings.model),
             cutoff=cutoff if self._logistic else 0.0,
             # A negative that was kept stands for those that were not.
             negative_weight=1 / settings.negative_sample_rate,
@@ -90,10 +89,10 @@ class Scores:
             panes=np.ones(outputs, np.int64),
         )
 
-    def add(self, labels: Floats, weights: Floats, verdicts: Verdicts) -> Floats:
+    def add(self, labels: Floats, weights: Floats, forecasts: Forecasts) -> Floats:
         """Score a batch, and return [rows, outputs, SUMS]: what each label added, if any."""
         terms = np.zeros((*labels.shape, len(SUMS)))
-        _add(self._tally, labels, weights, verdicts, terms)
+        _add(self._tally, labels, weights, (forecasts.logits, forecasts.baseline_logits), terms)
         return terms
 
     def sums(self, output: int) -> dict[str, float]:
@@ -155,15 +154,17 @@ def _area_under_roc(histogram: Floats) -> float | None:
 @compiled
 def _loss(model: int, sign: float, logit: float) -> float:
     margin = sign * logit
-    if model == _ADALINE:
+    if model == ADALINE:
         return (1 - margin) ** 2 / 2
     hinge = max(-margin, 0.0)
-    return hinge + math.log1p(math.exp(-abs(logit))) if model == _LOGISTIC else hinge
+    return hinge + math.log1p(math.exp(-abs(logit))) if model == LOGISTIC else hinge
 
 
 @entry_point
-def _add(tally: _Tally, labels: Floats, weights: Floats, verdicts: Verdicts, terms: Floats) -> None:
-    logits, baselines = verdicts.logits, verdicts.baseline_logits
+def _add(
+    tally: _Tally, labels: Floats, weights: Floats, forecasts: tuple[Floats, Floats], terms: Floats
+) -> None:
+    logits, baselines = forecasts
     for output in range(labels.shape[1]):
         for row in range(len(labels)):
             label, logit = labels[row, output], logits[row, output]
@@ -176,7 +177,7 @@ def _add(tally: _Tally, labels: Floats, weights: Floats, verdicts: Verdicts, ter
 
             weight = weights[row] * (1.0 if label else tally.negative_weight)
             baseline = baselines[row, output]
-            if tally.model != _LOGISTIC:
+            if tally.model != LOGISTIC:
                 baseline = math.tanh(baseline / 2)  # the mean of the targets ±1
             loss = _loss(tally.model, 2 * label - 1, logit)
             baseline_loss = _loss(tally.model, 2 * label - 1, baseline)

@@ -1,77 +1,148 @@
-"""The arrays that hold a model, as the kernel sees them."""
+"""Where a model's numbers are. Nothing else computes a column.
 
-from typing import NamedTuple
+The table has a row for each feature, which is all zeros until the feature is learned. It holds
+
+    scaling statistics | for each output: each lane's weight, then what the optimizers remember
+"""
+
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Floats, Indices, grown
-from stream_logreg.compiled import compiled
+from stream_logreg.arrays import Floats, Indices
+from stream_logreg.config.model import LearningSettings
+from stream_logreg.features import scaling
+from stream_logreg.model import ieee
+from stream_logreg.model.rule import Rule
 
 Rows = NDArray[np.uint64]  # unsigned, which spares a test for a negative index at every use
 
-INTERCEPT = 0  # the intercept is row 0 of the table, a feature whose value is always 1
+INTERCEPT = 0  # the row of a feature whose value is always 1. Slot s has the row s + 1
+LOGISTIC, PERCEPTRON, ADALINE = range(3)
+MODELS = ["logistic", "perceptron", "adaline"]
+SGD, ADAGRAD, FTRL, BAYES = range(4)
+_MEMORY = {"sgd": [], "adagrad": ["squares"], "ftrl": ["squares", "sums"], "bayes": ["certainty"]}
 
-# State.counters
-STEP, ROWS_LEARNED, EVENTS_IN_BATCH = range(3)
-# State.totals, for each output
+# A lane of one output, and its columns. The last two are for mini-batches.
+_COLUMNS = [(name, "u8") for name in ("weight", "memory", "gradient", "batch_events")]
+_LANE = np.dtype([("optimizer", "i8"), ("rate", "f8"), ("drift", "f8"), *_COLUMNS])
+LaneRecord = Any
+
+
+class Plan(NamedTuple):
+    """Settings and rule, as compiled code takes them."""
+
+    model: int
+    lanes: NDArray[LaneRecord]  # [outputs, lanes]
+    auto: bool  # event weights are taken relative to their mean, and the intercept's η adapts
+    mixed: bool  # there are several lanes
+    scale: bool
+    l1: float
+    l2: float
+    batch_size: int
+    offset: float  # a lane's logit before it has learned anything
+    sampling_shift: float  # from the logit of the sampled stream to that of the whole one
+    prior_positives: float  # imagined events from which the base rate starts
+    prior_negatives: float
+    # The rule's constants
+    scaled_limit: float
+    max_sgd_move: float
+    intercept_variance: float
+    mixer_variance: float
+    mixer_drift: float
+    wild_logit: float
+
+
+STEP, ROWS_USED, EVENTS_IN_BATCH = range(3)
 POSITIVE_WEIGHT, NEGATIVE_WEIGHT, LABELS = range(3)
-# What is said of an event, for each output. A ticket keeps a copy. The lanes' logits come first.
-MIXED, BASELINE, SAID_AT_STEP = -3, -2, -1
 
 
-class RowSet(NamedTuple):
-    """A set of row numbers that can be listed and emptied in time proportional to its size."""
+class Parameters(NamedTuple):
+    """All that a model has learned."""
 
-    contains: NDArray[np.bool_]
-    members: Indices
-    size: Indices  # one number
-
-    @staticmethod
-    def empty(capacity: int) -> "RowSet":
-        return RowSet(np.zeros(capacity, bool), np.zeros(capacity, np.int64), np.zeros(1, np.int64))
-
-    def grown(self, capacity: int) -> "RowSet":
-        return RowSet(grown(self.contains, capacity), grown(self.members, capacity), self.size)
-
-    def extend(self, rows: Indices) -> None:
-        new = rows[~self.contains[rows]]
-        self.contains[new] = True
-        self.members[self.size[0] : self.size[0] + len(new)] = new
-        self.size[0] += len(new)
-
-    def drain(self) -> Indices:
-        """Empty the set, and return its members in order."""
-        rows = np.sort(self.members[: self.size[0]])
-        self.contains[rows] = False
-        self.size[0] = 0
-        return rows
+    table: Floats  # [rows, columns]
+    counters: Indices  # STEP, ROWS_USED, EVENTS_IN_BATCH
+    totals: Floats  # for each output: POSITIVE_WEIGHT, NEGATIVE_WEIGHT, LABELS
+    mixers: Floats  # for each output: see mixer.py
 
 
-@compiled
-def include(rows: RowSet, row: int) -> None:
-    if not rows.contains[row]:
-        rows.contains[row] = True
-        rows.members[rows.size[0]] = row
-        rows.size[0] += 1
+class Forecasts(NamedTuple):
+    """What a model said of some events, before it learned from them."""
+
+    logits: Floats  # [events, outputs]: W·x + b, as it is served
+    baseline_logits: Floats  # [events, outputs]: of the running base rate
+    lane_logits: Floats  # [events, outputs, lanes]
+    steps: Indices  # how many events it had learned
+
+    @classmethod
+    def zeros(cls, events: int, outputs: int, lanes: int) -> Self:
+        shapes = (events, outputs), (events, outputs), (events, outputs, lanes)
+        logits, baseline_logits, lane_logits = map(np.zeros, shapes)
+        return cls(logits, baseline_logits, lane_logits, np.zeros(events, np.int64))
 
 
-class State(NamedTuple):
-    table: Floats  # [1 + slots, columns]: slot s is row s + 1, laid out as plan.py says
-    counters: Indices
-    totals: Floats  # [outputs, 3]
-    mixers: Floats  # [outputs, lanes + 2, lanes + 1]: see mixing.py
-    tickets: Floats  # [tickets, outputs, lanes + 3]
-    touched_rows: RowSet  # by the call in progress
-    changed_rows: RowSet  # since changes were last taken
-    changed_tickets: RowSet
-    batch_rows: RowSet  # includes every row with a gradient waiting for its mini-batch's end
-
-
-class Event(NamedTuple):
-    """Room for the event in hand. Its features are the intercept, the numbers, the categories."""
+class Vector(NamedTuple):
+    """One event's x: the intercept, then its scaled numbers, then its categories."""
 
     rows: Rows
-    values: Floats  # scaled
-    said: Floats  # [outputs, lanes + 3]
+    values: Floats
+
+
+class Scratch(NamedTuple):
+    """Working memory, which is not saved."""
+
+    x: Vector
+    forecast: Forecasts  # for the event in hand, as the model is now
     mixing: Floats  # [2, lanes + 1]
+    batch_rows: Rows  # [rows, outputs]: those with a gradient that awaits its mini-batch's end
+    batch_sizes: Indices  # how many of them, for each output
+
+
+@lru_cache(maxsize=64)
+def lay_out(settings: LearningSettings, rule: Rule, outputs: int) -> tuple[Plan, list[str]]:
+    """The plan, and the name of each of the table's columns."""
+    columns = list(scaling.COLUMNS) if settings.scale else []
+
+    def add(*names: str) -> int:
+        columns.extend(names)
+        return len(columns) - len(names)
+
+    lanes = np.zeros((outputs, len(rule.lanes)), _LANE)
+    lanes[["optimizer", "rate", "drift"]] = [
+        (list(_MEMORY).index(lane.optimizer), lane.rate, lane.drift) for lane in rule.lanes
+    ]
+    for output, own in enumerate(lanes):
+        named = {f"{output}/{lane.name}": _MEMORY[lane.optimizer] for lane in rule.lanes}
+        own["weight"] = [add(f"{lane}/weight") for lane in named]
+        own["memory"] = [add(*(f"{lane}/{each}" for each in named[lane])) for lane in named]
+        if settings.batch_size > 1:
+            own["gradient"] = [add(f"{lane}/gradient") for lane in named]
+            own["batch_events"] = add(f"{output}/batch_events")
+    lanes.flags.writeable = False
+
+    positives = negatives = 0.5
+    offset = 0.0
+    if settings.prior is not None:
+        odds = settings.prior / (1 - settings.prior) / settings.negative_sample_rate
+        # The prior is worth as many events as hold one of the rarer class.
+        positives, negatives = max(1.0, odds), max(1.0, 1 / odds)
+        offset = 2 * settings.prior - 1 if settings.model == "adaline" else ieee.log(odds)
+    plan = Plan(
+        model=MODELS.index(settings.model),
+        lanes=lanes,
+        auto=settings.optimizer == "auto" and settings.model != "perceptron",
+        mixed=len(rule.lanes) > 1,
+        scale=settings.scale,
+        l1=float(settings.l1),
+        l2=float(settings.l2),
+        batch_size=settings.batch_size,
+        offset=offset,
+        sampling_shift=ieee.log(float(settings.negative_sample_rate)),
+        prior_positives=positives,
+        prior_negatives=negatives,
+        **structs.asdict(rule.constants),
+    )
+    return plan, columns

@@ -7,6 +7,7 @@ import hashlib
 import inspect
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,46 +15,47 @@ from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.features import scaling
-from stream_logreg.features.examples import Examples, Verdicts
-from stream_logreg.model import layout as arrays
-from stream_logreg.model import mixer as mixing
-from stream_logreg.model import optimizers as rules
-from stream_logreg.model import rule as plans
-from stream_logreg.model import update as updates
+from stream_logreg.features.examples import Examples
+from stream_logreg.model import bayes, ieee, layout, minibatch, mixer, optimizers, update
 from stream_logreg.model.layout import (
-    BASELINE,
+    BAYES,
     EVENTS_IN_BATCH,
     INTERCEPT,
     LABELS,
-    MIXED,
     NEGATIVE_WEIGHT,
     POSITIVE_WEIGHT,
-    ROWS_LEARNED,
-    SAID_AT_STEP,
+    ROWS_USED,
     STEP,
-    Event,
-    State,
-    include,
+    Forecasts,
+    Parameters,
+    Plan,
+    Scratch,
+    Vector,
 )
-from stream_logreg.model.rule import BAYES, Plan
+
+
+class Arrays(NamedTuple):
+    """A model, as the loop takes it."""
+
+    plan: Plan
+    parameters: Parameters
+    waiting: Forecasts  # by ticket: what was published for the events that wait for labels
+    scratch: Scratch
 
 
 @compiled
-def _gather(plan: Plan, state: State, examples: Examples, index: int, room: Event) -> Event:
-    """Lay out one event's rows and scaled values."""
-    room.rows[0], room.values[0] = INTERCEPT, 1.0
-    size, step = 1, state.counters[STEP]
+def _gather(model: Arrays, examples: Examples, index: int) -> Vector:
+    plan, table, (rows, values) = model.plan, model.parameters.table, model.scratch.x
+    rows[0], values[0], size = INTERCEPT, 1.0, 1
+    step = model.parameters.counters[STEP]
     for entry in range(examples.number_starts[index], examples.number_starts[index + 1]):
         row, value = np.uint64(examples.number_slots[entry] + 1), examples.number_values[entry]
-        room.rows[size] = row
-        room.values[size] = (
-            scaling.standardize(state.table[row], value, step) if plan.scale else value
-        )
-        size += 1
+        if plan.scale:
+            value = scaling.standardize(table[row], value, step, plan.scaled_limit)
+        rows[size], values[size], size = row, value, size + 1
     for entry in range(examples.category_starts[index], examples.category_starts[index + 1]):
-        room.rows[size], room.values[size] = examples.category_slots[entry] + 1, 1.0
-        size += 1
-    return Event(room.rows[:size], room.values[:size], room.said, room.mixing)
+        rows[size], values[size], size = examples.category_slots[entry] + 1, 1.0, size + 1
+    return Vector(rows[:size], values[:size])
 
 
 @compiled
@@ -64,112 +66,128 @@ def _base_rate_logit(plan: Plan, totals: Floats) -> float:
         total = totals[POSITIVE_WEIGHT] + totals[NEGATIVE_WEIGHT]
         positives += totals[POSITIVE_WEIGHT] * totals[LABELS] / total
         negatives += totals[NEGATIVE_WEIGHT] * totals[LABELS] / total
-    return math.log(positives / negatives)
+    return ieee.log(positives / negatives)
 
 
 @compiled
-def _predict(plan: Plan, state: State, event: Event, output: int) -> None:
-    said = event.said[output]
-    said[BASELINE] = _base_rate_logit(plan, state.totals[output])
-    said[SAID_AT_STEP] = state.counters[STEP]
-    for lane in range(len(plan.lanes)):
+def _predict(model: Arrays, event: Vector, output: int) -> None:
+    plan, (table, counters, totals, mixers), now = (
+        model.plan,
+        model.parameters,
+        model.scratch.forecast,
+    )
+    baseline, logits = _base_rate_logit(plan, totals[output]), now.lane_logits[0, output]
+    for index in range(len(logits)):
+        lane = plan.lanes[output, index]
         # Gradient steps would take thousands of events to find a rare base rate: give it to them.
-        logit = said[BASELINE] if plan.mixed and plan.lanes[lane].rule != BAYES else plan.offset
-        column = np.uint64(plan.first_block + output * plan.block_width + lane)
+        logit = baseline if plan.mixed and lane.optimizer != BAYES else plan.offset
         for feature in range(len(event.rows)):
-            logit += state.table[event.rows[feature], column] * event.values[feature]
-        said[lane] = logit
-    said[MIXED] = mixing.mix(state.mixers[output], said) if plan.mixed else said[0]
+            logit += table[event.rows[feature], lane.weight] * event.values[feature]
+        logits[index] = logit
+    now.logits[0, output] = mixer.mix(mixers[output], logits, baseline) if plan.mixed else logits[0]
+    now.baseline_logits[0, output], now.steps[0] = baseline, counters[STEP]
 
 
 @compiled
-def _remember(state: State, said: Floats, ticket: int) -> None:
-    for output in range(said.shape[0]):
-        for column in range(said.shape[1]):
-            state.tickets[ticket, output, column] = said[output, column]
-    include(state.changed_tickets, ticket)
+def _teach_lanes(model: Arrays, event: Vector, output: int, weight: float, label: float) -> None:
+    plan, table = model.plan, model.parameters.table
+    for index, logit in enumerate(model.scratch.forecast.lane_logits[0, output]):
+        lane = plan.lanes[output, index]
+        if lane.optimizer == BAYES:
+            bayes.learn(plan, table, lane, event, weight, logit, label)
+            continue
+        squares = 0.0
+        for x in event.values:
+            squares += x * x
+        excess = max(1.0, lane.rate * weight * squares / plan.max_sgd_move) if plan.mixed else 1.0
+        a, y = update.answer_and_target(plan.model, logit, label)
+        update.descend(plan, table, lane, event, weight / excess, a, y)
 
 
 @compiled
-def _learn(
-    plan: Plan, state: State, examples: Examples, index: int, event: Event, published: Floats
-) -> None:
+def _learn(model: Arrays, examples: Examples, index: int, event: Vector, out: Forecasts) -> None:
+    """The lanes learn from what they say now, and the mixer from what was published."""
+    plan, (table, counters, all_totals, mixers) = model.plan, model.parameters
     for output, label in enumerate(examples.labels[index]):
         if math.isnan(label):
             continue
-        totals, weight = state.totals[output], examples.weights[index]
+        totals, weight = all_totals[output], examples.weights[index]
         totals[POSITIVE_WEIGHT if label else NEGATIVE_WEIGHT] += weight
         totals[LABELS] += 1
         if plan.auto:
             weight = weight * totals[LABELS] / (totals[POSITIVE_WEIGHT] + totals[NEGATIVE_WEIGHT])
-        updates.learn(plan, state, event, output, label, weight)
+        if plan.batch_size == 1:
+            _teach_lanes(model, event, output, weight, label)
+        else:
+            minibatch.add(plan, table, model.scratch, event, output, weight, label)
         if plan.mixed:
-            said = published[output]
-            delay = state.counters[STEP] - said[SAID_AT_STEP]
-            mixing.judge(state.mixers[output], said, label, weight, delay, event.mixing)
+            delay = counters[STEP] - out.steps[index]
+            published = out.lane_logits[index, output], out.baseline_logits[index, output], delay
+            mixer.learn(plan, mixers[output], published, label, weight, model.scratch.mixing)
     if plan.scale:
         for entry in range(examples.number_starts[index], examples.number_starts[index + 1]):
-            statistics = state.table[np.uint64(examples.number_slots[entry] + 1)]
-            scaling.observe(statistics, examples.number_values[entry], state.counters[STEP])
+            statistics = table[np.uint64(examples.number_slots[entry] + 1)]
+            scaling.observe(statistics, examples.number_values[entry], counters[STEP])
     for row in event.rows:
-        include(state.touched_rows, row)
-    state.counters[STEP] += 1
-    state.counters[EVENTS_IN_BATCH] += plan.batch_size > 1
+        counters[ROWS_USED] = max(counters[ROWS_USED], np.int64(row) + 1)
+    counters[STEP] += 1
+    counters[EVENTS_IN_BATCH] += plan.batch_size > 1
 
 
 @compiled
-def _all_finite(values: Floats) -> bool:
+def _copy(source: Forecasts, index: int, target: Forecasts, place: int) -> None:
+    target.steps[place] = source.steps[index]
+    for output in range(source.logits.shape[1]):
+        target.logits[place, output] = source.logits[index, output]
+        target.baseline_logits[place, output] = source.baseline_logits[index, output]
+        for lane, logit in enumerate(source.lane_logits[index, output]):
+            target.lane_logits[place, output, lane] = logit
+
+
+@compiled
+def _is_finite(table: Floats, event: Vector) -> bool:
     finite = True
-    for value in values.flat:
-        finite &= math.isfinite(value)
+    for row in event.rows:
+        for column in range(table.shape[1]):
+            finite &= math.isfinite(table[row, column])
     return finite
 
 
 @compiled
-def _settle(state: State) -> bool:
-    """Note the touched rows as changed, and tell whether all that changed is finite."""
-    touched, finite = state.touched_rows, _all_finite(state.mixers)
-    for row in touched.members[: touched.size[0]]:
-        touched.contains[row] = False
-        include(state.changed_rows, row)
-        state.counters[ROWS_LEARNED] = max(state.counters[ROWS_LEARNED], row + 1)
-        finite &= _all_finite(state.table[row])
-    touched.size[0] = 0
+def _finish_batch(model: Arrays) -> bool:
+    table, finite = model.parameters.table, True
+    for output in range(len(model.plan.lanes)):
+        finite &= _is_finite(table, minibatch.finish(model.plan, table, model.scratch, output))
+    model.parameters.counters[EVENTS_IN_BATCH] = 0
     return finite
 
 
-def _build(sources: str) -> Callable[[Plan, State, Examples, Event, Verdicts, bool], bool]:
-    def run(
-        plan: Plan, state: State, examples: Examples, room: Event, verdicts: Verdicts, finish: bool
-    ) -> bool:
-        """Fill in `verdicts`, and tell whether every number is still finite."""
-        _ = sources
+def _build(sources: str) -> Callable[[Arrays, Examples, Forecasts, bool], bool]:
+    def run(model: Arrays, examples: Examples, out: Forecasts, ends_batch: bool) -> bool:
+        """Fill in `out`, and tell whether every row that changed is still finite."""
+        _, finite = sources, True
         for index, ticket in enumerate(examples.tickets):
-            event = _gather(plan, state, examples, index, room)
-            labelled = False
+            event, labelled = _gather(model, examples, index), False
             for output, label in enumerate(examples.labels[index]):
-                _predict(plan, state, event, output)
+                _predict(model, event, output)
                 labelled |= not math.isnan(label)
 
-            published = state.tickets[ticket] if labelled and ticket != NO_TICKET else event.said
-            for output, said in enumerate(published):
-                verdicts.logits[index, output] = said[MIXED] + plan.sampling_shift
-                verdicts.baseline_logits[index, output] = said[BASELINE] + plan.sampling_shift
-                verdicts.steps[index] = said[SAID_AT_STEP]
-
+            if labelled and ticket != NO_TICKET:
+                _copy(model.waiting, ticket, out, index)
+            else:
+                _copy(model.scratch.forecast, 0, out, index)
             if labelled:
-                _learn(plan, state, examples, index, event, published)
+                _learn(model, examples, index, event, out)
+                finite &= _is_finite(model.parameters.table, event)
             elif ticket != NO_TICKET:
-                _remember(state, event.said, ticket)
-            if state.counters[EVENTS_IN_BATCH] == plan.batch_size:
-                updates.finish_batch(plan, state, room)
-        if finish:
-            updates.finish_batch(plan, state, room)
-        return _settle(state) and _all_finite(verdicts.logits)
+                _copy(out, index, model.waiting, ticket)
+            if model.parameters.counters[EVENTS_IN_BATCH] == model.plan.batch_size:
+                finite &= _finish_batch(model)
+        return finite & (_finish_batch(model) if ends_batch else True)
 
     return entry_point(run)
 
 
 # numba's cache notices a change in this file or in a closure, but none in the modules called.
-_CALLED = "".join(map(inspect.getsource, (arrays, mixing, plans, rules, scaling, updates)))
-run = _build(hashlib.sha256(_CALLED.encode()).hexdigest())
+_CALLED = (bayes, ieee, layout, minibatch, mixer, optimizers, scaling, update)
+run = _build(hashlib.sha256("".join(map(inspect.getsource, _CALLED)).encode()).hexdigest())

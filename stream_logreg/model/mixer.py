@@ -9,82 +9,78 @@ with a whole covariance matrix, because lanes mostly agree and it is their diffe
 A mixer's first row holds the coefficients and the bias. The other rows hold their covariance.
 """
 
-from functools import cache
-
 import numpy as np
 
 from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled
-from stream_logreg.model import optimizers as rules
-from stream_logreg.model.layout import BASELINE
-from stream_logreg.model.rule import LOGISTIC
+from stream_logreg.model.bayes import implicit_error
+from stream_logreg.model.layout import LOGISTIC, Plan
 
 COEFFICIENTS = 0
 
-# Variances at the start: of one coefficient against the others, of their sum, and of the bias.
-LANE_VARIANCE, SUM_VARIANCE, BIAS_VARIANCE = 0.2, 0.2, 0.2
-DRIFT = 1e-4  # how far a variance returns toward LANE_VARIANCE, for each unit of error
-WILD_LOGIT = 10.0
 
-
-@cache
-def first_mixer(lanes: int) -> Floats:
+def first_mixer(lanes: int, variance: float) -> Floats:
+    """`variance` is that of one coefficient against the others, of their sum, and of the bias."""
     mixer = np.zeros((lanes + 2, lanes + 1))
     mixer[COEFFICIENTS, :lanes] = 1 / lanes
-    mixer[1:-1, :-1] = LANE_VARIANCE * (np.eye(lanes) - 1 / lanes) + SUM_VARIANCE / lanes**2
-    mixer[-1, -1] = BIAS_VARIANCE
+    mixer[1:-1, :-1] = variance * (np.eye(lanes) - 1 / lanes) + variance / lanes**2
+    mixer[-1, -1] = variance
     return mixer
 
 
 @compiled
-def mix(mixer: Floats, said: Floats) -> float:
-    lanes = mixer.shape[1] - 1
-    logit: float = said[BASELINE] + mixer[COEFFICIENTS, lanes]
-    for lane in range(lanes):
-        logit += mixer[COEFFICIENTS, lane] * (said[lane] - said[BASELINE])
-    return logit
+def mix(mixer: Floats, logits: Floats, baseline: float) -> float:
+    mixed: float = baseline + mixer[COEFFICIENTS, len(logits)]
+    for lane in range(len(logits)):
+        mixed += mixer[COEFFICIENTS, lane] * (logits[lane] - baseline)
+    return mixed
 
 
 @compiled
-def judge(
-    mixer: Floats, said: Floats, label: float, weight: float, delay: float, room: Floats
+def learn(
+    plan: Plan,
+    mixer: Floats,
+    published: tuple[Floats, float, int],
+    label: float,
+    weight: float,
+    scratch: Floats,
 ) -> None:
-    """Learn from what the lanes said when the event was scored, `delay` steps ago."""
-    covariance, inputs, directions = mixer[1:], room[0], room[1]
+    """`published` is the lanes' logits, the baseline, and how many steps ago they were given."""
+    logits, baseline, delay = published
+    covariance, inputs, directions = mixer[1:], scratch[0], scratch[1]
     size = len(covariance)
     for lane in range(size - 1):
-        inputs[lane] = said[lane] - said[BASELINE]
+        inputs[lane] = logits[lane] - baseline
     inputs[size - 1] = 1.0
 
-    reach = 0.0
+    variance = 0.0
     for row in range(size):
         direction = 0.0
         for column in range(size):
             direction += covariance[row, column] * inputs[column]
         directions[row] = direction
-        reach += weight * direction * inputs[row]
+        variance += weight * direction * inputs[row]
 
-    if reach > 0:  # rounding among huge logits can spoil the covariance, and make this negative
-        error, curvature = rules.implicit_error(LOGISTIC, mix(mixer, said), label, reach)
-        gain = weight * min(curvature / (1 + curvature * reach), 0.5 / reach)  # at most, halve
+    if variance > 0:
+        error, curvature = implicit_error(LOGISTIC, mix(mixer, logits, baseline), label, variance)
+        gain = weight * min(
+            curvature / (1 + curvature * variance), 0.5 / variance
+        )  # at most, halve
         # A mix that moved faster than its labels arrive would chase what is already over.
-        drift = DRIFT * abs(error) / (1 + max(0.0, delay))  # a rollback can make a delay negative
+        drift = plan.mixer_drift * abs(error) / (1 + max(0, delay))  # negative after a rollback
         for row in range(size):
             mixer[COEFFICIENTS, row] -= weight * error * directions[row]
             for column in range(size):
                 covariance[row, column] -= gain * (directions[row] * directions[column])
             # The coefficient of a lane with wild logits must stay where it was put, near 0.
-            calm = 1 / (1 + (inputs[row] / WILD_LOGIT) ** 2)
-            covariance[row, row] += drift * calm * (LANE_VARIANCE - covariance[row, row])
-    _repair(covariance, reach >= 0)
+            calm = 1 / (1 + (inputs[row] / plan.wild_logit) ** 2)
+            covariance[row, row] += drift * calm * (plan.mixer_variance - covariance[row, row])
 
-
-@compiled
-def _repair(covariance: Floats, sound: bool) -> None:
-    """Start the covariance again if it is no longer positive."""
-    for row in range(len(covariance)):
-        sound &= covariance[row, row] > 0
-    if not sound:
-        for row in range(len(covariance)):
-            for column in range(len(covariance)):
-                covariance[row, column] = LANE_VARIANCE * (row == column)
+    # Rounding among huge logits can leave a covariance that is not positive. It then starts again.
+    is_sound = variance >= 0
+    for row in range(size):
+        is_sound &= covariance[row, row] > 0
+    if not is_sound:
+        for row in range(size):
+            for column in range(size):
+                covariance[row, column] = plan.mixer_variance * (row == column)

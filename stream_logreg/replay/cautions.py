@@ -1,26 +1,29 @@
-"""Signs that events are not read as their owner means them, or that figures mislead.
-
-None of these is an error, and each can hide behind scores that look fine.
-"""
+"""Signs that events are not read as their owner means them, or that figures mislead."""
 
 from typing import Any
 
+from stream_logreg.config.model import ModelSettings
+from stream_logreg.events.fields import quote
 from stream_logreg.events.flatten import CROSS_MARK
+from stream_logreg.events.parser import read_document
+from stream_logreg.join.join import JoinOutcome
+from stream_logreg.metrics.accounts import Counts
 from stream_logreg.metrics.slices import ABSENT
 from stream_logreg.pipeline import Pipeline
 
 # With fewer events than this, most values of any field are new.
 FEWEST_EVENTS = 200
+_FIELDS_SHOWN = 30
 
 
 def reading_cautions(pipeline: Pipeline) -> list[str]:
     settings, parser, step = pipeline.settings.events, pipeline.parser, pipeline.model.step
-    sizes = pipeline.vocabulary.categories_by_field()
+    sizes = pipeline.model.vocabulary.categories_by_field()
     found = [
         f"--ignore {name} matched no field. Names are exact, in letter case too."
         for name in sorted(parser.never_ignored)
     ]
-    if step and len(pipeline.vocabulary) < settings.max_features:
+    if step and len(pipeline.model.vocabulary) < settings.max_features:
         found += [
             f"--categorical {name} matched no field."
             for name in settings.categorical
@@ -89,3 +92,39 @@ def report_cautions(report: dict[str, Any]) -> list[str]:
             " --prior gives them a better guess than 0.5."
         )
     return found
+
+
+def why_nothing_was_learned(counts: Counts, settings: ModelSettings) -> str:
+    if not counts.events:
+        return "the input holds no events"
+    causes = [
+        f"{count:,} of {counts.events:,} records were rejected as {reason}, the first at"
+        f" {counts.first_rejections[reason].record.place}:"
+        f" {counts.first_rejections[reason].message}"
+        for reason, count in counts.rejected.most_common(2)
+    ]
+    if counts.join[JoinOutcome.JOINED] or (
+        settings.join.missing_label == "negative" and counts.predictions
+    ):
+        causes.append("no event's --label-window closed before the input ended")
+    elif counts.join[JoinOutcome.UNMATCHED]:
+        causes.append("no label has the id of an event within --label-window of it")
+    elif counts.saw_label:
+        causes.append("every labelled event has a weight of 0")
+    elif counts.first_accepted:
+        fields = _paths(read_document(counts.first_accepted))
+        more = ", ..." if len(fields) > _FIELDS_SHOWN else ""
+        causes.append(
+            f"no accepted event has a label at {', '.join(map(repr, settings.events.label))}."
+            f" The first has the fields {', '.join(map(quote, fields[:_FIELDS_SHOWN]))}{more};"
+            " name the label with --label"
+        )
+    return "; ".join(causes)
+
+
+def _paths(document: dict[str, object], prefix: str = "") -> list[str]:
+    """The dotted paths of its values, the shallow ones first."""
+    nested = {key: value for key, value in document.items() if isinstance(value, dict)}
+    return [prefix + key for key in document if key not in nested] + [
+        path for key, inner in nested.items() for path in _paths(inner, f"{prefix}{key}.")
+    ]

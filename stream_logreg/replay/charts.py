@@ -14,7 +14,7 @@ from matplotlib.ticker import EngFormatter
 from stream_logreg.arrays import Floats
 from stream_logreg.metrics import scores
 from stream_logreg.metrics.timeline import mean_of
-from stream_logreg.model.model import probabilities
+from stream_logreg.model.ieee import probabilities
 from stream_logreg.replay.candidate import Candidate
 from stream_logreg.replay.ranking import Ranking
 
@@ -45,7 +45,7 @@ def charts_of(ranked: list[Candidate], ranking: Ranking) -> tuple[Chart, list[Ch
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         has_both_classes = all(each.scores.histogram().sum(axis=1).all() for each in ranked)
         small = [_roc(ranked), _precision_recall(ranked)] if has_both_classes else []
-        if all(each.settings.model == "logistic" for each in ranked):
+        if all(each.model.settings.model == "logistic" for each in ranked):
             small.insert(0, _calibration(ranked))
         return _loss_over_time(ranked, ranking), small
 

@@ -3,7 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stream_logreg.replay import tables
-from stream_logreg.replay.candidate import Candidate, Mode
+from stream_logreg.replay.candidate import Candidate
 from stream_logreg.replay.charts import COLOURS, charts_of
 from stream_logreg.replay.ranking import Ranking
 from stream_logreg.replay.report import Report
@@ -16,7 +16,7 @@ def render_page(report: Report, ranking: Ranking, candidates: list[Candidate]) -
     by_name = {candidate.name: candidate for candidate in candidates}
     ranked = [by_name[place["name"]] for place in report["ranking"]]
     details = [*tables.output_tables(report), *tables.slice_tables(report)]
-    if ours := next((each for each in ranked if each.mode is not Mode.RIVER), None):
+    if ours := next((each for each in ranked if each.is_ours), None):
         weights = strongest_weights(ours.pipeline, WEIGHTS_SHOWN)
         details.append(tables.weights_table(weights, f"Strongest weights of {ours.name}"))
 

@@ -60,9 +60,11 @@ def rank(candidates: list[Candidate]) -> Ranking | None:
     if not all(candidate.timeline.count for candidate in candidates):
         return None
     first = candidates[0]
-    name = scores.LOSS_NAMES[first.settings.model]
+    name = scores.LOSS_NAMES[first.model.settings.model]
     measure, baseline = column(scores.LOSS), column(scores.BASELINE_LOSS)
-    if any(candidate.settings.model != first.settings.model for candidate in candidates):
+    if any(
+        candidate.model.settings.model != first.model.settings.model for candidate in candidates
+    ):
         name, measure, baseline = "error_rate", _errors, _errors_of_majority(first.timeline.total)
     ranked = sorted(candidates, key=lambda candidate: _mean(candidate, measure))
     places = [

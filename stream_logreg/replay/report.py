@@ -7,10 +7,9 @@ import numpy as np
 
 from stream_logreg.join.join import JoinOutcome
 from stream_logreg.metrics import scores
-from stream_logreg.metrics.accounts import where
 from stream_logreg.metrics.slices import OTHER, Slicer
 from stream_logreg.metrics.timeline import mean_of
-from stream_logreg.replay.candidate import Candidate, Mode
+from stream_logreg.replay.candidate import Candidate
 from stream_logreg.replay.cautions import reading_cautions, report_cautions
 from stream_logreg.replay.ranking import Ranking
 from stream_logreg.replay.replay import Replay
@@ -23,50 +22,50 @@ SLICES_SHOWN = 20
 
 def build_report(replay: Replay, ranking: Ranking | None, source: Report) -> Report:
     """`source` says what was read. The models stay in the order that they were given in."""
-    tally, join = replay.tally, replay.candidates[0].pipeline.join
+    counts = replay.counts
     report = {
         **source,
-        "events": tally.events,
-        "predictions": tally.predictions,
-        "rejected": tally.rejected.total(),
+        "events": counts.events,
+        "predictions": counts.predictions,
+        "rejected": counts.rejected.total(),
         "rejects": [
             {
                 "reason": reason,
                 "count": count,
-                "first_at": where(tally.first_rejections[reason].record),
-                "message": tally.first_rejections[reason].message,
+                "first_at": counts.first_rejections[reason].record.place,
+                "message": counts.first_rejections[reason].message,
             }
-            for reason, count in tally.rejected.most_common()
+            for reason, count in counts.rejected.most_common()
         ],
-        "numbers_read_from_text": tally.numbers_read_from_text,
-        "models": [_model(each, replay.slicers_of(each), ranking) for each in replay.candidates],
+        "numbers_read_from_text": counts.numbers_read_from_text,
+        "models": [_model(each, replay, ranking) for each in replay.candidates],
         "verdict": ranking and ranking.verdict,
         "ranked_by": ranking and ranking.name,
         "ranking": msgspec.to_builtins(ranking.places) if ranking else [],
-        "join": {outcome.value: tally.join[outcome] for outcome in JoinOutcome}
-        | {"pending": join.pending if join else 0},
+        "join": {outcome.value: counts.join[outcome] for outcome in JoinOutcome}
+        | {"pending": replay.pipelines[0].pending},
     }
-    of_reading = (each for reader in replay.readers for each in reading_cautions(reader))
+    of_reading = (each for reader in replay.pipelines for each in reading_cautions(reader))
     return report | {"cautions": [*dict.fromkeys(of_reading), *report_cautions(report)]}
 
 
-def _model(candidate: Candidate, slicers: list[Slicer], ranking: Ranking | None) -> Report:
-    pipeline, is_ours = candidate.pipeline, candidate.mode is not Mode.RIVER
-    loss = scores.LOSS_NAMES[candidate.settings.model]
+def _model(candidate: Candidate, replay: Replay, ranking: Ranking | None) -> Report:
+    pipeline, model, is_ours = candidate.pipeline, candidate.model, candidate.is_ours
+    loss = scores.LOSS_NAMES[candidate.model.settings.model]
     report = {
         "name": candidate.name,
-        "model": candidate.settings.model,
+        "model": candidate.model.settings.model,
         "settings": ("" if is_ours else "river's own model, ") + pipeline.settings.describe(),
-        "frozen": candidate.mode is Mode.FREEZE,
-        "learned": 0 if candidate.mode is Mode.FREEZE else candidate.timeline.count,
+        "frozen": model.frozen,
+        "learned": 0 if model.frozen else candidate.timeline.count,
         **_figures(candidate.scores.summary(), loss),
         "recent": _figures(candidate.scores.summary(recent=True), loss),
         "blind_guesses": candidate.blind_guesses,
         "drift_alarms": candidate.drift_alarms,
-        "lanes": pipeline.model.lane_shares() if is_ours else None,
-        "features": len(pipeline.vocabulary),
-        "step": pipeline.model.step,
-        "fingerprint": fingerprint(pipeline.snapshot()) if is_ours else None,
+        "lanes": model.lane_shares() if is_ours else None,
+        "features": len(model.vocabulary),
+        "step": model.step,
+        "fingerprint": fingerprint(model) if is_ours else None,
         "seen_before": candidate.recognizer.seen_before if candidate.recognizer else 0,
     }
     if len(pipeline.outputs) > 1:
@@ -74,10 +73,10 @@ def _model(candidate: Candidate, slicers: list[Slicer], ranking: Ranking | None)
             name: _figures(candidate.scores.summary(output), loss)
             for output, name in enumerate(pipeline.outputs)
         }
-    if slicers and ranking:
+    if (slicers := replay.slicers[pipeline.settings.events]) and ranking:
         report["slices"] = {each.field: _slices(candidate, each, ranking) for each in slicers}
-    if candidate.training_losses:
-        report["training_loss"] = candidate.training_losses
+    if candidate.training:
+        report["training_loss"] = [each.summary().loss for each in candidate.training]
     if check := candidate.river_check:
         difference = check.largest_difference
         report["river_check"] = {"checked": check.checked, "largest_difference": difference}
@@ -100,7 +99,7 @@ def _slices(candidate: Candidate, slicer: Slicer, ranking: Ranking) -> list[Repo
     reports = []
     for index, sums in rows:
         pooled = dict(zip(scores.SUMS, sums.sum(axis=0).tolist(), strict=True))
-        has_ratio = candidate.settings.model == "logistic" and pooled["positives"]
+        has_ratio = candidate.model.settings.model == "logistic" and pooled["positives"]
         if pooled["labels"]:
             reports.append(
                 {

@@ -6,123 +6,64 @@ that exceeds 1, so rounding stays near 1e-16 on any data.
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from river import linear_model, optim, utils
 
 from stream_logreg.arrays import Floats
-from stream_logreg.config.model import LearningSettings
-from stream_logreg.events.event import NO_TICKET
-from stream_logreg.features.examples import Examples, Verdicts
-from stream_logreg.model.layout import BASELINE, LABELS, NEGATIVE_WEIGHT, POSITIVE_WEIGHT
-from stream_logreg.model.mixer import COEFFICIENTS
+from stream_logreg.model.layout import LABELS, NEGATIVE_WEIGHT, POSITIVE_WEIGHT
 from stream_logreg.model.model import Model
-from stream_logreg.model.rule import LONGEST_REACH, Lane, choose_lanes
+from stream_logreg.model.rule import Lane
+from stream_logreg.model.trace import Trace
 
 TOLERANCE = 1e-9
 
 
 class RiverCheck:
-    """Stands in for `model.process`, with the same results and the same state afterwards."""
+    """It reads a model's traces, and never its state, so it may run on another thread."""
 
     def __init__(self, model: Model) -> None:
-        self.model = model
         self.largest_difference = 0.0
         self.checked = 0  # events
-        self._twins = {
-            index: _Twin(model.settings, lane)
-            for index, lane in enumerate(choose_lanes(model.settings))
-            if _has_twin(model.settings, lane)
+        self._plan, settings = model.plan, model.settings
+        # river's L1 and FTRL are other algorithms than ours, and it has no batch of sparse events.
+        self.twins = {
+            index: _Twin(model, lane)
+            for index, lane in enumerate(model.rule.lanes)
+            if settings.batch_size == 1 and not settings.l1
+            if lane.optimizer == "sgd" or settings.optimizer == "adagrad"
         }
 
-    @staticmethod
-    def supports(settings: LearningSettings) -> bool:
-        return any(_has_twin(settings, lane) for lane in choose_lanes(settings))
+    def add(self, traces: list[Trace]) -> None:
+        for trace in traces if self.twins else ():
+            for output in range(len(trace.labels)):
+                largest = np.max([self.largest_difference, *self._differences(trace, output)])
+                self.largest_difference = math.inf if math.isnan(largest) else float(largest)
+            self.checked += 1
 
-    def process(self, examples: Examples) -> Verdicts:
-        """Check every row."""
-        return self._check_rows(examples, list(range(len(examples.tickets))))
-
-    def spot_check(self, examples: Examples, rows: int) -> Verdicts:
-        """Check the first `rows` rows that have a label."""
-        labelled = np.flatnonzero(~np.isnan(examples.labels).all(axis=1))
-        return self._check_rows(examples, labelled[:rows].tolist())
-
-    def _check_rows(self, examples: Examples, rows: list[int]) -> Verdicts:
-        if not self._twins:
-            return self.model.process(examples)
-        self.model.reserve(examples.slot_count, 0)
-        parts, done = [], 0
-        for row in rows:
-            if row > done:
-                parts.append(self.model.process(_cut(examples, done, row)))
-            parts.append(self._check(_cut(examples, row, row + 1)))
-            done = row + 1
-        parts.append(self.model.process(_cut(examples, done, len(examples.tickets))))
-        return Verdicts(*(np.concatenate(column) for column in zip(*parts, strict=True)))
-
-    def _check(self, example: Examples) -> Verdicts:
-        model, plan = self.model, self.model.plan
-        numbers, categories = slice(*example.number_starts), slice(*example.category_starts)
-        slots = ([-1], example.number_slots[numbers], example.category_slots[categories])
-        rows = np.concatenate(slots) + 1
-        before, coefficients = model.state.table[rows], model.state.mixers[:, COEFFICIENTS].copy()
-        verdicts = model.process(example)
-        after = model.state.table[rows]
-
-        # river's scaler differs from ours by design, so its estimator gets our scaled numbers.
-        raw = example.number_values[numbers]
-        values = np.ones(len(rows))
-        values[1 : 1 + len(raw)] = model.event.values[1 : 1 + len(raw)] if plan.scale else raw
-
-        for output, label in enumerate(example.labels[0].tolist()):
-            said, weight = model.event.said[output], float(example.weights[0])
-            if example.tickets[0] == NO_TICKET:
-                published = verdicts.logits[0, output] - plan.sampling_shift
-                self._note(_compare_mix(published, said, coefficients[output]))
-            if plan.auto and not math.isnan(label):
-                totals = model.state.totals[output]
-                weight = weight * totals[LABELS] / totals[[POSITIVE_WEIGHT, NEGATIVE_WEIGHT]].sum()
-            block = plan.first_block + output * plan.block_width
-            for lane, twin in self._twins.items():
-                columns = [block + lane]
-                if twin.adaptive:
-                    columns.append(block + int(plan.lanes[lane]["memory"]))
-                twin.seed(before[:, columns], values, said[BASELINE] if plan.mixed else plan.offset)
-                self._note(twin.compare_logit(float(said[lane])))
-                if not math.isnan(label):
-                    self._note(twin.compare_update(label, float(weight), after[:, columns]))
-        self.checked += 1
-        return verdicts
-
-    def _note(self, difference: float) -> None:
-        difference = math.inf if math.isnan(difference) else difference
-        self.largest_difference = max(self.largest_difference, difference)
-
-
-def _has_twin(settings: LearningSettings, lane: Lane) -> bool:
-    """river's L1 and FTRL are other algorithms than ours, and it has no batch of sparse events."""
-    if settings.batch_size > 1 or settings.l1:
-        return False
-    return lane.rule == "sgd" or settings.optimizer == "adagrad"
-
-
-def _compare_mix(published: float, said: Floats, coefficients: Floats) -> float:
-    """The published logit against the lanes' logits, of which river has vouched for its twins'."""
-    terms = coefficients[:-1] * (said[: len(coefficients) - 1] - said[BASELINE])
-    mixed = said[BASELINE] + terms.sum() + coefficients[-1]
-    return float(abs(published - mixed) / max(1.0, np.abs(terms).sum()))
-
-
-def _cut(examples: Examples, start: int, stop: int) -> Examples:
-    return examples._replace(
-        number_starts=examples.number_starts[start : stop + 1],
-        category_starts=examples.category_starts[start : stop + 1],
-        labels=examples.labels[start:stop],
-        weights=examples.weights[start:stop],
-        tickets=examples.tickets[start:stop],
-    )
+    def _differences(self, trace: Trace, output: int) -> Iterator[float]:
+        plan, label, weight = self._plan, float(trace.labels[output]), trace.weight
+        logits = trace.forecast.lane_logits[0, output]
+        baseline = trace.forecast.baseline_logits[0, output]
+        if trace.published is not None:
+            # It must be the mix of the lanes' logits, of which river vouches for its twins'.
+            *coefficients, bias = trace.coefficients[output]
+            terms = (logits - baseline) * coefficients
+            mixed = baseline + terms.sum() + bias + plan.sampling_shift
+            yield abs(trace.published[output] - mixed) / max(1.0, np.abs(terms).sum())
+        if plan.auto and not math.isnan(label):
+            totals = trace.totals[output]
+            weight = float(
+                weight * totals[LABELS] / totals[[POSITIVE_WEIGHT, NEGATIVE_WEIGHT]].sum()
+            )
+        for index, twin in self.twins.items():
+            lane = plan.lanes[output, index]
+            columns = [lane["weight"], lane["memory"]] if twin.adaptive else [lane["weight"]]
+            twin.seed(trace.before[:, columns], trace.x, baseline if plan.mixed else plan.offset)
+            yield twin.compare_logit(float(logits[index]))
+            if not math.isnan(label):
+                yield twin.compare_update(label, weight, trace.after[:, columns])
 
 
 class _PinnedLoss:
@@ -147,10 +88,13 @@ class _PinnedLoss:
 class _Twin:
     """One lane as a river estimator. Feature 0 is the intercept, which river keeps apart."""
 
-    def __init__(self, settings: LearningSettings, lane: Lane) -> None:
-        self.adaptive = lane.rule == "adagrad"
+    def __init__(self, model: Model, lane: Lane) -> None:
+        from river import linear_model, optim, utils  # which takes seconds
+
+        settings, self._vector = model.settings, utils.VectorDict
+        self.adaptive = lane.optimizer == "adagrad"
         self._rate = lane.rate
-        self._tempered = settings.optimizer == "auto" and settings.model == "logistic"
+        self._max_move = model.rule.constants.max_sgd_move if model.plan.mixed else math.inf
         self._signed = settings.model == "adaline"
         optimizer = optim.AdaGrad(lane.rate) if self.adaptive else optim.SGD(lane.rate)
         self._loss = {
@@ -172,7 +116,7 @@ class _Twin:
         weights = state[:, 0].tolist()
         self._size = abs(offset) + float(np.abs(state[:, 0]) @ np.abs(values))
         self._river.intercept = weights[0]
-        self._river._weights = utils.VectorDict(dict(enumerate(weights[1:])))
+        self._river._weights = self._vector(dict(enumerate(weights[1:])))
         if self.adaptive:
             self._river.optimizer.g2 = dict(enumerate(state[1:, 1].tolist()))
 
@@ -182,9 +126,8 @@ class _Twin:
         return float(abs(theirs - ours) / max(1.0, self._size))
 
     def compare_update(self, label: float, weight: float, ours: Floats) -> float:
-        if self._tempered:
-            squared_length = 1 + sum(value * value for value in self._features.values())
-            weight = min(weight, LONGEST_REACH / (self._rate * squared_length))
+        squared_length = 1 + sum(value * value for value in self._features.values())
+        weight = min(weight, self._max_move / (self._rate * squared_length))
         self._river.learn_one(self._features, 2 * label - 1 if self._signed else label == 1, weight)
         theirs = self._before.copy()
         weights = self._river.weights

@@ -5,48 +5,47 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from river import linear_model, optim, preprocessing
 
+from stream_logreg.config.model import EventSettings, LearningSettings
 from stream_logreg.events.event import NO_TICKET
-from stream_logreg.features.examples import Examples, Verdicts
+from stream_logreg.features.examples import Examples
+from stream_logreg.model.layout import Forecasts
 from stream_logreg.model.model import Model
 
 _LEAST_PROBABILITY = 1e-15  # river's own bound for its log loss
 
 
-class RiverPeer:
-    """Numbers go through river's StandardScaler, and categories are one-hot."""
+class RiverPeer(Model):
+    """Numbers go through river's StandardScaler, and categories are one-hot. Our own weights are
+    learned beside river's only to count the steps and the base rate."""
 
-    def __init__(self, model: Model) -> None:
-        # Ours runs beside it only to count the steps and the base rate.
-        self._model = model
-        settings = model.settings
+    def __init__(self, settings: LearningSettings, events: EventSettings) -> None:
+        from river import linear_model, optim, preprocessing  # which takes seconds
+
+        super().__init__(settings, events)
         rate = settings.learning_rate or 0.01
         self._scaler: Any = preprocessing.StandardScaler() if settings.scale else None
         self._estimators: list[Any] = [
             linear_model.LogisticRegression(optim.SGD(rate), l2=settings.l2, intercept_lr=rate)
-            for _ in range(model.outputs)
+            for _ in range(self.outputs)
         ]
-        self._said: dict[int, list[float]] = {}
+        self._published: dict[int, list[float]] = {}
 
-    def process(self, examples: Examples) -> Verdicts:
-        numbers = list(
-            zip(examples.number_slots.tolist(), examples.number_values.tolist(), strict=True)
+    def process(self, examples: Examples, ends_batch: bool = False) -> Forecasts:
+        slots, values = examples.number_slots, examples.number_values
+        numbers = (
+            dict(zip(slots[a:b].tolist(), values[a:b].tolist(), strict=True))
+            for a, b in pairwise(examples.number_starts)
         )
-        categories = examples.category_slots.tolist()
-        rows = zip(
-            (dict(numbers[a:b]) for a, b in pairwise(examples.number_starts.tolist())),
-            (
-                dict.fromkeys(categories[a:b], 1)
-                for a, b in pairwise(examples.category_starts.tolist())
-            ),
-            examples.labels.tolist(),
-            examples.weights.tolist(),
-            examples.tickets.tolist(),
-            strict=True,
+        categories = (
+            dict.fromkeys(examples.category_slots[a:b].tolist(), 1)
+            for a, b in pairwise(examples.category_starts)
         )
-        logits = np.array([self._step(*row) for row in rows]).reshape(examples.labels.shape)
-        return self._model.process(examples)._replace(logits=logits)
+        rest = (each.tolist() for each in (examples.labels, examples.weights, examples.tickets))
+        logits = np.reshape(
+            list(map(self._step, numbers, categories, *rest)), examples.labels.shape
+        )
+        return super().process(examples, ends_batch)._replace(logits=logits)
 
     def _step(
         self,
@@ -58,7 +57,7 @@ class RiverPeer:
     ) -> list[float]:
         learns = not all(map(math.isnan, labels))
         if learns and ticket != NO_TICKET:
-            logits = self._said.pop(ticket)
+            logits = self._published.pop(ticket)
         else:
             x = self._scaled(numbers) | categories
             logits = [_logit(each.predict_proba_one(x)[True]) for each in self._estimators]
@@ -70,7 +69,7 @@ class RiverPeer:
                 if not math.isnan(label):
                     estimator.learn_one(x, label == 1, weight)
         elif ticket != NO_TICKET:
-            self._said[ticket] = logits
+            self._published[ticket] = logits
         return logits
 
     def _scaled(self, numbers: dict[int, float]) -> dict[int, float]:

@@ -1,80 +1,55 @@
-"""/metrics, /livez and /readyz."""
+"""The HTTP server of `run` and `serve`: /metrics, /livez, /readyz, and any routes of their own."""
 
-import socket
+import asyncio
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
-from wsgiref.simple_server import WSGIRequestHandler, make_server
-from wsgiref.types import StartResponse, WSGIEnvironment
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 
-from prometheus_client import CollectorRegistry, ProcessCollector, make_wsgi_app
-from prometheus_client.exposition import ThreadingWSGIServer
-from prometheus_client.registry import Collector
+from aiohttp import web
+from prometheus_client.aiohttp import make_aiohttp_handler
 
 from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.metrics.readings import Readings
 
-
-def parse_listen(text: str) -> tuple[str, int]:
-    """
-    >>> parse_listen("[::1]:9464")
-    ('::1', 9464)
-    """
-    host, _, port = text.rpartition(":")
-    if not host or not port.isdecimal() or int(port) > 65535:
-        raise SettingError(f"--listen {text}: give HOST:PORT, as in 127.0.0.1:9464")
-    return host.strip("[]"), int(port)
-
-
-def cannot_listen(listen: str, error: OSError) -> FatalError:
-    return FatalError(f"cannot listen on {listen}: {error.strerror}; choose another with --listen")
-
-
-def registry_of(collector: Collector) -> CollectorRegistry:
-    registry = CollectorRegistry()
-    registry.register(collector)
-    ProcessCollector(registry=registry)
-    return registry
-
-
-class _QuietHandler(WSGIRequestHandler):
-    timeout = 10
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Scrapes and probes are not news."""
+MAX_REQUEST_BYTES = 2**20
+IDLE_CONNECTION_S = 620.0  # longer than load balancers keep theirs
 
 
 @contextmanager
 def serving(
-    listen: str, collector: Collector, probes: dict[str, Callable[[], bool]]
+    listen: str,
+    readings: Readings,
+    probes: Mapping[str, Callable[[], bool]],
+    routes: Sequence[web.RouteDef] = (),
 ) -> Iterator[str]:
-    """Serve in the background, and give the base URL."""
-    metrics = make_wsgi_app(registry_of(collector))
+    """Serve on a thread of its own, and give the base URL. `probes` are by path."""
+    host, _, port = listen.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise SettingError(f"--listen {listen}: give HOST:PORT, as in 127.0.0.1:9464")
 
-    def application(environ: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
-        path = environ["PATH_INFO"]
-        if path == "/metrics":
-            body: Iterable[bytes] = metrics(environ, respond)
-            return body
-        if path not in probes:
-            status = "404 Not Found"
-        else:
-            status = "200 OK" if probes[path]() else "503 Service Unavailable"
-        respond(status, [("Content-Type", "text/plain")])
-        return [f"{status}\n".encode()]
+    async def probe(request: web.Request) -> web.Response:
+        if not probes[request.path]():
+            raise web.HTTPServiceUnavailable
+        return web.Response(text="OK\n")
 
-    host, port = parse_listen(listen)
-
-    class Server(ThreadingWSGIServer):
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-
-    try:
-        server = make_server(host, port, application, Server, _QuietHandler)
-    except OSError as error:
-        raise cannot_listen(listen, error) from None
-    threading.Thread(target=server.serve_forever, args=[0.2], name="http", daemon=True).start()
-    with server:
+    app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+    app.add_routes([*routes, *(web.get(path, probe) for path in probes)])
+    app.router.add_get("/metrics", make_aiohttp_handler(readings.registry))
+    runner = web.AppRunner(
+        app, access_log=None, shutdown_timeout=5, keepalive_timeout=IDLE_CONNECTION_S
+    )
+    with closing(asyncio.new_event_loop()) as loop:
+        loop.run_until_complete(runner.setup())
         try:
-            yield f"http://{listen.rpartition(':')[0]}:{server.server_port}"
+            loop.run_until_complete(web.TCPSite(runner, host.strip("[]"), int(port)).start())
+        except OSError as error:
+            fault = f"cannot listen on {listen}: {error.strerror}; choose another with --listen"
+            raise FatalError(fault) from None
+        thread = threading.Thread(target=loop.run_forever, name="http")
+        thread.start()
+        try:
+            yield f"http://{host}:{runner.addresses[0][1]}"
         finally:
-            server.shutdown()
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            loop.run_until_complete(runner.cleanup())

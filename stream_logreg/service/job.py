@@ -2,15 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Self
 
 from stream_logreg.admin.shards import refuse_another_count
+from stream_logreg.config.loading import Config
 from stream_logreg.config.model import ModelSettings
+from stream_logreg.config.process import RunSettings
+from stream_logreg.config.sources import RegistrySettings
 from stream_logreg.errors import SettingError
 from stream_logreg.kafka.stream import Decode
-from stream_logreg.log.address import Address
-from stream_logreg.log.first_start import Start
+from stream_logreg.log.address import Address, input_topic
 from stream_logreg.log.replica import Replica
 from stream_logreg.log.retention import History
+from stream_logreg.registry import registry_decoder
+from stream_logreg.store import files
 from stream_logreg.store.format import Snapshot
 
 
@@ -21,13 +26,26 @@ class Job:
     settings: ModelSettings
     # Makes the model to begin with, if the log holds none.
     first_model: Callable[[], Snapshot]
-    start: Start | None = None
-    start_after: str | None = None
-    until_end: bool = False
-    takeover_after_s: float = 10.0
+    run: RunSettings = field(default_factory=RunSettings)
     history: History = field(default_factory=History)
     threshold: float = 0.5
     decode: Decode | None = None
+
+    @classmethod
+    def of(cls, config: Config, settings: ModelSettings) -> Self:
+        run = config(RunSettings)
+        if config.process.rejects:
+            raise SettingError("--rejects is for files: from a topic they go to NAME.dead-letters")
+        return cls(
+            topic=input_topic(config.process),
+            address=Address.of(config.process, sharded=True),
+            settings=settings,
+            first_model=lambda: files.first_model(config),
+            run=run,
+            history=History.parse(run.history),
+            threshold=config.process.threshold,
+            decode=registry_decoder(config(RegistrySettings)),
+        )
 
     def __post_init__(self) -> None:
         own = {self.address.predictions, self.address.dead_letters, self.address.state.topic}
@@ -37,6 +55,10 @@ class Job:
     @property
     def input_topics(self) -> list[str]:
         return self.settings.input_topics(self.topic)
+
+    @property
+    def takeover_after_s(self) -> float:
+        return self.run.takeover_after.total_seconds()
 
     @property
     def heartbeat_s(self) -> float:

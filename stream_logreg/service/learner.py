@@ -6,24 +6,22 @@ from collections.abc import Iterable
 from stream_logreg.admin.shards import positions_after, refuse_other_family
 from stream_logreg.events.predictions import dead_letter, encode_json_lines
 from stream_logreg.events.records import Record
-from stream_logreg.kafka.merge import Runs
 from stream_logreg.kafka.protocol import Message, Offsets, Topic
 from stream_logreg.kafka.stream import TopicStream, require_topics
 from stream_logreg.log.entries import Kind
 from stream_logreg.log.first_start import first_offsets, refuse_if_state_was_lost
 from stream_logreg.log.inputs import own_partitions, positions_at, resume_offsets
-from stream_logreg.log.reader import Link
+from stream_logreg.log.reader import StateLog
 from stream_logreg.log.replica import Replica
 from stream_logreg.log.topics import ensure_output_topics, require_output_topics, require_unchanged
 from stream_logreg.log.writer import LogWriter
-from stream_logreg.pipeline import Outcome
+from stream_logreg.result import StepResult
 from stream_logreg.service.job import Job
 from stream_logreg.service.monitor import Monitor
-from stream_logreg.service.spot_check import SpotCheck
 from stream_logreg.store.format import Snapshot
 from stream_logreg.store.provenance import Positions, Provenance
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 IDLE_WAIT_S = 0.5
 
@@ -32,7 +30,7 @@ class Learner:
     def __init__(
         self,
         job: Job,
-        link: Link,
+        log: StateLog,
         writer: LogWriter,
         replica: Replica | None,
         state_topic: dict[str, Topic],
@@ -40,14 +38,14 @@ class Learner:
         monitor: Monitor,
     ) -> None:
         self._job = job
-        self._link = link
+        self._log = log
         self._writer = writer
         self._monitor = monitor
-        cluster = link.cluster
+        cluster = log.cluster
         self._inputs = require_topics(cluster, job.input_topics)
         if replica is None:
             ensure_output_topics(cluster, job.address, self._inputs[job.topic].partitions)
-            self._found_model()
+            self._create_model()
         else:
             self._pipeline = replica.pipeline
         with writer.checking():
@@ -55,17 +53,21 @@ class Learner:
                 job.refuse_another_model(replica)
             if not self._pipeline.model.step or replica is None:
                 # Again, now that rivals can see us: two may have passed the first check at once.
-                refuse_other_family(link, job.address, self._inputs)
+                refuse_other_family(log, self._inputs)
             self._topics = self._inputs | require_output_topics(cluster, job.address) | state_topic
             starts = resume_offsets(cluster, job.address, writer.inputs, self._inputs)
         if ends is not None:
             ends = {partition: ends.get(partition, 0) for partition in starts}
-        self._stream = TopicStream(cluster, link.clock, job.settings, starts, ends, job.decode)
-        self._spot_check = SpotCheck(self._pipeline.model, link.clock, monitor)
-        self._committed_s = link.clock.monotonic_s()
+        self._stream = TopicStream(cluster, log.clock, job.settings, starts, ends, job.decode)
+        if replica and replica.differs:
+            # Its rule is not the last learner's. Followers must go on from the state that it has.
+            self._commit_snapshot()
+        self._committed_s = log.clock.monotonic_s()
         monitor.show_model(self._pipeline)
-        monitor.show_lag(self._stream.lag)
-        log.info("learning from %s at step %d", ", ".join(self._inputs), self._pipeline.model.step)
+        monitor.lag = self._stream.lag
+        logger.info(
+            "learning from %s at step %d", ", ".join(self._inputs), self._pipeline.model.step
+        )
 
     @property
     def finished(self) -> bool:
@@ -73,43 +75,48 @@ class Learner:
 
     def turn(self) -> bool:
         """Return whether anything was committed."""
-        clock = self._link.clock
-        records, order = self._stream.read(min(IDLE_WAIT_S, self._job.heartbeat_s))
+        clock = self._log.clock
+        records = self._stream.read(min(IDLE_WAIT_S, self._job.heartbeat_s))
         if not records and clock.monotonic_s() - self._committed_s < self._job.heartbeat_s:
             return False
 
         # After the read, so that no record of a topic that was made again is ever learned.
-        require_unchanged(self._link.cluster, self._topics)
+        require_unchanged(self._log.cluster, self._topics)
         if records:
-            self._learn(records, order)
+            self._learn(records)
         else:
             with self._monitor.committing(Kind.HEARTBEAT, self._writer):
                 self._writer.commit_note(Kind.HEARTBEAT, self._positions())
-        if self._writer.snapshot_is_due:
-            with self._monitor.committing(Kind.SNAPSHOT, self._writer):
-                self._writer.commit_snapshot(Kind.SNAPSHOT, self._pipeline, self._writer.inputs)
+        if self._job.history.snapshot_is_due(self._writer.tail, self._pipeline.size_bytes):
+            self._commit_snapshot()
         self._committed_s = clock.monotonic_s()
-        self._monitor.show_lag(self._stream.lag)
+        self._monitor.lag = self._stream.lag
         return True
 
     def resign(self) -> Snapshot:
-        """Let a standby take over at once."""
-        require_unchanged(self._link.cluster, self._topics)
+        """Let a standby take over at once. The snapshot spares a later release our last steps."""
+        require_unchanged(self._log.cluster, self._topics)
+        self._commit_snapshot()
         self._writer.commit_note(Kind.RESIGN, self._positions())
-        log.info("stopped at step %d", self._pipeline.model.step)
+        logger.info("stopped at step %d", self._pipeline.model.step)
         return Snapshot(self._pipeline, Provenance(self._writer.inputs))
 
-    def _learn(self, records: list[Record], order: Runs) -> None:
-        outcome = self._pipeline.step(records, self._spot_check.process)
-        outputs = self._outputs(outcome)
+    def _learn(self, records: list[Record]) -> None:
+        started_s = self._log.clock.monotonic_s()
+        result = self._pipeline.step(records, self._monitor.spot_check.tracing)
+        took_s, outputs = self._log.clock.monotonic_s() - started_s, self._outputs(result)
         with self._monitor.committing(Kind.LEARN, self._writer):
-            self._writer.commit_step(self._pipeline, self._positions(), order, outputs)
+            self._writer.commit_step(self._pipeline, result, took_s, self._positions(), outputs)
         # Only what was committed is counted.
-        self._monitor.count(self._pipeline, outcome)
+        self._monitor.count(self._pipeline, result)
 
-    def _outputs(self, outcome: Outcome) -> dict[str, Iterable[Message]]:
-        address, batch = self._job.address, outcome.batch
-        records, predictions = self._pipeline.predictions(outcome, self._job.threshold)
+    def _commit_snapshot(self) -> None:
+        with self._monitor.committing(Kind.SNAPSHOT, self._writer):
+            self._writer.commit_snapshot(Kind.SNAPSHOT, self._pipeline, self._writer.inputs)
+
+    def _outputs(self, result: StepResult) -> dict[str, Iterable[Message]]:
+        address = self._job.address
+        records, predictions = result.predictions(self._job.threshold)
         values = encode_json_lines(predictions).splitlines()
         # Mirroring the input's partition keeps its order, and spares hashing the key.
         partitions = self._topics[address.predictions].partitions
@@ -118,26 +125,26 @@ class Learner:
                 (record.partition % partitions, record.key, value, None)
                 for record, value in zip(records, values, strict=True)
             ],
-            address.dead_letters: [(0, *dead_letter(rejection)) for rejection in batch.rejections],
+            address.dead_letters: [(0, *dead_letter(each)) for each in result.rejections],
         }
 
     def _positions(self) -> Positions:
         return positions_at(self._stream.offsets, self._inputs)
 
-    def _found_model(self) -> None:
+    def _create_model(self) -> None:
         job = self._job
         with self._writer.checking():
-            refuse_if_state_was_lost(self._link, job.address, self._inputs)
+            refuse_if_state_was_lost(self._log, self._inputs)
         self._pipeline, provenance = job.first_model()
         partitions = own_partitions(self._inputs, job.address.shard)
         read = (
-            positions_after(self._link, job.start_after, self._inputs)
-            if job.start_after
+            positions_after(self._log, job.run.start_after, self._inputs)
+            if job.run.start_after
             else provenance.topics
         )
-        offsets = first_offsets(self._link.cluster, partitions, self._inputs, job.start, read)
+        offsets = first_offsets(self._log.cluster, partitions, self._inputs, job.run.start, read)
         positions = positions_at(offsets, self._inputs)
         if positions != provenance.topics:
             self._pipeline.forget_waiting_events()
         self._writer.commit_snapshot(Kind.REPLACE, self._pipeline, positions)
-        log.info("created the live model %r", job.address.name)
+        logger.info("created the live model %r", job.address.name)

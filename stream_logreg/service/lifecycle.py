@@ -17,16 +17,16 @@ from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic, UndecodableError
 from stream_logreg.kafka.stream import partitions_of, require_topics
 from stream_logreg.log.follower import Follower
-from stream_logreg.log.reader import Link
+from stream_logreg.log.reader import StateLog
 from stream_logreg.log.topics import ensure_state_topic, require_unchanged
-from stream_logreg.log.writer import take_over
+from stream_logreg.log.writer import LogWriter
 from stream_logreg.service.job import Job
 from stream_logreg.service.learner import Learner
 from stream_logreg.service.monitor import Monitor, Role
 from stream_logreg.service.recovery import Recovery, StoppedError
 from stream_logreg.store.format import Snapshot
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 DECODE_ATTEMPTS = 3
 
@@ -49,6 +49,7 @@ class Service:
         self._takeovers = 0
         self._ends_at_start: Offsets | None = None  # None until the broker has first answered
         self._recovery = Recovery(clock, stop, monitor.turned)
+        self._keep_alive = self._recovery.keep_alive
         self._undecodable: Counter[tuple[Partition, int]] = Counter()
 
     def run(self) -> Snapshot | None:
@@ -57,7 +58,8 @@ class Service:
             while True:
                 try:
                     with closing(self._connect()) as cluster:
-                        return self._serve(Link(cluster, self._clock, self._recovery.pulse))
+                        log = StateLog(cluster, self._job.address, self._clock, self._keep_alive)
+                        return self._serve(log)
                 except UnavailableError as error:
                     # A broker that has never answered is more likely a wrong address.
                     if self._ends_at_start is None:
@@ -67,24 +69,28 @@ class Service:
         except StoppedError:
             return None
 
-    def _serve(self, link: Link) -> Snapshot | None:
-        job, cluster = self._job, link.cluster
+    def _serve(self, log: StateLog) -> Snapshot | None:
+        job, cluster = self._job, log.cluster
         inputs = require_topics(cluster, job.input_topics)
         refuse_unshardable(job.address, inputs)
         if self._ends_at_start is None:
             self._ends_at_start = cluster.end_offsets(partitions_of(inputs))
         state_topic = {job.address.state.topic: ensure_state_topic(cluster, job.address)}
 
-        follower = Follower(link, job.address)
+        follower = Follower.at_end(log, log.head())
         if follower.replica is None:
-            refuse_other_family(link, job.address, inputs)
+            refuse_other_family(log, inputs)
         if not self._stand_by(follower, state_topic):
             return follower.replica.snapshot if follower.replica else None
 
+        if follower.replica and follower.replica.differs:
+            # If a mishap caused that, and not another rule, a second reading is the learner's.
+            follower.close()
+            follower = Follower.at_end(log, log.head())
         self._takeovers += 1
-        writer = take_over(follower, f"{self._instance}/{self._takeovers}", job.history)
-        ends = self._ends_at_start if job.until_end else None
-        learner = Learner(job, link, writer, follower.replica, state_topic, ends, self._monitor)
+        writer = LogWriter(follower, f"{self._instance}/{self._takeovers}", job.history)
+        ends = self._ends_at_start if job.run.until_end else None
+        learner = Learner(job, log, writer, follower.replica, state_topic, ends, self._monitor)
         self._monitor.become(Role.LEARNER)
         while not self._stop.is_set() and not learner.finished:
             self._monitor.turned()
@@ -98,7 +104,7 @@ class Service:
         while not self._stop.is_set():
             if follower.replica:
                 self._job.refuse_another_model(follower.replica)
-                self._monitor.show_model(follower.replica.pipeline)
+                self._monitor.show_model(follower.replica.pipeline, follower.replica.differs)
             if follower.writer is None or follower.writer.startswith(self._instance):
                 return True
             self._monitor.become(Role.STANDBY)
@@ -106,11 +112,11 @@ class Service:
             silent = follower.silence_s >= self._job.takeover_after_s
             if silent or self._clock.monotonic_s() - checked_s >= self._job.takeover_after_s:
                 # Silence counts only at the log's end, with the broker reachable.
-                require_unchanged(follower.link.cluster, state_topic)
+                require_unchanged(follower.log.cluster, state_topic)
                 follower.catch_up()
                 checked_s = self._clock.monotonic_s()
                 if follower.silence_s >= self._job.takeover_after_s:
-                    log.warning("no commit for %.1f s: taking over", follower.silence_s)
+                    logger.warning("no commit for %.1f s: taking over", follower.silence_s)
                     return True
             try:
                 follower.poll()

@@ -1,11 +1,9 @@
 """What a process tells the outside: its metrics, its health, and a progress line."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
-from importlib.metadata import version
 
 import numpy as np
 
@@ -16,10 +14,14 @@ from stream_logreg.join.join import JoinOutcome
 from stream_logreg.kafka.protocol import Offsets
 from stream_logreg.log.entries import Kind
 from stream_logreg.log.writer import LogWriter
+from stream_logreg.metrics.accounts import Counts, Scorecard
 from stream_logreg.metrics.readings import Readings
-from stream_logreg.pipeline import Outcome, Pipeline
+from stream_logreg.metrics.scores import LOSS_NAMES
+from stream_logreg.model.ieee import probabilities
+from stream_logreg.pipeline import Pipeline
 from stream_logreg.replay.cautions import reading_cautions
-from stream_logreg.service.quality import Quality
+from stream_logreg.result import StepResult
+from stream_logreg.service.spot_check import SpotCheck
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +29,10 @@ PROGRESS_EVERY_S = 10.0
 # Several client deadlines can pass in one turn of a loop that is alive and well.
 STUCK_AFTER_S = 120.0
 ADVISE_AFTER_EVENTS = 200
-VERSION = version("stream_logreg")
+# A metric's name, and the name of the sum that it shows.
+_SUMS = {name: name for name in ("labels", "positives", "true_positives", "false_positives")}
+_SUMS |= {"label_weight": "weight"}
+_PROBABILITY_SUMS = {"expected_positives": "predicted", "squared_error": "squared_error"}
 
 
 class Role(StrEnum):
@@ -38,34 +43,28 @@ class Role(StrEnum):
 
 class Monitor:
     def __init__(self, name: str, settings: ModelSettings, threshold: float, clock: Clock) -> None:
-        self.readings = readings = Readings(name)
-        self.role: Role | None = None
-        self._clock = clock
-        self._quality = Quality(readings, settings, threshold)
+        self.readings = readings = Readings(name, self._show_accounts)
+        self.spot_check = SpotCheck(readings)
+        self.role = Role.RESTORING
+        self.lag: Offsets = {}
+        self._settings, self._clock = settings, clock
+        self._counts, self._scorecard = Counts(), Scorecard(settings, threshold)
+        self._loss = LOSS_NAMES[settings.learning.model]
+        self._probable = settings.events.label if settings.learning.model == "logistic" else ()
         self._turned_s = self._reported_s = clock.monotonic_s()
         self._reported_events = 0
-        self._has_advised = False
-        self._lag: Offsets = {}
         window = settings.join.label_window
         self._labels_due_s = clock.wall_ms() / 1000 + window.total_seconds() if window else None
 
         # A counter that appears only with its first increase hides that increase from `rate`.
-        for counter in ("events", "predictions", "learned", "recoveries", "state_written_bytes"):
-            readings.set(counter, 0)
-        readings.set("numbers_read_from_text", 0)
-        readings.set("river_checked_events", 0)
+        readings.set("state_written_bytes", 0)
         readings.observe("prediction_delay_seconds", [])
         for kind in (Kind.LEARN, Kind.SNAPSHOT, Kind.HEARTBEAT):
             readings.observe("commit_duration_seconds", [], kind)
-        for reason in Reason:
-            readings.set("rejected", 0, reason)
-        if window:
-            readings.set("join_max_pending", settings.join.max_pending)
-            for outcome in JoinOutcome:
-                readings.set("join", 0, outcome)
+        for output in self._probable:
+            readings.observe("probability", [], output)
+        readings.set("join_max_pending", settings.join.max_pending if window else None)
         readings.set("max_features", settings.events.max_features)
-        readings.set("build_info", 1, VERSION)
-        self.become(Role.RESTORING)
 
     def is_alive(self) -> bool:
         return self._clock.monotonic_s() - self._turned_s < STUCK_AFTER_S
@@ -79,95 +78,96 @@ class Monitor:
             self.report_progress()
 
     def become(self, role: Role) -> None:
-        if role is self.role:
-            return
-        self.role = role
-        if role is Role.STANDBY:
+        if role is Role.STANDBY and self.role is not role:
             log.info("standing by: another instance is the learner, or was a moment ago")
-        with self.readings.lock:
-            self._quality.is_current = role is Role.LEARNER
-            for each in Role:
-                self.readings.set("role", int(each is role), each)
+        self.role = role
 
     def recovering(self) -> None:
-        with self.readings.lock:
-            self.become(Role.RESTORING)
-            self.readings.add("recoveries", 1)
-            self.show_lag({})
+        self.role, self.lag = Role.RESTORING, {}
+        self.readings.add("recoveries", 1)
 
-    def show_lag(self, lag: Offsets) -> None:
-        self._lag = lag
+    def show_model(self, pipeline: Pipeline, differs: bool = False) -> None:
+        model, show = pipeline.model, self.readings.set
         with self.readings.lock:
-            self.readings.clear("lag_records")
-            for partition, records in lag.items():
-                self.readings.set("lag_records", records, partition.topic, str(partition.number))
-
-    def show_model(self, pipeline: Pipeline) -> None:
-        with self.readings.lock:
-            self.readings.set("step", pipeline.model.step)
-            self.readings.set("features", len(pipeline.vocabulary))
-            self.readings.set("join_pending", pipeline.join.pending if pipeline.join else None)
-            due_s = None if pipeline.model.step else self._labels_due_s
-            self.readings.set("first_labels_due_timestamp_seconds", due_s)
-            for lane, share in pipeline.model.lane_shares().items():
-                self.readings.set("lane_share", share, lane)
-
-    def checked_against_river(self, events: int, difference: float) -> None:
-        with self.readings.lock:
-            self.readings.add("river_checked_events", events)
-            largest = max(self.readings.get("river_difference"), difference)
-            self.readings.set("river_difference", largest)
+            show("step", model.step)
+            show("state_differs", differs)
+            show("features", len(model.vocabulary))
+            show("join_pending", pipeline.pending if pipeline.join else None)
+            show("first_labels_due_timestamp_seconds", None if model.step else self._labels_due_s)
+            for lane, share in model.lane_shares().items():
+                show("lane_share", share, lane)
 
     @contextmanager
     def committing(self, kind: Kind, writer: LogWriter) -> Iterator[None]:
         started_s, log_bytes = self._clock.monotonic_s(), writer.log_bytes
         yield
-        with self.readings.lock:
-            took_s = self._clock.monotonic_s() - started_s
-            self.readings.observe("commit_duration_seconds", [took_s], kind)
-            self.readings.set("last_commit_timestamp_seconds", self._clock.wall_ms() / 1000)
-            self.readings.add("state_written_bytes", writer.log_bytes - log_bytes)
+        took_s = self._clock.monotonic_s() - started_s
+        self.readings.observe("commit_duration_seconds", [took_s], kind)
+        self.readings.set("last_commit_timestamp_seconds", self._clock.wall_ms() / 1000)
+        self.readings.add("state_written_bytes", writer.log_bytes - log_bytes)
 
-    def count(self, pipeline: Pipeline, outcome: Outcome) -> None:
+    def count(self, pipeline: Pipeline, result: StepResult) -> None:
         """Count a step, once it is committed."""
-        batch, readings = outcome.batch, self.readings
+        batch, forecasts = result.batch, result.published.forecasts
         times_ms = np.array([e.record.time_ms or 0 for e in batch.events if e.record], np.int64)
-        with readings.lock:
-            readings.add("events", batch.record_count)
-            readings.add("predictions", len(times_ms))
-            readings.add("learned", int(batch.labelled_rows.sum()))
-            readings.add("numbers_read_from_text", batch.numbers_read_from_text)
-            for join_outcome, count in batch.join_counts.items():
-                readings.add("join", count, join_outcome)
-            for reason, count in Counter(each.reason for each in batch.rejections).items():
-                readings.add("rejected", count, reason)
-            delays_s = np.maximum(self._clock.wall_ms() - times_ms[times_ms > 0], 0) / 1000
-            readings.observe("prediction_delay_seconds", delays_s)
-            self._quality.add(outcome)
+        delays_s = np.maximum(self._clock.wall_ms() - times_ms[times_ms > 0], 0) / 1000
+        predictions = self._counts.predictions
+        with self.readings.lock:
+            self._counts.add(result)
+            alarms = self._scorecard.add(batch, forecasts, {})
+            self.readings.observe("prediction_delay_seconds", delays_s)
+            for name, logits in zip(self._probable, forecasts.logits.T, strict=False):
+                self.readings.observe("probability", probabilities(logits[batch.scored]), name)
             self.show_model(pipeline)
-        if not self._has_advised and readings.get("predictions") >= ADVISE_AFTER_EVENTS:
-            self._has_advised = True
+        self.spot_check.observe(pipeline.model, result.published.traces)
+        for step in alarms:
+            log.warning("drift: the loss has worsened, at step %d", step)
+        if predictions < ADVISE_AFTER_EVENTS <= self._counts.predictions:
             _advise(pipeline)
-        if batch.numbers_read_from_text:
+        if result.published.numbers_read_from_text:
             log.warning("a numeric field arrives as strings, which are read as numbers")
 
     def report_progress(self) -> None:
         """Log one line, unless nothing has happened since the last."""
-        now_s, events = self._clock.monotonic_s(), self.readings.get("events")
-        if events > self._reported_events:
-            rate = (events - self._reported_events) / max(now_s - self._reported_s, 1e-3)
-            parts = [
-                f"{events:,} events ({rate:,.0f}/s)",
-                f"{self.readings.get('learned'):,} learned",
-            ]
-            for reason in Reason:
-                if count := self.readings.get("rejected", reason):
-                    parts.append(f"{count:,} rejected as {reason}")
-            parts += self._quality.describe()
-            if self._lag:
-                parts.append(f"lag {sum(self._lag.values()):,}")
+        now_s, counts = self._clock.monotonic_s(), self._counts
+        if counts.events > self._reported_events:
+            rate = (counts.events - self._reported_events) / max(now_s - self._reported_s, 1e-3)
+            parts = [f"{counts.events:,} events ({rate:,.0f}/s)", f"{counts.learned:,} learned"]
+            parts += [f"{count:,} rejected as {why}" for why, count in counts.rejected.items()]
+            if (recent := self._scorecard.scores.summary(recent=True)).loss is not None:
+                name = self._loss.replace("_", " ")
+                parts += [f"recent {name} {recent.loss:.4f} (base rate {recent.baseline_loss:.4f})"]
+            if self.lag:
+                parts.append(f"lag {sum(self.lag.values()):,}")
             log.info("%s", ", ".join(parts))
-        self._reported_s, self._reported_events = now_s, events
+        self._reported_s, self._reported_events = now_s, counts.events
+
+    def _show_accounts(self) -> None:
+        show, counts, card, role = self.readings.set, self._counts, self._scorecard, self.role
+        for name in ("events", "predictions", "learned", "numbers_read_from_text"):
+            show(name, getattr(counts, name))
+        for reason in Reason:
+            show("rejected", counts.rejected[reason], reason)
+        for outcome in JoinOutcome if self._settings.join.label_window else ():
+            show("join", counts.join[outcome], outcome)
+        for each in Role:
+            show("role", each is role, each)
+        self.readings.clear("lag_records")
+        for partition, records in self.lag.items():
+            show("lag_records", records, partition.topic, str(partition.number))
+
+        show("drift_alarms", len(card.drift_alarms))
+        for output, name in enumerate(self._settings.events.label):
+            sums, recent = card.scores.sums(output), card.scores.summary(output, recent=True)
+            for metric, key in (_SUMS | _PROBABILITY_SUMS if self._probable else _SUMS).items():
+                show(metric, sums[key], name)
+            show("positive_labels", int(card.positive_labels[output]), name)
+            show(self._loss, (sums["weight"], sums["loss"]), name)
+            show(f"baseline_{self._loss}", (sums["weight"], sums["baseline_loss"]), name)
+            show("auc", card.scores.summary(output).auc, name)
+            # A former learner's recent scores would stand still beside its successor's.
+            show(f"recent_{self._loss}", recent.loss if role is Role.LEARNER else None, name)
+            show("recent_auc", recent.auc if role is Role.LEARNER else None, name)
 
 
 def _advise(pipeline: Pipeline) -> None:

@@ -10,17 +10,17 @@ import msgspec
 
 from stream_logreg.clock import Clock
 from stream_logreg.errors import UnavailableError
-from stream_logreg.events.records import BadEventError, Record
+from stream_logreg.events.records import BadEventError
 from stream_logreg.kafka.protocol import Cluster
 from stream_logreg.log.address import Address
-from stream_logreg.log.follower import Follower, no_model, require_model
-from stream_logreg.log.reader import Link
+from stream_logreg.log.follower import Follower
+from stream_logreg.log.reader import StateLog
 from stream_logreg.log.topics import require_unchanged
 from stream_logreg.metrics.readings import Readings
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.service.recovery import Recovery
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 # An empty poll proves nothing, so this often the broker is asked whether it is still there.
 CHECK_EVERY_S = 5.0
@@ -34,15 +34,14 @@ class Scorer:
         # Held to score and to apply a commit, so that no request sees half of one.
         self._lock = threading.Lock()
         readings.set("predictions", 0)
-        readings.set("recoveries", 0)
 
-    def use(self, pipeline: Pipeline, written_ms: int) -> None:
+    def use(self, pipeline: Pipeline, written_ms: int, differs: bool = False) -> None:
         if pipeline is not self.pipeline:
-            pipeline.score([])  # loads the kernel, so that no request waits for that
+            pipeline.bypass_join([]).predictions(0.5)  # so that no request waits for a compiler
             self.pipeline = pipeline
-        with self._readings.lock:
-            self._readings.set("step", pipeline.model.step)
-            self._readings.set("model_timestamp_seconds", written_ms / 1000)
+        self._readings.set("step", pipeline.model.step)
+        self._readings.set("state_differs", differs)
+        self._readings.set("model_timestamp_seconds", written_ms / 1000)
 
     def predict(self, texts: list[bytes]) -> list[dict[str, Any]]:
         """All or nothing. A `BadEventError` says which event is at fault."""
@@ -50,18 +49,17 @@ class Scorer:
         assert pipeline is not None
         for index, text in enumerate(texts):
             try:
-                events.append(pipeline.parser.parse_to_score(Record("", 0, 0, 0, None, text)))
+                events.append(pipeline.parser.parse_to_score(text))
             except BadEventError as error:
                 where = f"event {index}: " if len(texts) > 1 else ""
                 raise BadEventError(error.reason, f"{where}{error}") from None
         with self._lock:
-            outcome = pipeline.score(events)
-        _, predictions = pipeline.predictions(outcome, self._threshold)
+            result = pipeline.bypass_join(events)
+        _, predictions = result.predictions(self._threshold)
         answers = [msgspec.to_builtins(prediction) for prediction in predictions]
         for answer in answers:
             del answer["label"], answer["partition"], answer["offset"]
-        with self._readings.lock:
-            self._readings.add("predictions", len(answers))
+        self._readings.add("predictions", len(answers))
         return answers
 
     def follow(
@@ -72,27 +70,25 @@ class Scorer:
         while not stop.is_set():
             try:
                 with closing(connect()) as cluster:
-                    self._follow(Link(cluster, Clock(), recovery.pulse), address, recovery)
+                    self._follow(StateLog(cluster, address, Clock(), recovery.keep_alive), recovery)
             except UnavailableError as error:
                 if self.pipeline is None:
                     raise
-                with self._readings.lock:
-                    self._readings.add("recoveries", 1)
+                self._readings.add("recoveries", 1)
                 recovery.wait(error)
 
-    def _follow(self, link: Link, address: Address, recovery: Recovery) -> None:
-        require_model(link, address)
-        topic = link.cluster.describe([address.state.topic])
-        follower = Follower(link, address, self._lock)
-        if follower.replica is None:
-            raise no_model(address)
-        log.info("following %s from step %d", address.name, follower.replica.head.step)
+    def _follow(self, log: StateLog, recovery: Recovery) -> None:
+        topic = log.cluster.describe([log.address.state.topic])
+        follower = Follower.at_end(log, log.require_head())
+        follower.lock, replica = self._lock, follower.replica
+        assert replica
+        logger.info("following %s from step %d", log.address.name, replica.head.step)
         recovery.succeeded()
-        checked_s = link.clock.monotonic_s()
+        checked_s = log.clock.monotonic_s()
         while True:
-            self.use(follower.replica.pipeline, follower.replica.head.time_ms)
+            self.use(replica.pipeline, replica.head.time_ms, replica.differs)
             follower.poll()
-            if link.clock.monotonic_s() - checked_s > CHECK_EVERY_S:
-                require_unchanged(link.cluster, topic)
+            if log.clock.monotonic_s() - checked_s > CHECK_EVERY_S:
+                require_unchanged(log.cluster, topic)
                 follower.catch_up()
-                checked_s = link.clock.monotonic_s()
+                checked_s = log.clock.monotonic_s()

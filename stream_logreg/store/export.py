@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from stream_logreg.events.event import MAX_FEATURES
 from stream_logreg.events.flatten import CROSS_MARK
-from stream_logreg.features.examples import Examples
+from stream_logreg.features.examples import Batch, Examples
+from stream_logreg.features.vocabulary import Vocabulary
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import fingerprint
 
@@ -15,7 +17,7 @@ EXPORT_VERSION = 1
 
 def strongest_weights(pipeline: Pipeline, count: int) -> list[dict[str, Any]]:
     """A number's weight is for its scaled value, unless scaling is off."""
-    names, weights = pipeline.vocabulary.names(), pipeline.model.served().weights
+    names, weights = pipeline.model.vocabulary.names(), pipeline.model.served().weights
     order = np.argsort(-np.abs(weights), axis=None, kind="stable")[:count]
     return [
         {
@@ -27,9 +29,21 @@ def strongest_weights(pipeline: Pipeline, count: int) -> list[dict[str, Any]]:
     ]
 
 
-def contributions(pipeline: Pipeline, example: Examples) -> list[dict[str, Any]]:
-    """Each known feature's term of the logit, largest first. With the intercept they sum to it."""
-    names, served = pipeline.vocabulary.names(), pipeline.model.served()
+def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
+    """An event's logits, the terms that add up to them, and its features that have no weight."""
+    event = pipeline.parser.parse_to_score(text)
+    example, forecasts, *_ = pipeline.bypass_join([event]).published
+    terms = _terms(pipeline, example)
+    # A new vocabulary takes every name, and so lists the event's.
+    event.learns, own = True, Vocabulary(MAX_FEATURES)
+    own.encode(Batch.of([event], len(pipeline.outputs)))
+    unknown = set(map(str, own.names())) - {term["feature"] for term in terms}
+    logits = dict(zip(pipeline.outputs, forecasts.logits[0].tolist(), strict=True))
+    return {"logits": logits, "terms": terms, "unknown": sorted(unknown)}
+
+
+def _terms(pipeline: Pipeline, example: Examples) -> list[dict[str, Any]]:
+    names, served = pipeline.model.vocabulary.names(), pipeline.model.served()
     numbers = slice(*example.number_starts)
     values = dict.fromkeys(example.category_slots[slice(*example.category_starts)], 1.0)
     for slot, value in zip(
@@ -48,9 +62,9 @@ def contributions(pipeline: Pipeline, example: Examples) -> list[dict[str, Any]]
     return sorted(rows, key=lambda row: -abs(row["logit"]))
 
 
-def export(pipeline: Pipeline) -> dict[str, Any]:
+def export_weights(pipeline: Pipeline) -> dict[str, Any]:
     """The format is in docs/export.md."""
-    served, vocabulary = pipeline.model.served(), pipeline.vocabulary
+    served, vocabulary = pipeline.model.served(), pipeline.model.vocabulary
     numbers: dict[str, Any] = {}
     categories: dict[str, Any] = {}
     crosses: dict[str, Any] = {}
@@ -77,7 +91,7 @@ def export(pipeline: Pipeline) -> dict[str, Any]:
         "export_version": EXPORT_VERSION,
         "model": pipeline.settings.learning.model,
         "step": pipeline.model.step,
-        "fingerprint": fingerprint(pipeline.snapshot()),
+        "fingerprint": fingerprint(pipeline.model),
         "outputs": pipeline.outputs,
         "intercepts": served.intercepts.tolist(),
         "limit": served.limit if math.isfinite(served.limit) else 1e300,  # JSON has no infinity

@@ -5,7 +5,11 @@ import secrets
 import shutil
 from pathlib import Path
 
-from stream_logreg.errors import FatalError
+from msgspec import structs
+
+from stream_logreg.config.loading import Config
+from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import Snapshot, decode_snapshot, encode_snapshot
 
 
@@ -30,3 +34,18 @@ def load(path: Path) -> Snapshot:
     except OSError as error:
         raise FatalError(f"cannot read the model file {path}: {error.strerror}") from None
     return decode_snapshot(data, str(path))
+
+
+def first_model(config: Config) -> Snapshot:
+    """A new model, or the one in `--load`. That brings its settings: only the join's may differ."""
+    path = config.process.load
+    if path is None:
+        return Snapshot(Pipeline(config.model_settings()))
+    pipeline, provenance = load(Path(path))
+    stored = pipeline.settings
+    wanted = config.model_settings(stored)
+    if differences := stored.differences(structs.replace(wanted, join=stored.join)):
+        raise SettingError(f"{'; '.join(differences)}. A model keeps its settings: see {path}")
+    if wanted != stored:
+        pipeline = Pipeline.restore(structs.replace(pipeline.save(), join_settings=wanted.join))
+    return Snapshot(pipeline, provenance)

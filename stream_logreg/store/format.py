@@ -1,130 +1,170 @@
-"""Snapshots and changes as bytes: versioned, checksummed, and never pickle.
+"""Snapshots and a commit's events as bytes: versioned, checksummed, and never pickle.
 
     8 bytes  "SLOGREG\\n"
     2 bytes  format version, big-endian
     32 bytes SHA-256 of the rest
-    the rest one MessagePack object, `_Body`
+    the rest one MessagePack object under Zstandard: a `_Snapshot`, or a list of `_Event`
 
 A snapshot in the state log and a model file are the same bytes.
 """
 
 import hashlib
-from typing import Any, NamedTuple
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
+import zstandard
 
-from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import FatalError
-from stream_logreg.join.join import JoinState
-from stream_logreg.pipeline import Pipeline, State
+from stream_logreg.events.event import NO_TICKET, Event, Labels
+from stream_logreg.events.fields import as_text
+from stream_logreg.events.flatten import pack
+from stream_logreg.model.model import Model
+from stream_logreg.model.rule import RULE_VERSION
+from stream_logreg.pipeline import Pipeline, SavedPipeline
+from stream_logreg.result import StepResult
+from stream_logreg.store import migration
 from stream_logreg.store.provenance import Provenance
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MAGIC = b"SLOGREG\n"
-_VERSION = slice(8, 10)
-_CHECKSUM = slice(10, 42)
-_BODY = slice(42, None)
+_VERSION, _CHECKSUM, _BODY = slice(8, 10), slice(10, 42), slice(42, None)
+_NO_FEATURES = pack({})
 
 
 class Snapshot(NamedTuple):
     pipeline: Pipeline
+    provenance: Provenance = Provenance()
+
+
+class _Snapshot(msgspec.Struct, forbid_unknown_fields=True):
+    pipeline: SavedPipeline
     provenance: Provenance
 
 
-class _Array(msgspec.Struct, array_like=True):
-    dtype: str
-    shape: tuple[int, ...]
-    data: memoryview
+class _Event(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    features: bytes | None
+    labels: Labels | None
+    weight: float = 1.0
+    # Only a join needs the rest.
+    id: str | None = None
+    time_ms: int = 0
+    is_flat: bool = False
+    on_labels_topic: bool = False
 
 
-class _Body(msgspec.Struct):
-    names: bytes
-    arrays: dict[str, _Array]
-    join: JoinState | None
-    # In a snapshot only:
-    settings: ModelSettings | None = None
-    provenance: Provenance | None = None
+_encode = msgspec.msgpack.Encoder().encode
+_decode_events = msgspec.msgpack.Decoder(list[_Event]).decode
 
 
-_encoder = msgspec.msgpack.Encoder()
-_decoder = msgspec.msgpack.Decoder(_Body)
-
-
-def encode_snapshot(snapshot: Snapshot) -> bytearray:
-    names, arrays, join = snapshot.pipeline.snapshot()
-    return _seal(_Body(names, _pack(arrays), join, snapshot.pipeline.settings, snapshot.provenance))
+def encode_snapshot(snapshot: Snapshot) -> bytes:
+    return _seal(_Snapshot(snapshot.pipeline.save(), snapshot.provenance))
 
 
 def decode_snapshot(data: bytes | bytearray, source: str) -> Snapshot:
     """`source` names the file or the commit in errors."""
-    body = _unseal(data, source)
-    if body.settings is None or body.provenance is None:
-        raise FatalError(f"{source} holds a change to a model, not a whole one")
-    pipeline = Pipeline(body.settings)
-    pipeline.apply(_state_in(body))
-    return Snapshot(pipeline, body.provenance)
+    version, body = _unseal(data, source)
+    with _understanding(source):
+        if version < FORMAT_VERSION:
+            return Snapshot(*migration.read_snapshot(body))
+        stored = msgspec.msgpack.decode(zstandard.decompress(body), type=_Snapshot)
+        if any(model.rule_version > RULE_VERSION for model in stored.pipeline.models.values()):
+            raise ValueError("it learns by a later rule")
+        return Snapshot(Pipeline.restore(stored.pipeline), stored.provenance)
 
 
-def encode_change(change: State) -> bytearray:
-    return _seal(_Body(change.names, _pack(change.arrays), change.join))
+def encode_events(result: StepResult) -> bytes:
+    """What a follower needs to repeat a step. Empty if the step changed nothing.
+
+    In a join every event moves the clock, but only one that is learned or waits keeps its features.
+    """
+    if result.settings.join.label_window is None:
+        logged = [_Event(e.features, e.labels, e.weight) for e in result.events if e.learns]
+    else:
+        logged = [
+            _Event(
+                e.features if e.learns or e.ticket != NO_TICKET else e.features and _NO_FEATURES,
+                *(e.labels, e.weight, None if e.id is None else as_text(e.id)),
+                *(e.time_ms, e.is_flat, e.on_labels_topic),
+            )
+            for e in result.events
+        ]
+    return _seal(logged) if logged else b""
 
 
-def decode_change(data: bytes | bytearray, source: str) -> State:
-    return _state_in(_unseal(data, source))
+def repeat_step(pipeline: Pipeline, data: bytes | bytearray, source: str) -> int | None:
+    """Apply a commit's payload. Returns the step's digest, or None if nothing was computed."""
+    version, body = _unseal(data, source)
+    with _understanding(source):
+        if version < FORMAT_VERSION:
+            migration.apply_commit(pipeline, body)
+            return None
+        logged = _decode_events(zstandard.decompress(body))
+    events = [
+        Event(
+            *(None, e.id, e.features, e.labels, e.weight, e.labels is not None and e.weight > 0),
+            *(e.time_ms, e.is_flat, e.on_labels_topic),
+        )
+        for e in logged
+    ]
+    return step_digest(pipeline, pipeline.apply(events))
 
 
-def is_about_waiting_events(array_name: str) -> bool:
-    return array_name.startswith("ticket")
+def step_digest(pipeline: Pipeline, result: StepResult) -> int:
+    """A CRC of every logit that a follower computes too, and of what every event changes."""
+    rows = result.batch.learns | (result.batch.tickets != NO_TICKET)
+    digest = zlib.crc32(pipeline.pending.to_bytes(8))
+    for name, model in pipeline.models.items():
+        table, *others = model.parameters
+        for array in (result.models[name].forecasts.lane_logits[rows], table[0], *others):
+            digest = zlib.crc32(array.tobytes(), digest)
+    return digest
 
 
-def fingerprint(state: State) -> str:
+def state_digest(pipeline: Pipeline) -> int:
+    """A CRC of the whole state."""
+    return zlib.crc32(_encode(pipeline.save()))
+
+
+def fingerprint(model: Model) -> str:
     """A hash of what was learned. Offsets, settings and waiting events do not count."""
-    digest = hashlib.sha256(_encoder.encode(state.names))
-    for name, array in sorted(_pack(state.arrays).items()):
-        if not is_about_waiting_events(name):
-            digest.update(_encoder.encode((name, array.shape)))
-            digest.update(array.data)
+    digest = hashlib.sha256(_encode(model.vocabulary.save()))
+    arrays = model.parameters._asdict() | {
+        "table": model.table,
+        "rows": np.arange(len(model.table)),
+    }
+    for name, array in sorted(arrays.items()):
+        digest.update(_encode((name, array.shape)))
+        digest.update(array.data)
     return digest.hexdigest()[:32]
 
 
-def _pack(arrays: dict[str, NDArray[Any]]) -> dict[str, _Array]:
-    return {
-        name: _Array(array.dtype.str, array.shape, np.ravel(array).view(np.uint8).data)
-        for name, array in arrays.items()
-    }
+def _seal(content: object) -> bytes:
+    body = zstandard.compress(_encode(content), level=1)
+    return b"".join([_MAGIC, FORMAT_VERSION.to_bytes(2), hashlib.sha256(body).digest(), body])
 
 
-def _state_in(body: _Body) -> State:
-    arrays = {
-        name: np.frombuffer(array.data, array.dtype).reshape(array.shape)
-        for name, array in body.arrays.items()
-    }
-    return State(body.names, arrays, body.join)
-
-
-def _seal(body: _Body) -> bytearray:
-    data = bytearray(_MAGIC + FORMAT_VERSION.to_bytes(2))
-    _encoder.encode_into(body, data, _BODY.start)
-    data[_CHECKSUM] = hashlib.sha256(memoryview(data)[_BODY]).digest()
-    return data
-
-
-def _unseal(data: bytes | bytearray, source: str) -> _Body:
+def _unseal(data: bytes | bytearray, source: str) -> tuple[int, memoryview]:
     if not data.startswith(_MAGIC):
         raise FatalError(f"{source} is not a stream-logreg model")
-    body = memoryview(data)[_BODY]
-    version = int.from_bytes(data[_VERSION])
-    if len(body) and version != FORMAT_VERSION:
+    version, body = int.from_bytes(data[_VERSION]), memoryview(data)[_BODY]
+    if len(body) and not 1 <= version <= FORMAT_VERSION:
         raise FatalError(
-            f"{source} has format version {version}, and this release reads {FORMAT_VERSION}:"
-            " it is damaged, or needs a newer stream-logreg"
+            f"{source} has format version {version}, and this release reads up to"
+            f" {FORMAT_VERSION}: it is damaged, or needs a newer stream-logreg"
         )
     if hashlib.sha256(body).digest() != data[_CHECKSUM]:
         raise FatalError(f"{source} is truncated or altered: its checksum does not match")
+    return version, body
+
+
+@contextmanager
+def _understanding(source: str) -> Iterator[None]:
     try:
-        return _decoder.decode(body)
-    except msgspec.DecodeError as error:
-        raise FatalError(f"{source} needs a newer stream-logreg: {error}") from None
+        yield
+    except (ValueError, zstandard.ZstdError) as error:
+        raise FatalError(f"{source} is damaged, or needs a newer stream-logreg: {error}") from None

@@ -5,11 +5,12 @@ import time
 
 import msgspec
 import pytest
+import zstandard
 from confluent_kafka import TopicPartition
 
 from stream_logreg.kafka.places import show_moment
-from stream_logreg.log.entries import Commit, Entry, Kind, encode_entry
-from stream_logreg.store.provenance import TopicPosition
+from stream_logreg.log.entries import Chunk, Commit, Entry, encode_entry
+from stream_logreg.store.format import _seal
 from tests.harness import Site, cli
 from tests.join.test_join import event, label
 from tests.service.test_crashes import await_progress, flowing, kill_repeatedly
@@ -41,18 +42,17 @@ def test_ranges_by_offset_time_and_age(kafka, topic, client, tmp_path):
 
 
 def copy_with_a_change(site, name, change):
-    """Copies the state log, with the third commit that learned passed through `change`."""
+    """Copies the state log, with the events of its third step passed through `change`."""
     entries = [
         msgspec.msgpack.decode(message.value(), type=Entry)
         for message in site.consume(f"{site.topic}.state")
     ]
-    learning = [
-        e for e in entries if isinstance(e, Commit) and e.kind is Kind.LEARN and e.order[1:]
-    ]
-    target = learning[2]
+    at = [at for at, e in enumerate(entries) if isinstance(e, Commit) and e.records > 5][2]
+    events = msgspec.msgpack.decode(zstandard.decompress(entries[at - 1].data[42:]))
+    entries[at - 1] = Chunk(0, memoryview(_seal(change(events))))
     site.create(f"{name}.state")
-    site.produce([encode_entry(change(e) if e is target else e) for e in entries], f"{name}.state")
-    return target.number
+    site.produce(map(encode_entry, entries), f"{name}.state")
+    return entries[at].number
 
 
 def test_a_model_from_six_partitions_and_kills_passes_the_audit(kafka, topic):
@@ -67,15 +67,13 @@ def test_a_model_from_six_partitions_and_kills_passes_the_audit(kafka, topic):
     assert result["passed"]
     assert (result["records"], result["fingerprint"]) == (len(events), live["fingerprint"])
 
-    def shorten(commit):
-        topic_id, offsets = commit.inputs[topic].id, commit.inputs[topic].offsets
-        partition = commit.order[0][0]
-        altered = TopicPosition(topic_id, offsets | {partition: offsets[partition] - 1})
-        return msgspec.structs.replace(commit, inputs={topic: altered})
+    def shorten(events):
+        return events[:-1]
 
-    def reorder(commit):
-        return msgspec.structs.replace(commit, order=commit.order[::-1])
+    def reorder(events):
+        return events[::-1]
 
+    site.delete(topic)
     for change in (shorten, reorder):
         name = f"{topic}-{change.__name__}"
         number = copy_with_a_change(site, name, change)
@@ -129,7 +127,8 @@ def test_rewind_learns_the_input_again(kafka, topic):
         future.result()
     assert "not in the topic" in site.cli("rollback", "--to", 30, "--rewind").err
     assert site.cli("rollback", "--to", "2999-01-01").status == 2
-    assert "nothing to audit" in site.cli("replay", "--audit").err
+    assert site.cli("replay", "--audit", "--json").json["records"] == 90
+    assert "nothing to audit" in site.cli("replay", "--audit", "--from", "1ms").err
 
 
 def test_a_file_is_promoted_and_waiting_events_keep_waiting(kafka, topic, tmp_path):

@@ -91,9 +91,9 @@ def planted_error(monkeypatch):
     process = Model.process
 
     def overshoot(self, examples):
-        verdicts = process(self, examples)
-        self.state.table[1] *= 1 + 1e-5
-        return verdicts
+        forecasts = process(self, examples)
+        self.parameters.table[1] *= 1 + 1e-5
+        return forecasts
 
     monkeypatch.setattr(Model, "process", overshoot)
 
@@ -129,6 +129,7 @@ def test_standard_input_is_answered_as_it_comes_and_sigterm_saves(tmp_path):
             process.popen.stdin.write(encoded(event) + b"\n")
             assert json.loads(process.popen.stdout.readline())["id"] == event["id"]
         wait_for(lambda: process.metric("learned_total") == 3, "the count")
+        wait_for(lambda: process.metric("river_checked_events_total"), "river")
         assert process.metric("river_difference") < 1e-12
         assert process.get("/livez")[0] == process.get("/readyz")[0] == 200
         assert process.stop() == 0

@@ -19,7 +19,7 @@ from tests.support import encoded, fingerprint_of, learn, model_of, stream
 def names(event, **given):
     pipeline, _, rejections = learn([event], **given)
     assert not rejections
-    return list(map(str, pipeline.vocabulary.names()))
+    return list(map(str, pipeline.model.vocabulary.names()))
 
 
 def nested(depth):
@@ -139,8 +139,8 @@ def test_any_json_is_answered_or_rejected(events, window):
 
 def test_the_key_serves_as_the_id():
     pipeline = Pipeline(ModelSettings())
-    outcome = pipeline.step([Record("t", 3, 17, None, b"k1", b'{"features": {}}')])
-    assert encode_json(pipeline.predictions(outcome, 0.5)[1]) == (
+    result = pipeline.step([Record("t", 3, 17, None, b"k1", b'{"features": {}}')])
+    assert encode_json(result.predictions(0.5)[1]) == (
         b'[{"id":"k1","probability":0.5,"prediction":0,"label":null,'
         b'"step":0,"partition":3,"offset":17}]'
     )

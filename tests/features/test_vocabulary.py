@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from stream_logreg.events.event import Event
 from stream_logreg.events.flatten import pack
+from stream_logreg.features.examples import Batch
 from stream_logreg.features.vocabulary import Name, Vocabulary
 
 # Between them these take every length of header that MessagePack has for what is allowed.
@@ -45,17 +46,17 @@ def obvious_row(names, flat, learns, max_features):
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=150)
 @given(st.lists(st.tuples(features, st.booleans()), max_size=8), st.sampled_from([8, 40, 1000]))
-def test_it_agrees_with_the_obvious_one_and_with_its_follower(rows, max_features):
-    vocabulary, follower, names = Vocabulary(max_features), Vocabulary(max_features), []
+def test_it_agrees_with_the_obvious_one_across_a_restart(rows, max_features):
+    vocabulary, names = Vocabulary(max_features), []
     for batch in (rows[:3], rows[3:]):
         events = [Event(None, None, pack(flat), (1.0,), 1.0, learns) for flat, learns in batch]
-        out, _ = vocabulary.examples(events, 1)
+        out, _ = vocabulary.encode(Batch.of(events, 1))
         for row, (flat, learns) in enumerate(batch):
             numbers = slice(*out.number_starts[row : row + 2])
             assert (
                 list(zip(out.number_slots[numbers], out.number_values[numbers], strict=True)),
                 list(out.category_slots[slice(*out.category_starts[row : row + 2])]),
             ) == obvious_row(names, flat, learns, max_features)
-        follower.apply(vocabulary.take_changes())
-        vocabulary, follower = follower, vocabulary
-    assert vocabulary.names() == follower.names() == names
+        saved, vocabulary = vocabulary.save(), Vocabulary(max_features)
+        vocabulary.extend(saved)
+    assert vocabulary.names() == names

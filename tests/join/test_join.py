@@ -5,8 +5,7 @@ import pytest
 
 from stream_logreg.events.records import Record
 from stream_logreg.pipeline import Pipeline
-from stream_logreg.store.format import decode_change, encode_change
-from tests.store.test_files import restored
+from tests.store.test_files import follow, restored
 from tests.support import encoded, fingerprint_of, model_of, settings
 
 START = 1_700_000_000
@@ -38,14 +37,15 @@ def as_records(stream, labels_topic=None):
 class Run:
     def __init__(self, stream, finish=False, **given):
         self.pipeline = Pipeline(settings(**{"label_window": "100s"} | given))
-        batches = [self.pipeline.prepare(as_records(stream, given.get("labels_topic")))]
+        results = [self.pipeline.step(as_records(stream, given.get("labels_topic")))]
         if finish:
-            batches.append(self.pipeline.prepare_end())
-        self.verdicts = [self.pipeline.model.process(batch.examples) for batch in batches]
-        self.counts = dict(sum((batch.join_counts for batch in batches), Counter()))
+            results.append(self.pipeline.finish())
+        self.forecasts = [result.published.forecasts for result in results]
+        self.counts = dict(sum((result.join_counts for result in results), Counter()))
         self.without_id = self.counts.pop("no_id", 0)
-        self.rejected = [each.reason for each in batches[0].rejections]
-        self.learned = [(e.id, *e.labels) for batch in batches for e in batch.events if e.learns]
+        self.rejected = [each.reason for each in results[0].rejections]
+        rows = [row for result in results for row in result.batch.events]
+        self.learned = [(row.id, *row.labels) for row in rows if row.learns]
 
 
 def test_drop_learns_on_arrival_and_forgets_at_the_close():
@@ -61,7 +61,7 @@ def test_negative_learns_everything_at_the_close():
     assert Run(stream, missing_label="negative").learned == []
     run = Run(stream + ticks(101, 103), missing_label="negative")
     assert run.learned == [("a", 0), ("b", 1)]
-    assert (run.counts, run.pipeline.join.pending) == ({"joined": 1, "expired": 1}, 1)
+    assert (run.counts, run.pipeline.pending) == ({"joined": 1, "expired": 1}, 1)
 
 
 def test_a_label_that_follows_at_once_teaches_what_an_inline_one_would():
@@ -73,8 +73,8 @@ def test_a_label_that_follows_at_once_teaches_what_an_inline_one_would():
 
 
 def test_the_loss_is_that_of_the_published_prediction():
-    [verdicts] = Run([event("a", 0), event("b", 0), label("a", 1), label("b", 1)]).verdicts
-    assert verdicts.logits.ravel().tolist() == [0, 0, 0, 0]
+    [forecasts] = Run([event("a", 0), event("b", 0), label("a", 1), label("b", 1)]).forecasts
+    assert forecasts.logits.ravel().tolist() == [0, 0, 0, 0]
 
 
 @pytest.mark.parametrize("policy", ["drop", "negative"])
@@ -122,7 +122,7 @@ class TestHardCases:
     def test_a_silent_labels_topic_teaches_nothing(self, policy):
         events = [event(n, n * 10) for n in range(100)]
         run = Run(events, missing_label=policy, labels_topic="labels", max_pending=30)
-        assert (run.learned, run.counts, run.pipeline.join.pending) == ([], {"evicted": 70}, 30)
+        assert (run.learned, run.counts, run.pipeline.pending) == ([], {"evicted": 70}, 30)
 
     def test_labels_far_in_the_future_do_not_hide_a_silence(self, policy):
         stream = [
@@ -135,7 +135,7 @@ class TestHardCases:
 
     def test_a_wrong_time_on_the_last_record_closes_nothing(self, policy):
         run = Run([event("a", 0), event("b", 1), event("c", FAR)], True, missing_label=policy)
-        assert run.pipeline.join.pending == 3
+        assert run.pipeline.pending == 3
 
     def test_a_late_label_with_other_fields_is_no_event(self, policy):
         stream = [event("a", 0), *ticks(1, 200), label("a", 200) | {"source": "web"}]
@@ -150,13 +150,13 @@ def test_past_the_cap_a_fair_share_is_still_learned():
     stream = [event("wrong", FAR), *(event(at, at) for at in range(2000))]
     run = Run(stream, missing_label="negative", max_pending=50)
     assert 900 <= len(run.learned) <= 1000
-    assert len(run.learned) + run.counts["evicted"] + run.pipeline.join.pending == 2001
-    assert "wrong" not in run.pipeline.join._waiting.entries
+    assert len(run.learned) + run.counts["evicted"] + run.pipeline.pending == 2001
+    assert "wrong" not in run.pipeline.join.waiting.entries
 
 
 def test_large_events_meet_the_cap_by_their_size():
     large = [event(n, 0) | {"features": {"v": [1] * 1000}} for n in range(100)]
-    assert Run(large, max_pending=100).pipeline.join.pending < 20
+    assert Run(large, max_pending=100).pipeline.pending < 20
 
 
 def test_a_later_positive_beats_an_earlier_negative():
@@ -198,14 +198,15 @@ def test_waiting_events_survive_any_restart(policy, seed):
         stream.append(event(name, at) if rng.random() < 0.6 else label(name, at, rng.randrange(2)))
     given = settings(label_window="100s", missing_label=policy, max_pending=15)
     unbroken, learner, follower = Pipeline(given), Pipeline(given), Pipeline(given)
-    expected = unbroken.predictions(unbroken.step(as_records(stream)), 0.5)[1]
+    expected = unbroken.step(as_records(stream)).predictions(0.5)[1]
 
     predictions, rest = [], as_records(stream)
     while rest:
         size = rng.choice([1, 5, 40])
-        predictions += learner.predictions(learner.step(rest[:size]), 0.5)[1]
+        result = learner.step(rest[:size])
+        predictions += result.predictions(0.5)[1]
         del rest[:size]
-        follower.apply(decode_change(encode_change(learner.take_changes()), "a test"))
+        follow(follower, learner, result)
         if rng.random() < 0.3:
             learner, follower = follower, restored(learner)
     assert predictions == expected

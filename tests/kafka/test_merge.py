@@ -25,9 +25,7 @@ def merged(partitions, fetch_size, limit):
             backlog.extend(rest[:size], attrgetter("time_ms"))
             del rest[:size]
             backlog.at_end = not rest
-        records, runs = merge(backlogs, limit)
-        assert [record.partition for record in records] == [n for n, k in runs for _ in range(k)]
-        order += records
+        order += merge(backlogs, limit)
     return order
 
 
@@ -68,6 +66,6 @@ def test_a_partition_that_is_far_ahead_is_not_read_into_memory(monkeypatch):
     )
     count = 0
     while not stream.finished:
-        count += len(stream.read(0.01)[0])
+        count += len(stream.read(0.01))
         assert max(len(backlog.records) for backlog in stream._backlogs.values()) <= 20
     assert count == 600

@@ -1,7 +1,5 @@
 """The state log's own logic, on the in-memory log, where damage can be planted."""
 
-import threading
-
 import msgspec
 import pytest
 
@@ -9,54 +7,18 @@ from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import FatalError
 from stream_logreg.kafka import stream as topics
 from stream_logreg.kafka.protocol import Partition, UndecodableError
-from stream_logreg.log.address import Address
-from stream_logreg.log.entries import Commit, Kind, SnapshotRef, decode_entry
+from stream_logreg.log.entries import Kind, SnapshotRef, decode_entry
 from stream_logreg.log.retention import History
-from stream_logreg.pipeline import Pipeline
-from stream_logreg.service.job import Job
-from stream_logreg.service.lifecycle import Service
 from stream_logreg.service.monitor import STUCK_AFTER_S, Monitor
-from stream_logreg.store.format import Snapshot
-from stream_logreg.store.provenance import Provenance
-from tests.simulation.memory import MemoryKafka, MemoryReader, MemoryTransactor
-from tests.support import encoded, fingerprint_of, model_of, stream
+from tests.log.support import STATE, QuickClock, learn
+from tests.simulation.memory import MemoryReader, MemoryTransactor
+from tests.support import fingerprint_of, model_of, stream
 from tests.support import settings as settings_of
-
-STATE = Address("events").state
-
-
-class QuickClock:
-    now_s = 0.0
-
-    def monotonic_s(self):
-        return self.now_s
-
-    def wall_ms(self):
-        return int(self.now_s * 1000)
-
-    def sleep(self, seconds):
-        self.now_s += max(seconds, 1e-3)
-
-
-@pytest.fixture
-def kafka():
-    kafka = MemoryKafka(QuickClock())
-    kafka.connect().create("events", 1, 1, {})
-    return kafka
-
-
-def learn(kafka, events, settings=None, **options):
-    settings = settings or ModelSettings()
-    kafka.append("events", [(0, None, encoded(event), None) for event in events])
-    fresh = Snapshot(Pipeline(settings), Provenance())
-    job = Job(Address("events"), "events", settings, lambda: fresh, until_end=True, **options)
-    monitor = Monitor("events", settings, 0.5, kafka.clock)
-    return Service(job, kafka.connect, monitor, kafka.clock, threading.Event()).run().pipeline
 
 
 def test_the_logs_size_levels_off(kafka, monkeypatch):
     monkeypatch.setattr(topics, "MAX_BATCH_RECORDS", 2)
-    log, sizes, events = None, [], stream(12_000)
+    log, sizes, events = None, [], stream(24_000)
     for first in range(0, len(events), 2000):
         model = learn(kafka, events[first : first + 2000], history=History(size_bytes=10**6))
         log = kafka.log(STATE)
@@ -68,12 +30,12 @@ def test_the_logs_size_levels_off(kafka, monkeypatch):
 
 def test_history_keeps_what_is_young_enough_and_always_two_snapshots():
     def keep(history):
-        marks = []
+        snapshots = []
         for number in range(1000):
-            marks = history.retained(
-                marks, SnapshotRef(number, number, 0, number * 1000, number * 100, 10)
+            snapshots = history.retained(
+                [*snapshots, SnapshotRef(number, number, 0, number * 1000, number * 100, 10)]
             )
-        return [mark.offset for mark in marks]
+        return [snapshot.offset for snapshot in snapshots]
 
     assert keep(History(age_ms=1)) == keep(History(size_bytes=1)) == [998, 999]
     by_age = keep(History(age_ms=500_000))
@@ -82,17 +44,18 @@ def test_history_keeps_what_is_young_enough_and_always_two_snapshots():
     assert 899 <= keep(History(size_bytes=10_000))[0] <= 905
 
 
-def test_a_missing_commit_halts(kafka):
-    learn(kafka, stream(5))
+@pytest.mark.parametrize(
+    ("lost", "fault"), [(Kind.LEARN, "commit 2 is missing"), (Kind.REPLACE, "has been deleted")]
+)
+def test_a_missing_commit_halts(kafka, lost, fault):
+    for part in (stream(5), stream(5)):
+        learn(kafka, part, killed=True)
     slots = kafka.log(STATE).slots
     for offset, (record, transaction) in enumerate(slots):
-        if (
-            record
-            and isinstance(entry := decode_entry(record), Commit)
-            and entry.kind is Kind.LEARN
-        ):
+        if record and getattr(decode_entry(record), "kind", None) is lost:
             slots[offset] = None, transaction
-    with pytest.raises(FatalError, match="commit 2 is missing"):
+            break
+    with pytest.raises(FatalError, match=fault):
         learn(kafka, [])
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from stream_logreg.config.model import LearningSettings
-from stream_logreg.features.examples import Verdicts
 from stream_logreg.metrics.drift import Drift
 from tests.model.support import cut, each_setup, examples_of, logistic_stream, model_with
 
@@ -14,9 +13,9 @@ def run(numbers, labels, batch=10**9, **setup):
     drift, alarms, logits = Drift(model.settings), [], []
     for start in range(0, len(labels), batch):
         part = cut(examples, start, start + batch)
-        verdicts = model.process(part)
-        alarms += drift.add(part.labels, part.weights, verdicts)
-        logits.append(verdicts.logits[:, 0])
+        forecasts = model.process(part)
+        alarms += forecasts.steps[drift.add(part.labels, forecasts.logits)].tolist()
+        logits.append(forecasts.logits[:, 0])
     return alarms, np.concatenate(logits)
 
 
@@ -66,5 +65,4 @@ def test_batches_may_be_cut_anywhere_and_absent_labels_are_skipped():
 def test_one_wild_prediction_raises_none():
     logits = np.full((2000, 1), -9.0)
     logits[1500] = 1e30
-    verdicts = Verdicts(logits, logits, np.arange(2000))
-    assert Drift(LearningSettings()).add(np.zeros((2000, 1)), np.ones(2000), verdicts) == []
+    assert Drift(LearningSettings()).add(np.zeros((2000, 1)), logits).size == 0

@@ -6,9 +6,9 @@ from msgspec import structs
 from sklearn import metrics
 
 from stream_logreg.config.model import LearningSettings
-from stream_logreg.features.examples import Verdicts
 from stream_logreg.metrics.scores import Scores, bin_logits
-from stream_logreg.model.model import probabilities
+from stream_logreg.model.ieee import probabilities
+from stream_logreg.model.layout import Forecasts
 from tests.model.support import losses
 
 
@@ -23,8 +23,8 @@ def scored(labels, logits, weights=None, batch=10**9, model="logistic", **option
     weights = np.ones(len(labels)) if weights is None else weights
     for start in range(0, len(labels), batch):
         rows = slice(start, start + batch)
-        verdicts = Verdicts(logits[rows], np.full_like(logits[rows], -1), np.zeros(0, int))
-        scores.add(labels[rows], weights[rows], verdicts)
+        forecasts = Forecasts(logits[rows], np.full_like(logits[rows], -1), None, None)
+        scores.add(labels[rows], weights[rows], forecasts)
     return scores
 
 

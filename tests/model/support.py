@@ -1,15 +1,17 @@
 """Examples made straight from arrays, so that these tests depend on nothing but the model."""
 
+import msgspec
 import numpy as np
 import pytest
 
-from stream_logreg.config.model import LearningSettings
+from stream_logreg.config.model import EventSettings, LearningSettings
 from stream_logreg.features.examples import Examples
-from stream_logreg.model.model import Model, probabilities
+from stream_logreg.model.ieee import probabilities
+from stream_logreg.model.model import Model, SavedModel
 
 
 def model_with(outputs=1, **settings):
-    return Model(LearningSettings(**settings), outputs)
+    return Model(LearningSettings(**settings), EventSettings(label=tuple(map(str, range(outputs)))))
 
 
 def examples_of(numbers, labels, categories=None, weights=None, tickets=None):
@@ -32,14 +34,7 @@ def examples_of(numbers, labels, categories=None, weights=None, tickets=None):
 
 
 def cut(examples, start, stop=None):
-    stop = len(examples.tickets) if stop is None else stop
-    return examples._replace(
-        number_starts=examples.number_starts[start : stop + 1],
-        category_starts=examples.category_starts[start : stop + 1],
-        labels=examples.labels[start:stop],
-        weights=examples.weights[start:stop],
-        tickets=examples.tickets[start:stop],
-    )
+    return examples.cut(start, len(examples.tickets) if stop is None else stop)
 
 
 def unlabelled(examples):
@@ -86,13 +81,17 @@ def log_loss(labels, logits):
     return np.logaddexp(0, (1 - 2 * np.ravel(labels)) * np.ravel(logits)).mean()
 
 
-def frozen(arrays, tickets=True):
-    """A copy of a snapshot that `==` compares bit for bit."""
-    return {
-        name: (array.shape, array.tobytes())
-        for name, array in arrays.items()
-        if tickets or not name.startswith("ticket")
-    }
+def saved(model):
+    """A copy of a model's state, as it is stored."""
+    return msgspec.msgpack.decode(msgspec.msgpack.encode(model.save()), type=SavedModel)
+
+
+def restored(model):
+    return Model.restore(saved(model), EventSettings(label=tuple(map(str, range(model.outputs)))))
+
+
+def is_finite(model):
+    return all(np.isfinite(array).all() for array in model.parameters)
 
 
 def each_setup(setups):

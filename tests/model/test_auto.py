@@ -10,9 +10,9 @@ from scipy.optimize import brentq
 from sklearn.metrics import roc_auc_score
 
 from stream_logreg.metrics.scores import Scores
-from stream_logreg.model import optimizers as rules
-from stream_logreg.model.model import probabilities
-from stream_logreg.model.rule import LOGISTIC
+from stream_logreg.model.bayes import implicit_error
+from stream_logreg.model.ieee import probabilities
+from stream_logreg.model.layout import LOGISTIC
 from tests.model import synthetic
 from tests.model.support import examples_of, log_loss, logistic_stream, model_with
 from tests.support import learn, records
@@ -24,7 +24,7 @@ GRID = [
 
 
 def loss_over_best_of_grid(events):
-    examples = learn([])[0].prepare(records(events)).examples
+    examples = learn([])[0].step(records(events)).published.examples
     auto, *tuned = (
         log_loss(examples.labels, model_with(**setup).process(examples).logits)
         for setup in [{}, *GRID]
@@ -47,14 +47,14 @@ def test_at_one_positive_in_a_thousand_it_leads_early_and_is_calibrated(seed):
     numbers, labels = logistic_stream(100_000, [0.8] * 5 + [0.0] * 15, intercept=-8.5, seed=seed)
     assert 0.0007 < labels.mean() < 0.0013
     examples, model = examples_of(numbers, labels), model_with()
-    verdicts, scores = model.process(examples), Scores(model.settings, 1)
-    scores.add(examples.labels, examples.weights, verdicts)
+    forecasts, scores = model.process(examples), Scores(model.settings, 1)
+    scores.add(examples.labels, examples.weights, forecasts)
 
     early = slice(20_000)  # some twenty positives
-    baseline = log_loss(labels[early], verdicts.baseline_logits[early])
-    assert log_loss(labels[early], verdicts.logits[early]) < baseline
+    baseline = log_loss(labels[early], forecasts.baseline_logits[early])
+    assert log_loss(labels[early], forecasts.logits[early]) < baseline
     assert 0.85 < scores.summary().calibration < 1.15
-    assert scores.summary().auc == pytest.approx(roc_auc_score(labels, verdicts.logits), abs=0.005)
+    assert scores.summary().auc == pytest.approx(roc_auc_score(labels, forecasts.logits), abs=0.005)
 
 
 def test_on_a_steady_stream_it_comes_close_to_the_true_model():
@@ -65,8 +65,8 @@ def test_on_a_steady_stream_it_comes_close_to_the_true_model():
 
 def test_features_that_say_nothing_cost_little():
     numbers, labels = logistic_stream(3000, [0.0] * 100, intercept=-2.0)
-    verdicts = model_with().process(examples_of(numbers, labels))
-    assert log_loss(labels, verdicts.logits) < 1.02 * log_loss(labels, verdicts.baseline_logits)
+    forecasts = model_with().process(examples_of(numbers, labels))
+    assert log_loss(labels, forecasts.logits) < 1.02 * log_loss(labels, forecasts.baseline_logits)
 
 
 def test_late_labels_do_not_reward_a_lane_for_runs_that_it_cannot_use():
@@ -110,9 +110,9 @@ def test_weights_count_but_their_unit_does_not():
 @pytest.mark.parametrize("kept", [1.0, 0.1])
 def test_the_first_prediction_is_the_prior(optimizer, kept):
     model = model_with(optimizer=optimizer, prior=0.02, negative_sample_rate=kept)
-    verdicts = model.process(examples_of([[3.0]], [1]))
-    assert probabilities(verdicts.logits) == pytest.approx(0.02)
-    assert probabilities(verdicts.baseline_logits) == pytest.approx(0.02)
+    forecasts = model.process(examples_of([[3.0]], [1]))
+    assert probabilities(forecasts.logits) == pytest.approx(0.02)
+    assert probabilities(forecasts.baseline_logits) == pytest.approx(0.02)
 
 
 @pytest.mark.parametrize("optimizer", ["auto", "sgd"])
@@ -131,8 +131,10 @@ def test_sampled_negatives_give_the_probabilities_and_scores_of_the_whole_stream
 
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
-@given(logit=st.floats(-30, 30), reach=st.floats(1e-6, 1e3))
-def test_the_implicit_step_lands_where_its_own_gradient_was_taken(logit, reach):
-    error, _ = rules.implicit_error.py_func(LOGISTIC, logit, 1.0, reach)
-    exact = brentq(lambda move: move - reach * probabilities(np.array(-logit - move)), 0, reach)
-    assert -error * reach == pytest.approx(exact, abs=0.15)
+@given(logit=st.floats(-30, 30), variance=st.floats(1e-6, 1e3))
+def test_the_implicit_step_lands_where_its_own_gradient_was_taken(logit, variance):
+    error, _ = implicit_error.py_func(LOGISTIC, logit, 1.0, variance)
+    exact = brentq(
+        lambda move: move - variance * probabilities(np.array(-logit - move)), 0, variance
+    )
+    assert -error * variance == pytest.approx(exact, abs=0.15)

@@ -7,7 +7,6 @@ import pytest
 from stream_logreg import OnlineModel
 from stream_logreg.store import files
 from stream_logreg.store.format import Snapshot
-from stream_logreg.store.provenance import Provenance
 from tests.harness import Site, cli
 from tests.support import learn, stream
 
@@ -28,7 +27,7 @@ def varied(count):
 
 
 def saved(tmp_path, events, **given):
-    files.save(tmp_path / "model", Snapshot(learn(events, **given)[0], Provenance()))
+    files.save(tmp_path / "model", Snapshot(learn(events, **given)[0]))
     return tmp_path / "model"
 
 

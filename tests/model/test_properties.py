@@ -11,11 +11,13 @@ from tests.model.support import (
     cut,
     each_setup,
     examples_of,
-    frozen,
+    is_finite,
     logistic_stream,
     model_with,
     ragged_stream,
+    restored,
     rows_of,
+    saved,
     unlabelled,
 )
 
@@ -37,13 +39,6 @@ every_setup = each_setup(
 STREAM = ragged_stream(late=True)
 
 
-def read_only(arrays):
-    return {
-        name: np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)
-        for name, array in arrays.items()
-    }
-
-
 @every_setup
 @settings(max_examples=10, derandomize=True, deadline=None, database=None)
 @given(cuts=st.sets(st.integers(0, 120)))
@@ -54,50 +49,26 @@ def test_batches_may_be_cut_anywhere(setup, cuts):
     parts = [pieces.process(cut(STREAM, *edges[at : at + 2])) for at in range(len(edges) - 1)]
     for column, wanted in zip(zip(*parts, strict=True), expected, strict=True):
         assert np.array_equal(np.concatenate(column), wanted)
-    assert frozen(pieces.snapshot()) == frozen(whole.snapshot())
-    assert frozen(pieces.take_changes()) == frozen(whole.take_changes())
+    assert saved(pieces) == saved(whole)
 
 
 @every_setup
 def test_a_restart_before_every_event_changes_nothing(setup):
-    unbroken, restarted, follower = (model_with(2, **setup) for _ in range(3))
+    unbroken, restarted = model_with(2, **setup), model_with(2, **setup)
     for row in range(120):
-        saved, restarted = read_only(restarted.snapshot()), model_with(2, **setup)
-        restarted.apply(saved)
-        event = cut(STREAM, row, row + 1)
+        restarted, event = restored(restarted), cut(STREAM, row, row + 1)
         assert np.array_equal(restarted.process(event).logits, unbroken.process(event).logits)
-        changes = restarted.take_changes()
-        assert frozen(changes) == frozen(unbroken.take_changes())
-        follower.apply(read_only(changes))
-
-    for model in (unbroken, follower):
-        model.process(STREAM)
-    assert frozen(follower.snapshot()) == frozen(unbroken.snapshot())
-
-
-@every_setup
-def test_an_older_snapshot_rolls_a_model_back(setup):
-    model, fresh = model_with(2, **setup), model_with(2, **setup)
-    model.process(cut(STREAM, 0, 4))
-    older = read_only(model.snapshot())
-    model.process(cut(STREAM, 4))
-    tickets = {name: one for name, one in model.snapshot().items() if name.startswith("ticket")}
-    for each in (fresh, model):
-        each.apply(older | read_only(tickets))
-        each.process(cut(STREAM, 5))
-    assert frozen(model.snapshot()) == frozen(fresh.snapshot())
+        assert saved(restarted) == saved(unbroken)
 
 
 @every_setup
 def test_predicting_changes_nothing_and_says_what_learning_would(setup):
     model, stream = model_with(2, **setup), ragged_stream()
     model.process(cut(stream, 0, 100))
-    model.take_changes()
-    before = frozen(model.snapshot(), tickets=False)
+    before = saved(model).parameters
     model.process(examples_of([[2e5] * 500], [[np.nan] * 2], tickets=[3]))
     predicted = model.process(unlabelled(cut(stream, 100)))
-    assert frozen(model.snapshot(), tickets=False) == before
-    assert len(model.take_changes()["rows"]) == 0
+    assert saved(model).parameters == before
     assert np.array_equal(predicted.logits[0], model.process(cut(stream, 100)).logits[0])
 
 
@@ -159,7 +130,7 @@ def test_no_default_overflows_on_the_wildest_valid_events(model, scale, batch_si
         weights = random.choice([5e-324, 1e-9, 1, 1e9][random.integers(4) :], 1000)
         learner = model_with(model=model, scale=scale, batch_size=batch_size)
         learner.process(examples_of(numbers, random.random(1000) < 0.3, weights=weights))
-        assert all(np.isfinite(array).all() for array in learner.snapshot().values())
+        assert is_finite(learner)
 
 
 def test_divergence_is_fatal_and_names_its_cure():
@@ -167,14 +138,6 @@ def test_divergence_is_fatal_and_names_its_cure():
     model = model_with(model="adaline", learning_rate=1.0, scale=False)
     with pytest.raises(FatalError, match="drop --no-scale, lower --learning-rate"):
         model.process(examples_of(numbers * 100, labels))
-
-
-def test_changes_hold_only_the_rows_that_were_touched():
-    model = model_with()
-    model.process(examples_of(np.ones((1, 50_000)), [1]))
-    model.take_changes()
-    model.process(examples_of([[np.nan, 1.0]], [0]))
-    assert sum(array.nbytes for array in model.take_changes().values()) < 1000
 
 
 @each_setup(

@@ -10,7 +10,7 @@ import pytest
 from river import datasets, linear_model, optim
 from sklearn.linear_model import LogisticRegression
 
-from stream_logreg.model.model import probabilities
+from stream_logreg.model.ieee import probabilities
 from tests.model.support import (
     examples_of,
     logistic_stream,

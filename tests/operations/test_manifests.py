@@ -9,10 +9,10 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from stream_logreg.cli import common
 from stream_logreg.cli.arguments import COMMANDS, parse
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.process import ProcessSettings
+from stream_logreg.log.address import Address
 from tests.operations.support import DEPLOY, output_of, tool
 
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
@@ -65,7 +65,7 @@ def test_composes_commands_meet_at_the_broker_and_prometheus_finds_the_learner(s
     for name, command in commands.items():
         given = settings_in_image(command, services[name]["environment"])
         assert f"INSIDE://{given(ConnectionSettings).brokers}" in advertised
-        assert common.topic(given) == "events"
+        assert given.process.topic == "events"
 
     config = DEPLOY / "prometheus/prometheus.yml"
     output_of(*tool("promtool"), "check", "config", config)
@@ -115,4 +115,4 @@ def what_it_runs(pod, config_maps, root):
     for path in (given(ConnectionSettings).sasl_password_file, given(ConnectionSettings).tls_ca):
         assert "secret" in mounts[path.rpartition("/")[0]]
     assert given.process.listen == f"0.0.0.0:{container['ports'][0]['containerPort']}"
-    return f"{command} {common.sharded_address(given).name}"
+    return f"{command} {Address.of(given.process, sharded=True).name}"

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from stream_logreg.config.model import LearningSettings
+from stream_logreg.model import trace
 from stream_logreg.replay.river_check import TOLERANCE, RiverCheck
-from tests.model.support import each_setup, examples_of, frozen, model_with, ragged_stream
+from tests.model.support import each_setup, examples_of, model_with, ragged_stream, saved
 
 every_twin = each_setup(
     [
@@ -19,24 +19,27 @@ every_twin = each_setup(
         {"model": "adaline", "optimizer": "adagrad"},
     ]
 )
-both_forms = pytest.mark.parametrize(
-    "run",
-    [RiverCheck.process, lambda check, examples: check.spot_check(examples, 3)],
-    ids=["whole", "spot"],
-)
+both_forms = pytest.mark.parametrize("tracing", ["all", "sample"])
 STREAM = ragged_stream(late=True)
+
+
+def run(check, model, examples, tracing="all"):
+    forecasts, traces = trace.process(model, examples, tracing)
+    check.add(traces)
+    return forecasts
 
 
 @every_twin
 @both_forms
-def test_it_agrees_and_leaves_no_trace(setup, run):
-    plain, check = model_with(2, **setup), RiverCheck(model_with(2, **setup))
+def test_it_agrees_and_changes_nothing(setup, tracing):
+    plain, model = model_with(2, **setup), model_with(2, **setup)
+    check = RiverCheck(model)
     for _ in range(2):
-        for ours, expected in zip(run(check, STREAM), plain.process(STREAM), strict=True):
+        forecasts = run(check, model, STREAM, tracing)
+        for ours, expected in zip(forecasts, plain.process(STREAM), strict=True):
             assert np.array_equal(ours, expected)
-    assert frozen(check.model.snapshot()) == frozen(plain.snapshot())
-    assert frozen(check.model.take_changes()) == frozen(plain.take_changes())
-    assert check.checked == (240 if run is RiverCheck.process else 6)
+    assert saved(model) == saved(plain)
+    assert check.checked == (240 if tracing == "all" else 2 * trace.SAMPLE_ROWS)
     assert check.largest_difference < 1e-12
 
 
@@ -55,8 +58,8 @@ def test_rounding_alone_never_fails_it(setup, scale, largest):
     random = np.random.default_rng(0)
     numbers = random.choice([-1, 1], (300, 8)) * 10 ** random.uniform(-3, largest, (300, 8))
     weights = 10 ** random.uniform(-3, min(largest, 9), 300)
-    check = RiverCheck(model_with(scale=scale, **setup))
-    check.process(examples_of(numbers, random.random(300) < 0.5, weights=weights))
+    check = RiverCheck(model := model_with(scale=scale, **setup))
+    run(check, model, examples_of(numbers, random.random(300) < 0.5, weights=weights))
     assert check.largest_difference < 1e-12
 
 
@@ -78,32 +81,32 @@ def wrong_loss(model):
 @every_twin
 @both_forms
 @pytest.mark.parametrize("plant", [wrong_rate, wrong_penalty, wrong_loss])
-def test_a_planted_error_in_the_update_is_caught(setup, run, plant):
+def test_a_planted_error_in_the_update_is_caught(setup, tracing, plant):
     model = model_with(2, **setup)
     model.process(STREAM)
     check = RiverCheck(model)
     plant(model)
     # With its labels flipped, the stream makes even a perceptron take steps.
-    run(check, STREAM._replace(labels=1 - STREAM.labels))
+    run(check, model, STREAM._replace(labels=1 - STREAM.labels), tracing)
     assert check.largest_difference > TOLERANCE
 
 
 @both_forms
-def test_a_planted_error_in_the_published_logit_is_caught(run):
+def test_a_planted_error_in_the_published_logit_is_caught(tracing):
     model = model_with(2)
     honest = model.process
 
     def process(examples):
-        verdicts = honest(examples)
-        return verdicts._replace(logits=verdicts.logits + 1e-6)
+        forecasts = honest(examples)
+        return forecasts._replace(logits=forecasts.logits + 1e-6)
 
     model.process = process
     check = RiverCheck(model)
-    run(check, STREAM)
+    run(check, model, STREAM, tracing)
     assert check.largest_difference > TOLERANCE
 
 
 @each_setup([{"optimizer": "ftrl"}, {"l1": 0.1}, {"batch_size": 2}, {"model": "adaline"}])
 def test_it_says_when_river_has_no_twin(setup):
-    assert not RiverCheck.supports(LearningSettings(**setup))
-    assert RiverCheck.supports(LearningSettings())
+    assert not RiverCheck(model_with(**setup)).twins
+    assert RiverCheck(model_with()).twins

@@ -6,7 +6,6 @@ from prometheus_client.parser import text_string_to_metric_families
 from stream_logreg.clock import Clock
 from stream_logreg.metrics import catalogue
 from stream_logreg.pipeline import Pipeline
-from stream_logreg.service.http import registry_of
 from stream_logreg.service.monitor import Monitor, Role
 from tests.support import records, settings, stream
 
@@ -22,7 +21,7 @@ class Watched:
         self.monitor.count(self.pipeline, self.pipeline.step(records(events)))
 
     def scrape(self):
-        text = generate_latest(registry_of(self.monitor.readings)).decode()
+        text = generate_latest(self.monitor.readings.registry).decode()
         return {
             sample.name.removeprefix(catalogue.PREFIX): sample.value
             for family in text_string_to_metric_families(text)

@@ -31,7 +31,7 @@ def test_from_feed_to_predictions_and_metrics(kafka, topic, client, tmp_path):
         assert mean == pytest.approx(log_loss(predictions), rel=1e-9)
         assert service.metric("baseline_log_loss_sum") > service.metric("log_loss_sum")
         assert service.metric("rejected_total", reason="bad_label") == 1
-        assert service.metric("river_checked_events_total") > 0
+        wait_for(lambda: service.metric("river_checked_events_total"), "river")
         assert service.metric("river_difference") < 1e-12
         wait_for(lambda: service.metric("lag_records") == 0, "no lag")
         assert service.stop() == 0

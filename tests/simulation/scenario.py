@@ -7,19 +7,19 @@ from datetime import timedelta
 
 from stream_logreg.admin.audit import audit
 from stream_logreg.config.model import JoinSettings, LearningSettings, ModelSettings
+from stream_logreg.config.process import RunSettings
 from stream_logreg.errors import UnavailableError
 from stream_logreg.events.predictions import encode_json
 from stream_logreg.kafka.protocol import Partition
 from stream_logreg.log.address import Address
 from stream_logreg.log.follower import read_live
-from stream_logreg.log.reader import Link
+from stream_logreg.log.reader import StateLog
 from stream_logreg.log.retention import History
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.service.job import Job
 from stream_logreg.service.lifecycle import Service
 from stream_logreg.service.monitor import Monitor
-from stream_logreg.store.format import Snapshot, fingerprint
-from stream_logreg.store.provenance import Provenance
+from stream_logreg.store.format import Snapshot, state_digest
 from tests.simulation.world import Killed, World
 
 ADDRESS = Address("events")
@@ -43,8 +43,8 @@ class Scenario:
             ADDRESS,
             "events",
             self.settings,
-            first_model=lambda: Snapshot(Pipeline(self.settings), Provenance()),
-            takeover_after_s=1.0,
+            first_model=lambda: Snapshot(Pipeline(self.settings)),
+            run=RunSettings(takeover_after=timedelta(seconds=1)),
             history=History(size_bytes=choose([1, 30_000, 10**9])),
         )
         self.stops = []
@@ -116,15 +116,12 @@ class Scenario:
             records.sort(key=lambda record: rank.get((record.partition, record.offset), -1))
 
         unbroken = Pipeline(self.settings)
-        outcome = unbroken.step(records)
-        assert published == [encode_json(each) for each in unbroken.predictions(outcome, 0.5)[1]]
+        result = unbroken.step(records)
+        assert published == [encode_json(each) for each in result.predictions(0.5)[1]]
         dead = [dict(record.headers) for record in kafka.committed(ADDRESS.dead_letters)]
         assert sorted(
             (int(h["source_partition"]), int(h["source_offset"])) for h in dead
-        ) == sorted(
-            (each.record.partition, each.record.offset) for each in outcome.batch.rejections
-        )
-        link = Link(kafka.connect(), self.world)
-        assert audit(link, ADDRESS, 0, None, lambda _: None).fault is None
-        live = read_live(link, ADDRESS)
-        assert fingerprint(live.pipeline.snapshot()) == fingerprint(unbroken.snapshot())
+        ) == sorted((each.record.partition, each.record.offset) for each in result.rejections)
+        log = StateLog(kafka.connect(), ADDRESS, self.world)
+        assert audit(log, 0, lambda _: None).fault is None
+        assert state_digest(read_live(log).pipeline) == state_digest(unbroken)

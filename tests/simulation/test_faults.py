@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from stream_logreg.errors import FatalError, UnavailableError
-from stream_logreg.log import writer as log_writer
+from stream_logreg.log import retention, writer
 from stream_logreg.log.follower import Follower
 from stream_logreg.service.learner import Learner
 from tests.simulation.scenario import Scenario
@@ -14,9 +14,9 @@ from tests.simulation.scenario import Scenario
 @pytest.fixture(autouse=True)
 def small_log(monkeypatch):
     """Makes tiny models write many snapshots, each of several chunks and transactions."""
-    monkeypatch.setattr(log_writer, "CHUNK_BYTES", 700)
-    monkeypatch.setattr(log_writer, "CHUNKS_IN_A_TRANSACTION", 2)
-    monkeypatch.setattr(log_writer, "MIN_BYTES_BETWEEN_SNAPSHOTS", 5000)
+    monkeypatch.setattr(writer, "CHUNK_BYTES", 400)
+    monkeypatch.setattr(writer, "CHUNKS_IN_A_TRANSACTION", 2)
+    monkeypatch.setattr(retention, "MIN_BYTES_BETWEEN_SNAPSHOTS", 5000)
 
 
 def run_seeds(seeds):
@@ -74,17 +74,17 @@ def test_reading_the_state_before_fencing_is_caught(monkeypatch):
 def test_carrying_on_after_an_abort_is_caught(monkeypatch):
     learn = Learner._learn
 
-    def abort_and_learn_again(self, records, order):
+    def abort_and_learn_again(self, records):
         number = self._writer._number
         try:
-            learn(self, records, order)
+            learn(self, records)
         except UnavailableError:
             transactor = self._writer._transactor._target
             if not transactor.transaction or transactor.kafka.holders["events"] is not transactor:
                 raise
-            self._writer._transactor = self._link.cluster.fence("events")
+            self._writer._transactor = self._log.cluster.fence("events")
             self._writer._number = number
-            learn(self, records, order)
+            learn(self, records)
 
     monkeypatch.setattr(Learner, "_learn", abort_and_learn_again)
     assert some_seed_ends_in(AssertionError)  # the predictions are not the unbroken run's

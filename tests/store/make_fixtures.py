@@ -8,8 +8,7 @@ import msgspec
 from stream_logreg import OnlineModel
 from stream_logreg.store import files
 from stream_logreg.store.format import FORMAT_VERSION, Snapshot
-from stream_logreg.store.provenance import Provenance
-from tests.log.test_state_log import STATE, QuickClock, learn
+from tests.log.support import STATE, QuickClock, learn
 from tests.simulation.memory import MemoryKafka
 from tests.support import settings, stream
 
@@ -39,12 +38,12 @@ def main():
         kafka.connect().create("events", 1, 1, {})
         for first in (0, 30):
             pipeline = learn(kafka, events(first, 30), settings(**given))
-        files.save(folder / f"{name}.model", Snapshot(pipeline, Provenance()))
+        files.save(folder / f"{name}.model", Snapshot(pipeline))
         log = [record.value for record in kafka.committed(STATE.topic)]
         (folder / f"{name}.log").write_bytes(msgspec.msgpack.encode(log))
 
         model = OnlineModel.load(folder / f"{name}.model")
-        pending = pipeline.join.pending if pipeline.join else 0
+        pending = pipeline.pending
         expected[name] = {"step": model.step, "pending": pending, "score": model.score_one(PROBE)}
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 

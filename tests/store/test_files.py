@@ -1,18 +1,23 @@
 import os
 
 import pytest
+from msgspec import structs
 
 from stream_logreg import OnlineModel
+from stream_logreg.arrays import StoredArray
 from stream_logreg.errors import FatalError
+from stream_logreg.model import rule
+from stream_logreg.model.rule import Lane
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import (
     Snapshot,
-    decode_change,
     decode_snapshot,
-    encode_change,
+    encode_events,
     encode_snapshot,
+    repeat_step,
+    state_digest,
+    step_digest,
 )
-from stream_logreg.store.provenance import Provenance
 from tests.harness import cli
 from tests.support import fingerprint_of, learn, model_of, records, settings, stream, write_events
 
@@ -26,14 +31,20 @@ LEARNERS = [
 
 
 def restored(pipeline):
-    return decode_snapshot(encode_snapshot(Snapshot(pipeline, Provenance())), "a test").pipeline
+    return decode_snapshot(encode_snapshot(Snapshot(pipeline)), "a test").pipeline
+
+
+def follow(follower, learner, result):
+    if logged := encode_events(result):
+        assert repeat_step(follower, logged, "a test") == step_digest(learner, result)
+    assert state_digest(follower) == state_digest(learner)
 
 
 @pytest.mark.parametrize("given", LEARNERS, ids=str)
 def test_a_restart_equals_the_unbroken_run(given):
     unbroken, predictions, _ = learn(EVENTS, **given)
     resumed = restored(learn(EVENTS[:19], **given)[0])
-    assert resumed.predictions(resumed.step(records(EVENTS)[19:]), 0.5)[1] == predictions[19:]
+    assert resumed.step(records(EVENTS)[19:]).predictions(0.5)[1] == predictions[19:]
     assert fingerprint_of(resumed) == fingerprint_of(unbroken)
 
 
@@ -41,16 +52,15 @@ def test_a_restart_equals_the_unbroken_run(given):
 def test_saving_after_every_event_changes_nothing(given):
     learner, follower = Pipeline(settings(**given)), Pipeline(settings(**given))
     for record in records(EVENTS):
-        learner.step([record])
-        follower.apply(decode_change(encode_change(learner.take_changes()), "a test"))
+        follow(follower, learner, learner.step([record]))
         learner = restored(learner)
     assert fingerprint_of(learner) == fingerprint_of(follower) == model_of(EVENTS, **given)
 
 
 def test_any_truncation_and_any_altered_byte_is_refused():
-    data = encode_snapshot(Snapshot(learn(EVENTS)[0], Provenance()))
+    data = encode_snapshot(Snapshot(learn(EVENTS)[0]))
     for place in range(len(data)):
-        altered = data.copy()
+        altered = bytearray(data)
         altered[place] ^= 1
         for damaged in (data[:place], altered):
             with pytest.raises(FatalError, match=r"^the file "):
@@ -84,3 +94,31 @@ def test_a_loaded_model_brings_its_settings_and_refuses_others(tmp_path):
     assert result.status == 2
     assert "--optimizer is ftrl in the model, but sgd here" in result.err
     assert "--optimizer ftrl" in cli("inspect", model).out
+
+
+def test_a_stored_model_keeps_its_rule_when_new_models_get_another(monkeypatch):
+    data, expected = encode_snapshot(Snapshot(learn(EVENTS[:10])[0])), model_of(EVENTS)
+    monkeypatch.setattr(rule, "_AUTO_LANES", (Lane("new", "adagrad", 0.3), *rule._AUTO_LANES))
+    monkeypatch.setattr(rule, "_CONSTANTS", structs.replace(rule._CONSTANTS, scaled_limit=1.0))
+    assert model_of(EVENTS) != expected
+    pipeline = decode_snapshot(data, "a test").pipeline
+    pipeline.step(records(EVENTS[10:]))
+    assert fingerprint_of(pipeline) == expected
+
+
+def test_columns_are_found_by_name():
+    pipeline = learn(EVENTS)[0]
+    saved = pipeline.save()
+    [model] = saved.models.values()
+    model.columns = model.columns[::-1]
+    model.parameters["table"] = StoredArray.of(pipeline.model.table[:, ::-1])
+    assert fingerprint_of(Pipeline.restore(saved)) == fingerprint_of(pipeline)
+
+
+@pytest.mark.parametrize("later", [{"rule_version": 2}, {"columns": ["unknown"] * 12}], ids=str)
+def test_what_only_a_later_release_understands_is_refused(later):
+    pipeline = learn(EVENTS)[0]
+    saved = structs.replace(pipeline.model.save(), **later)
+    pipeline.model.save = lambda: saved
+    with pytest.raises(FatalError, match="newer stream-logreg"):
+        restored(pipeline)

@@ -1,11 +1,12 @@
-"""`stream-logreg feed`"""
+"""A file's events put on a topic, keyed by id."""
 
 import itertools
 import logging
 import time
 from collections.abc import Iterator
+from contextlib import closing
 
-from stream_logreg.cli import common
+from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import EventSettings, ModelSettings
 from stream_logreg.config.process import FeedSettings
@@ -15,8 +16,10 @@ from stream_logreg.events.fields import as_text, read_id, take
 from stream_logreg.events.parser import read_document
 from stream_logreg.events.records import BadEventError, Record
 from stream_logreg.files.source import open_file
+from stream_logreg.kafka.connect import connect
 from stream_logreg.kafka.protocol import MAX_MESSAGE_BYTES, Message, Writer
 from stream_logreg.kafka.stream import require_topics
+from stream_logreg.log.address import input_topic
 from stream_logreg.log.topics import ensure_topic
 
 log = logging.getLogger(__name__)
@@ -24,27 +27,28 @@ log = logging.getLogger(__name__)
 _PACE_S = 0.01
 
 
-def main(file: str | None, config: Config) -> None:
+def feed(file: str | None, config: Config) -> None:
     if file is None:
         raise SettingError("name the file to feed, or - for standard input")
-    feed, events, topic = config(FeedSettings), config(EventSettings), common.topic(config)
+    options, events = config(FeedSettings), config(EventSettings)
+    topic = input_topic(config.process)
     batches = open_file(file, ModelSettings(events), config(FileSettings)).batches()
     # A file that cannot be read should fail before a topic is made for it.
     batches = itertools.chain([next(batches, [])], batches)
 
     sent, too_large = 0, []
-    with common.linked(config) as link:
-        if feed.partitions:
-            ensure_topic(link.cluster, topic, feed.partitions, {})
-        partitions = require_topics(link.cluster, [topic])[topic].partitions
-        if feed.partitions not in (None, partitions):
+    with closing(connect(config(ConnectionSettings))) as cluster:
+        if options.partitions:
+            ensure_topic(cluster, topic, options.partitions, {})
+        partitions = require_topics(cluster, [topic])[topic].partitions
+        if options.partitions not in (None, partitions):
             log.warning("%r exists already, and keeps its %d partitions", topic, partitions)
-        writer = link.cluster.writer()
+        writer = cluster.writer()
         for records in batches:
             fitting = [record for record in records if len(record.value or b"") < MAX_MESSAGE_BYTES]
             if len(fitting) < len(records):
                 too_large += [record.offset + 1 for record in records if record not in fitting]
-            _send(writer, topic, [_message(record, events.id) for record in fitting], feed.rate)
+            _send(writer, topic, [_message(record, events.id) for record in fitting], options.rate)
             sent += len(fitting)
     log.info("fed %s events to %r", f"{sent:,}", topic)
     if too_large:

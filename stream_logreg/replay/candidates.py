@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from stream_logreg.cli import common
 from stream_logreg.config.base import flag
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings
@@ -12,7 +11,12 @@ from stream_logreg.config.process import (
 )
 from stream_logreg.errors import SettingError
 from stream_logreg.files.sinks import refuse_overwriting
-from stream_logreg.replay.candidate import Candidate, Mode
+from stream_logreg.pipeline import DEFAULT_NAME, Pipeline
+from stream_logreg.replay.candidate import Candidate
+from stream_logreg.replay.river_check import RiverCheck
+from stream_logreg.replay.river_peer import RiverPeer
+from stream_logreg.store.files import first_model
+from stream_logreg.store.format import Snapshot
 
 RIVER = "river"
 _RIVER_TAKES = {"learning_rate", "l2", "scale"}
@@ -28,7 +32,7 @@ def candidates_of(config: Config) -> list[Candidate]:
     if not isinstance(tables, dict) or not all(isinstance(each, dict) for each in tables.values()):
         raise SettingError("in the config file, each candidate is a table: [candidates.NAME]")
     if len(tables) < 2:
-        tables = {"base" if tables.get("default") else "default": {}} | tables
+        tables = {"base" if tables.get(DEFAULT_NAME) else DEFAULT_NAME: {}} | tables
     candidates = [
         _candidate(name, table, config, len(tables) > 1) for name, table in tables.items()
     ]
@@ -77,20 +81,28 @@ def _candidate(name: str, table: Mapping[str, Any], config: Config, has_rivals: 
         inherited = {key: value for key, value in inherited.items() if key not in apart}
     own.values = inherited | own.values
 
-    mode = Mode.CHECK if config(ReplaySettings).check_river else Mode.LEARN
-    if name == RIVER:
-        mode = Mode.RIVER
-        own.values["optimizer"] = "sgd"
-        if own(LearningSettings).negative_sample_rate < 1:
-            raise SettingError("the candidate river cannot correct for --negative-sample-rate")
-    elif own.process.freeze:
-        if own.process.load is None or mode is Mode.CHECK:
-            raise SettingError("--freeze needs --load FILE, and leaves --check-river no update")
-        mode = Mode.FREEZE
-    options = config(ReplaySettings)
-    written = [options.predictions, options.html, config.process.rejects]
-    refuse_overwriting([own.process.load], written)
-    start = common.first_model(own)
-    if has_rivals or mode is Mode.FREEZE:
+    options, (load, freeze) = config(ReplaySettings), (own.process.load, own.process.freeze)
+    refuse_overwriting([load], [options.predictions, options.html, config.process.rejects])
+    if freeze and (load is None or options.check_river):
+        raise SettingError("--freeze needs --load FILE, and leaves --check-river no update")
+    start = _river(own) if name == RIVER else first_model(own)
+    start.pipeline.model.frozen = freeze
+    if has_rivals or freeze:
         start.pipeline.forget_waiting_events()
-    return Candidate(name, start, config.threshold_for(start.pipeline.settings), mode)
+    candidate = Candidate(name, start, config.threshold_for(start.pipeline.settings))
+    if options.check_river and candidate.is_ours:
+        candidate.river_check = RiverCheck(candidate.model)
+        if not candidate.river_check.twins:
+            raise SettingError(
+                "--check-river: river has no twin for FTRL, --l1, --batch-size above 1,"
+                " or Adaline with no --learning-rate"
+            )
+    return candidate
+
+
+def _river(own: Config) -> Snapshot:
+    own.values["optimizer"] = "sgd"
+    settings = own.model_settings()
+    if settings.learning.negative_sample_rate < 1:
+        raise SettingError("the candidate river cannot correct for --negative-sample-rate")
+    return Snapshot(Pipeline(settings, {RIVER: RiverPeer(settings.learning, settings.events)}))

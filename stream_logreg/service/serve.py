@@ -1,19 +1,30 @@
-"""`serve`'s HTTP side: POST /predict, and the same probes and metrics as the service."""
+"""`serve`: POST /predict, with a model file or with a live model that it follows."""
 
+import functools
+import logging
+import threading
 import time
+from contextlib import suppress
 from http import HTTPStatus
+from pathlib import Path
 
 import msgspec
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from stream_logreg.config.connection import ConnectionSettings
+from stream_logreg.config.loading import Config
 from stream_logreg.events.predictions import encode_json
 from stream_logreg.events.records import BadEventError, Reason
+from stream_logreg.kafka.connect import connect
+from stream_logreg.log.address import Address
 from stream_logreg.metrics.readings import Readings
-from stream_logreg.service.http import registry_of
+from stream_logreg.service.http import MAX_REQUEST_BYTES, serving
+from stream_logreg.service.recovery import StoppedError
 from stream_logreg.service.scorer import Scorer
+from stream_logreg.store import files
 
-MAX_REQUEST_BYTES = 2**20
+log = logging.getLogger(__name__)
+
 MAX_REQUEST_EVENTS = 10_000
 
 _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -23,34 +34,35 @@ _STATUS = {
 }
 
 
-def application(scorer: Scorer, readings: Readings) -> web.Application:
-    registry = registry_of(readings)
+def serve(file: str | None, config: Config, stop: threading.Event) -> None:
+    """Returns once `stop` is set."""
+    options = config.process
+    readings = Readings(options.name or Path(file).stem if file else Address.of(options).name)
+    scorer = Scorer(readings, options.threshold)
+    if file:
+        scorer.use(files.load(Path(file)).pipeline, round(Path(file).stat().st_mtime * 1000))
 
     async def predict(request: web.Request) -> web.Response:
         started_s = time.perf_counter()
         response = await _answer(scorer, request)
-        with readings.lock:
-            took_s = time.perf_counter() - started_s
-            readings.observe("request_duration_seconds", [took_s], str(response.status))
+        took_s = time.perf_counter() - started_s
+        readings.observe("request_duration_seconds", [took_s], str(response.status))
         return response
 
-    async def metrics(_: web.Request) -> web.Response:
-        headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
-        return web.Response(body=generate_latest(registry), headers=headers)
-
-    async def probe(request: web.Request) -> web.Response:
-        is_well = request.path == "/livez" or scorer.pipeline is not None
-        return web.Response(text="OK\n") if is_well else _not_ready()
-
-    app = web.Application(client_max_size=MAX_REQUEST_BYTES)
-    app.add_routes([web.post("/predict", predict), web.get("/metrics", metrics)])
-    app.add_routes([web.get("/livez", probe), web.get("/readyz", probe)])
-    return app
+    probes = {"/livez": lambda: True, "/readyz": lambda: scorer.pipeline is not None}
+    routes = [web.post("/predict", predict)]
+    with serving(options.listen, readings, probes, routes) as url, suppress(StoppedError):
+        log.info("POST events to %s/predict", url)
+        if file:
+            stop.wait()
+        else:
+            connect_anew = functools.partial(connect, config(ConnectionSettings))
+            scorer.follow(connect_anew, Address.of(options), stop)
 
 
 async def _answer(scorer: Scorer, request: web.Request) -> web.Response:
     if scorer.pipeline is None:
-        return _not_ready()
+        return _json(HTTPStatus.SERVICE_UNAVAILABLE, {"error": "the model is not loaded yet"})
     try:
         body = await _read(request)
         if not body.lstrip().startswith(b"["):
@@ -80,10 +92,6 @@ def _events_in(body: bytes) -> list[bytes]:
     if len(events) > MAX_REQUEST_EVENTS:
         raise BadEventError(Reason.TOO_LARGE, f"the list has over {MAX_REQUEST_EVENTS} events")
     return [bytes(event) for event in events]
-
-
-def _not_ready() -> web.Response:
-    return _json(HTTPStatus.SERVICE_UNAVAILABLE, {"error": "the model is not loaded yet"})
 
 
 def _json(status: HTTPStatus, value: object) -> web.Response:

@@ -1,0 +1,103 @@
+"""`feed`, `inspect`, `export`, `rollback`, `reset` and `skip`"""
+
+import re
+from pathlib import Path
+
+from stream_logreg.admin import interventions
+from stream_logreg.admin.feed import feed as feed
+from stream_logreg.admin.inspect import inspect_model, read_model
+from stream_logreg.cli import terminal
+from stream_logreg.config.loading import Config
+from stream_logreg.config.process import RollbackSettings, SkipSettings
+from stream_logreg.errors import SettingError
+from stream_logreg.kafka.places import show_moment
+from stream_logreg.kafka.protocol import Partition
+from stream_logreg.log.inputs import offsets_in
+from stream_logreg.log.past import state_at_text
+from stream_logreg.log.reader import StateLog
+from stream_logreg.replay.tables import Table, weights_table
+from stream_logreg.store import files
+from stream_logreg.store.export import export_weights
+
+
+def inspect(file: str | None, config: Config) -> None:
+    report, settings = inspect_model(file, config)
+    if config.process.json:
+        terminal.print_json(report)
+        return
+    terminal.say(
+        f"step {report['step']:,}, {report['features']:,} features,"
+        f" {report['pending']:,} events waiting, fingerprint {report['fingerprint']}",
+        f"settings: {settings.describe()}",
+        *(f"next offsets in {topic}: {offsets}" for topic, offsets in report["offsets"].items()),
+    )
+    if "history" in report:
+        terminal.say(f"commit {report['commit']}, of {report['time']}")
+    rows = [list(snapshot.values()) for snapshot in report.get("history", [])]
+    history = Table("Retained snapshots", ["time", "step", "commit"], rows)
+    if event := report.get("event"):
+        terminal.print_tables(history, weights_table(event["terms"], "Terms of the logit"))
+        if event["unknown"]:
+            terminal.say(f"not known to the model: {', '.join(event['unknown'])}")
+        terminal.say(*(f"logit of {name}: {logit:.6g}" for name, logit in event["logits"].items()))
+    else:
+        terminal.print_tables(history, weights_table(report["weights"]))
+
+
+def export(file: str | None, config: Config) -> None:
+    snapshot, _ = read_model(file, config)
+    terminal.print_json(export_weights(snapshot.pipeline))
+
+
+def rollback(file: str | None, config: Config) -> None:
+    options, origin = config(RollbackSettings), file or config.process.load
+    if bool(origin) == bool(options.to):
+        raise SettingError("give either --to TIME|STEP, or a model file to make live")
+    with StateLog.open(config) as log:
+        if origin:
+            model = files.load(Path(origin))
+        else:
+            past = state_at_text(log, "--to", options.to or "")
+            model = past.snapshot
+            origin = f"commit {past.head.number}, of {show_moment(past.head.time_ms)}"
+        replaced = interventions.rollback(log, model, options.rewind)
+    terminal.say(
+        f"{log.address.name} was at step {replaced.step:,}, and is now at step"
+        f" {model.pipeline.model.step:,}, from {origin}.",
+        "It reads its input again from there."
+        if options.rewind
+        else "It carries on from its present offsets.",
+        f"To undo this: {log.address.command('rollback')} --to commit:{replaced.number}"
+        + " --rewind" * options.rewind,
+    )
+
+
+def reset(_file: None, config: Config) -> None:
+    model = files.first_model(config)
+    with StateLog.open(config, sharded=True) as log:
+        existed, inputs = interventions.reset(log, config.process.topic, model)
+    terminal.say(
+        f"{'Replaced' if existed else 'Created'} the live model {log.address.name}, from"
+        f" {config.process.load or 'nothing'}. It is at step {model.pipeline.model.step:,}."
+    )
+    read = offsets_in(model.provenance.topics)
+    for partition, offset in offsets_in(inputs).items():
+        gap = offset - read.get(partition, offset)
+        lost = f", {gap:,} past where the file stopped: those are not learned" if gap > 0 else ""
+        terminal.say(f"{partition}: reading resumes at offset {offset}{lost}")
+    if existed:
+        terminal.say("An instance with other settings will stop, and name them.")
+
+
+def skip(_file: None, config: Config) -> None:
+    past = {}
+    for text in config(SkipSettings).past:
+        if not (place := re.fullmatch(r"(.+):(\d+):(\d+)", text)):
+            raise SettingError(f"--past {text}: give TOPIC:PARTITION:OFFSET, as in events:0:1742")
+        past[Partition(place[1], int(place[2]))] = int(place[3])
+    with StateLog.open(config) as log:
+        moves = interventions.skip(log, past)
+    for partition, (before, after) in moves.items():
+        terminal.say(f"{partition}: from offset {before} to {after}")
+    if not moves:
+        terminal.say("no offset had to move")

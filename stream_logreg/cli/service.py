@@ -1,0 +1,30 @@
+"""`run` and `serve`"""
+
+import signal
+import threading
+
+from stream_logreg.config.loading import Config
+from stream_logreg.service import run as running
+from stream_logreg.service import serve as serving
+
+
+def run(file: str | None, config: Config) -> None:
+    running.run(file, config, _stop_on_signals())
+
+
+def serve(file: str | None, config: Config) -> None:
+    serving.serve(file, config, _stop_on_signals())
+
+
+def _stop_on_signals() -> threading.Event:
+    """The first SIGTERM or SIGINT asks for a clean stop. A second one ends the process."""
+    stop, numbers = threading.Event(), (signal.SIGTERM, signal.SIGINT)
+
+    def ask_to_stop(*_: object) -> None:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+        stop.set()
+
+    for number in numbers:
+        signal.signal(number, ask_to_stop)
+    return stop

@@ -1,0 +1,49 @@
+"""Batch gradient descent: gradients add up in the table, and then make one step on their mean."""
+
+from stream_logreg.arrays import Floats
+from stream_logreg.compiled import compiled
+from stream_logreg.model.layout import INTERCEPT, Plan, Scratch, Vector
+from stream_logreg.model.update import answer_and_target, descend
+
+
+@compiled
+def add(
+    plan: Plan,
+    table: Floats,
+    scratch: Scratch,
+    event: Vector,
+    output: int,
+    weight: float,
+    label: float,
+) -> None:
+    lanes, logits = plan.lanes[output], scratch.forecast.lane_logits[0, output]
+    for lane in range(len(lanes)):
+        a, y = answer_and_target(plan.model, logits[lane], label)
+        gradients = table[:, lanes[lane].gradient]
+        for feature in range(len(event.rows)):
+            gradients[event.rows[feature]] += weight * (a - y) * event.values[feature]
+    events = table[:, lanes[0].batch_events]
+    for row in event.rows:
+        if not events[row]:
+            scratch.batch_rows[scratch.batch_sizes[output], output] = row
+            scratch.batch_sizes[output] += 1
+        events[row] += 1
+
+
+@compiled
+def finish(plan: Plan, table: Floats, scratch: Scratch, output: int) -> Vector:
+    """Step on the events that had a label for this output. Returns the rows that changed."""
+    lanes, size = plan.lanes[output], scratch.batch_sizes[output]
+    # The batch becomes one event, whose x is the sum of the gradients and whose a − y is 1.
+    batch = Vector(scratch.x.rows[:size], scratch.x.values[:size])
+    events = table[INTERCEPT, lanes[0].batch_events]
+    for feature in range(size):
+        batch.rows[feature] = row = scratch.batch_rows[feature, output]
+        table[row, lanes[0].batch_events] = 0.0
+    for lane in range(len(lanes) if size else 0):
+        gradients = table[:, lanes[lane].gradient]
+        for feature, row in enumerate(batch.rows):
+            batch.values[feature], gradients[row] = gradients[row], 0.0
+        descend(plan, table, lanes[lane], batch, 1 / events, 1.0, 0.0)
+    scratch.batch_sizes[output] = 0
+    return batch

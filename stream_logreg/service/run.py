@@ -1,0 +1,86 @@
+"""`run`: the service on a topic, or the same step and metrics on a file, with no state log."""
+
+import functools
+import logging
+import threading
+
+from stream_logreg.clock import Clock
+from stream_logreg.config.connection import ConnectionSettings
+from stream_logreg.config.loading import Config
+from stream_logreg.config.model import ModelSettings
+from stream_logreg.config.sources import FileSettings
+from stream_logreg.errors import FatalError
+from stream_logreg.events.event import Event
+from stream_logreg.events.flatten import pack
+from stream_logreg.files.sinks import Sinks, refuse_overwriting, writable
+from stream_logreg.files.source import open_file, play
+from stream_logreg.kafka.connect import connect
+from stream_logreg.pipeline import DEFAULT_NAME, Pipeline
+from stream_logreg.service.http import serving
+from stream_logreg.service.job import Job
+from stream_logreg.service.lifecycle import Service
+from stream_logreg.service.monitor import Monitor, Role
+from stream_logreg.store import files
+from stream_logreg.store.format import Snapshot
+from stream_logreg.store.provenance import Provenance, Recognizer
+
+log = logging.getLogger(__name__)
+
+
+def run(file: str | None, config: Config, stop: threading.Event) -> None:
+    """Returns at the input's end, if it has one, or once `stop` is set."""
+    save_path = writable("--save", config.process.save)
+    settings = files.first_model(config).pipeline.settings
+    job = None if file else Job.of(config, settings)
+    name = job.address.name if job else config.process.name or DEFAULT_NAME
+    monitor = Monitor(name, settings, config.threshold_for(settings), Clock())
+
+    probes = {"/livez": monitor.is_alive, "/readyz": monitor.is_ready}
+    with serving(config.process.listen, monitor.readings, probes) as url:
+        log.info("metrics are at %s/metrics", url)
+        with monitor.spot_check.running():
+            if job:
+                _warm_up(settings)
+                connect_anew = functools.partial(connect, config(ConnectionSettings))
+                snapshot = Service(job, connect_anew, monitor, Clock(), stop).run()
+            else:
+                snapshot = _run_file(file or "-", config, monitor, stop)
+            monitor.report_progress()
+            if save_path and snapshot:
+                files.save(save_path, snapshot)
+    if save_path and not snapshot:
+        raise FatalError(f"stopped before the model was restored, so {save_path} is unwritten")
+
+
+def _warm_up(settings: ModelSettings) -> None:
+    """Compile the loops now. A learner that did so at its first event would seem to be dead."""
+    pipeline, labels = Pipeline(settings), (1.0,) * len(settings.events.label)
+    number, quoted = (Event(None, None, pack({"x": x}), labels, 1.0, True) for x in (1.0, "1"))
+    Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.bypass_join([number]))
+    Pipeline.restore(pipeline.save()).bypass_join([quoted])
+
+
+def _run_file(file: str, config: Config, monitor: Monitor, stop: threading.Event) -> Snapshot:
+    options = config.process
+    refuse_overwriting([file], [options.rejects, options.save])
+    refuse_overwriting([options.load], [options.rejects])
+    pipeline, provenance = files.first_model(config)
+    source = open_file(file, pipeline.settings, config(FileSettings))
+    recognizer = Recognizer(provenance, Provenance())
+    monitor.show_model(pipeline)
+    monitor.become(Role.LEARNER)
+
+    with Sinks(options, predictions="-") as sinks:
+        for results in play(source, [pipeline], sinks, lambda: monitor.spot_check.tracing):
+            monitor.turned()
+            for result in results:
+                monitor.count(pipeline, result)
+                if options.save or provenance.sample:
+                    recognizer.add(result.batch.events)
+                for rejection in result.rejections:
+                    log.warning("rejected %s: %s", rejection.record.place, rejection.reason)
+            if stop.is_set():
+                break
+    if seen := recognizer.seen_before:
+        log.warning("the loaded model had already read about %d of these events", seen)
+    return Snapshot(pipeline, recognizer.provenance)

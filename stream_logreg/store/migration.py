@@ -1,0 +1,115 @@
+"""Reading format 1, which release 0.1.0 wrote. Nothing else knows of it, and it is never written.
+
+Its payloads are not compressed. A commit holds the rows that changed, and a snapshot is the change
+from an empty model. It names neither lanes nor columns, so those of that release are listed here.
+"""
+
+import msgspec
+import numpy as np
+
+from stream_logreg.arrays import StoredArray
+from stream_logreg.config.model import LearningSettings, ModelSettings
+from stream_logreg.join.join import SavedJoin
+from stream_logreg.join.stream_clock import StreamClock
+from stream_logreg.join.waiting import Pending
+from stream_logreg.model.layout import ROWS_USED
+from stream_logreg.model.model import Model
+from stream_logreg.model.rule import Constants, Lane, Rule
+from stream_logreg.pipeline import DEFAULT_NAME, Pipeline
+from stream_logreg.store.provenance import Provenance
+
+
+class _Changes(msgspec.Struct):
+    removed: list[str]
+    written: list[Pending]
+
+
+class _Join(msgspec.Struct):
+    event_clock: StreamClock
+    label_clock: StreamClock
+    arrivals: int
+    events_nest: bool
+    waiting: _Changes
+    early: _Changes
+    settled: _Changes
+
+
+class _Body(msgspec.Struct):
+    names: bytes
+    arrays: dict[str, StoredArray]
+    join: _Join | None
+    # In a snapshot only:
+    settings: ModelSettings | None = None
+    provenance: Provenance | None = None
+
+
+def upgrade_entry(value: bytes) -> bytes:
+    """A record of the state log, as the present format would have it."""
+    if not value.startswith(b"\xa4type\xa8commit/1", 1):
+        return value
+    commit = msgspec.msgpack.decode(value)
+    return msgspec.msgpack.encode(commit | {"type": "commit/2", "snapshots": commit["marks"]})
+
+
+def read_snapshot(data: memoryview) -> tuple[Pipeline, Provenance]:
+    body = msgspec.msgpack.decode(data, type=_Body)
+    if body.settings is None or body.provenance is None:
+        raise ValueError("it holds a change to a model, not a whole one")
+    events, learning = body.settings.events, body.settings.learning
+    rule = Rule(_lanes(learning), Constants(5.0, 4.0, 10.0, 0.2, 1e-4, 10.0))
+    pipeline = Pipeline(body.settings, {DEFAULT_NAME: Model(learning, events, rule)})
+    _apply(pipeline, body)
+    return pipeline, body.provenance
+
+
+def apply_commit(pipeline: Pipeline, data: memoryview) -> None:
+    _apply(pipeline, msgspec.msgpack.decode(data, type=_Body))
+
+
+def _apply(pipeline: Pipeline, body: _Body) -> None:
+    model, arrays = pipeline.model, {name: each.view() for name, each in body.arrays.items()}
+    model.vocabulary.extend(body.names)
+    tickets, logits = arrays["tickets"], arrays["ticket_table"]
+    model.reserve(int(arrays["counters"][ROWS_USED]), int(tickets.max(initial=-1)) + 1)
+    table, counters, totals, mixers = model.parameters
+    columns = [model.columns.index(name) for name in _columns(model)]
+    table[arrays["rows"][:, np.newaxis], columns] = arrays["table"]
+    counters[:], totals[:], mixers[:] = arrays["counters"], arrays["totals"], arrays["mixers"]
+    waiting = model.waiting
+    waiting.lane_logits[tickets], waiting.logits[tickets] = logits[..., :-3], logits[..., -3]
+    waiting.baseline_logits[tickets], waiting.steps[tickets] = logits[..., -2], logits[:, 0, -1]
+    model.make_scratch()
+
+    if (join := pipeline.join) and body.join:
+        *clocks, waiting_events, early, settled = msgspec.structs.astuple(body.join)
+        changes = {join.waiting: waiting_events, join.early: early, join.settled: settled}
+        for entries, change in changes.items():
+            for entry_id in change.removed:
+                entries.pop(entry_id)
+        join.restore(SavedJoin(*clocks, *(change.written for change in changes.values())))
+
+
+def _lanes(settings: LearningSettings) -> tuple[Lane, ...]:
+    name, batched = settings.optimizer, settings.batch_size > 1
+    if name != "auto":
+        return (Lane(name, name, settings.learning_rate or (0.01 if name == "sgd" else 0.1)),)
+    if settings.model == "perceptron":
+        return (Lane("sgd", "sgd", 1.0),)
+    if settings.model == "adaline":
+        return (Lane("adagrad", "adagrad", 0.1) if batched else Lane("bayes", "bayes", 0.1, 1e-4),)
+    if batched:
+        sgd = Lane("sgd", "sgd", 0.05), Lane("fast_sgd", "sgd", 0.5)
+        return *sgd, Lane("adagrad", "adagrad", 0.2), Lane("fast_adagrad", "adagrad", 1.0)
+    bayes = [("cautious", 0.1, 1e-5), ("bold", 2.0, 0.0), ("tracking", 0.5, 0.03)]
+    return Lane("sgd", "sgd", 0.1), *(Lane(name, "bayes", *rest) for name, *rest in bayes)
+
+
+def _columns(model: Model) -> list[str]:
+    memory = {"adagrad": ["squares"], "ftrl": ["squares", "sums"], "bayes": ["certainty"]}
+    lanes = model.rule.lanes
+    block = [f"{lane.name}/weight" for lane in lanes]
+    block += [f"{lane.name}/{each}" for lane in lanes for each in memory.get(lane.optimizer, [])]
+    if model.settings.batch_size > 1:
+        block += [*(f"{lane.name}/gradient" for lane in lanes), "batch_events"]
+    scaling = ["count", "mean", "variance", "first_step", "misfits"] * model.settings.scale
+    return scaling + [f"{output}/{name}" for output in range(model.outputs) for name in block]
