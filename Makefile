@@ -24,11 +24,12 @@ format: .venv/.dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-bench: .venv/.dev  ## Speed and memory beside the peers: about half an hour, on an idle machine
+bench: .venv/.dev  ## Speed and memory beside the peers: about an hour, on an idle machine
 	$(INSTALL) '.[bench]'
 	$(BIN)/python -m benchmarks.throughput
 	$(BIN)/python -m benchmarks.delays
 	$(BIN)/python -m benchmarks.sizes
+	$(BIN)/python -m benchmarks.state_log
 
 broker:  ## Apache Kafka on 127.0.0.1:9092
 	@$(PYTHON) -m deploy.broker start

@@ -13,18 +13,20 @@ from statistics import median
 import numpy as np
 
 from benchmarks.rig import OURS, Rig, Running, cost_of, header, rig, row, until
-from benchmarks.workloads import WORKLOADS, numeric
-from stream_logreg.kafka.protocol import Partition
+from benchmarks.workloads import WORKLOADS, clicks, numeric
+from stream_logreg.kafka.protocol import Offsets, Partition
 
 RATE = 1000
 SECONDS = 30
 
 
 @contextmanager
-def feeding(where: Rig, topic: str, workload: str) -> Iterator[dict[bytes | None, float]]:
+def feeding(
+    where: Rig, topic: str, workload: str, count: int = 2 * RATE * SECONDS
+) -> Iterator[dict[bytes | None, float]]:
     """Sends `RATE` events a second, and notes when each was handed to the producer."""
     sent_s: dict[bytes | None, float] = {}
-    events, done = iter(list(WORKLOADS[workload](RATE * SECONDS * 2))), threading.Event()
+    events, done = iter(list(WORKLOADS[workload](count))), threading.Event()
 
     def feed() -> None:
         with closing(where.cluster.writer()) as writer:
@@ -46,10 +48,9 @@ def feeding(where: Rig, topic: str, workload: str) -> Iterator[dict[bytes | None
 
 
 def delays_ms(
-    where: Rig, topic: str, partitions: int, sent_s: dict[bytes | None, float], count: int
+    where: Rig, starts: Offsets, sent_s: dict[bytes | None, float], count: int
 ) -> list[float]:
     """From each event's sending to its prediction's arrival at a read_committed reader."""
-    starts = {Partition(f"{topic}.predictions", number): 0 for number in range(partitions)}
     delays: list[float] = []
     with closing(where.cluster.reader(starts)) as reader:
         while len(delays) < count:
@@ -59,7 +60,7 @@ def delays_ms(
 
 
 def prediction_delay(where: Rig) -> None:
-    columns = ["Median ms", "99th percentile ms", "State bytes an event"]
+    columns = ["Median ms", "99th percentile ms"]
     header(f"At {RATE:,} events a second", "Workload, client, partitions", *columns)
     for workload, client, partitions in [
         ("numeric", "librdkafka", 1),
@@ -70,26 +71,29 @@ def prediction_delay(where: Rig) -> None:
         where.load(topic := f"delay-{workload}-{client}-{partitions}", [], partitions)
         with Running("run", *where.flags(topic, client)) as service:
             until(service.is_ready)
+            starts = {Partition(f"{topic}.predictions", number): 0 for number in range(partitions)}
             with feeding(where, topic, workload) as sent_s:
-                delays = delays_ms(where, topic, partitions, sent_s, RATE * SECONDS)
-            state = service.metric("state_written_bytes_total") / service.metric("events_total")
+                delays = delays_ms(where, starts, sent_s, RATE * SECONDS)
         middle, tail = np.percentile(delays, [50, 99])
-        row(f"{workload}, {client}, {partitions}", f"{middle:.0f}", f"{tail:.0f}", f"{state:.0f}")
+        row(f"{workload}, {client}, {partitions}", f"{middle:.0f}", f"{tail:.0f}")
 
 
 def takeover(where: Rig) -> None:
     header("Longest delay of a prediction while a standby takes over", "After", "Seconds")
-    for client, signal in itertools.product(["librdkafka", "kafka-python"], ["TERM", "KILL"]):
-        where.load(topic := f"takeover-{client}-{signal}", [])
+    small = itertools.product(["librdkafka", "kafka-python"], ["TERM", "KILL"], [0])
+    for client, signal, earlier in [*small, ("librdkafka", "TERM", 500_000)]:
+        where.load(topic := f"takeover-{client}-{signal}-{earlier}", clicks(earlier))
         with Running("run", *where.flags(topic, client)) as first:
             until(first.is_ready)
             with Running("run", *where.flags(topic, client)) as second:
                 until(second.is_ready)
+                second.await_metric("step", earlier)
+                start = where.cluster.end_offsets([Partition(f"{topic}.predictions", 0)])
                 end = first.process.terminate if signal == "TERM" else first.process.kill
                 with feeding(where, topic, "numeric") as sent_s:
                     threading.Timer(2, end).start()
-                    longest_s = max(delays_ms(where, topic, 1, sent_s, 4 * RATE)) / 1000
-        row(f"SIG{signal}, {client}", f"{longest_s:.1f}")
+                    longest_s = max(delays_ms(where, start, sent_s, 4 * RATE)) / 1000
+        row(f"SIG{signal}, {client}, after {earlier:,} clicks", f"{longest_s:.1f}")
 
 
 def serving(where: Rig) -> None:

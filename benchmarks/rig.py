@@ -107,12 +107,12 @@ class Running:
         found = re.search(rf"^(stream_logreg_)?{name}({{.*}})? (.+)", self.get("/metrics")[1], re.M)
         return float(found[3]) if found else 0.0
 
-    def await_metric(self, name: str, value: float) -> None:
-        until(lambda: self.metric(name) >= value, 0.2)
+    def await_metric(self, name: str, value: float, timeout_s: float = 600) -> None:
+        until(lambda: self.metric(name) >= value, 0.2, timeout_s)
 
 
-def until(condition: Callable[[], bool], pause_s: float = 0.02) -> None:
-    deadline_s = time.monotonic() + 600
+def until(condition: Callable[[], bool], pause_s: float = 0.02, timeout_s: float = 600) -> None:
+    deadline_s = time.monotonic() + timeout_s
     while not condition():
         if time.monotonic() > deadline_s:
             sys.exit("gave up waiting")

@@ -1,12 +1,7 @@
 """How time and memory grow: with the stream, with the features, and with the events that wait."""
 
-import time
-from collections.abc import Iterator
-
-import msgspec
-
-from benchmarks.rig import ANY_PORT, OURS, Rig, Running, cost_of, header, rig, row, until
-from benchmarks.workloads import clicks, numeric
+from benchmarks.rig import ANY_PORT, OURS, Rig, cost_of, header, rig, row
+from benchmarks.workloads import clicks, late_clicks, numeric
 
 MILLION = 1_000_000
 
@@ -24,41 +19,9 @@ def longer_streams(where: Rig) -> None:
 
 def a_million_features(where: Rig) -> None:
     where.load("wide", clicks(3 * MILLION))
-    room = ["--max-features", MILLION]
-    learning = cost_of([*OURS, "run", *where.flags("wide"), *room, *ANY_PORT, "--until-end"])
-    header("Restoring a large model", "Client", "Features", "Seconds after start-up", "MB")
-    for client in ("librdkafka", "kafka-python"):
-        with Running("serve", *where.flags("wide", client)) as server:
-            started_s = time.monotonic()
-            until(server.is_ready)
-            took_s = time.monotonic() - started_s
-            held_mb = server.metric("process_resident_memory_bytes") / 1e6
-        with Running("run", *where.flags("wide"), *room) as learner:
-            until(learner.is_ready)
-            features = learner.metric("features")
-        row(client, f"{features:,.0f}", f"{took_s:.1f}", f"{held_mb:.0f}")
-    print(f"\nLearning it from 3,000,000 click events peaked at {learning.peak_mb:.0f} MB.")
-
-
-def state_bytes(where: Rig) -> None:
-    header("State written while a backlog is learned", "Workload", "Bytes an event")
-    for workload in (numeric, clicks):
-        where.load(topic := f"state-{workload.__name__}", workload(MILLION))
-        with Running("run", *where.flags(topic)) as service:
-            service.await_metric("step", MILLION)
-            row(workload.__name__, f"{service.metric('state_written_bytes_total') / MILLION:,.1f}")
-
-
-def late_clicks(count: int) -> Iterator[bytes]:
-    """A thousand a second, of five categories. One in a hundred gets a label, a minute later."""
-    for number in range(count):
-        time_ms = 1_700_000_000_000 + number
-        features = {f"c{size}": str(number * 7919 % size) for size in (30_011, 499, 101, 31, 7)}
-        yield msgspec.json.encode({"id": f"click-{number}", "time": time_ms, "features": features})
-        if number % 100 == 0 and number >= 60_000:
-            yield msgspec.json.encode(
-                {"id": f"click-{number - 60_000}", "time": time_ms, "label": 1}
-            )
+    flags = [*where.flags("wide"), "--max-features", MILLION, *ANY_PORT]
+    peak_mb = cost_of([*OURS, "run", *flags, "--until-end"]).peak_mb
+    print(f"\nLearning a million features from 3,000,000 click events peaked at {peak_mb:.0f} MB.")
 
 
 def waiting_events(where: Rig) -> None:
@@ -76,7 +39,6 @@ def waiting_events(where: Rig) -> None:
 def main() -> None:
     with rig() as where:
         longer_streams(where)
-        state_bytes(where)
         a_million_features(where)
         waiting_events(where)
 

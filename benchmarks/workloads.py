@@ -1,4 +1,4 @@
-"""The two synthetic streams that speed is measured on. Both are seeded."""
+"""The synthetic streams that speed is measured on. Each is the same every time."""
 
 from collections.abc import Iterator
 
@@ -32,6 +32,18 @@ def clicks(count: int) -> Iterator[tuple[bytes, bytes]]:
         logits = sum(truth[column] for truth, column in zip(truths, ranks.T, strict=True)) - 3
         rows = [[f"{rank * 2654435761 % 2**32:08x}" for rank in row] for row in ranks.tolist()]
         yield from _events(first, names, rows, np.asarray(logits), rng)
+
+
+def late_clicks(count: int) -> Iterator[bytes]:
+    """A thousand a second, of five categories. One in a hundred gets a label, a minute later."""
+    for number in range(count):
+        time_ms = 1_700_000_000_000 + number
+        features = {f"c{size}": str(number * 7919 % size) for size in (30_011, 499, 101, 31, 7)}
+        yield msgspec.json.encode({"id": f"click-{number}", "time": time_ms, "features": features})
+        if number % 100 == 0 and number >= 60_000:
+            yield msgspec.json.encode(
+                {"id": f"click-{number - 60_000}", "time": time_ms, "label": 1}
+            )
 
 
 def _events(

@@ -1,4 +1,4 @@
-"""How the learning code is compiled.
+"""How the step's inner code is compiled.
 
 There is no fastmath, so a result is the same however a loop is cut into batches. Compiled code
 allocates nothing: its callers lend it every array.
@@ -13,6 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without the runtime numba counts no references, which would cost more than the arithmetic.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS["forceinline"] = True
 
 
 def entry_point(function: Function) -> Function:
@@ -25,4 +26,4 @@ def entry_point(function: Function) -> Function:
 
 def compiled(function: Function) -> Function:
     """Compile a function that only compiled code calls. From Python, use its `py_func`."""
-    return cast(Function, njit(forceinline=True, **_OPTIONS)(function))
+    return cast(Function, njit(**_OPTIONS)(function))

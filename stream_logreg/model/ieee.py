@@ -19,7 +19,8 @@ def _split(exact: Decimal, bits: int) -> tuple[float, float]:
     return high, float(exact - Decimal(high))
 
 
-_PARTS = 128
+_PART_BITS = 7
+_PARTS = 2**_PART_BITS
 _ROOTS_OF_TWO = np.array([_split(2 ** (Decimal(part) / _PARTS), 52) for part in range(_PARTS)])
 # With so few bits, the first half times any exponent is exact.
 _LN2_HIGH, _LN2_LOW = _split(Decimal(2).ln(), 32)
@@ -41,10 +42,10 @@ def exp(x: float) -> float:
     k = int(x * _PARTS_IN_A_UNIT + math.copysign(0.5, x))
     r = x - k * (_LN2_HIGH / _PARTS) - k * (_LN2_LOW / _PARTS)
     growth = r + r * r * (1 / 2 + r * (1 / 6) + r * r * (1 / 24 + r * (1 / 120)))
-    part, exponent = k % _PARTS, k // _PARTS
+    part, exponent = np.uint64(k & (_PARTS - 1)), k >> _PART_BITS
     high, low = _ROOTS_OF_TWO[part, 0], _ROOTS_OF_TWO[part, 1]
     # In two halves, since 2^exponent itself may be out of range.
-    half = exponent // 2
+    half = exponent >> 1
     return (
         float(high + (low + high * growth)) * _power_of_two(half) * _power_of_two(exponent - half)
     )

@@ -145,10 +145,11 @@ def _copy(source: Forecasts, index: int, target: Forecasts, place: int) -> None:
 
 
 @compiled
-def _is_finite(table: Floats, event: Vector) -> bool:
-    finite = True
+def _is_finite(model: Arrays, event: Vector) -> bool:
+    """Scaling statistics cannot overflow, so it starts with the first weight."""
+    table, first, finite = model.parameters.table, model.plan.lanes[0, 0].weight, True
     for row in event.rows:
-        for column in range(table.shape[1]):
+        for column in range(first, np.uint64(table.shape[1])):
             finite &= math.isfinite(table[row, column])
     return finite
 
@@ -157,7 +158,7 @@ def _is_finite(table: Floats, event: Vector) -> bool:
 def _finish_batch(model: Arrays) -> bool:
     table, finite = model.parameters.table, True
     for output in range(len(model.plan.lanes)):
-        finite &= _is_finite(table, minibatch.finish(model.plan, table, model.scratch, output))
+        finite &= _is_finite(model, minibatch.finish(model.plan, table, model.scratch, output))
     model.parameters.counters[EVENTS_IN_BATCH] = 0
     return finite
 
@@ -178,7 +179,7 @@ def _build(sources: str) -> Callable[[Arrays, Examples, Forecasts, bool], bool]:
                 _copy(model.scratch.forecast, 0, out, index)
             if labelled:
                 _learn(model, examples, index, event, out)
-                finite &= _is_finite(model.parameters.table, event)
+                finite &= _is_finite(model, event)
             elif ticket != NO_TICKET:
                 _copy(out, index, model.waiting, ticket)
             if model.parameters.counters[EVENTS_IN_BATCH] == model.plan.batch_size:
