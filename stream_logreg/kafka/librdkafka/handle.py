@@ -12,7 +12,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from stream_logreg.errors import SettingError
 from stream_logreg.kafka.failures import LOGIN_FAILED, UNKNOWN_TOPIC, ClientError
 from stream_logreg.kafka.handle import Handle
-from stream_logreg.kafka.librdkafka.config import Config
+from stream_logreg.kafka.properties import Properties
 
 # The admin client marks no error as retriable. These pass when a leader or a broker is back.
 TRANSIENT = {
@@ -24,6 +24,8 @@ TRANSIENT = {
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError.LEADER_NOT_AVAILABLE,
     KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.FENCED_LEADER_EPOCH,
     KafkaError.REQUEST_TIMED_OUT,
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
     KafkaError.COORDINATOR_NOT_AVAILABLE,
@@ -45,7 +47,7 @@ class LibrdkafkaHandle(Handle):
         super().__init__()
         self.all_brokers_down = False
 
-    def open(self, kind: Any, config: Config) -> None:
+    def open(self, kind: Any, config: Properties) -> None:
         """Make the client, which connects in the background."""
         try:
             self.client = kind(config | {"error_cb": self._on_error})
