@@ -20,20 +20,22 @@ _ONE_DOCUMENT = re.compile(rb'\s*(\[\s*\{|\{\r?\n\s+")')
 
 
 class LineFile:
-    def __init__(self, path: Path) -> None:
+    """With no path, it is standard input."""
+
+    def __init__(self, path: Path | None) -> None:
         self._path = path
         self.share_read = 0.0
         self.fields: dict[str, str] = {}
 
     def batches(self) -> Iterator[list[Record]]:
-        return split_lines(self._blocks())
+        return split_lines(self._blocks(self._path) if self._path else _standard_input())
 
-    def _blocks(self) -> Iterator[bytes]:
-        with opened(self._path) as file:
+    def _blocks(self, path: Path) -> Iterator[bytes]:
+        with opened(path) as file:
             block = file.content.read(_READ_BYTES)
             if _ONE_DOCUMENT.match(block.removeprefix(codecs.BOM_UTF8)):
                 raise FatalError(
-                    f"{self._path} is a JSON array or is indented, and events go one to a line;"
+                    f"{path} is a JSON array or is indented, and events go one to a line;"
                     " convert it with `jq -c '.[]'` or `jq -c .`"
                 )
             while block:
@@ -42,23 +44,15 @@ class LineFile:
                 block = file.content.read(_READ_BYTES)
 
 
-class StandardInput:
-    def __init__(self) -> None:
-        self.share_read = 0.0
-        self.fields: dict[str, str] = {}
-
-    def batches(self) -> Iterator[list[Record]]:
-        """Lines are passed on as they come. While none do, empty batches keep the caller awake."""
-        return split_lines(self._blocks())
-
-    def _blocks(self) -> Iterator[bytes]:
-        while True:
-            if not select.select([sys.stdin], [], [], _IDLE_S)[0]:
-                yield b""
-            elif block := os.read(sys.stdin.fileno(), _READ_BYTES):
-                yield block
-            else:
-                return
+def _standard_input() -> Iterator[bytes]:
+    """Lines are passed on as they come. While none do, empty blocks keep the caller awake."""
+    while True:
+        if not select.select([sys.stdin], [], [], _IDLE_S)[0]:
+            yield b""
+        elif block := os.read(sys.stdin.fileno(), _READ_BYTES):
+            yield block
+        else:
+            return
 
 
 def split_lines(blocks: Iterable[bytes]) -> Iterator[list[Record]]:

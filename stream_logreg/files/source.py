@@ -8,7 +8,7 @@ from stream_logreg.config.model import ModelSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.records import Record
-from stream_logreg.files.lines import LineFile, StandardInput
+from stream_logreg.files.lines import LineFile
 from stream_logreg.files.opening import DECOMPRESSORS
 from stream_logreg.files.sinks import Sinks
 from stream_logreg.files.tables.delimited import DelimitedFile
@@ -72,4 +72,4 @@ def open_file(
         if name == "-" or (path.exists() and not path.is_file()):
             raise SettingError("a table is read twice to type its columns, so it must be a file")
         return DelimitedFile(path, settings.events, file_settings)
-    return StandardInput() if name == "-" else LineFile(path)
+    return LineFile(None if name == "-" else path)

@@ -11,6 +11,7 @@ from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.errors import UnavailableError
 from stream_logreg.kafka.failures import TOPIC_EXISTS, UNKNOWN_TOPIC, ClientError, name_topics
 from stream_logreg.kafka.handle import Handle, close_all
+from stream_logreg.kafka.properties import ClientProperties, Properties
 from stream_logreg.kafka.protocol import Offsets, Partition, Reader, Topic, Transactor, Writer
 from stream_logreg.kafka.writing import Producer
 
@@ -22,10 +23,16 @@ LATEST, EARLIEST = -1, -2
 
 
 class BaseCluster(ABC, Generic[H]):
-    def __init__(self, settings: ConnectionSettings, new_handle: Callable[[], H]) -> None:
-        self._new_handle = new_handle
+    # An adapter's other parts.
+    configure: Callable[[ConnectionSettings], ClientProperties]
+    new_handle: Callable[[], H]
+    new_reader: Callable[[H, Properties, Offsets], Reader]
+    new_producer: Callable[[H, Properties, str | None], Producer]
+
+    def __init__(self, settings: ConnectionSettings) -> None:
+        self._properties = self.configure(settings)
         self._handles: WeakSet[Handle] = WeakSet()
-        self._admin = new_handle()
+        self._admin = self.new_handle()
         self._handles.add(self._admin)
         try:
             self._admin.call(f"connect to {','.join(settings.addresses())}", self._connect)
@@ -36,12 +43,6 @@ class BaseCluster(ABC, Generic[H]):
             # A broker that expects another protocol hangs up without saying so.
             hint = f"Is Kafka listening there, for {settings.security_protocol}?"
             raise UnavailableError(f"{error}. {hint}") from None
-
-    @abstractmethod
-    def _new_reader(self, handle: H, starts: Offsets) -> Reader: ...
-
-    @abstractmethod
-    def _new_producer(self, handle: H, transactional_id: str | None) -> Producer: ...
 
     # The requests. They run on the admin handle's thread, and may be repeated.
 
@@ -128,13 +129,14 @@ class BaseCluster(ABC, Generic[H]):
         # Both clients would wait in silence for a topic that they may not see.
         if topics := sorted({partition.topic for partition in starts}):
             self._admin.insist(f"read {name_topics(topics)}", lambda: self._require(topics))
-        return self._open(lambda handle: self._new_reader(handle, starts))
+        return self._open(lambda handle: self.new_reader(handle, self._properties.consumer, starts))
 
     def writer(self) -> Writer:
-        return self._open(lambda handle: self._new_producer(handle, None))
+        return self._open(lambda handle: self.new_producer(handle, self._properties.producer, None))
 
     def fence(self, transactional_id: str) -> Transactor:
-        return self._open(lambda handle: self._new_producer(handle, transactional_id))
+        properties = self._properties.producer
+        return self._open(lambda handle: self.new_producer(handle, properties, transactional_id))
 
     def close(self) -> None:
         close_all(self._handles)
@@ -163,7 +165,7 @@ class BaseCluster(ABC, Generic[H]):
 
     def _open(self, make: Callable[[H], T]) -> T:
         self._admin.check("open a client")
-        handle = self._new_handle()
+        handle = self.new_handle()
         self._handles.add(handle)
         try:
             return make(handle)

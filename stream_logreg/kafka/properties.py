@@ -1,9 +1,21 @@
 """`--client-property`: anything may be tuned, except what the guarantees rest on."""
 
 import re
+from typing import Any, NamedTuple
 
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.errors import SettingError
+
+Properties = dict[str, Any]
+
+
+class ClientProperties(NamedTuple):
+    """In one client's own spelling."""
+
+    admin: Properties
+    consumer: Properties
+    producer: Properties
+
 
 # Both clients' names and aliases, with dots for underscores.
 REFUSED = {

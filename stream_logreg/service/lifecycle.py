@@ -9,7 +9,6 @@ import secrets
 import threading
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
 
 from stream_logreg.admin.shards import refuse_other_family, refuse_unshardable
 from stream_logreg.clock import Clock
@@ -41,33 +40,18 @@ class Service:
         stop: threading.Event,
     ) -> None:
         self._job = job
-        self._connect = connect
         self._monitor = monitor
         self._clock = clock
         self._stop = stop
         self._instance = secrets.token_hex(8)
         self._takeovers = 0
         self._ends_at_start: Offsets | None = None  # None until the broker has first answered
-        self._recovery = Recovery(clock, stop, monitor.turned)
-        self._keep_alive = self._recovery.keep_alive
+        self._recovery = Recovery(connect, job.address, clock, stop, monitor.turned)
         self._undecodable: Counter[tuple[Partition, int]] = Counter()
 
     def run(self) -> Snapshot | None:
         """Return the committed model, if one is in memory, once told to stop or at the end."""
-        try:
-            while True:
-                try:
-                    with closing(self._connect()) as cluster:
-                        log = StateLog(cluster, self._job.address, self._clock, self._keep_alive)
-                        return self._serve(log)
-                except UnavailableError as error:
-                    # A broker that has never answered is more likely a wrong address.
-                    if self._ends_at_start is None:
-                        raise
-                    self._note_failure(error)
-                    self._recovery.wait(error)
-        except StoppedError:
-            return None
+        return self._recovery.run(self._serve, self._note_failure)
 
     def _serve(self, log: StateLog) -> Snapshot | None:
         job, cluster = self._job, log.cluster
@@ -125,6 +109,8 @@ class Service:
         return False
 
     def _note_failure(self, error: UnavailableError) -> None:
+        if self._ends_at_start is None:
+            raise error  # a broker that has never answered is more likely a wrong address
         self._monitor.recovering()
         if isinstance(error, UndecodableError):
             partition, _ = place = error.partition, error.offset

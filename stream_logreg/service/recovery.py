@@ -1,45 +1,64 @@
-"""Trying again after a failure, for as long as nobody asks for a stop."""
+"""Connecting to a state log anew after each failure, for as long as nobody asks for a stop."""
 
 import logging
 import random
 import threading
 from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import TypeVar
 
 from stream_logreg.clock import Clock
 from stream_logreg.errors import UnavailableError
+from stream_logreg.kafka.protocol import Cluster
+from stream_logreg.log.address import Address
+from stream_logreg.log.reader import StateLog
 
 logger = logging.getLogger(__name__)
 
 FIRST_RETRY_S = 0.1
 LAST_RETRY_S = 3.0
 
+Result = TypeVar("Result")
+
 
 class StoppedError(Exception):
     """Unwinds whatever was being waited for, once a stop is asked."""
 
 
+@dataclass
 class Recovery:
-    def __init__(
-        self, clock: Clock, stop: threading.Event, on_wait: Callable[[], None] = lambda: None
-    ) -> None:
-        self._clock = clock
-        self._stop = stop
-        self._on_wait = on_wait
-        self._retry_s = FIRST_RETRY_S
+    connect: Callable[[], Cluster]
+    address: Address
+    clock: Clock
+    stop: threading.Event
+    on_wait: Callable[[], None] = lambda: None
+    _retry_s: float = FIRST_RETRY_S
 
-    def keep_alive(self) -> None:
-        self._on_wait()
-        if self._stop.is_set():
-            raise StoppedError
-
-    def wait(self, error: UnavailableError) -> None:
-        logger.warning("recovering from the state log: %s", error)
-        # The jitter parts two instances that keep fencing each other.
-        until_s = self._clock.monotonic_s() + self._retry_s * random.uniform(0.5, 1)
-        self._retry_s = min(self._retry_s * 2, LAST_RETRY_S)
-        while self._clock.monotonic_s() < until_s:
-            self.keep_alive()
-            self._clock.sleep(FIRST_RETRY_S)
+    def run(
+        self, work: Callable[[StateLog], Result], on_failure: Callable[[UnavailableError], None]
+    ) -> Result | None:
+        """What `work` returns, or None after a stop. `on_failure` may raise, to give up."""
+        with suppress(StoppedError):
+            while True:
+                try:
+                    with closing(self.connect()) as cluster:
+                        return work(StateLog(cluster, self.address, self.clock, self._keep_alive))
+                except UnavailableError as error:
+                    on_failure(error)
+                    logger.warning("recovering from the state log: %s", error)
+                # The jitter parts two instances that keep fencing each other.
+                until_s = self.clock.monotonic_s() + self._retry_s * random.uniform(0.5, 1)
+                self._retry_s = min(self._retry_s * 2, LAST_RETRY_S)
+                while self.clock.monotonic_s() < until_s:
+                    self._keep_alive()
+                    self.clock.sleep(FIRST_RETRY_S)
+        return None
 
     def succeeded(self) -> None:
         self._retry_s = FIRST_RETRY_S
+
+    def _keep_alive(self) -> None:
+        self.on_wait()
+        if self.stop.is_set():
+            raise StoppedError

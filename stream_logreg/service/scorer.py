@@ -2,17 +2,12 @@
 
 import logging
 import threading
-from collections.abc import Callable
-from contextlib import closing
 from typing import Any
 
 import msgspec
 
-from stream_logreg.clock import Clock
 from stream_logreg.errors import UnavailableError
 from stream_logreg.events.records import BadEventError
-from stream_logreg.kafka.protocol import Cluster
-from stream_logreg.log.address import Address
 from stream_logreg.log.follower import Follower
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.topics import require_unchanged
@@ -62,20 +57,15 @@ class Scorer:
         self._readings.add("predictions", len(answers))
         return answers
 
-    def follow(
-        self, connect: Callable[[], Cluster], address: Address, stop: threading.Event
-    ) -> None:
-        """Until `stop`. Through an outage, the last model keeps serving."""
-        recovery = Recovery(Clock(), stop)
-        while not stop.is_set():
-            try:
-                with closing(connect()) as cluster:
-                    self._follow(StateLog(cluster, address, Clock(), recovery.keep_alive), recovery)
-            except UnavailableError as error:
-                if self.pipeline is None:
-                    raise
-                self._readings.add("recoveries", 1)
-                recovery.wait(error)
+    def follow(self, recovery: Recovery) -> None:
+        """Until a stop. Through an outage, the last model keeps serving."""
+
+        def note_failure(error: UnavailableError) -> None:
+            if self.pipeline is None:
+                raise error
+            self._readings.add("recoveries", 1)
+
+        recovery.run(lambda log: self._follow(log, recovery), note_failure)
 
     def _follow(self, log: StateLog, recovery: Recovery) -> None:
         topic = log.cluster.describe([log.address.state.topic])

@@ -4,13 +4,13 @@ import functools
 import logging
 import threading
 import time
-from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
 
 import msgspec
 from aiohttp import web
 
+from stream_logreg.clock import Clock
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.loading import Config
 from stream_logreg.events.predictions import encode_json
@@ -19,7 +19,7 @@ from stream_logreg.kafka.connect import connect
 from stream_logreg.log.address import Address
 from stream_logreg.metrics.readings import Readings
 from stream_logreg.service.http import MAX_REQUEST_BYTES, serving
-from stream_logreg.service.recovery import StoppedError
+from stream_logreg.service.recovery import Recovery
 from stream_logreg.service.scorer import Scorer
 from stream_logreg.store import files
 
@@ -51,13 +51,13 @@ def serve(file: str | None, config: Config, stop: threading.Event) -> None:
 
     probes = {"/livez": lambda: True, "/readyz": lambda: scorer.pipeline is not None}
     routes = [web.post("/predict", predict)]
-    with serving(options.listen, readings, probes, routes) as url, suppress(StoppedError):
+    with serving(options.listen, readings, probes, routes) as url:
         log.info("POST events to %s/predict", url)
         if file:
             stop.wait()
         else:
             connect_anew = functools.partial(connect, config(ConnectionSettings))
-            scorer.follow(connect_anew, Address.of(options), stop)
+            scorer.follow(Recovery(connect_anew, Address.of(options), Clock(), stop))
 
 
 async def _answer(scorer: Scorer, request: web.Request) -> web.Response:

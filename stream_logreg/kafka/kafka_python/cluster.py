@@ -7,30 +7,21 @@ from kafka import IsolationLevel, KafkaAdminClient, TopicPartition
 from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.errors import for_code
 
-from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.kafka.cluster import BaseCluster, spell_topic_id
 from stream_logreg.kafka.failures import TOPIC_DENIED, UNKNOWN_TOPIC, ClientError
-from stream_logreg.kafka.kafka_python.config import Configs
+from stream_logreg.kafka.kafka_python.config import configure
 from stream_logreg.kafka.kafka_python.handle import KafkaPythonHandle
 from stream_logreg.kafka.kafka_python.producer import KafkaPythonProducer
 from stream_logreg.kafka.kafka_python.reader import KafkaPythonReader
-from stream_logreg.kafka.protocol import Offsets, Partition, Reader, Topic
-from stream_logreg.kafka.writing import Producer
+from stream_logreg.kafka.protocol import Offsets, Partition, Topic
 
 
 class KafkaPythonCluster(BaseCluster[KafkaPythonHandle]):
-    def __init__(self, settings: ConnectionSettings) -> None:
-        self._configs = Configs(settings)
-        super().__init__(settings, KafkaPythonHandle)
-
-    def _new_reader(self, handle: KafkaPythonHandle, starts: Offsets) -> Reader:
-        return KafkaPythonReader(handle, self._configs.consumer, starts)
-
-    def _new_producer(self, handle: KafkaPythonHandle, transactional_id: str | None) -> Producer:
-        return KafkaPythonProducer(handle, self._configs.producer, transactional_id)
+    new_handle, new_reader = KafkaPythonHandle, KafkaPythonReader
+    new_producer, configure = KafkaPythonProducer, staticmethod(configure)
 
     def _connect(self) -> None:
-        self._admin.open(KafkaAdminClient, self._configs.admin)
+        self._admin.open(KafkaAdminClient, self._properties.admin)
 
     def _describe(self, topics: list[str]) -> dict[str, Topic]:
         found = {}

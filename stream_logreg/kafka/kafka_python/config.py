@@ -9,11 +9,9 @@ from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.errors import SettingError
 from stream_logreg.kafka.credentials import secret, tls_context
 from stream_logreg.kafka.handle import DEADLINE_S, REQUEST_TIMEOUT_MS, TRANSACTION_TIMEOUT_MS
-from stream_logreg.kafka.properties import client_properties
+from stream_logreg.kafka.properties import ClientProperties, Properties, client_properties
 from stream_logreg.kafka.reading import FETCH_BYTES, FETCH_WAIT_MS
 from stream_logreg.kafka.writing import LARGEST_MESSAGE_BYTES, LINGER_MS
-
-Config = dict[str, Any]
 
 DEADLINE_MS = int(DEADLINE_S * 1000)
 
@@ -55,21 +53,19 @@ KNOWN = KafkaAdminClient.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
 KNOWN |= KafkaProducer.DEFAULT_CONFIG
 
 
-class Configs:
-    def __init__(self, settings: ConnectionSettings) -> None:
-        common = COMMON | _connection(settings)
-        given = dict(_parse(name, text) for name, text in client_properties(settings).items())
+def configure(settings: ConnectionSettings) -> ClientProperties:
+    common = COMMON | _connection(settings)
+    given = dict(_parse(name, text) for name, text in client_properties(settings).items())
 
-        def build(client: Any, ours: Config) -> Config:
-            return common | ours | {k: v for k, v in given.items() if k in client.DEFAULT_CONFIG}
+    def build(client: Any, ours: Properties) -> Properties:
+        return common | ours | {k: v for k, v in given.items() if k in client.DEFAULT_CONFIG}
 
-        self.admin = build(KafkaAdminClient, {})
-        self.consumer = build(KafkaConsumer, CONSUMER)
-        self.producer = build(KafkaProducer, PRODUCER)
+    consumer, producer = build(KafkaConsumer, CONSUMER), build(KafkaProducer, PRODUCER)
+    return ClientProperties(build(KafkaAdminClient, {}), consumer, producer)
 
 
-def _connection(settings: ConnectionSettings) -> Config:
-    config: Config = {
+def _connection(settings: ConnectionSettings) -> Properties:
+    config: Properties = {
         "bootstrap_servers": settings.addresses(),
         "security_protocol": settings.security_protocol,
     }

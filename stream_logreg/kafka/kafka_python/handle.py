@@ -9,9 +9,9 @@ from kafka.errors import KafkaConfigurationError, KafkaError, RetriableError, Un
 from stream_logreg.errors import SettingError
 from stream_logreg.kafka.failures import ClientError
 from stream_logreg.kafka.handle import CLOSE_S, Handle
-from stream_logreg.kafka.kafka_python.config import Config
 from stream_logreg.kafka.kafka_python.fetches import Fetches
 from stream_logreg.kafka.kafka_python.network import Network
+from stream_logreg.kafka.properties import Properties
 
 # The library logs each retry as an error, and its settings, password included, at debug level.
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
@@ -22,7 +22,7 @@ class KafkaPythonHandle(Handle):
         super().__init__()
         self._network: Network | None = None
 
-    def open(self, kind: Any, config: Config, watcher: Fetches | None = None) -> None:
+    def open(self, kind: Any, config: Properties, watcher: Fetches | None = None) -> None:
         """Make the client, which connects at once. Runs on the handle's thread."""
 
         def network(**options: Any) -> Network:

@@ -9,8 +9,8 @@ from kafka.partitioner import DefaultPartitioner, murmur2
 
 from stream_logreg.kafka.failures import ClientError
 from stream_logreg.kafka.handle import DEADLINE_S
-from stream_logreg.kafka.kafka_python.config import Config
 from stream_logreg.kafka.kafka_python.handle import KafkaPythonHandle
+from stream_logreg.kafka.properties import Properties
 from stream_logreg.kafka.protocol import Message, Offsets
 from stream_logreg.kafka.writing import Producer
 
@@ -51,7 +51,7 @@ class _Client(KafkaProducer):  # type: ignore[misc]
 
 class KafkaPythonProducer(Producer):
     def __init__(
-        self, handle: KafkaPythonHandle, config: Config, transactional_id: str | None
+        self, handle: KafkaPythonHandle, config: Properties, transactional_id: str | None
     ) -> None:
         self._sent: list[tuple[str, list[Any]]] = []
         config = config | {

@@ -5,9 +5,9 @@ import time
 from kafka import KafkaConsumer, TopicPartition
 
 from stream_logreg.events.records import Record
-from stream_logreg.kafka.kafka_python.config import Config
 from stream_logreg.kafka.kafka_python.fetches import Fetches
 from stream_logreg.kafka.kafka_python.handle import KafkaPythonHandle
+from stream_logreg.kafka.properties import Properties
 from stream_logreg.kafka.protocol import Offsets, Partition
 from stream_logreg.kafka.reading import BufferedReader, Fetched
 
@@ -16,7 +16,7 @@ POLL_EVERY_S = 0.4
 
 
 class KafkaPythonReader(BufferedReader):
-    def __init__(self, handle: KafkaPythonHandle, config: Config, starts: Offsets) -> None:
+    def __init__(self, handle: KafkaPythonHandle, config: Properties, starts: Offsets) -> None:
         super().__init__(handle, starts)
         self._fetches = Fetches(starts)
         self._due = 0.0

@@ -21,34 +21,25 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 from confluent_kafka.cimpl import NewTopic
 
-from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.kafka.cluster import EARLIEST, LATEST, BaseCluster, spell_topic_id
 from stream_logreg.kafka.failures import UNKNOWN_TOPIC, ClientError
 from stream_logreg.kafka.handle import DEADLINE_S, REQUEST_TIMEOUT_MS
-from stream_logreg.kafka.librdkafka.config import Configs
+from stream_logreg.kafka.librdkafka.config import configure
 from stream_logreg.kafka.librdkafka.handle import LibrdkafkaHandle
 from stream_logreg.kafka.librdkafka.producer import LibrdkafkaProducer
 from stream_logreg.kafka.librdkafka.reader import LibrdkafkaReader
-from stream_logreg.kafka.protocol import Offsets, Partition, Reader, Topic
-from stream_logreg.kafka.writing import Producer
+from stream_logreg.kafka.protocol import Offsets, Partition, Topic
 
 TIMEOUT = {"request_timeout": REQUEST_TIMEOUT_MS / 1000}
 LISTEN_EVERY_S = 0.05
 
 
 class LibrdkafkaCluster(BaseCluster[LibrdkafkaHandle]):
-    def __init__(self, settings: ConnectionSettings) -> None:
-        self._configs = Configs(settings)
-        super().__init__(settings, LibrdkafkaHandle)
-
-    def _new_reader(self, handle: LibrdkafkaHandle, starts: Offsets) -> Reader:
-        return LibrdkafkaReader(handle, self._configs.consumer, starts)
-
-    def _new_producer(self, handle: LibrdkafkaHandle, transactional_id: str | None) -> Producer:
-        return LibrdkafkaProducer(handle, self._configs.producer, transactional_id)
+    new_handle, new_reader = LibrdkafkaHandle, LibrdkafkaReader
+    new_producer, configure = LibrdkafkaProducer, staticmethod(configure)
 
     def _connect(self) -> None:
-        self._admin.open(AdminClient, self._configs.admin)
+        self._admin.open(AdminClient, self._properties.admin)
         answer = self._admin.client.describe_cluster(request_timeout=DEADLINE_S)
         while not wait([answer], LISTEN_EVERY_S).done:
             self._admin.serve_errors()

@@ -1,15 +1,11 @@
 """The settings as librdkafka spells them, for each of its three clients."""
 
-from typing import Any
-
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.kafka.credentials import secret, tls_context
 from stream_logreg.kafka.handle import REQUEST_TIMEOUT_MS, TRANSACTION_TIMEOUT_MS
-from stream_logreg.kafka.properties import client_properties
+from stream_logreg.kafka.properties import ClientProperties, Properties, client_properties
 from stream_logreg.kafka.reading import FETCH_BYTES, FETCH_WAIT_MS
 from stream_logreg.kafka.writing import LARGEST_MESSAGE_BYTES, LINGER_MS
-
-Config = dict[str, Any]
 
 COMMON = {
     "client.id": "stream-logreg",
@@ -58,18 +54,15 @@ PRODUCER = {
 UNDERSCORED = {"log.level": "log_level"}
 
 
-class Configs:
-    def __init__(self, settings: ConnectionSettings) -> None:
-        common = COMMON | _connection(settings)
-        given = {UNDERSCORED.get(k, k): v for k, v in client_properties(settings).items()}
-        # A fatal error is logged at any level. In a queue that nobody reads, it stays off stderr.
-        common["log.queue"] = not given.keys() & {"debug", "log_level"}
-        self.admin = common | given
-        self.consumer = common | CONSUMER | given
-        self.producer = common | PRODUCER | given
+def configure(settings: ConnectionSettings) -> ClientProperties:
+    common = COMMON | _connection(settings)
+    given = {UNDERSCORED.get(k, k): v for k, v in client_properties(settings).items()}
+    # A fatal error is logged at any level. In a queue that nobody reads, it stays off stderr.
+    common["log.queue"] = not given.keys() & {"debug", "log_level"}
+    return ClientProperties(common | given, common | CONSUMER | given, common | PRODUCER | given)
 
 
-def _connection(settings: ConnectionSettings) -> Config:
+def _connection(settings: ConnectionSettings) -> Properties:
     config = {
         "bootstrap.servers": ",".join(settings.addresses()),
         "security.protocol": settings.security_protocol,

@@ -9,8 +9,8 @@ from confluent_kafka import KafkaError, TopicPartition
 
 from stream_logreg.kafka.failures import ClientError
 from stream_logreg.kafka.handle import DEADLINE_S
-from stream_logreg.kafka.librdkafka.config import Config
 from stream_logreg.kafka.librdkafka.handle import LibrdkafkaHandle, translate
+from stream_logreg.kafka.properties import Properties
 from stream_logreg.kafka.protocol import Message, Offsets
 from stream_logreg.kafka.writing import Producer
 
@@ -21,7 +21,7 @@ PURGED = {KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT}
 
 class LibrdkafkaProducer(Producer):
     def __init__(
-        self, handle: LibrdkafkaHandle, config: Config, transactional_id: str | None
+        self, handle: LibrdkafkaHandle, config: Properties, transactional_id: str | None
     ) -> None:
         self._lost: ClientError | None = None
         self._groups: dict[str, Any] = {}

@@ -7,8 +7,8 @@ from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from stream_logreg.events.records import Record
 from stream_logreg.kafka.handle import DEADLINE_S
-from stream_logreg.kafka.librdkafka.config import Config
 from stream_logreg.kafka.librdkafka.handle import LibrdkafkaHandle, translate
+from stream_logreg.kafka.properties import Properties
 from stream_logreg.kafka.protocol import Offsets, Partition, UndecodableError
 from stream_logreg.kafka.reading import RUN_RECORDS, BufferedReader, Fetched
 
@@ -18,7 +18,7 @@ HARMLESS = {KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError._TRANSPORT}
 
 
 class LibrdkafkaReader(BufferedReader):
-    def __init__(self, handle: LibrdkafkaHandle, config: Config, starts: Offsets) -> None:
+    def __init__(self, handle: LibrdkafkaHandle, config: Properties, starts: Offsets) -> None:
         super().__init__(handle, starts)
         self._assigned = [TopicPartition(*p, offset) for p, offset in starts.items()]
 
