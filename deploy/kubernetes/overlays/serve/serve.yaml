@@ -39,7 +39,7 @@ spec:
               app.kubernetes.io/component: serve
       containers:
         - name: serve
-          image: stream-logreg:0.1.0
+          image: stream-logreg:0.2.0
           args: [serve, --config, /etc/stream-logreg/settings.toml]
           env:
             - name: STREAM_LOGREG_SASL_USERNAME
