@@ -52,7 +52,8 @@ class OnlineModel:
         """A copy of a live model as it is now. Learning changes only the copy."""
         settings = Config(ConnectionSettings, keywords={"brokers": brokers, **connection})
         with closing(connect(settings(ConnectionSettings))) as cluster:
-            return cls._of(read_live(StateLog(cluster, Address(name))).snapshot)
+            replica = read_live(StateLog(cluster, Address(name)))
+        return cls._of(Snapshot(replica.pipeline, Provenance(replica.head.inputs)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         files.save(Path(path), Snapshot(self._pipeline, self._provenance))
@@ -66,7 +67,7 @@ class OnlineModel:
         return fingerprint(self._pipeline.model)
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
-        self._pipeline.bypass_join([self._event(x, self._labels(y), read_weight(_plain(w)))])
+        self._pipeline.predict_and_learn([self._event(x, self._labels(y), read_weight(_plain(w)))])
 
     def predict_proba_one(self, x: Mapping[Any, Any]) -> Any:
         """`{False: 1 − p, True: p}`."""
@@ -90,7 +91,7 @@ class OnlineModel:
         return model
 
     def _logits(self, x: Mapping[Any, Any]) -> Any:
-        result = self._pipeline.bypass_join([self._event(x, None, 1.0)])
+        result = self._pipeline.predict_and_learn([self._event(x, None, 1.0)])
         return result.published.forecasts.logits[0]
 
     def _event(self, x: Mapping[Any, Any], labels: Labels | None, weight: float) -> Event:

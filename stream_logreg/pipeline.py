@@ -6,6 +6,7 @@ It touches no socket, file, clock or metrics library. Its result depends only on
 records, never on where batches were cut or when state was saved.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, Self
@@ -18,7 +19,7 @@ from stream_logreg.events.event import Event
 from stream_logreg.events.parser import Parser
 from stream_logreg.events.records import Record
 from stream_logreg.features.examples import Batch
-from stream_logreg.join.join import JoinOutcome, LabelJoin, SavedJoin
+from stream_logreg.join.join import Joined, LabelJoin, SavedJoin
 from stream_logreg.model import trace
 from stream_logreg.model.model import Model, SavedModel
 from stream_logreg.model.trace import Tracing
@@ -44,6 +45,8 @@ class Pipeline:
         self.parser = Parser(settings)
         self.join = LabelJoin.of(settings)
         self.models = models or {DEFAULT_NAME: Model(settings.learning, settings.events)}
+        # Of the input, as (topic, number). The next step tells the join of them.
+        self.partitions: Iterable[tuple[str, int]] = ()
         # Models share nothing, so the `map` of a pool of threads gives the same results.
         self.map: Callable[..., Iterable[Any]] = map
 
@@ -56,29 +59,43 @@ class Pipeline:
         """How many events wait for labels."""
         return len(self.join.waiting) if self.join else 0
 
-    def step(self, records: list[Record], tracing: Tracing = "none") -> StepResult:
-        """Predict and learn. A record that is no event is rejected, and changes nothing."""
-        events, rejections = self.parser.parse_all(records)
-        result = self.apply(events, tracing)
-        return result._replace(record_count=len(records), rejections=rejections)
+    def step(
+        self, records: list[Record], tracing: Tracing = "none", max_work: float = math.inf
+    ) -> StepResult:
+        """Predict and learn. A record that is no event is rejected, and changes nothing.
 
-    def apply(self, events: list[Event], tracing: Tracing = "none") -> StepResult:
+        Parsing and the join each stop after about `max_work` bytes. The result's `record_count`
+        says how many records were taken, which may be none. The rest must be given again.
+        """
+        events, rejections, count = self.parser.parse_all(records, max_work)
+        if self.join:
+            events, self.partitions = self.join.notices(self.partitions) + events, ()
+        result = self.apply(events, tracing, max_work)
+        last = result.events[-1] if result.events else None
+        if last and last.record and last.arrival and last.arrival.cut_after is not None:
+            count = records.index(last.record)
+            taken = set(map(id, records[:count]))
+            rejections = [each for each in rejections if id(each.record) in taken]
+        return result._replace(record_count=count, rejections=rejections)
+
+    def apply(
+        self, events: list[Event], tracing: Tracing = "none", max_work: float = math.inf
+    ) -> StepResult:
         """The step for events that are parsed already, as those in the state log are."""
-        rows, join_counts = self.join.process(events) if self.join else (events, Counter())
-        return self._run(events, rows, join_counts, tracing)
+        if not self.join:
+            return self.predict_and_learn(events, tracing)
+        return self._run(self.join.process(events, max_work), tracing)
 
     def finish(self, tracing: Tracing = "none") -> StepResult:
         """Learn the events whose windows close because the stream is over for good."""
-        rows, join_counts = self.join.finish() if self.join else ([], Counter())
-        return self._run([], rows, join_counts, tracing)
+        return self._run(self.join.finish(), tracing) if self.join else self.predict_and_learn([])
 
-    def bypass_join(self, events: list[Event]) -> StepResult:
-        """Predict for events that have features, and learn at once from those that say so."""
-        return self._run(events, events, Counter(), "none")
+    def predict_and_learn(self, events: list[Event], tracing: Tracing = "none") -> StepResult:
+        """With no join: predict for each event, and learn at once from those that say so."""
+        return self._run(Joined(events, Counter(), events), tracing)
 
-    def _run(
-        self, events: list[Event], rows: list[Event], counts: Counter[JoinOutcome], tracing: Tracing
-    ) -> StepResult:
+    def _run(self, joined: Joined, tracing: Tracing) -> StepResult:
+        rows, counts, events = joined
         batch = Batch.of(rows, len(self.outputs))
 
         def run(name: str, model: Model) -> tuple[str, ModelResult]:

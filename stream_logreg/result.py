@@ -28,7 +28,7 @@ class StepResult(NamedTuple):
     settings: ModelSettings
     record_count: int
     rejections: list[Rejection]
-    events: list[Event]  # those that were accepted, as they came
+    events: list[Event]  # those that were accepted, in the order that they came
     join_counts: Counter[JoinOutcome]
     batch: Batch  # what the join made of them: the rows that the models saw
     models: dict[str, ModelResult]

@@ -133,6 +133,12 @@ class Process:
         self.popen.wait()
 
 
+def overridden(defaults, arguments):
+    """`defaults` are flags, each with a value. Those among the `arguments` are left out."""
+    pairs = zip(defaults[::2], defaults[1::2], strict=True)
+    return [*(word for pair in pairs if pair[0] not in arguments for word in pair), *arguments]
+
+
 class Site:
     """One input topic on a real broker. It is written and read with no code of the product's."""
 
@@ -211,11 +217,11 @@ class Site:
         return self.await_messages(f"{self.topic}.dead-letters", count)
 
     def start(self, *arguments):
-        return Process("run", *self.flags, "--takeover-after", "1s", *arguments)
+        return Process("run", *overridden([*self.flags, "--takeover-after", "1s"], arguments))
 
     def run_to_end(self, *arguments):
         patient = ["--takeover-after", "1s", "--listen", "127.0.0.1:0"]
-        return cli("run", *self.flags, "--until-end", *patient, *arguments)
+        return cli("run", "--until-end", *overridden([*self.flags, *patient], arguments))
 
     def learn_all(self, *arguments):
         result = self.run_to_end(*arguments)
@@ -223,7 +229,7 @@ class Site:
         return self.inspect()
 
     def cli(self, command, *arguments):
-        return cli(command, *self.flags, *arguments)
+        return cli(command, *overridden(self.flags, arguments))
 
     def inspect(self, *arguments):
         return self.cli("inspect", "--json", *arguments).json

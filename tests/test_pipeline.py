@@ -1,4 +1,5 @@
 import gc
+import json
 import random
 import tracemalloc
 from collections import ChainMap
@@ -10,6 +11,8 @@ from msgspec import structs
 from river import datasets
 
 from stream_logreg import OnlineModel
+from stream_logreg.events import flatten
+from stream_logreg.events.event import MAX_FEATURES, MAX_NAMES_LENGTH
 from stream_logreg.events.records import BadEventError
 from stream_logreg.pipeline import Pipeline
 from tests.model.support import is_finite
@@ -103,6 +106,69 @@ def test_a_numeric_field_that_turns_into_strings_is_still_read_as_numbers():
     events = stream(200)
     quoted = [e | {"features": e["features"] | {"y": str(e["features"]["y"])}} for e in events]
     assert model_of(events[:50] + quoted[50:]) == model_of(events)
+
+
+@pytest.mark.parametrize("strays", [[0], [0, 1, 2], range(0, 3000, 50), range(1500, 1520)], ids=str)
+def test_codes_that_are_sent_unquoted_do_not_retype_their_field(strays):
+    rng = random.Random(0)
+    events = [
+        {"shop": str(1000 + rng.randrange(10 + at // 10)), "label": at % 2} for at in range(3000)
+    ]
+    mixed = [e | {"shop": int(e["shop"])} if at in strays else e for at, e in enumerate(events)]
+    quoted = {f"shop={e['shop']}" for e in mixed if isinstance(e["shop"], str)}
+    for batch in (7, 3000):
+        assert set(map(str, learn(mixed, batch)[0].model.vocabulary.names())) == {"shop", *quoted}
+
+
+def test_whole_numbers_that_turn_into_strings_are_still_read_as_numbers():
+    events = [{"age": 20 + at % 50, "label": at % 50 > 20} for at in range(200)]
+    quoted = [event | {"age": str(event["age"])} for event in events]
+    assert model_of(events[:20] + quoted[20:]) == model_of(events)
+
+
+@pytest.mark.parametrize("places", [[0], [1], [10], [2000], [500, 1000, 1500]], ids=str)
+@pytest.mark.parametrize("label", [0, 1])
+@pytest.mark.parametrize("given", [{}, {"batch_size": 7}], ids=str)
+def test_a_huge_weight_does_not_ruin_what_follows(places, label, given):
+    events = stream(6000)
+    odd = [
+        e | {"weight": 1e9, "label": label} if at in places else e for at, e in enumerate(events)
+    ]
+    hurt, clean = (
+        log_loss(map(structs.asdict, learn(each, **given)[1][2001:])) for each in (odd, events)
+    )
+    assert hurt < 1.05 * clean
+
+
+@pytest.mark.parametrize(
+    ("features", "given", "reason"),
+    [
+        ({"k" * 100_000: {str(i): [0] * 20_000 for i in range(4)}}, {}, "too_large"),
+        ({str(i): [0] * 20_000 for i in range(10)}, {}, "too_many_features"),
+        (
+            {name: list(map(str, range(140))) for name in "abcdef"},
+            {"cross": ["a:b", "a:c", "a:d", "a:e", "a:f"]},
+            "too_many_features",
+        ),
+    ],
+    ids=["a long name", "many vectors", "crosses"],
+)
+def test_an_event_is_refused_before_more_than_a_legal_ones_work(
+    monkeypatch, features, given, reason
+):
+    sizes, short = [], flatten._short
+    monkeypatch.setattr(flatten, "_short", lambda text: sizes.append(len(text)) or short(text))
+    text = json.dumps({"features": features}, separators=",:").encode()
+    assert [each.reason for each in learn([text], **given)[2]] == [reason]
+    assert len(sizes) <= MAX_FEATURES + 200
+    assert sum(sizes) <= MAX_NAMES_LENGTH
+
+
+def test_a_step_of_heavy_events_takes_only_the_first_few():
+    heavy = {"a": list(map(str, range(100))), "b": list(map(str, range(100))), "label": 1}
+    given, events = settings(cross="a:b"), [b"bad", *[heavy] * 9, b"bad"]
+    result = Pipeline(given).step(records(events), max_work=150_000)
+    assert (result.record_count, len(result.events), len(result.rejections)) == (4, 3, 1)
 
 
 class TestOnlineModel:

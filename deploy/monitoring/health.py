@@ -189,9 +189,16 @@ def _join() -> list[Panel]:
         ).min(0),
         graph(
             "Waiting events",
-            "As a share of --max-pending. At 100%, new events are evicted.",
+            "As a share of --max-pending. At 100%, only a sample of the events is learned.",
             units.PercentUnit,
             {"{{model}}": f"{Q.level('join_pending')} / {Q.level('join_max_pending')}"},
+            _NO_JOIN,
+        ).min(0),
+        graph(
+            "Windows held open",
+            "In the stream's time, by the slowest partition. If it rises steadily, one is stalled.",
+            units.Seconds,
+            {"{{model}}": Q.level("join_held_seconds")},
             _NO_JOIN,
         ).min(0),
     ]

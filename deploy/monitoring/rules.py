@@ -88,7 +88,7 @@ ALERTS = [
     Alert(
         "FollowerDiffers",
         "warning",
-        f"max by ({MODEL}) ({HOUR.over('max_over_time', 'state_differs')}) > 0",
+        f"{HOUR.count('state_differences', MODEL)} > 0",
         "0m",
         "has a standby or a `serve` replica that computed other weights than its learner",
     ),

@@ -79,7 +79,7 @@ groups:
       summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} made an update that differs from river's by {{ $value }}.
       runbook: docs/runbook.md#disagreeswithriver
   - alert: StreamLogregFollowerDiffers
-    expr: max by (job, model) (max_over_time(stream_logreg_state_differs[1h])) > 0
+    expr: sum by (job, model) (increase(stream_logreg_state_differences_total[1h])) > 0
     for: 0m
     labels:
       severity: warning

@@ -5,7 +5,6 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from stream_logreg.errors import FatalError
-from stream_logreg.log.entries import Kind
 from stream_logreg.log.follower import Follower
 from stream_logreg.log.past import Point, state_at
 from stream_logreg.log.reader import StateLog
@@ -15,13 +14,13 @@ from stream_logreg.store.format import fingerprint
 @dataclass
 class Audit:
     from_commit: int
-    from_step: int
+    from_step: int  # where the events that were learned again begin
     to_commit: int = 0
     to_step: int = 0
     records: int = 0
     fingerprint: str = ""
     live_fingerprint: str = ""  # of the model that a restore gives for `to_commit`
-    # Rollbacks, promotions and resets. The states that they put in place are taken on trust.
+    # Rollbacks, resets, and the ends of what another rule learned. These states are taken on trust.
     replacements: list[int] = field(default_factory=list)
     fault: str | None = None  # what is wrong with `to_commit`
 
@@ -42,10 +41,12 @@ def audit(log: StateLog, since_ms: int, show_progress: Callable[[float], None]) 
         for replica in follower.replicas():
             commit = replica.head
             result.records += commit.records
+            if commit.step != result.from_step and not result.records:
+                result.from_commit, result.from_step = commit.number, commit.step
             if replica.first_difference:
                 result.fault = "learning the logged events again gives another model"
                 break
-            if commit.kind is Kind.REPLACE:
+            if replica.pipeline is not ours:
                 ours = replica.pipeline
                 result.replacements.append(commit.number)
             show_progress((commit.number - first.number) / max(newest.number - first.number, 1))
@@ -53,4 +54,6 @@ def audit(log: StateLog, since_ms: int, show_progress: Callable[[float], None]) 
     result.fingerprint = fingerprint(ours.model)
     restored = state_at(log, Point("number", result.to_commit))
     result.live_fingerprint = fingerprint(restored.pipeline.model)
+    if result.fingerprint != result.live_fingerprint and not result.fault:
+        result.fault = "a restore gives another model than the logged events do"
     return result

@@ -6,10 +6,10 @@ reads that commit as any other, and carries on from it. Nothing is erased, so a 
 
 import secrets
 from collections.abc import Callable
-from typing import TypeVar
+from contextlib import closing
+from typing import NamedTuple
 
-from msgspec import structs
-
+from stream_logreg.admin.inheritance import Inheritance, inherit
 from stream_logreg.admin.shards import refuse_another_count, refuse_other_family, refuse_unshardable
 from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.kafka.protocol import Offsets, Partition
@@ -23,87 +23,79 @@ from stream_logreg.log.reader import StateLog
 from stream_logreg.log.replica import Replica
 from stream_logreg.log.topics import ensure_output_topics, ensure_state_topic
 from stream_logreg.log.writer import LogWriter
-from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import Snapshot
 from stream_logreg.store.provenance import Positions
 
 ATTEMPTS = 5
 
-Result = TypeVar("Result")
+
+class Order(NamedTuple):
+    inputs: Positions  # where reading resumes
+    make_state: Callable[[], Inheritance] | None = None  # None leaves the model as it is
 
 
-def rollback(log: StateLog, model: Snapshot, rewind: bool) -> Commit:
-    """Make `model` the live one, and return the commit whose state it replaces."""
-    replaced: list[Commit] = []
-    if rewind and not is_still_held(log.cluster, model.provenance.topics):
-        raise FatalError("--rewind: the input that followed that state is not in the topic")
+class Done(NamedTuple):
+    before: Commit | None  # the last commit before the intervention
+    inputs: Positions
+    inheritance: Inheritance | None
 
-    def replace(writer: LogWriter, replica: Replica | None) -> None:
+
+def rollback(log: StateLog, model: Snapshot, rewind: bool) -> Done:
+    """Make `model` the live one. If it is an earlier state, the labels since are forgotten."""
+    pipeline, read = model.pipeline, model.provenance.topics
+
+    def decide(replica: Replica | None) -> Order:
         if replica is None:
             raise log.no_model()
-        if differences := replica.pipeline.settings.differences(model.pipeline.settings):
+        if differences := replica.pipeline.settings.differences(pipeline.settings):
             raise FatalError(
                 f"{'; '.join(differences)}, so running instances would stop. To change settings,"
                 f" run `{log.address.command('reset')} --load FILE`, and restart them with the new"
                 " ones. `inspect --at ... --save FILE` writes an earlier state to a file"
             )
-        replaced.append(replica.head)
         if not rewind:
-            writer.commit_snapshot(Kind.REPLACE, _inheriting(model, replica), writer.inputs)
-        elif offsets_in(model.provenance.topics).keys() == offsets_in(writer.inputs).keys():
-            writer.commit_snapshot(Kind.REPLACE, model.pipeline, model.provenance.topics)
-        else:
+            is_earlier = model.provenance.live_name == log.address.name
+            return Order(
+                replica.head.inputs, lambda: inherit(pipeline, replica.pipeline, is_earlier)
+            )
+        if not is_still_held(log.cluster, read):
+            raise FatalError("--rewind: the input that followed that state is not in the topic")
+        if offsets_in(read).keys() != offsets_in(replica.head.inputs).keys():
             raise FatalError("--rewind: that model did not read the live model's partitions")
+        return Order(read, lambda: Inheritance(pipeline))
 
-    intervene(log, replace)
-    return replaced[0]
+    return intervene(log, decide)
 
 
-def reset(log: StateLog, topic: str | None, model: Snapshot) -> tuple[bool, Positions]:
-    """Make `model` the live one. Reading carries on where it stopped, if that is known.
+def reset(log: StateLog, topic: str | None, model: Snapshot) -> Done:
+    """Make `model` the live one. Reading carries on where it stopped, if that is known."""
+    cluster, address, (pipeline, provenance) = log.cluster, log.address, model
 
-    Returns whether there was a model before, and where reading resumes.
-    """
-    cluster, address, settings = log.cluster, log.address, model.pipeline.settings
-    if topic:
-        topics = require_topics(cluster, settings.input_topics(topic))
-        if not log.head():
+    def decide(replica: Replica | None) -> Order:
+        head = replica.head if replica else None
+        if not (events_topic := topic or (replica and replica.events_topic)):
+            raise log.no_model()
+        topics = require_topics(cluster, pipeline.settings.input_topics(events_topic))
+        if head is None:
             refuse_unshardable(address, topics)
             refuse_other_family(log, topics)
-        ensure_state_topic(cluster, address)
-
-    def replace(writer: LogWriter, replica: Replica | None) -> tuple[bool, Positions]:
-        events_topic = topic or (replica and replica.events_topic)
-        if not events_topic:
-            raise log.no_model()
-        topics = require_topics(cluster, settings.input_topics(events_topic))
-        if replica is None:
+            ensure_state_topic(cluster, address)
             ensure_output_topics(cluster, address, topics[events_topic].partitions)
-        partitions = own_partitions(topics, writer.shard)
-        offsets = first_offsets(cluster, partitions, topics, None, model.provenance.topics)
-        offsets |= cluster.group_offsets(address.name, partitions)
-        inputs = positions_at(offsets, topics)
-        inputs |= {name: writer.inputs[name] for name in topics if name in writer.inputs}
-        if inputs != model.provenance.topics:
-            model.pipeline.forget_waiting_events()
-        writer.commit_snapshot(Kind.REPLACE, _inheriting(model, replica), inputs)
-        return replica is not None, inputs
+        elif address.shard:
+            refuse_another_count(address, head.shard)
+        partitions = own_partitions(topics, head.shard if head else address.shard)
+        offsets = first_offsets(cluster, partitions, topics, None, provenance.topics)
+        inputs = positions_at(offsets | cluster.group_offsets(address.name, partitions), topics)
+        inputs |= {name: head.inputs[name] for name in topics if head and name in head.inputs}
 
-    if address.shard and (head := log.head()):
-        refuse_another_count(address, head.shard)
-    return intervene(log, replace)
+        def make_state() -> Inheritance:
+            if inputs != provenance.topics:
+                pipeline.forget_waiting_events()
+            return inherit(pipeline, replica.pipeline) if replica else Inheritance(pipeline)
 
+        return Order(inputs, make_state)
 
-def _inheriting(model: Snapshot, replica: Replica | None) -> Pipeline:
-    """The model, with the events that wait now in place of those that waited in its time."""
-    settings = model.pipeline.settings
-    if not replica or structs.replace(replica.pipeline.settings, join=settings.join) != settings:
-        return model.pipeline
-    saved, present = model.pipeline.save(), replica.pipeline.save()
-    saved.join = present.join
-    for ours, theirs in zip(saved.models.values(), present.models.values(), strict=True):
-        ours.waiting = theirs.waiting
-    return Pipeline.restore(saved)
+    return intervene(log, decide)
 
 
 def skip(log: StateLog, past: Offsets) -> dict[Partition, tuple[int, int]]:
@@ -111,48 +103,56 @@ def skip(log: StateLog, past: Offsets) -> dict[Partition, tuple[int, int]]:
 
     An output topic that was deleted is made again.
     """
-    cluster, address = log.cluster, log.address
+    cluster, name = log.cluster, log.address.name
 
-    def move(writer: LogWriter, replica: Replica | None) -> dict[Partition, tuple[int, int]]:
+    def decide(replica: Replica | None) -> Order:
         if replica is None:
             raise log.no_model()
-        topics = require_topics(cluster, writer.inputs)
-        family = address.name.rpartition(".")[0] if writer.shard else address.name
-        ensure_output_topics(cluster, Address(family), topics[replica.events_topic].partitions)
-        partitions = own_partitions(topics, writer.shard)
+        inputs, shard = replica.head.inputs, replica.head.shard
+        topics = require_topics(cluster, inputs)
+        partitions = own_partitions(topics, shard)
         starts, ends = cluster.start_offsets(partitions), cluster.end_offsets(partitions)
         for partition, offset in past.items():
             if offset >= ends.get(partition, 0):
                 raise FatalError(f"the model's input has no offset {offset} in {partition}")
-        saved, offsets = offsets_in(writer.inputs), {}
+        base = Address(name.rpartition(".")[0] if shard else name)
+        ensure_output_topics(cluster, base, topics[replica.events_topic].partitions)
+        saved, offsets = offsets_in(inputs), {}
         for partition in partitions:
-            same_topic = writer.inputs[partition.topic].id == topics[partition.topic].id
+            same_topic = inputs[partition.topic].id == topics[partition.topic].id
             wanted = max(saved.get(partition, 0) if same_topic else 0, past.get(partition, -1) + 1)
             offsets[partition] = min(max(wanted, starts[partition]), ends[partition])
-        writer.commit_note(Kind.SKIP, positions_at(offsets, topics))
-        moves = {part: (saved.get(part, 0), offset) for part, offset in offsets.items()}
-        return {partition: move for partition, move in moves.items() if move[0] != move[1]}
+        return Order(positions_at(offsets, topics))
 
-    return intervene(log, move)
+    before, inputs, _ = intervene(log, decide)
+    saved = offsets_in(before.inputs if before else {})
+    moves = {part: (saved.get(part, 0), offset) for part, offset in offsets_in(inputs).items()}
+    return {partition: move for partition, move in moves.items() if move[0] != move[1]}
 
 
-def intervene(log: StateLog, act: Callable[[LogWriter, Replica | None], Result]) -> Result:
-    """Take over, `act`, resign. A failed commit may have happened, so `act` must bear a repeat."""
-    if not log.cluster.describe([log.address.state.topic]):
-        raise log.no_model()
-    attempt = 1
-    while True:
-        follower = Follower.at_end(log, log.head())
+def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
+    """`decide` may refuse. It is asked before the learner is fenced, and again after."""
+    heads: list[Commit | None] = []  # a commit that seemed to fail may have happened
+    for attempts_left in reversed(range(ATTEMPTS)):
+        if (head := log.head()) is None:
+            decide(None)  # which may create the topic
         try:
-            writer = LogWriter(follower, secrets.token_hex(8))
+            with closing(Follower.at_end(log, head)) as follower:
+                order, replica = decide(follower.replica), follower.replica
+                if replica and order == Order(replica.head.inputs):
+                    return Done(heads[0] if heads else replica.head, order.inputs, None)
+                writer = LogWriter(follower, secrets.token_hex(8))
             with writer.checking():
-                result = act(writer, follower.replica)
+                inputs, make_state = decide(follower.replica)
+            heads.append(follower.replica.head if follower.replica else None)
+            if inheritance := make_state() if make_state else None:
+                writer.commit_snapshot(Kind.REPLACE, inheritance.pipeline, inputs)
+            else:
+                writer.commit_note(Kind.SKIP, inputs)
             writer.commit_note(Kind.RESIGN)
+            break
         except UnavailableError:
             # Most likely the learner fenced us in turn, before it could see who had fenced it.
-            if attempt == ATTEMPTS:
+            if not attempts_left:
                 raise
-            follower.close()
-            attempt += 1
-        else:
-            return result
+    return Done(heads[0], inputs, inheritance)

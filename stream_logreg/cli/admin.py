@@ -1,10 +1,12 @@
 """`feed`, `inspect`, `export`, `rollback`, `reset` and `skip`"""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from stream_logreg.admin import interventions
 from stream_logreg.admin.feed import feed as feed
+from stream_logreg.admin.inheritance import Inheritance
 from stream_logreg.admin.inspect import inspect_model, read_model
 from stream_logreg.cli import terminal
 from stream_logreg.config.loading import Config
@@ -60,13 +62,15 @@ def rollback(file: str | None, config: Config) -> None:
             past = state_at_text(log, "--to", options.to or "")
             model = past.snapshot
             origin = f"commit {past.head.number}, of {show_moment(past.head.time_ms)}"
-        replaced = interventions.rollback(log, model, options.rewind)
+        replaced, _, inheritance = interventions.rollback(log, model, options.rewind)
+    assert replaced
     terminal.say(
         f"{log.address.name} was at step {replaced.step:,}, and is now at step"
         f" {model.pipeline.model.step:,}, from {origin}.",
         "It reads its input again from there."
         if options.rewind
         else "It carries on from its present offsets.",
+        *_losses(inheritance),
         f"To undo this: {log.address.command('rollback')} --to commit:{replaced.number}"
         + " --rewind" * options.rewind,
     )
@@ -75,7 +79,7 @@ def rollback(file: str | None, config: Config) -> None:
 def reset(_file: None, config: Config) -> None:
     model = files.first_model(config)
     with StateLog.open(config, sharded=True) as log:
-        existed, inputs = interventions.reset(log, config.process.topic, model)
+        existed, inputs, inheritance = interventions.reset(log, config.process.topic, model)
     terminal.say(
         f"{'Replaced' if existed else 'Created'} the live model {log.address.name}, from"
         f" {config.process.load or 'nothing'}. It is at step {model.pipeline.model.step:,}."
@@ -86,7 +90,16 @@ def reset(_file: None, config: Config) -> None:
         lost = f", {gap:,} past where the file stopped: those are not learned" if gap > 0 else ""
         terminal.say(f"{partition}: reading resumes at offset {offset}{lost}")
     if existed:
-        terminal.say("An instance with other settings will stop, and name them.")
+        terminal.say(
+            *_losses(inheritance), "An instance with other settings will stop, and name them."
+        )
+
+
+def _losses(inheritance: Inheritance | None) -> Iterator[str]:
+    if inheritance and (count := inheritance.lost_events):
+        yield f"{count:,} waiting events are dropped: the new model has no join, or other labels."
+    if inheritance and (count := inheritance.forgotten_labels):
+        yield f"{count:,} labels that came since are forgotten, and their events wait without them."
 
 
 def skip(_file: None, config: Config) -> None:

@@ -142,7 +142,9 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
             continue
         if command.file:
             subparser.add_argument("file", nargs="?", metavar="FILE", help=command.file)
-        subparser.add_argument("--config", metavar="FILE", help="Read settings from a TOML file")
+        subparser.add_argument(
+            "--config", action=_Once, metavar="FILE", help="Read settings from a TOML file"
+        )
         for each in command.settings:
             section = (
                 subparser if isinstance(each, str) else subparser.add_argument_group(each.__doc__)
@@ -153,11 +155,21 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
     return parser
 
 
+class _Once(argparse.Action):
+    """argparse would keep the last of two values, and so drop the first in silence."""
+
+    def __call__(self, _parser: Any, namespace: Any, values: Any, flag: str | None = None) -> None:
+        if getattr(namespace, self.dest, None) not in (None, values):
+            raise SettingError(f"{flag} takes one value, and was given two")
+        setattr(namespace, self.dest, values)
+
+
 def _how(option: Option) -> dict[str, Any]:
     """An option as the keywords of argparse's `add_argument`."""
     name, kind, default, text = option
     is_number = isinstance(kind, inspect.IntType | inspect.FloatType)
-    how: dict[str, Any] = {"metavar": "N" if is_number else name.split("_")[-1].upper()}
+    how: dict[str, Any] = {"action": _Once}
+    how["metavar"] = "N" if is_number else name.split("_")[-1].upper()
     if isinstance(kind, inspect.BoolType):
         how = {"action": argparse.BooleanOptionalAction if default else "store_true"}
     elif isinstance(kind, inspect.VarTupleType):

@@ -49,8 +49,8 @@ def _audit(file: str | None, config: Config) -> None:
         result = audit(state_log, since_ms, progress)
     if not result.records and not result.fault:
         raise FatalError(
-            f"there is nothing to audit: the log holds no events after commit {result.from_commit},"
-            " its oldest snapshot that is recent enough"
+            f"there is nothing to audit: no events were logged after commit {result.from_commit},"
+            " and what came before is too old, or was logged as weights by an earlier release"
         )
 
     if config.process.json:

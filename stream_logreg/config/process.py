@@ -18,9 +18,9 @@ class ProcessSettings(Settings, frozen=True):
     name: Annotated[_Text, "Names the model's topics and group [default: the topic]"] = None
     shard: Annotated[_Text, "I/N: be the model NAME.I, on one Nth of the partitions"] = None
     at: Annotated[_Text, "Take a live model as it was at a time, an age (2h) or a step"] = None
-    load: Annotated[_Text, "Start from this model file, and its settings"] = None
+    load: Annotated[_Text, "Take the model, with its settings, from this file"] = None
     freeze: Annotated[bool, "Score with --load's model, and learn nothing"] = False
-    save: Annotated[_Text, "Write the whole model to this file at the end"] = None
+    save: Annotated[_Text, "Write the whole model to this file"] = None
     threshold: Annotated[float, Meta(gt=0, lt=1), "Predict 1 above this probability"] = 0.5
     rejects: Annotated[_Text, "In place of a dead-letter topic: write rejects to this file"] = None
     listen: Annotated[str, "HOST:PORT for /metrics, /livez and /readyz"] = "127.0.0.1:9464"
@@ -68,7 +68,7 @@ class ReplaySettings(Settings, frozen=True):
     slice: Annotated[tuple[str, ...], "Break scores down by this field"] = ()
     html: Annotated[_Text, "Write the report to this file, as a page"] = None
     audit: Annotated[bool, "Learn a live model's logged events again, and compare"] = False
-    predictions: Annotated[_Text, "Write every prediction to this file, as JSON Lines"] = None
+    predictions: Annotated[_Text, "Write the first model's predictions here, as JSON Lines"] = None
     check_river: Annotated[bool, "Check every prediction and update against river"] = False
     epochs: Annotated[int, Meta(ge=1), "Passes over the input; later ones give training loss"] = 1
 

@@ -10,6 +10,7 @@ MAX_ID_LENGTH = 1024
 MAX_NAME_LENGTH = 200  # a longer field or category is shortened, not refused
 MAX_DEPTH = 16
 MAX_FEATURES = 20_000
+MAX_NAMES_LENGTH = 1000 * MAX_FEATURES  # of all an event's names, before they are shortened
 # Large enough for a time in nanoseconds, small enough that sums of squares stay finite.
 MAX_VALUE = 1e20
 MAX_WEIGHT = 1e9
@@ -20,15 +21,29 @@ Labels = tuple[float, ...]
 NO_TICKET = -1
 
 
+class Arrival(Struct, array_like=True, omit_defaults=True, gc=False):
+    """When and where an event came, as a label join needs to know."""
+
+    time_ms: int
+    partition: int = 0
+    on_labels_topic: bool = False
+    is_flat: bool = False  # its features stood beside its id, not under a member of their own
+    # Set if a step ended at this event, which is still to come: how many windows it closed first.
+    cut_after: int | None = None
+
+
 class Event(Struct, gc=False):
     record: Record | None  # None if it is only to be learned from, and needs no prediction
     id: str | int | float | None
-    features: bytes | None  # flat and packed; None for a late label
+    # Flat and packed, or None for a late label. With no labels either, it is only a notice to a
+    # join that its partition exists.
+    features: bytes | None
     labels: Labels | None
     weight: float
-    learns: bool
-    # The rest is for a label join.
-    time_ms: int = 0
-    is_flat: bool = False  # its features stood beside its id, not under a member of their own
-    on_labels_topic: bool = False
-    ticket: int = NO_TICKET  # under which the models keep their forecasts until its label comes
+    learns: bool  # a join clears this for an event that it does not teach at once
+    arrival: Arrival | None = None
+    ticket: int = NO_TICKET  # from a join: the models keep their forecasts under it
+
+
+def teaches(labels: Labels | None, weight: float) -> bool:
+    return labels is not None and weight > 0

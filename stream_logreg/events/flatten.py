@@ -15,7 +15,13 @@ import msgspec
 from msgspec import Meta
 
 from stream_logreg.config.model import EventSettings
-from stream_logreg.events.event import MAX_DEPTH, MAX_FEATURES, MAX_NAME_LENGTH, MAX_VALUE
+from stream_logreg.events.event import (
+    MAX_DEPTH,
+    MAX_FEATURES,
+    MAX_NAME_LENGTH,
+    MAX_NAMES_LENGTH,
+    MAX_VALUE,
+)
 from stream_logreg.events.fields import as_text, quote
 from stream_logreg.events.records import BadEventError, Reason
 
@@ -38,6 +44,19 @@ class _Flat(msgspec.Struct):
     fields: AlreadyFlat
 
 
+class _Collected(msgspec.Struct):
+    """An event's flat fields so far, counted as they come, so that a refusal takes little work."""
+
+    fields: dict[str, Any] = {}
+    features: int = 0
+    characters: int = 0
+
+    def count(self, features: int) -> None:
+        self.features += features
+        if self.features > MAX_FEATURES:
+            raise _too_many()
+
+
 class Flattener:
     def __init__(self, settings: EventSettings) -> None:
         self._categorical = frozenset(settings.categorical)
@@ -50,29 +69,30 @@ class Flattener:
         """
         if len(fields) > MAX_FEATURES:
             raise _too_many()
-        flat: dict[str, Any] = {}
         if not (self._categorical or self._crosses):
             with suppress(msgspec.ValidationError):
                 return msgspec.convert({"fields": fields}, _Flat).fields
+        flat = _Collected()
         self._collect("", fields, flat, depth=1)
         for cross in self._crosses:
-            flat[_short(CROSS_MARK.join(cross))] = _combinations([flat.get(each) for each in cross])
-        if (
-            sum(len(value) or 1 if type(value) is list else 1 for value in flat.values())
-            > MAX_FEATURES
-        ):
-            raise _too_many()
-        return flat
+            values = (flat.fields.get(field) for field in cross)
+            choices = [[v] if type(v) is str else v if type(v) is list else [] for v in values]
+            flat.count(math.prod(map(len, choices)) or 1)
+            combinations = {_short(CROSS_MARK.join(each)) for each in itertools.product(*choices)}
+            flat.fields[_short(CROSS_MARK.join(cross))] = sorted(combinations)
+        return flat.fields
 
-    def _collect(
-        self, prefix: str, fields: dict[str, Any], flat: dict[str, Any], depth: int
-    ) -> None:
+    def _collect(self, prefix: str, fields: dict[str, Any], flat: _Collected, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise too_deep()
         for key, value in fields.items():
-            name, kind = prefix + key, type(value)
             if value is None:
                 continue
+            name, kind = prefix + key, type(value)
+            flat.characters += len(name)
+            if flat.characters > MAX_NAMES_LENGTH:
+                fault = f"the event's names, joined by dots, pass {MAX_NAMES_LENGTH} characters"
+                raise BadEventError(Reason.TOO_LARGE, fault)
             if kind is dict:
                 self._collect(name + ".", value, flat, depth + 1)
                 continue
@@ -87,9 +107,10 @@ class Flattener:
                 value = float(value)
             else:
                 raise _bad_feature(name, f"is {quote(value)}, outside ±{MAX_VALUE:g}")
-            if (name := _short(name)) in flat:
+            flat.count(len(value) or 1 if kind is list else 1)
+            if (name := _short(name)) in flat.fields:
                 raise _bad_feature(name, "appears twice once nested names are joined by dots")
-            flat[name] = value
+            flat.fields[name] = value
 
     def _is_tokens(self, name: str, items: list[Any]) -> bool:
         if len(items) > MAX_FEATURES:
@@ -114,15 +135,6 @@ def check_depth(value: object, depth: int = 0) -> None:
             raise too_deep()
         for inner in value.values() if type(value) is dict else value:
             check_depth(inner, depth + 1)
-
-
-def _combinations(values: list[Any]) -> list[str]:
-    choices = [
-        [each] if type(each) is str else each if type(each) is list else [] for each in values
-    ]
-    if math.prod(map(len, choices)) > MAX_FEATURES:
-        raise _too_many()
-    return sorted({_short(CROSS_MARK.join(each)) for each in itertools.product(*choices)})
 
 
 def _short(text: str) -> str:

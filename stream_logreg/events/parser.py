@@ -6,7 +6,14 @@ from typing import Any
 import msgspec
 
 from stream_logreg.config.model import EventSettings, ModelSettings
-from stream_logreg.events.event import MAX_EVENT_BYTES, MAX_KEY_BYTES, Event, Labels
+from stream_logreg.events.event import (
+    MAX_EVENT_BYTES,
+    MAX_KEY_BYTES,
+    Arrival,
+    Event,
+    Labels,
+    teaches,
+)
 from stream_logreg.events.fields import quote, read_id, read_label, read_time_ms, read_weight, take
 from stream_logreg.events.flatten import Flattener, by_position, check_depth, pack, too_deep
 from stream_logreg.events.plain import PlainParser, allows_plain
@@ -14,6 +21,7 @@ from stream_logreg.events.records import BadEventError, Reason, Record, Rejectio
 
 _decode_json = msgspec.json.Decoder().decode
 _DEFAULTS = EventSettings()
+_RUN_RECORDS = 64  # that the shortcut takes at a time
 
 
 class Parser:
@@ -30,16 +38,31 @@ class Parser:
         envelope, after, _ = f".{settings.events.features}.".partition(".after.")
         self._operation_path = f"{envelope}.op".lstrip(".") if after else None
 
-    def parse_all(self, records: list[Record]) -> tuple[list[Event], list[Rejection]]:
-        if self._plain and (events := self._plain.parse_all(records)):
-            return events, []
-        events, rejections = [], []
-        for record in records:
-            try:
-                events.append(self.parse(record))
-            except BadEventError as error:
-                rejections.append(Rejection(record, error.reason, str(error)))
-        return events, rejections
+    def parse_all(
+        self, records: list[Record], max_bytes: float = math.inf
+    ) -> tuple[list[Event], list[Rejection], int]:
+        """Stops once it has read and packed about `max_bytes`. Also gives the records taken."""
+        events: list[Event] = []
+        rejections: list[Rejection] = []
+        size = 0
+        for first in range(0, len(records), _RUN_RECORDS):
+            if size > max_bytes:
+                return events, rejections, first
+            run = records[first : first + _RUN_RECORDS]
+            if parsed := self._plain and self._plain.parse_all(run):
+                events += parsed
+                size += sum([len(event.features or b"") for event in parsed])
+                continue
+            for count, record in enumerate(run, first):
+                if size > max_bytes:
+                    return events, rejections, count
+                size += len(record.value or b"")
+                try:
+                    events.append(event := self.parse(record))
+                    size += len(event.features or b"")
+                except BadEventError as error:
+                    rejections.append(Rejection(record, error.reason, str(error)))
+        return events, rejections, len(records)
 
     def parse(self, record: Record) -> Event:
         paths = self._paths
@@ -67,10 +90,13 @@ class Parser:
 
         if features is None:
             self._check_late_label(event_id, labels, record, only_labels)
-        event = Event(record, event_id, features, labels, weight, labels is not None and weight > 0)
+        event = Event(record, event_id, features, labels, weight, teaches(labels, weight))
         if self._joins:
-            event.time_ms, event.is_flat = self._time_ms(time, record), fields is None
-            event.on_labels_topic = record.topic == self._labels_topic
+            time_ms, on_labels_topic = (
+                self._time_ms(time, record),
+                record.topic == self._labels_topic,
+            )
+            event.arrival = Arrival(time_ms, record.partition, on_labels_topic, fields is None)
         return event
 
     def parse_to_score(self, text: bytes) -> Event:

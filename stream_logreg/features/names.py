@@ -29,6 +29,8 @@ DONE, QUOTED_NUMBER, IS_FULL, UNKNOWN = 0, 1, -2, -1
 
 _FNV_BASIS, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _NIL, _FALSE, _TRUE, _FLOAT = 0xC0, 0xC2, 0xC3, 0xCB  # MessagePack's tags
+# After so many numbers in a row a field is numeric, and even digits in quotes are a number.
+NUMERIC_STREAK = 5
 LONGEST_NAME_BYTES = 2 * (4 * MAX_NAME_LENGTH + 1)
 
 
@@ -39,6 +41,8 @@ class Names(NamedTuple):
     scatter: np.uint64  # odd; decides only where in the table a hash goes
     max_named: int
     buckets: int
+    # For a number's slot: how often it was learned since its field last held a code.
+    streaks: Bytes
     last_entry: Indices  # for each shared slot, where it last stood among a batch's entries
 
 
@@ -84,8 +88,16 @@ def index(names: Names, end: int) -> None:
 
 
 @entry_point
-def knows(names: Names, name: Bytes) -> bool:
-    return _find(names, _hash(_FNV_BASIS, name, 0, len(name))) != UNKNOWN
+def slot_of(names: Names, name: Bytes) -> int:
+    return _find(names, _hash(_FNV_BASIS, name, 0, len(name)))
+
+
+@compiled
+def _is_digits(text: Bytes, start: int, end: int) -> bool:
+    for at in range(start, end):
+        if text[np.uint64(at)] < 48 or text[np.uint64(at)] > 57:
+            return False
+    return start < end
 
 
 @compiled
@@ -195,9 +207,16 @@ def encode(
                     at = token + length
                     key = _hash((field_key ^ np.uint64(EQUALS)) * _FNV_PRIME, packed, token, at)
                     slot = _find(names, key)
-                    if slot == UNKNOWN:
-                        if stops and not is_list and _find(names, field_key) != UNKNOWN:
+                    is_code = _is_digits(packed, token, at)
+                    could_be_number = not is_list and (is_code or slot == UNKNOWN)
+                    as_number = _find(names, field_key) if could_be_number else UNKNOWN
+                    if as_number != UNKNOWN:
+                        is_number = not is_code or names.streaks[as_number] == NUMERIC_STREAK
+                        if stops and slot == UNKNOWN and is_number:
                             return QUOTED_NUMBER, row, row_start
+                        if is_code and learns[row]:
+                            names.streaks[as_number] = 0
+                    if slot == UNKNOWN:
                         parts = field, field_end, token, at
                         slot = _slot_of_new(names, key, packed, parts, learns[row])
                     if slot == IS_FULL:
@@ -207,5 +226,8 @@ def encode(
                         entry = _earlier_entry(names, slots, first_category, category, slot)
                         slots[entry] = slot
                         category += entry == category
+        for entry in range(first_number, number if learns[row] else first_number):
+            if names.streaks[out.number_slots[entry]] < NUMERIC_STREAK:
+                names.streaks[out.number_slots[entry]] += 1
         out.number_starts[row + 1], out.category_starts[row + 1] = number, category
     return DONE, rows[1], at

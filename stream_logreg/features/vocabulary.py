@@ -52,6 +52,7 @@ class Vocabulary:
             scatter=_SCATTER,
             max_named=max_features,
             buckets=self.buckets,
+            streaks=np.zeros(33, np.uint8),
             last_entry=np.zeros(32, np.int64),
         )
 
@@ -98,6 +99,11 @@ class Vocabulary:
     def save(self) -> bytes:
         return self._names.text[: self.size_bytes].tobytes()
 
+    @property
+    def streaks(self) -> NDArray[np.uint8]:
+        """For each slot: see `Names`. It is a view."""
+        return self._names.streaks[: len(self)]
+
     def extend(self, saved: bytes) -> None:
         """Give the next slots to these names."""
         self._reserve(saved.count(END), len(saved))
@@ -127,15 +133,22 @@ class Vocabulary:
         fields: dict[str, Any] = unpack(features)
         count = 0
         for field, value in fields.items():
-            if type(value) is str and self._knows(field) and not self._knows(field, value):
+            if type(value) is str and self._is_quoted_number(field, value):
                 with suppress(ValueError):
                     if abs(number := float(value)) <= MAX_VALUE:
                         fields[field], count = number, count + 1
         return pack(fields), count
 
-    def _knows(self, *parts: str) -> bool:
+    def _is_quoted_number(self, field: str, value: str) -> bool:
+        """Bare digits may be a code, of which one was sent unquoted. That must not retype it."""
+        if (slot := self._slot(field)) < 0 or self._slot(field, value) >= 0:
+            return False
+        is_code = value.isascii() and value.isdigit()
+        return not is_code or self.streaks[slot] == compiled.NUMERIC_STREAK
+
+    def _slot(self, *parts: str) -> int:
         name = bytes([EQUALS]).join(part.encode() for part in parts)
-        return compiled.knows(self._names, np.frombuffer(name, np.uint8))
+        return compiled.slot_of(self._names, np.frombuffer(name, np.uint8))
 
     def _reserve(self, count: int, size_bytes: int) -> None:
         names, (held, used_bytes) = self._names, self._names.sizes.tolist()
@@ -146,6 +159,7 @@ class Vocabulary:
             names = names._replace(
                 table=np.zeros((capacity, 2), np.uint64),
                 sizes=np.zeros(2, np.int64),
+                streaks=grown(names.streaks, capacity // 2 + 1),
                 last_entry=np.zeros(capacity // 2, np.int64),
             )
             compiled.index(names, used_bytes)

@@ -22,6 +22,8 @@ _ONE_DOCUMENT = re.compile(rb'\s*(\[\s*\{|\{\r?\n\s+")')
 class LineFile:
     """With no path, it is standard input."""
 
+    partitions = ()
+
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self.share_read = 0.0

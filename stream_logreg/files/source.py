@@ -1,6 +1,6 @@
 """The one way in for files: each format becomes records whose values are JSON."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
 
@@ -33,6 +33,10 @@ class Source(Protocol):
     def fields(self) -> dict[str, str]:
         """How each column of a table is read, as in "number". Empty where there are no columns."""
 
+    @property
+    def partitions(self) -> Iterable[tuple[str, int]]:
+        """Each as (topic, number). A file has none."""
+
     def batches(self) -> Iterator[list[Record]]:
         """Every record, in order. A batch may be empty. Raises `FatalError` if it cannot go on."""
 
@@ -46,6 +50,8 @@ def play(
 ) -> Iterator[list[StepResult]]:
     """Each pipeline's result for each batch, of which the first goes to `sinks`. While the source
     is idle the list is empty. With `finish`, label windows close at the source's end."""
+    for pipeline in pipelines:
+        pipeline.partitions = source.partitions
     for records in source.batches():
         results = [pipeline.step(records, tracing()) for pipeline in pipelines if records]
         if sinks and results:

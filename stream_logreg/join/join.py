@@ -9,18 +9,19 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 
 from stream_logreg.config.model import JoinSettings, ModelSettings
-from stream_logreg.events.event import Event, Labels
+from stream_logreg.events.event import Arrival, Event, Labels
 from stream_logreg.events.fields import as_text
-from stream_logreg.join.stream_clock import MAX_WITNESSES, StreamClock
+from stream_logreg.join.clocks import MAX_WITNESSES, JoinClock
 from stream_logreg.join.waiting import Pending, PendingTable
 
 # What the features of waiting events may take, on average, before the cap is met by their size.
 BYTES_AN_EVENT = 2048
+MAX_NESTING = 10_000  # so many unmatched flat records in a row are events after all
 _BYTES_AN_ENTRY = 100  # besides its features
 
 
@@ -28,20 +29,34 @@ class JoinOutcome(StrEnum):
     JOINED = "joined"  # events that got a label in time
     EXPIRED = "expired"  # events whose window closed with no label
     UNMATCHED = "unmatched"  # labels that came too late, or whose event never came
-    EVICTED = "evicted"  # events that --max-pending left no room for, and that are not learned
+    EVICTED = "evicted"  # events that --max-pending left no place for, and that are not learned
     SELF_LABELLED = "self_labelled"  # events that came with a label, and so count as joined
     DUPLICATE = "duplicate"  # events and labels that repeat an id within its window
     NO_ID = "no_id"  # unlabelled events that no label can find
 
 
+class JoinState(msgspec.Struct, forbid_unknown_fields=True):
+    """All that a join remembers, but its entries."""
+
+    clock: JoinClock = msgspec.field(default_factory=JoinClock)
+    arrivals: int = 0
+    nesting: int = 0  # recent events that had a member for their features, less those that had none
+    has_taught: bool = False
+    # The topic and partition of a record at which a step was cut, and which the clock has seen.
+    observed: tuple[bool, int] | None = None
+
+
 class SavedJoin(msgspec.Struct, forbid_unknown_fields=True):
-    event_clock: StreamClock
-    label_clock: StreamClock
-    arrivals: int
-    events_nest: bool
+    state: JoinState
     waiting: list[Pending]
     early: list[Pending]
     settled: list[Pending]
+
+
+class Joined(NamedTuple):
+    rows: list[Event]  # to score and to learn, in order
+    counts: Counter[JoinOutcome]
+    taken: list[Event]  # of those given, from the first
 
 
 class LabelJoin:
@@ -49,16 +64,17 @@ class LabelJoin:
         self._settings = settings
         self._window_ms = window_ms
         self._outputs = outputs
-        self._event_clock = StreamClock()
-        self._label_clock = StreamClock()
-        self._arrivals = 0
-        self._events_nest = False  # whether any event has had a member for its features
+        self.state = JoinState()
         self.waiting = PendingTable()  # events that are scored, and not yet learned
         self.early = PendingTable()  # labels with no event yet
         self.settled = PendingTable()  # ids that are done with, kept to recognise duplicates
         self._free_tickets: list[int] | None = None  # a heap, made when it is first needed
+        # These last for one call.
         self._rows: list[Event] = []
         self._counts: Counter[JoinOutcome] = Counter()
+        self._arrival = Arrival(0)  # of the event in hand
+        self._now_ms = 0
+        self._work_left = math.inf
 
     @classmethod
     def of(cls, settings: ModelSettings) -> Self | None:
@@ -67,68 +83,106 @@ class LabelJoin:
             return None
         return cls(settings.join, round(window.total_seconds() * 1000), len(settings.events.label))
 
-    def process(self, events: Iterable[Event]) -> tuple[list[Event], Counter[JoinOutcome]]:
-        """Turn events and labels into the rows to score and to learn, in order.
+    def process(self, events: list[Event], max_work: float = math.inf) -> Joined:
+        """Turn events and labels into rows, until about `max_work` bytes have stopped waiting.
 
         An event that waits gets its `ticket`, and one that is not learned at once loses `learns`.
+        If the last one taken has `cut_after`, it must be given again, as must those not taken.
         """
-        for event in events:
-            self._observe(event)
-            self._close_windows(self._now_ms)
-            # Where events have a member for their features, a label may bring other fields along.
-            is_label = event.is_flat and self._events_nest and event.labels and event.id is not None
-            if event.features is None or is_label:
+        self._rows, self._counts, self._work_left = [], Counter(), max_work
+        for index, event in enumerate(events):
+            assert event.arrival
+            self._arrival = arrival = event.arrival
+            if event.features is None and event.labels is None:
+                clock, partitions = self.state.clock.of(arrival.on_labels_topic)
+                partitions.expect(arrival.partition, clock.now_ms)
+            elif not self._advance(arrival):
+                event.learns = False
+                return Joined(self._rows, self._counts, events[: index + 1])
+            elif self._is_label(event):
                 self._on_label(event)
             else:
                 self._on_event(event)
-        result = self._rows, self._counts
-        self._rows, self._counts = [], Counter()
-        return result
+        return Joined(self._rows, self._counts, events)
 
-    def finish(self) -> tuple[list[Event], Counter[JoinOutcome]]:
+    def finish(self) -> Joined:
         """The stream is over: advance to the latest time seen on either topic."""
-        self._close_windows(max(self._event_clock.final_ms, self._label_clock.final_ms))
-        self._counts[JoinOutcome.UNMATCHED] += len(self.early)
-        return self.process([])
+        joined, clock = self.process([]), self.state.clock
+        while self._close_one(max(clock.events.final_ms, clock.labels.final_ms)):
+            pass
+        joined.counts[JoinOutcome.UNMATCHED] += len(self.early)
+        return joined
 
-    def _observe(self, event: Event) -> None:
-        if event.on_labels_topic:
-            # Labels that ran far ahead of the events would hide any silence after them.
-            time_ms = min(event.time_ms, self._event_clock.latest_ms + self._window_ms + 1)
-            self._label_clock.observe(time_ms, self._window_ms, witnesses=2)
-        else:
-            # The more windows a leap would close, the more records must vouch for it.
-            witnesses = min(2 + len(self.waiting) // 100, MAX_WITNESSES)
-            self._event_clock.observe(event.time_ms, self._window_ms, witnesses)
+    def notices(self, partitions: Iterable[tuple[str, int]]) -> list[Event]:
+        """Events that tell it of the input's partitions, since one that is silent counts too."""
+        sources = ((topic == self._settings.labels_topic, number) for topic, number in partitions)
+        return [
+            Event(None, None, None, None, 1.0, False, Arrival(0, number, labels))
+            for labels, number in sorted(sources)
+            if number not in self.state.clock.of(labels)[1].last
+        ]
 
     @property
-    def _now_ms(self) -> int:
-        """A labels topic that lags or is silent holds the windows open."""
-        if self._settings.labels_topic:
-            return min(self._event_clock.now_ms, self._label_clock.now_ms)
-        return self._event_clock.now_ms
+    def held_ms(self) -> int:
+        """How far a slow partition or a silent labels topic keeps the windows behind the events."""
+        clock = self.state.clock
+        now_ms = clock.now_ms(bool(self._settings.labels_topic))
+        first = self.waiting.oldest.time_ms if len(self.waiting) else clock.events.now_ms
+        return max(0, clock.events.now_ms - (now_ms or first))
 
-    def _close_windows(self, now_ms: int) -> None:
-        for entry in self.waiting.pop_due(now_ms):
-            if entry.labels is None:
-                self._counts[JoinOutcome.EXPIRED] += 1
+    def _advance(self, arrival: Arrival) -> bool:
+        """Move the clock to this event, and close what is due. False if the step ends first."""
+        state, source = self.state, (arrival.on_labels_topic, arrival.partition)
+        if state.observed != source:
+            state.clock.observe(arrival, self._window_ms, len(self.waiting))
+        self._now_ms, closed = state.clock.now_ms(bool(self._settings.labels_topic)), 0
+        while self._work_left > 0 and closed != arrival.cut_after:
+            if not self._close_one(self._now_ms):
+                state.observed = None
+                return True
+            closed += 1
+        arrival.cut_after, state.observed = closed, source
+        return False
+
+    def _close_one(self, now_ms: int) -> bool:
+        if entry := self.waiting.pop_due(now_ms):
+            self._counts[JoinOutcome.EXPIRED] += entry.labels is None
             labels = entry.labels
             if self._settings.missing_label == "negative":
                 labels = _merge(labels, (0.0,) * self._outputs)
             self._release(entry, labels)
-        if unmatched := self.early.pop_due(now_ms):
-            self._counts[JoinOutcome.UNMATCHED] += len(unmatched)
-        self.settled.pop_due(now_ms)
+        elif self.early.pop_due(now_ms):
+            self._counts[JoinOutcome.UNMATCHED] += 1
+        elif not self.settled.pop_due(now_ms):
+            return False
+        self._work_left -= _BYTES_AN_ENTRY
+        return True
+
+    def _is_label(self, event: Event) -> bool:
+        """Where events have a member for their features, a label may bring other fields along."""
+        if event.features is None:
+            return True
+        state, could_be = (
+            self.state,
+            self._arrival.is_flat and event.labels and event.id is not None,
+        )
+        is_label = bool(could_be and state.nesting > 0)
+        if not (could_be and self._knows(as_text(event.id))):
+            step = -1 if self._arrival.is_flat else 1
+            state.nesting = min(max(state.nesting + step, -MAX_WITNESSES), MAX_NESTING)
+        return is_label
+
+    def _knows(self, event_id: str) -> bool:
+        return event_id in self.waiting.entries or event_id in self.settled.entries
 
     def _on_event(self, event: Event) -> None:
         self._rows.append(event)
-        self._events_nest |= not event.is_flat
         if event.id is None:
             self._counts[JoinOutcome.NO_ID] += event.labels is None
             return
         event.learns = False
         entry = self._entry(event, labels=None)
-        if entry.id in self.waiting.entries or entry.id in self.settled.entries:
+        if self._knows(entry.id):
             # Some producers label an event by sending it again. The first one's features count.
             if event.labels is None:
                 self._counts[JoinOutcome.DUPLICATE] += 1
@@ -137,37 +191,42 @@ class LabelJoin:
             return
 
         self._counts[JoinOutcome.SELF_LABELLED] += event.labels is not None
-        if not self._admits_one_more():
-            return
-        event.ticket = self._new_ticket()
-        entry = msgspec.structs.replace(entry, ticket=event.ticket, features=event.features)
-        self.waiting.put(entry)
-
         labels = event.labels
         early = self.early.entries.get(entry.id)
         if early and abs(early.time_ms - entry.time_ms) <= self._window_ms:
             labels = _merge(labels, self.early.pop(entry.id).labels)
+        if self._must_wait(labels) and not self._make_way_for(entry):
+            return
+        event.ticket = self._new_ticket()
+        entry = msgspec.structs.replace(entry, ticket=event.ticket, features=event.features)
+        self.waiting.put(entry)
         if labels is not None:
             self._attach(entry, labels)
 
-    def _admits_one_more(self) -> bool:
-        """When full, it is the newcomer that goes. Evicting the oldest would take every event just
-        before its window closed, and nothing would be learned; this way a fair sample is."""
-        capacity = self._settings.max_pending
-        if len(self.waiting) < capacity and self.waiting.feature_bytes < capacity * BYTES_AN_EVENT:
-            return True
-        self._counts[JoinOutcome.EVICTED] += 1
-        oldest = self.waiting.oldest
-        # One with a time far in the future would hold its place for good.
-        is_stuck = oldest.deadline_ms > self._event_clock.latest_ms + 2 * self._window_ms
-        if is_stuck:
-            self._release(self.waiting.pop(oldest.id), None)
-        return is_stuck
+    def _must_wait(self, labels: Labels | None) -> bool:
+        # Under "negative" positives wait too. Learned early, they would outnumber the negatives
+        # of their time, and the model would predict far too many.
+        is_whole = labels is not None and not any(map(math.isnan, labels))
+        return not is_whole or self._settings.missing_label == "negative"
+
+    def _make_way_for(self, newcomer: Pending) -> bool:
+        """While the join is full, the lowest lot goes, which may be the newcomer's. Lots know
+        nothing of labels or of the time of day, so what is learned is a fair sample."""
+        waiting, capacity = self.waiting, self._settings.max_pending
+        while len(waiting) >= capacity or waiting.feature_bytes >= capacity * BYTES_AN_EVENT:
+            self._counts[JoinOutcome.EVICTED] += 1
+            # One with a time far in the future would hold its place for good.
+            leaving, latest_ms = waiting.oldest, self.state.clock.events.latest_ms
+            is_stuck = leaving.deadline_ms > latest_ms + 2 * self._window_ms
+            if not is_stuck and (leaving := waiting.first_to_go()).lot > newcomer.lot:
+                return False
+            self._release(waiting.pop(leaving.id), None)
+        return True
 
     def _on_label(self, label: Event) -> None:
         label_id, label.learns = as_text(label.id), False
         if event := self.waiting.entries.get(label_id):
-            if label.time_ms <= event.time_ms + self._window_ms:
+            if self._arrival.time_ms <= event.time_ms + self._window_ms:
                 self._attach(event, label.labels)
             else:
                 self._counts[JoinOutcome.UNMATCHED] += 1
@@ -182,9 +241,7 @@ class LabelJoin:
     def _attach(self, event: Pending, labels: Labels | None) -> None:
         self._counts[JoinOutcome.JOINED] += event.labels is None
         event = self._with_labels(event, labels)
-        # Under "negative" positives wait too. Learned early, they would outnumber the negatives
-        # of their time, and the model would predict far too many.
-        if self._settings.missing_label == "negative" or any(map(math.isnan, event.labels or ())):
+        if self._must_wait(event.labels):
             self.waiting.put(event)
             return
         self.waiting.pop(event.id)
@@ -205,15 +262,18 @@ class LabelJoin:
                 None, event.id, event.features, labels, event.weight, True, ticket=event.ticket
             )
             self._rows.append(row)
+            self.state.has_taught = True
+            self._work_left -= len(event.features) + _BYTES_AN_ENTRY
         if self._free_tickets is not None:
             heapq.heappush(self._free_tickets, event.ticket)
 
     def _entry(self, event: Event, labels: Labels | None) -> Pending:
-        self._arrivals += 1
+        self.state.arrivals += 1
+        time_ms = self._arrival.time_ms
         # A record that is behind the clock still gets a whole window: its partner is behind too.
-        deadline_ms = max(event.time_ms, self._now_ms) + self._window_ms + 1
+        deadline_ms = max(time_ms, self._now_ms) + self._window_ms + 1
         return Pending(
-            deadline_ms, self._arrivals, as_text(event.id), event.time_ms, labels, event.weight
+            deadline_ms, self.state.arrivals, as_text(event.id), time_ms, labels, event.weight
         )
 
     def _new_ticket(self) -> int:
@@ -232,13 +292,11 @@ class LabelJoin:
 
     def save(self) -> SavedJoin:
         tables = (list(each.entries.values()) for each in (self.waiting, self.early, self.settled))
-        clocks = self._event_clock, self._label_clock
-        return SavedJoin(*clocks, self._arrivals, self._events_nest, *tables)
+        return SavedJoin(self.state, *tables)
 
     def restore(self, saved: SavedJoin) -> None:
-        """Take over its clocks, and add its entries to those that are here."""
-        self._event_clock, self._label_clock = copy.deepcopy((saved.event_clock, saved.label_clock))
-        self._arrivals, self._events_nest = saved.arrivals, saved.events_nest
+        """Take over its state, and add its entries to those that are here."""
+        self.state = copy.deepcopy(saved.state)
         tables = self.waiting, self.early, self.settled
         for table, entries in zip(tables, (saved.waiting, saved.early, saved.settled), strict=True):
             for entry in entries:

@@ -20,6 +20,11 @@ class Pending(Struct, frozen=True, order=True, array_like=True, gc=False):
     ticket: int = NO_TICKET
     features: bytes = b""
 
+    @property
+    def lot(self) -> int:
+        """Multiples of the golden ratio: any run of arrivals, at any stride, spreads evenly."""
+        return self.arrival * 0x9E3779B97F4A7C1 % 2**60
+
 
 class PendingTable:
     """Entries by id, in order of arrival and of deadline. Every operation is O(log n)."""
@@ -29,6 +34,7 @@ class PendingTable:
         self.feature_bytes = 0
         # May hold entries that are gone; they are passed over when they reach the top.
         self._by_deadline: list[Pending] = []
+        self._by_lot: list[tuple[int, str]] | None = None  # likewise; made when it is needed
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -40,6 +46,8 @@ class PendingTable:
         if is_new:
             self.feature_bytes += len(entry.features)
             heapq.heappush(self._by_deadline, entry)
+            if self._by_lot is not None:
+                heapq.heappush(self._by_lot, (entry.lot, entry.id))
 
     def pop(self, entry_id: str) -> Pending:
         entry = self.entries.pop(entry_id)
@@ -47,6 +55,8 @@ class PendingTable:
         if len(self._by_deadline) > 1000 + len(self.entries) * 3 // 2:
             self._by_deadline = list(self.entries.values())
             heapq.heapify(self._by_deadline)
+        if self._by_lot and len(self._by_lot) > 1000 + len(self.entries) * 3 // 2:
+            self._by_lot = None
         return entry
 
     @property
@@ -61,11 +71,22 @@ class PendingTable:
         self.put(entry)
         return surplus
 
-    def pop_due(self, now_ms: int) -> list[Pending]:
-        due = []
+    def pop_due(self, now_ms: int) -> Pending | None:
+        """The entry whose deadline passed first, if any has."""
         while self._by_deadline and self._by_deadline[0].deadline_ms <= now_ms:
             top = heapq.heappop(self._by_deadline)
             current = self.entries.get(top.id)
             if current is not None and current.arrival == top.arrival:
-                due.append(self.pop(top.id))
-        return due
+                return self.pop(top.id)
+        return None
+
+    def first_to_go(self) -> Pending:
+        """The entry with the lowest `lot`."""
+        if self._by_lot is None:
+            self._by_lot = [(each.lot, each.id) for each in self.entries.values()]
+            heapq.heapify(self._by_lot)
+        while True:
+            lot, entry_id = self._by_lot[0]
+            if (entry := self.entries.get(entry_id)) and entry.lot == lot:
+                return entry
+            heapq.heappop(self._by_lot)

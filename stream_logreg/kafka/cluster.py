@@ -3,13 +3,20 @@
 import base64
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Generic, TypeVar
 from uuid import UUID
 from weakref import WeakSet
 
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.errors import UnavailableError
-from stream_logreg.kafka.failures import TOPIC_EXISTS, UNKNOWN_TOPIC, ClientError, name_topics
+from stream_logreg.kafka.failures import (
+    TOO_FEW_BROKERS,
+    TOPIC_EXISTS,
+    UNKNOWN_TOPIC,
+    ClientError,
+    name_topics,
+)
 from stream_logreg.kafka.handle import Handle, close_all
 from stream_logreg.kafka.properties import ClientProperties, Properties
 from stream_logreg.kafka.protocol import Offsets, Partition, Reader, Topic, Transactor, Writer
@@ -59,13 +66,19 @@ class BaseCluster(ABC, Generic[H]):
     def _broker_count(self) -> int: ...
 
     @abstractmethod
-    def _create(
-        self, topic: str, partitions: int, replicas: int, config: dict[str, str]
-    ) -> None: ...
+    def _set_config(self, topic: str, config: dict[str, str]) -> None: ...
 
     @abstractmethod
-    def _list_offsets(self, partitions: Collection[Partition], time_ms: int) -> Offsets:
-        """As a reader of committed records sees them. Negative where no record is that late."""
+    def _create(
+        self, topic: str, shape: tuple[int, int], config: dict[str, str], dry: bool
+    ) -> None:
+        """`shape` is its partitions and its replicas. A `dry` run only asks."""
+
+    @abstractmethod
+    def _list_offsets(
+        self, partitions: Collection[Partition], time_ms: int, stable: bool
+    ) -> Offsets:
+        """If `stable`, short of open transactions. Negative where no record is that late."""
 
     @abstractmethod
     def _group_offsets(self, group: str, partitions: Collection[Partition]) -> Offsets:
@@ -85,21 +98,22 @@ class BaseCluster(ABC, Generic[H]):
     def broker_count(self) -> int:
         return self._admin.insist("count the brokers", self._broker_count)
 
-    def create(self, topic: str, partitions: int, replicas: int, config: Mapping[str, str]) -> None:
-        def make() -> None:
-            try:
-                self._create(topic, partitions, replicas, dict(config))
-            except Exception as error:
-                if self._admin.normalize(error).code != TOPIC_EXISTS:
-                    raise
+    def set_config(self, topic: str, config: Mapping[str, str]) -> None:
+        self._ask("change the settings of", [topic], lambda: self._set_config(topic, dict(config)))
 
+    def can_place(self, topic: str, replicas: int) -> bool:
+        ask = partial(self._create, topic, (1, replicas), {}, True)
+        return self._refusal_of(topic, ask, TOPIC_EXISTS, TOO_FEW_BROKERS) != TOO_FEW_BROKERS
+
+    def create(self, topic: str, partitions: int, replicas: int, config: Mapping[str, str]) -> None:
         def await_leaders() -> None:
             found = self._describe([topic]).get(topic)
             if not found:
                 raise ClientError("the brokers do not know of it yet", transient=True)
-            self._list_offsets([Partition(topic, n) for n in range(found.partitions)], LATEST)
+            self._list_offsets([Partition(topic, n) for n in range(found.partitions)], LATEST, True)
 
-        self._admin.insist(f"create topic {topic}", make)
+        make = partial(self._create, topic, (partitions, replicas), dict(config), False)
+        self._refusal_of(topic, make, TOPIC_EXISTS)
         self._admin.insist(f"create topic {topic}", await_leaders)
 
     def start_offsets(self, partitions: Collection[Partition]) -> Offsets:
@@ -107,6 +121,9 @@ class BaseCluster(ABC, Generic[H]):
 
     def end_offsets(self, partitions: Collection[Partition]) -> Offsets:
         return self._offsets(partitions, LATEST)
+
+    def written_offsets(self, partitions: Collection[Partition]) -> Offsets:
+        return self._offsets(partitions, LATEST, stable=False)
 
     def offsets_at(self, partitions: Collection[Partition], time_ms: int) -> Offsets:
         # The ends come first, or a record that arrived between the two requests would be skipped.
@@ -141,11 +158,28 @@ class BaseCluster(ABC, Generic[H]):
     def close(self) -> None:
         close_all(self._handles)
 
-    def _offsets(self, partitions: Collection[Partition], time_ms: int) -> Offsets:
+    def _offsets(
+        self, partitions: Collection[Partition], time_ms: int, stable: bool = True
+    ) -> Offsets:
         if not partitions:
             return {}
         topics = sorted({partition.topic for partition in partitions})
-        return self._ask("list offsets of", topics, lambda: self._list_offsets(partitions, time_ms))
+        request = partial(self._list_offsets, partitions, time_ms, stable)
+        return self._ask("list offsets of", topics, request)
+
+    def _refusal_of(self, topic: str, create: Callable[[], None], *expected: int) -> int | None:
+        """The code of the error that a request to create a topic met, if it is an expected one."""
+
+        def attempt() -> int | None:
+            try:
+                create()
+            except Exception as error:
+                if (code := self._admin.normalize(error).code) not in expected:
+                    raise
+                return code
+            return None
+
+        return self._admin.insist(f"create topic {topic}", attempt)
 
     def _ask(self, verb: str, topics: list[str], request: Callable[[], T]) -> T:
         """A request about topics. Clients are vague if one is missing or denied, so look."""

@@ -13,6 +13,7 @@ UNKNOWN_TOPIC = 3
 MESSAGE_TOO_LARGE = 10
 TOPIC_DENIED = 29
 TOPIC_EXISTS = 36
+TOO_FEW_BROKERS = 38
 LOGIN_FAILED = 58
 
 LOGIN_REFUSALS = {
@@ -28,7 +29,7 @@ REFUSALS = LOGIN_REFUSALS | {
     30: "permission denied on the group",
     31: "permission denied on the cluster",
     37: "the broker refused the number of partitions",
-    38: "the broker refused the number of replicas",
+    TOO_FEW_BROKERS: "the broker refused the number of replicas",
     40: "the broker refused the topic's settings",
     44: "the broker's policy forbids it",
     50: "the broker does not allow so long a transaction.timeout.ms",

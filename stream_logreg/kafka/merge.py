@@ -5,9 +5,12 @@ partition that is not at its end might still hold an earlier record.
 """
 
 import heapq
+import math
 from collections.abc import Callable, Sequence
 
 from stream_logreg.events.records import Record, size_bytes
+
+LOOKAHEAD = 100
 
 TimeOf = Callable[[Record], int | None]
 
@@ -15,14 +18,16 @@ TimeOf = Callable[[Record], int | None]
 class Backlog:
     """One partition's records that are fetched but not yet released."""
 
-    def __init__(self) -> None:
+    def __init__(self, share_bytes: float = math.inf) -> None:
+        self._share_bytes = share_bytes
         self.records: list[Record] = []
         self.size_bytes = 0
         self.at_end = False
-        # A record is due at its own time or its successor's, whichever is earlier. One timestamp
-        # far in the future would otherwise hold up all that is behind it.
+        # A record is due at the earliest time among it and the LOOKAHEAD that follow it. A run of
+        # timestamps far in the future would otherwise hold up all that is behind it.
         self.due_ms: list[int] = []
         self._last_ms = 0
+        self._settled = 0  # records that had nothing after them when the partition was at its end
 
     def extend(self, records: list[Record], time_of: TimeOf | None) -> None:
         """With no `time_of` there is no other partition, and no need to look at times."""
@@ -30,19 +35,31 @@ class Backlog:
         self.size_bytes += size_bytes(records)
         if time_of is None or not records:
             return
-        times_ms = []
+        due = self.due_ms
         for time_ms in map(time_of, records):
-            self._last_ms = self._last_ms if time_ms is None else time_ms
-            times_ms.append(self._last_ms)
-        if self.due_ms:
-            self.due_ms[-1] = min(self.due_ms[-1], times_ms[0])
-        self.due_ms += map(min, times_ms, times_ms[1:])
-        self.due_ms.append(self._last_ms)
+            self._last_ms = time_ms = self._last_ms if time_ms is None else time_ms
+            if due and due[-1] > time_ms:
+                for place in range(len(due) - 1, max(len(due) - LOOKAHEAD, 0) - 1, -1):
+                    if due[place] <= time_ms:
+                        break
+                    due[place] = time_ms
+            due.append(time_ms)
+
+    def note_end(self, at_end: bool) -> None:
+        self.at_end = at_end
+        self._settled = len(self.records) if at_end else self._settled
 
     @property
     def ready(self) -> int:
-        """How many records have a due time that can no longer change."""
-        return len(self.records) if self.at_end else max(len(self.records) - 1, 0)
+        """How many records need not wait for those after them."""
+        count = len(self.records)
+        # Records so large that the lookahead would not fit get one record's worth of it.
+        lookahead = 1 if count <= LOOKAHEAD and self.size_bytes > self._share_bytes else LOOKAHEAD
+        return max(self._settled, count - lookahead)
+
+    @property
+    def is_full(self) -> bool:
+        return self.size_bytes > self._share_bytes and self.ready > 0
 
     @property
     def holds_up_others(self) -> bool:
@@ -52,6 +69,7 @@ class Backlog:
         whole = count >= len(self.records)
         self.size_bytes = 0 if whole else self.size_bytes - size_bytes(self.records[:count])
         del self.records[:count], self.due_ms[:count]
+        self._settled = max(self._settled - count, 0)
 
 
 def merge(backlogs: Sequence[Backlog], limit: int) -> list[Record]:

@@ -19,6 +19,7 @@ from stream_logreg.events.records import Headers, Record
 
 # Key, value and headers together. Brokers take 1 MiB by default, framing included.
 MAX_MESSAGE_BYTES = 1_000_000
+DEFAULT_REPLICAS = -1  # as many as the cluster gives a topic by default
 
 
 class Partition(NamedTuple):
@@ -32,6 +33,7 @@ class Partition(NamedTuple):
 class Topic(NamedTuple):
     id: str  # differs once the topic is deleted and made again; spelled alike by every client
     partitions: int
+    replicas: int = 1  # of its first partition, those that are down included
 
 
 Offsets = dict[Partition, int]
@@ -116,7 +118,14 @@ class Cluster(Protocol):
     def config(self, topic: str) -> dict[str, str]:
         """The topic's settings in force, broker defaults included."""
 
-    def broker_count(self) -> int: ...
+    def set_config(self, topic: str, config: Mapping[str, str]) -> None:
+        """Change these of the topic's settings, and no others."""
+
+    def broker_count(self) -> int:
+        """Of those that are up."""
+
+    def can_place(self, topic: str, replicas: int) -> bool:
+        """Whether there are brokers for so many replicas of a new topic. This creates nothing."""
 
     def create(self, topic: str, partitions: int, replicas: int, config: Mapping[str, str]) -> None:
         """Returning promises that the topic exists, whoever made it, and has leaders."""
@@ -125,6 +134,9 @@ class Cluster(Protocol):
 
     def end_offsets(self, partitions: Collection[Partition]) -> Offsets:
         """The last stable offsets: where a reader stops until open transactions end."""
+
+    def written_offsets(self, partitions: Collection[Partition]) -> Offsets:
+        """The high watermarks, which lie past open transactions too."""
 
     def offsets_at(self, partitions: Collection[Partition], time_ms: int) -> Offsets:
         """The first offset with that time or a later one, else the end offset."""

@@ -43,13 +43,17 @@ class TopicStream:
         self._ends = cluster.end_offsets(starts) if ends is None else ends
         self._ends_due_s = clock.monotonic_s() + ENDS_EVERY_S
         self._reader = cluster.reader(starts)
-        self._backlogs = {partition: Backlog() for partition in sorted(starts)}
+        self._backlogs = {each: Backlog(MAX_BACKLOG_BYTES / len(starts)) for each in sorted(starts)}
         self._fetched = dict(starts)
+        self._given_back: list[Record] = []
         self._moved_s = dict.fromkeys(starts, clock.monotonic_s())
         self._note_positions()
 
     def read(self, wait_s: float) -> list[Record]:
         """The next batch, which is empty if nothing came within `wait_s`."""
+        if records := self._given_back:
+            self._given_back = []
+            return records
         if not any(backlog.records for backlog in self._backlogs.values()) and not self.finished:
             self._poll(wait_s)
         deadline_s = self._clock.monotonic_s() + LINGER_S
@@ -63,13 +67,17 @@ class TopicStream:
             self._note_positions()
         return merge(list(self._backlogs.values()), MAX_BATCH_RECORDS)
 
+    def give_back(self, records: list[Record]) -> None:
+        """The end of the last batch counts as unread, and is the next one."""
+        self._given_back = records
+
     @property
     def offsets(self) -> Offsets:
         """For each partition, the offset below which `read` has returned every record."""
         return {
             partition: backlog.records[0].offset if backlog.records else self._fetched[partition]
             for partition, backlog in self._backlogs.items()
-        }
+        } | {Partition(each.topic, each.partition): each.offset for each in self._given_back[::-1]}
 
     @property
     def lag(self) -> Offsets:
@@ -77,7 +85,8 @@ class TopicStream:
 
     @property
     def finished(self) -> bool:
-        return self._bounded and all(b.at_end and not b.records for b in self._backlogs.values())
+        is_read = all(each.at_end and not each.records for each in self._backlogs.values())
+        return self._bounded and is_read and not self._given_back
 
     def close(self) -> None:
         self._reader.close()
@@ -93,12 +102,10 @@ class TopicStream:
         return any(backlog.holds_up_others for backlog in backlogs)
 
     def _poll(self, timeout_s: float) -> None:
-        share_bytes = MAX_BACKLOG_BYTES // len(self._backlogs)
         paused = [
             partition
             for partition, backlog in self._backlogs.items()
-            if (backlog.size_bytes > share_bytes and backlog.ready)
-            or (self._bounded and backlog.at_end)
+            if backlog.is_full or (self._bounded and backlog.at_end)
         ]
         self._reader.pause(paused)
         for partition, records in self._reader.poll(timeout_s).items():
@@ -123,7 +130,7 @@ class TopicStream:
             if position > self._fetched[partition]:
                 self._fetched[partition] = position
                 self._moved_s[partition] = self._clock.monotonic_s()
-            backlog.at_end = position >= end
+            backlog.note_end(position >= end)
 
 
 def _merge_time(settings: ModelSettings) -> TimeOf:

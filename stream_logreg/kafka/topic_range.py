@@ -31,7 +31,8 @@ class TopicRange:
         self.share_read = 0.0
         self.fields: dict[str, str] = {}
         self.topics = require_topics(cluster, settings.input_topics(topic))
-        partitions, now_ms = partitions_of(self.topics), Clock().wall_ms()
+        self.partitions = partitions = partitions_of(self.topics)
+        now_ms = Clock().wall_ms()
         oldest, newest = cluster.start_offsets(partitions), cluster.end_offsets(partitions)
 
         first, last = bounds

@@ -57,6 +57,7 @@ class Commit(Struct, frozen=True, tag="commit/2", omit_defaults=True):
     work_s: float = 0.0  # what it may take to repeat the commits since that snapshot
     records: int = 0  # of the input, since the commit before
     digest: int | None = None  # of the step, or of the whole state for a snapshot
+    rule_version: int = 0  # under which that was computed
     # In a commit that holds a snapshot: the places where the log can later be cut, oldest first.
     snapshots: list[SnapshotRef] = []
 

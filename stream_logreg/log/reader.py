@@ -19,6 +19,8 @@ from stream_logreg.log.entries import Chunk, Commit, SnapshotRef, Takeover, deco
 logger = logging.getLogger(__name__)
 
 POLL_S = 0.25
+# Longer than a broker takes to abort the transaction of a learner that was killed.
+OPEN_TRANSACTION_S = 30.0
 
 
 class Committed(NamedTuple):
@@ -34,6 +36,7 @@ class StateLog(NamedTuple):
     clock: Clock = Clock()
     # Called often during long work. It may raise, to end that work.
     keep_alive: Callable[[], None] = lambda: None
+    on_difference: Callable[[], None] = lambda: None  # of a replica from the learner
 
     @classmethod
     @contextmanager
@@ -83,6 +86,17 @@ class StateLog(NamedTuple):
         return last
 
     def require_head(self) -> Commit:
+        """An open transaction hides all that comes after it, so this waits until none does."""
+        state, started_s = self.address.state, self.clock.monotonic_s()
+        exists = self.cluster.describe([state.topic])
+        written = self.cluster.written_offsets([state])[state] if exists else 0
+        while written and self.end_offset() < written:
+            if self.clock.monotonic_s() - started_s > OPEN_TRANSACTION_S:
+                raise UnavailableError(
+                    f"a transaction has been open on {state.topic!r} for {OPEN_TRANSACTION_S:g} s,"
+                    " and may hide later commits; end it, or find it with `kafka-transactions.sh`"
+                )
+            self.clock.sleep(0.05)
         if head := self.head():
             return head
         raise self.no_model()
@@ -123,7 +137,7 @@ class LogReader:
             yield self._found.popleft()
 
     def read_until(self, done: Callable[[], bool]) -> Iterator[Takeover | Committed]:
-        """Read what is known to be there, so that silence is a failure."""
+        """For entries that are known to be there. Raises `UnavailableError` if none comes."""
         idle_before_s = self.idle_s
         while self._found or not done():
             yield from self.poll()

@@ -9,8 +9,9 @@ from typing import Any
 
 from stream_logreg.log.entries import Commit, Kind
 from stream_logreg.log.reader import Committed, StateLog
+from stream_logreg.model.rule import RULE_VERSION
 from stream_logreg.pipeline import Pipeline
-from stream_logreg.store.format import Snapshot, decode_snapshot, repeat_step, state_digest
+from stream_logreg.store.format import Snapshot, decode_commit, decode_snapshot, state_digest
 from stream_logreg.store.provenance import Provenance
 
 logger = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ class Replica:
         self.snapshots = first.snapshots
         self.pipeline = self._load(payload)
         self.differs = False  # from the learner's state, as far as the digests have shown
-        self.first_difference: int | None = None  # the number of the commit that first showed one
+        self.first_difference: int | None = None  # the commit that first showed one with no cause
 
     def apply(self, committed: Committed, lock: AbstractContextManager[Any]) -> None:
         """`lock` is held while the pipeline changes in place."""
@@ -36,8 +37,9 @@ class Replica:
         if payload is None:
             return
         if commit.kind is Kind.LEARN:
+            repeat = decode_commit(payload, self._source)
             with lock:
-                digest = repeat_step(self.pipeline, payload, self._source)
+                digest = repeat(self.pipeline)
             self._compare(digest)
             return
         if commit.kind is Kind.SNAPSHOT and commit.digest is not None:
@@ -48,7 +50,9 @@ class Replica:
 
     @property
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.pipeline, Provenance(self.head.inputs))
+        return Snapshot(
+            self.pipeline, Provenance(self.head.inputs, live_name=self._log.address.name)
+        )
 
     @property
     def events_topic(self) -> str:
@@ -56,13 +60,18 @@ class Replica:
         return topic
 
     def _compare(self, digest: int | None) -> None:
-        if digest != self.head.digest and not self.differs:
-            self.differs, self.first_difference = True, self.first_difference or self.head.number
-            logger.warning(
-                "this copy of the model differs from the learner's at %s; the next snapshot puts"
-                " it right",
-                self._source,
-            )
+        if digest == self.head.digest or self.differs:
+            return
+        self.differs = True
+        if self.head.rule_version != RULE_VERSION:
+            logger.info("%s was learned under another release's rule", self._source)
+            return
+        self.first_difference = self.first_difference or self.head.number
+        self._log.on_difference()
+        logger.warning(
+            "this copy of the model differs from the learner's at %s, until a snapshot replaces it",
+            self._source,
+        )
 
     def _load(self, payload: bytearray) -> Pipeline:
         return decode_snapshot(payload, self._source).pipeline

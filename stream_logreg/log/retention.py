@@ -14,7 +14,7 @@ _PLACES = 32
 # Below this, a snapshot of a small model would save a restore nothing.
 MIN_BYTES_BETWEEN_SNAPSHOTS = 16 * 2**20
 # What a restore may spend on repeating commits. A huge model gets as long as it takes to load.
-MAX_WORK_S = 10.0
+MAX_WORK_S = 7.0
 _LOADED_BYTES_A_SECOND = 25e6
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMGT]?)(i?)B", re.IGNORECASE)
 

@@ -1,21 +1,31 @@
 """Creating a model's topics, and refusing a state topic that could lose it."""
 
+import logging
 from collections.abc import Mapping
 
 from stream_logreg.errors import FatalError, UnavailableError
-from stream_logreg.kafka.protocol import Cluster, Topic
+from stream_logreg.kafka.protocol import DEFAULT_REPLICAS, Cluster, Topic
 from stream_logreg.log.address import Address
 
+logger = logging.getLogger(__name__)
+
+REPLICAS = 3
 # The service trims the state log itself. The broker must never drop any of it.
-_STATE_CONFIG = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+_KEEPS_ALL = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+# Nor may it lose what it has acknowledged.
+_NO_UNCLEAN_LEADER = {"unclean.leader.election.enable": "false"}
+_TWO_IN_SYNC = {"min.insync.replicas": "2"}
 # Trimming frees disk a segment at a time.
-_STATE_SEGMENT = {"segment.bytes": str(64 * 2**20)}
+_SEGMENT = {"segment.bytes": str(64 * 2**20)}
 
 
 def ensure_topic(cluster: Cluster, name: str, partitions: int, config: Mapping[str, str]) -> Topic:
+    """A new one has three replicas. It has fewer only if the cluster has no more brokers."""
     if name not in (found := cluster.describe([name])):
-        replicas = min(3, cluster.broker_count())
-        in_sync = {"min.insync.replicas": "2" if replicas == 3 else "1"}
+        replicas = next((n for n in range(REPLICAS, 1, -1) if cluster.can_place(name, n)), 1)
+        if replicas < REPLICAS and not cluster.can_place(name, DEFAULT_REPLICAS):
+            raise UnavailableError(f"too few brokers are up to create {name!r} with its replicas")
+        in_sync = _TWO_IN_SYNC if replicas == REPLICAS else {}
         cluster.create(name, partitions, replicas, {**in_sync, **config})
         found = cluster.describe([name])
     if name not in found:
@@ -24,18 +34,43 @@ def ensure_topic(cluster: Cluster, name: str, partitions: int, config: Mapping[s
 
 
 def ensure_state_topic(cluster: Cluster, address: Address) -> Topic:
+    """Refuses one from which the broker would delete. One that is weak is mended, if we may."""
     name = address.state.topic
-    topic = ensure_topic(cluster, name, 1, _STATE_CONFIG | _STATE_SEGMENT)
+    topic = ensure_topic(cluster, name, 1, _KEEPS_ALL | _NO_UNCLEAN_LEADER | _SEGMENT)
     config = cluster.config(name)
-    unsafe = [f"{key}={config[key]}" for key, safe in _STATE_CONFIG.items() if config[key] != safe]
-    if unsafe:
-        wanted = ",".join(f"{key}={value}" for key, value in _STATE_CONFIG.items())
+    if unsafe := {key: config[key] for key, safe in _KEEPS_ALL.items() if config[key] != safe}:
         raise FatalError(
-            f"the state topic {name!r} has {', '.join(unsafe)}, so the broker could delete the"
-            f" model; run `kafka-configs.sh --bootstrap-server ... --alter --topic {name}"
-            f" --add-config {wanted}`"
+            f"the state topic {name!r} has {_spell(unsafe)}, so the broker could delete the model;"
+            f" {_advice(name, _KEEPS_ALL)}"
+        )
+
+    cure = {key: safe for key, safe in _NO_UNCLEAN_LEADER.items() if config.get(key, safe) != safe}
+    if topic.replicas >= REPLICAS and config.get("min.insync.replicas") == "1":
+        cure |= _TWO_IN_SYNC
+    try:
+        if cure:
+            cluster.set_config(name, cure)
+            logger.info(
+                "set %s on %r, so that a broker's loss spares the model", _spell(cure), name
+            )
+    except FatalError as error:
+        logger.warning("a broker's loss could lose the model: %s; %s", error, _advice(name, cure))
+    if topic.replicas < REPLICAS and topic.replicas < cluster.broker_count():
+        logger.warning(
+            "the state topic %r has fewer replicas than it could, and is the model's only copy;"
+            " give it up to three with `kafka-reassign-partitions.sh`, and start again",
+            name,
         )
     return topic
+
+
+def _spell(config: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in config.items())
+
+
+def _advice(topic: str, config: Mapping[str, str]) -> str:
+    tool = f"kafka-configs.sh --bootstrap-server ... --alter --topic {topic}"
+    return f"run `{tool} --add-config {_spell(config)}`"
 
 
 def ensure_output_topics(cluster: Cluster, address: Address, partitions: int) -> None:
@@ -62,5 +97,5 @@ def require_unchanged(cluster: Cluster, topics: dict[str, Topic]) -> None:
     for name, topic in topics.items():
         if name not in found or found[name].id != topic.id:
             raise UnavailableError(f"the topic {name!r} was deleted")
-        if found[name] != topic:
+        if found[name].partitions != topic.partitions:
             raise UnavailableError(f"the topic {name!r} has gained partitions")

@@ -22,6 +22,7 @@ from stream_logreg.log.entries import (
 from stream_logreg.log.follower import Follower
 from stream_logreg.log.inputs import offsets_in
 from stream_logreg.log.retention import History, Tail
+from stream_logreg.model.rule import RULE_VERSION
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.result import StepResult
 from stream_logreg.store import format
@@ -138,6 +139,7 @@ class LogWriter:
             log_bytes=self.log_bytes,
             latest_snapshot=self._snapshots[-1],
             work_s=self._work_s,
+            rule_version=RULE_VERSION,
             **more,
         )
         self._send([commit])

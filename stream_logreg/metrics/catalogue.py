@@ -70,11 +70,12 @@ STREAM = [
     Metric("numbers_read_from_text", "counter", "Values of numeric fields that came as strings."),
     Metric("join", "counter", "What became of events and labels in the join.", ("outcome",)),
     Metric("join_pending", "gauge", "Events that wait for a label, or for their window to close."),
+    Metric("join_held_seconds", "gauge", "How far the slowest partition holds windows back."),
     Metric("join_max_pending", "gauge", "The number of waiting events past which one is evicted."),
     Metric(
         "first_labels_due_timestamp_seconds",
         "gauge",
-        "This process's start plus the label window, while the model has learned nothing.",
+        "This process's start plus the label window, until the join has taught anything.",
     ),
     Metric("lag_records", "gauge", "Offsets not yet learned.", ("topic", "partition")),
     Metric(
@@ -90,7 +91,7 @@ PROCESS = [
     Metric("commit_duration_seconds", "histogram", "Commits, by kind.", ("kind",), _SECONDS),
     Metric("last_commit_timestamp_seconds", "gauge", "When this instance last committed."),
     Metric("state_written_bytes", "counter", "Bytes written to the state log."),
-    Metric("state_differs", "gauge", "1 while a follower's model is not the learner's."),
+    Metric("state_differences", "counter", "Times that a follower's model was not the learner's."),
     Metric("recoveries", "counter", "Times that a failure made this instance read its state anew."),
     Metric("build_info", "gauge", "Always 1.", ("version",)),
 ]

@@ -32,6 +32,7 @@ class Readings(Collector):
         ProcessCollector(registry=self.registry)
         self.set("build_info", 1, version("stream_logreg"))
         self.set("recoveries", 0)
+        self.set("state_differences", 0)
 
     def get(self, name: str, *labels: str) -> Any:
         with self.lock:

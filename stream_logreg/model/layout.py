@@ -38,6 +38,7 @@ class Plan(NamedTuple):
     model: int
     lanes: NDArray[LaneRecord]  # [outputs, lanes]
     auto: bool  # event weights are taken relative to their mean, and the intercept's η adapts
+    bounds_weights: bool
     mixed: bool  # there are several lanes
     scale: bool
     l1: float
@@ -134,6 +135,7 @@ def lay_out(settings: LearningSettings, rule: Rule, outputs: int) -> tuple[Plan,
         model=MODELS.index(settings.model),
         lanes=lanes,
         auto=settings.optimizer == "auto" and settings.model != "perceptron",
+        bounds_weights=settings.optimizer == "auto",
         mixed=len(rule.lanes) > 1,
         scale=settings.scale,
         l1=float(settings.l1),

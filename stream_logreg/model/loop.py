@@ -11,19 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.features import scaling
 from stream_logreg.features.examples import Examples
-from stream_logreg.model import bayes, ieee, layout, minibatch, mixer, optimizers, update
+from stream_logreg.model import bayes, ieee, layout, minibatch, mixer, optimizers, totals, update
 from stream_logreg.model.layout import (
     BAYES,
     EVENTS_IN_BATCH,
     INTERCEPT,
-    LABELS,
-    NEGATIVE_WEIGHT,
-    POSITIVE_WEIGHT,
     ROWS_USED,
     STEP,
     Forecasts,
@@ -59,24 +55,13 @@ def _gather(model: Arrays, examples: Examples, index: int) -> Vector:
 
 
 @compiled
-def _base_rate_logit(plan: Plan, totals: Floats) -> float:
-    """Weights count relative to their mean, so that the prior's say does not hang on their unit."""
-    positives, negatives = plan.prior_positives, plan.prior_negatives
-    if totals[LABELS]:
-        total = totals[POSITIVE_WEIGHT] + totals[NEGATIVE_WEIGHT]
-        positives += totals[POSITIVE_WEIGHT] * totals[LABELS] / total
-        negatives += totals[NEGATIVE_WEIGHT] * totals[LABELS] / total
-    return ieee.log(positives / negatives)
-
-
-@compiled
 def _predict(model: Arrays, event: Vector, output: int) -> None:
-    plan, (table, counters, totals, mixers), now = (
+    plan, (table, counters, all_totals, mixers), now = (
         model.plan,
         model.parameters,
         model.scratch.forecast,
     )
-    baseline, logits = _base_rate_logit(plan, totals[output]), now.lane_logits[0, output]
+    baseline, logits = totals.base_rate_logit(plan, all_totals[output]), now.lane_logits[0, output]
     for index in range(len(logits)):
         lane = plan.lanes[output, index]
         # Gradient steps would take thousands of events to find a rare base rate: give it to them.
@@ -106,16 +91,12 @@ def _teach_lanes(model: Arrays, event: Vector, output: int, weight: float, label
 
 @compiled
 def _learn(model: Arrays, examples: Examples, index: int, event: Vector, out: Forecasts) -> None:
-    """The lanes learn from what they say now, and the mixer from what was published."""
+    """The lanes learn from their present logits, and the mixer from those that were published."""
     plan, (table, counters, all_totals, mixers) = model.plan, model.parameters
     for output, label in enumerate(examples.labels[index]):
         if math.isnan(label):
             continue
-        totals, weight = all_totals[output], examples.weights[index]
-        totals[POSITIVE_WEIGHT if label else NEGATIVE_WEIGHT] += weight
-        totals[LABELS] += 1
-        if plan.auto:
-            weight = weight * totals[LABELS] / (totals[POSITIVE_WEIGHT] + totals[NEGATIVE_WEIGHT])
+        weight = totals.count(plan, all_totals[output], label, examples.weights[index])
         if plan.batch_size == 1:
             _teach_lanes(model, event, output, weight, label)
         else:
@@ -166,7 +147,8 @@ def _finish_batch(model: Arrays) -> bool:
 def _build(sources: str) -> Callable[[Arrays, Examples, Forecasts, bool], bool]:
     def run(model: Arrays, examples: Examples, out: Forecasts, ends_batch: bool) -> bool:
         """Fill in `out`, and tell whether every row that changed is still finite."""
-        _, finite = sources, True
+        _ = sources  # makes them part of the key of numba's cache
+        finite = True
         for index, ticket in enumerate(examples.tickets):
             event, labelled = _gather(model, examples, index), False
             for output, label in enumerate(examples.labels[index]):
@@ -190,5 +172,5 @@ def _build(sources: str) -> Callable[[Arrays, Examples, Forecasts, bool], bool]:
 
 
 # numba's cache notices a change in this file or in a closure, but none in the modules called.
-_CALLED = (bayes, ieee, layout, minibatch, mixer, optimizers, scaling, update)
+_CALLED = (bayes, ieee, layout, minibatch, mixer, optimizers, scaling, totals, update)
 run = _build(hashlib.sha256("".join(map(inspect.getsource, _CALLED)).encode()).hexdigest())

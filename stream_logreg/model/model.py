@@ -34,6 +34,7 @@ class SavedModel(Struct, forbid_unknown_fields=True):
     rule_version: int
     rule: Rule
     names: bytes
+    streaks: StoredArray
     columns: list[str]
     parameters: dict[str, StoredArray]
     waiting: dict[str, StoredArray]
@@ -77,6 +78,7 @@ class Model:
         stored = {name: each.view() for name, each in (saved.parameters | saved.waiting).items()}
         table = stored.pop("table")
         model.vocabulary.extend(saved.names)
+        model.vocabulary.streaks[:] = saved.streaks.view()
         model.reserve(len(table), len(stored["steps"]))
         # A column that the model did not have then starts from 0, as a new row does.
         model.parameters.table[: len(table), list(map(model.columns.index, saved.columns))] = table
@@ -94,6 +96,7 @@ class Model:
             rule_version=RULE_VERSION,
             rule=self.rule,
             names=self.vocabulary.save(),
+            streaks=StoredArray.of(self.vocabulary.streaks),
             columns=self.columns,
             parameters={name: StoredArray.of(each) for name, each in parameters._asdict().items()},
             waiting={name: StoredArray.of(waiting[name][: self.tickets_used]) for name in waiting},

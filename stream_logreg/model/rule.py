@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from stream_logreg.config.model import LearningSettings
 
-# Raise it when the same lanes and constants no longer give the same bits.
+# Raise it when the same events, lanes and constants no longer give the same digests.
 RULE_VERSION = 1
 
 

@@ -21,7 +21,7 @@ class Trace(NamedTuple):
     after: Floats
     labels: Floats
     weight: float
-    totals: Floats  # with this event counted
+    totals: Floats  # before
     coefficients: Floats  # the mix's, before
     forecast: Forecasts  # of this one event
     published: Floats | None  # its logits, unless they were given earlier
@@ -50,6 +50,7 @@ def _trace(model: Model, example: Examples) -> tuple[Forecasts, Trace]:
     slots = [-1], example.number_slots[numbers], example.category_slots[categories]
     rows, table = np.concatenate(slots) + 1, model.parameters.table
     before, coefficients = table[rows], model.coefficients.copy()
+    totals = model.parameters.totals.copy()
     forecasts = model.process(example)
 
     # river's scaler differs from ours by design, so a checker gets our scaled numbers.
@@ -61,7 +62,7 @@ def _trace(model: Model, example: Examples) -> tuple[Forecasts, Trace]:
         after=table[rows],
         labels=example.labels[0].copy(),
         weight=float(example.weights[0]),
-        totals=model.parameters.totals.copy(),
+        totals=totals,
         coefficients=coefficients,
         forecast=Forecasts._make(each.copy() for each in model.scratch.forecast),
         published=forecasts.logits[0] if example.tickets[0] == NO_TICKET else None,

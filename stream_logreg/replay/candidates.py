@@ -79,6 +79,8 @@ def _candidate(name: str, table: Mapping[str, Any], config: Config, has_rivals: 
         # It has its own way to learn.
         apart = {*LearningSettings.__struct_fields__, "load", "freeze"} - _COMMON
         inherited = {key: value for key, value in inherited.items() if key not in apart}
+    if own.values.get("optimizer") == "auto":  # a rate would select sgd
+        inherited = {key: value for key, value in inherited.items() if key != "learning_rate"}
     own.values = inherited | own.values
 
     options, (load, freeze) = config(ReplaySettings), (own.process.load, own.process.freeze)

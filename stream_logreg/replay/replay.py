@@ -52,8 +52,9 @@ class Replay:
                 for results in play(source, self.pipelines, out, lambda: tracing, finish=True):
                     self._observe(results, is_first_pass=not epoch)
                     show_progress((epoch + source.share_read) / epochs)
-                for each in self.candidates if epochs > 1 else ():
-                    each.model.finish_batch()
+                for each in self.candidates:
+                    if not each.model.frozen:
+                        each.model.finish_batch()
 
     def _observe(self, results: list[StepResult], is_first_pass: bool) -> None:
         if results and is_first_pass:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from stream_logreg.arrays import Floats
-from stream_logreg.model.layout import LABELS, NEGATIVE_WEIGHT, POSITIVE_WEIGHT
+from stream_logreg.model import totals
 from stream_logreg.model.model import Model
 from stream_logreg.model.rule import Lane
 from stream_logreg.model.trace import Trace
@@ -52,11 +52,9 @@ class RiverCheck:
             terms = (logits - baseline) * coefficients
             mixed = baseline + terms.sum() + bias + plan.sampling_shift
             yield abs(trace.published[output] - mixed) / max(1.0, np.abs(terms).sum())
-        if plan.auto and not math.isnan(label):
-            totals = trace.totals[output]
-            weight = float(
-                weight * totals[LABELS] / totals[[POSITIVE_WEIGHT, NEGATIVE_WEIGHT]].sum()
-            )
+        if not math.isnan(label):
+            count: Any = totals.count
+            weight = float(count.py_func(plan, trace.totals[output].copy(), label, weight))
         for index, twin in self.twins.items():
             lane = plan.lanes[output, index]
             columns = [lane["weight"], lane["memory"]] if twin.adaptive else [lane["weight"]]

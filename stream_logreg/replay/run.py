@@ -69,8 +69,8 @@ def _refuse_conflicts(file: str | None, config: Config, candidates: list[Candida
     refuse_overwriting([file], [options.predictions, options.html, config.process.rejects, save])
     if options.epochs > 1 and (file == "-" or candidates[0].pipeline.join):
         raise SettingError("--epochs cannot go with standard input or with --label-window")
-    if len(candidates) > 1 and (save or options.predictions):
-        raise SettingError("--save and --predictions are for one model: replay that one alone")
+    if len(candidates) > 1 and save:
+        raise SettingError("--save is for one model: replay that one alone")
     if file and (options.from_ or options.to):
         raise SettingError("--from and --to choose a range of a topic, not of a file")
 

@@ -11,7 +11,6 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.metrics.readings import Readings
 
-MAX_REQUEST_BYTES = 2**20
 IDLE_CONNECTION_S = 620.0  # longer than load balancers keep theirs
 
 
@@ -32,7 +31,7 @@ def serving(
             raise web.HTTPServiceUnavailable
         return web.Response(text="OK\n")
 
-    app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+    app = web.Application()
     app.add_routes([*routes, *(web.get(path, probe) for path in probes)])
     app.router.add_get("/metrics", make_aiohttp_handler(readings.registry))
     runner = web.AppRunner(

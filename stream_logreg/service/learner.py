@@ -24,6 +24,8 @@ from stream_logreg.store.provenance import Positions, Provenance
 logger = logging.getLogger(__name__)
 
 IDLE_WAIT_S = 0.5
+# Of features in one commit: some tenths of a second, so no standby takes work for silence.
+MAX_STEP_BYTES = 4 * 2**20
 
 
 class Learner:
@@ -59,6 +61,7 @@ class Learner:
         if ends is not None:
             ends = {partition: ends.get(partition, 0) for partition in starts}
         self._stream = TopicStream(cluster, log.clock, job.settings, starts, ends, job.decode)
+        self._pipeline.partitions = list(starts)
         if replica and replica.differs:
             # Its rule is not the last learner's. Followers must go on from the state that it has.
             self._commit_snapshot()
@@ -94,16 +97,18 @@ class Learner:
         return True
 
     def resign(self) -> Snapshot:
-        """Let a standby take over at once. The snapshot spares a later release our last steps."""
+        """Let a standby take over at once. The snapshot leaves it no events to learn again."""
         require_unchanged(self._log.cluster, self._topics)
         self._commit_snapshot()
         self._writer.commit_note(Kind.RESIGN, self._positions())
         logger.info("stopped at step %d", self._pipeline.model.step)
-        return Snapshot(self._pipeline, Provenance(self._writer.inputs))
+        read = Provenance(self._writer.inputs, live_name=self._job.address.name)
+        return Snapshot(self._pipeline, read)
 
     def _learn(self, records: list[Record]) -> None:
         started_s = self._log.clock.monotonic_s()
-        result = self._pipeline.step(records, self._monitor.spot_check.tracing)
+        result = self._pipeline.step(records, self._monitor.spot_check.tracing, MAX_STEP_BYTES)
+        self._stream.give_back(records[result.record_count :])
         took_s, outputs = self._log.clock.monotonic_s() - started_s, self._outputs(result)
         with self._monitor.committing(Kind.LEARN, self._writer):
             self._writer.commit_step(self._pipeline, result, took_s, self._positions(), outputs)

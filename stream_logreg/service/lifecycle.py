@@ -46,7 +46,9 @@ class Service:
         self._instance = secrets.token_hex(8)
         self._takeovers = 0
         self._ends_at_start: Offsets | None = None  # None until the broker has first answered
-        self._recovery = Recovery(connect, job.address, clock, stop, monitor.turned)
+        self._recovery = Recovery(
+            connect, job.address, clock, stop, monitor.readings, monitor.turned
+        )
         self._undecodable: Counter[tuple[Partition, int]] = Counter()
 
     def run(self) -> Snapshot | None:
@@ -68,7 +70,7 @@ class Service:
             return follower.replica.snapshot if follower.replica else None
 
         if follower.replica and follower.replica.differs:
-            # If a mishap caused that, and not another rule, a second reading is the learner's.
+            # Restoring anew undoes a fault of this machine's, though not a change of the rule.
             follower.close()
             follower = Follower.at_end(log, log.head())
         self._takeovers += 1
@@ -88,7 +90,7 @@ class Service:
         while not self._stop.is_set():
             if follower.replica:
                 self._job.refuse_another_model(follower.replica)
-                self._monitor.show_model(follower.replica.pipeline, follower.replica.differs)
+                self._monitor.show_model(follower.replica.pipeline)
             if follower.writer is None or follower.writer.startswith(self._instance):
                 return True
             self._monitor.become(Role.STANDBY)

@@ -84,16 +84,17 @@ class Monitor:
 
     def recovering(self) -> None:
         self.role, self.lag = Role.RESTORING, {}
-        self.readings.add("recoveries", 1)
 
-    def show_model(self, pipeline: Pipeline, differs: bool = False) -> None:
+    def show_model(self, pipeline: Pipeline) -> None:
         model, show = pipeline.model, self.readings.set
         with self.readings.lock:
             show("step", model.step)
-            show("state_differs", differs)
             show("features", len(model.vocabulary))
-            show("join_pending", pipeline.pending if pipeline.join else None)
-            show("first_labels_due_timestamp_seconds", None if model.step else self._labels_due_s)
+            if join := pipeline.join:
+                show("join_pending", pipeline.pending)
+                show("join_held_seconds", join.held_ms / 1000)
+                due_s = None if join.state.has_taught else self._labels_due_s
+                show("first_labels_due_timestamp_seconds", due_s)
             for lane, share in model.lane_shares().items():
                 show("lane_share", share, lane)
 

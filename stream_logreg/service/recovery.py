@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from stream_logreg.clock import Clock
@@ -13,6 +14,7 @@ from stream_logreg.errors import UnavailableError
 from stream_logreg.kafka.protocol import Cluster
 from stream_logreg.log.address import Address
 from stream_logreg.log.reader import StateLog
+from stream_logreg.metrics.readings import Readings
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +34,7 @@ class Recovery:
     address: Address
     clock: Clock
     stop: threading.Event
+    readings: Readings
     on_wait: Callable[[], None] = lambda: None
     _retry_s: float = FIRST_RETRY_S
 
@@ -39,13 +42,17 @@ class Recovery:
         self, work: Callable[[StateLog], Result], on_failure: Callable[[UnavailableError], None]
     ) -> Result | None:
         """What `work` returns, or None after a stop. `on_failure` may raise, to give up."""
+        count = partial(self.readings.add, "state_differences", 1)
         with suppress(StoppedError):
             while True:
                 try:
                     with closing(self.connect()) as cluster:
-                        return work(StateLog(cluster, self.address, self.clock, self._keep_alive))
+                        return work(
+                            StateLog(cluster, self.address, self.clock, self._keep_alive, count)
+                        )
                 except UnavailableError as error:
                     on_failure(error)
+                    self.readings.add("recoveries", 1)
                     logger.warning("recovering from the state log: %s", error)
                 # The jitter parts two instances that keep fencing each other.
                 until_s = self.clock.monotonic_s() + self._retry_s * random.uniform(0.5, 1)

@@ -30,12 +30,13 @@ class Scorer:
         self._lock = threading.Lock()
         readings.set("predictions", 0)
 
-    def use(self, pipeline: Pipeline, written_ms: int, differs: bool = False) -> None:
+    def use(self, pipeline: Pipeline, written_ms: int) -> None:
         if pipeline is not self.pipeline:
-            pipeline.bypass_join([]).predictions(0.5)  # so that no request waits for a compiler
+            pipeline.predict_and_learn([]).predictions(
+                0.5
+            )  # so that no request waits for a compiler
             self.pipeline = pipeline
         self._readings.set("step", pipeline.model.step)
-        self._readings.set("state_differs", differs)
         self._readings.set("model_timestamp_seconds", written_ms / 1000)
 
     def predict(self, texts: list[bytes]) -> list[dict[str, Any]]:
@@ -49,7 +50,7 @@ class Scorer:
                 where = f"event {index}: " if len(texts) > 1 else ""
                 raise BadEventError(error.reason, f"{where}{error}") from None
         with self._lock:
-            result = pipeline.bypass_join(events)
+            result = pipeline.predict_and_learn(events)
         _, predictions = result.predictions(self._threshold)
         answers = [msgspec.to_builtins(prediction) for prediction in predictions]
         for answer in answers:
@@ -63,20 +64,19 @@ class Scorer:
         def note_failure(error: UnavailableError) -> None:
             if self.pipeline is None:
                 raise error
-            self._readings.add("recoveries", 1)
 
         recovery.run(lambda log: self._follow(log, recovery), note_failure)
 
     def _follow(self, log: StateLog, recovery: Recovery) -> None:
         topic = log.cluster.describe([log.address.state.topic])
-        follower = Follower.at_end(log, log.require_head())
+        follower = Follower.at_end(log, log.head() or log.require_head())
         follower.lock, replica = self._lock, follower.replica
         assert replica
         logger.info("following %s from step %d", log.address.name, replica.head.step)
         recovery.succeeded()
         checked_s = log.clock.monotonic_s()
         while True:
-            self.use(replica.pipeline, replica.head.time_ms, replica.differs)
+            self.use(replica.pipeline, replica.head.time_ms)
             follower.poll()
             if log.clock.monotonic_s() - checked_s > CHECK_EVERY_S:
                 require_unchanged(log.cluster, topic)

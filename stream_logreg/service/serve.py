@@ -1,5 +1,6 @@
 """`serve`: POST /predict, with a model file or with a live model that it follows."""
 
+import asyncio
 import functools
 import logging
 import threading
@@ -18,14 +19,17 @@ from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.kafka.connect import connect
 from stream_logreg.log.address import Address
 from stream_logreg.metrics.readings import Readings
-from stream_logreg.service.http import MAX_REQUEST_BYTES, serving
+from stream_logreg.service.http import serving
 from stream_logreg.service.recovery import Recovery
 from stream_logreg.service.scorer import Scorer
 from stream_logreg.store import files
 
 log = logging.getLogger(__name__)
 
+MAX_REQUEST_BYTES = 2**20
 MAX_REQUEST_EVENTS = 10_000
+MAX_UPLOADS_BYTES = 64 * 2**20
+UPLOAD_S = 10.0
 
 _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _STATUS = {
@@ -38,13 +42,13 @@ def serve(file: str | None, config: Config, stop: threading.Event) -> None:
     """Returns once `stop` is set."""
     options = config.process
     readings = Readings(options.name or Path(file).stem if file else Address.of(options).name)
-    scorer = Scorer(readings, options.threshold)
+    scorer, uploads = Scorer(readings, options.threshold), _Uploads()
     if file:
         scorer.use(files.load(Path(file)).pipeline, round(Path(file).stat().st_mtime * 1000))
 
     async def predict(request: web.Request) -> web.Response:
         started_s = time.perf_counter()
-        response = await _answer(scorer, request)
+        response = await _answer(scorer, uploads, request)
         took_s = time.perf_counter() - started_s
         readings.observe("request_duration_seconds", [took_s], str(response.status))
         return response
@@ -57,31 +61,57 @@ def serve(file: str | None, config: Config, stop: threading.Event) -> None:
             stop.wait()
         else:
             connect_anew = functools.partial(connect, config(ConnectionSettings))
-            scorer.follow(Recovery(connect_anew, Address.of(options), Clock(), stop))
+            scorer.follow(Recovery(connect_anew, Address.of(options), Clock(), stop, readings))
 
 
-async def _answer(scorer: Scorer, request: web.Request) -> web.Response:
-    if scorer.pipeline is None:
-        return _json(HTTPStatus.SERVICE_UNAVAILABLE, {"error": "the model is not loaded yet"})
+class _RefusedError(Exception):
+    """Its arguments are the status and the cause."""
+
+
+async def _answer(scorer: Scorer, uploads: "_Uploads", request: web.Request) -> web.Response:
     try:
-        body = await _read(request)
+        if scorer.pipeline is None:
+            raise _RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "the model is not loaded yet")
+        body = await uploads.read(request)
         if not body.lstrip().startswith(b"["):
             return _json(HTTPStatus.OK, scorer.predict([body])[0])
         return _json(HTTPStatus.OK, scorer.predict(_events_in(body)))
+    except _RefusedError as refusal:
+        response = _json(refusal.args[0], {"error": refusal.args[1]})
+        response.force_close()
+        return response
     except BadEventError as error:
         status = _STATUS.get(error.reason, HTTPStatus.UNPROCESSABLE_ENTITY)
         return _json(status, {"reason": error.reason, "error": str(error)})
 
 
-async def _read(request: web.Request) -> bytes:
-    try:
-        return await request.read()
-    except web.HTTPRequestEntityTooLarge:
-        raise BadEventError(
-            Reason.TOO_LARGE, f"the request is over {MAX_REQUEST_BYTES} bytes"
-        ) from None
-    except (web.RequestPayloadError, ConnectionError):
-        raise BadEventError(Reason.MALFORMED, "the request's body is not whole") from None
+class _Uploads:
+    """Reads bodies, in bounded time, and all together in bounded memory."""
+
+    def __init__(self) -> None:
+        self._held_bytes = 0
+
+    async def read(self, request: web.Request) -> bytes:
+        body = bytearray()
+        try:
+            async with asyncio.timeout(UPLOAD_S):
+                async for chunk in request.content.iter_any():
+                    body += chunk
+                    self._held_bytes += len(chunk)
+                    if len(body) > MAX_REQUEST_BYTES:
+                        fault = f"the request is over {MAX_REQUEST_BYTES} bytes"
+                        raise BadEventError(Reason.TOO_LARGE, fault)
+                    # A small request still gets through while large ones stall.
+                    if self._held_bytes > MAX_UPLOADS_BYTES and not request.content.is_eof():
+                        raise _RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "too many uploads")
+        except TimeoutError:
+            fault = f"the body did not come within {UPLOAD_S:g} s"
+            raise _RefusedError(HTTPStatus.REQUEST_TIMEOUT, fault) from None
+        except (web.RequestPayloadError, ConnectionError):
+            raise BadEventError(Reason.MALFORMED, "the request's body is not whole") from None
+        finally:
+            self._held_bytes -= len(body)
+        return bytes(body)
 
 
 def _events_in(body: bytes) -> list[bytes]:

@@ -8,6 +8,7 @@ import numpy as np
 from stream_logreg.events.event import MAX_FEATURES
 from stream_logreg.events.flatten import CROSS_MARK
 from stream_logreg.features.examples import Batch, Examples
+from stream_logreg.features.names import NUMERIC_STREAK
 from stream_logreg.features.vocabulary import Vocabulary
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import fingerprint
@@ -32,7 +33,7 @@ def strongest_weights(pipeline: Pipeline, count: int) -> list[dict[str, Any]]:
 def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
     """An event's logits, the terms that add up to them, and its features that have no weight."""
     event = pipeline.parser.parse_to_score(text)
-    example, forecasts, *_ = pipeline.bypass_join([event]).published
+    example, forecasts, *_ = pipeline.predict_and_learn([event]).published
     terms = _terms(pipeline, example)
     # A new vocabulary takes every name, and so lists the event's.
     event.learns, own = True, Vocabulary(MAX_FEATURES)
@@ -70,11 +71,12 @@ def export_weights(pipeline: Pipeline) -> dict[str, Any]:
     crosses: dict[str, Any] = {}
     shared: dict[str, Any] = {"buckets": vocabulary.buckets, "numbers": {}, "categories": {}}
     crossed = {cross.replace(":", CROSS_MARK): cross for cross in pipeline.settings.events.cross}
-    for (field, value), weights, center, factor in zip(
+    for (field, value), weights, center, factor, streak in zip(
         vocabulary.names(),
         served.weights.tolist(),
         served.centers.tolist(),
         served.factors.tolist(),
+        vocabulary.streaks.tolist(),
         strict=True,
     ):
         number = {"weights": weights, "center": center, "factor": factor}
@@ -82,7 +84,7 @@ def export_weights(pipeline: Pipeline) -> dict[str, Any]:
             kind = "numbers" if value is None else "categories"
             shared[kind][str(field)] = number if value is None else weights
         elif value is None:
-            numbers[field] = number
+            numbers[field] = number if streak == NUMERIC_STREAK else number | {"stray": True}
         elif field in crossed:
             crosses.setdefault(crossed[field], {})[value] = weights
         else:

@@ -10,7 +10,7 @@ A snapshot in the state log and a model file are the same bytes.
 
 import hashlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ import numpy as np
 import zstandard
 
 from stream_logreg.errors import FatalError
-from stream_logreg.events.event import NO_TICKET, Event, Labels
+from stream_logreg.events.event import NO_TICKET, Arrival, Event, Labels, teaches
 from stream_logreg.events.fields import as_text
 from stream_logreg.events.flatten import pack
 from stream_logreg.model.model import Model
@@ -52,9 +52,7 @@ class _Event(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     weight: float = 1.0
     # Only a join needs the rest.
     id: str | None = None
-    time_ms: int = 0
-    is_flat: bool = False
-    on_labels_topic: bool = False
+    arrival: Arrival | None = None
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -78,40 +76,35 @@ def decode_snapshot(data: bytes | bytearray, source: str) -> Snapshot:
 
 
 def encode_events(result: StepResult) -> bytes:
-    """What a follower needs to repeat a step. Empty if the step changed nothing.
-
-    In a join every event moves the clock, but only one that is learned or waits keeps its features.
-    """
+    """What a follower needs to repeat a step. Empty if the step changed nothing."""
     if result.settings.join.label_window is None:
         logged = [_Event(e.features, e.labels, e.weight) for e in result.events if e.learns]
     else:
-        logged = [
-            _Event(
-                e.features if e.learns or e.ticket != NO_TICKET else e.features and _NO_FEATURES,
-                *(e.labels, e.weight, None if e.id is None else as_text(e.id)),
-                *(e.time_ms, e.is_flat, e.on_labels_topic),
-            )
-            for e in result.events
-        ]
+        logged = list(map(_logged_for_join, result.events))
     return _seal(logged) if logged else b""
 
 
-def repeat_step(pipeline: Pipeline, data: bytes | bytearray, source: str) -> int | None:
-    """Apply a commit's payload. Returns the step's digest, or None if nothing was computed."""
+def _logged_for_join(e: Event) -> _Event:
+    """Every event moves the clock, but only one that is learned or waits needs its features."""
+    is_only_scored = e.features is not None and not e.learns and e.ticket == NO_TICKET
+    features = _NO_FEATURES if is_only_scored else e.features
+    event_id = None if e.id is None else as_text(e.id)
+    return _Event(features, e.labels, e.weight, event_id, e.arrival)
+
+
+def decode_commit(data: bytes | bytearray, source: str) -> Callable[[Pipeline], int | None]:
+    """A function that repeats the commit on a pipeline, and gives its digest if it has one."""
     version, body = _unseal(data, source)
     with _understanding(source):
         if version < FORMAT_VERSION:
-            migration.apply_commit(pipeline, body)
-            return None
-        logged = _decode_events(zstandard.decompress(body))
-    events = [
-        Event(
-            *(None, e.id, e.features, e.labels, e.weight, e.labels is not None and e.weight > 0),
-            *(e.time_ms, e.is_flat, e.on_labels_topic),
-        )
-        for e in logged
-    ]
-    return step_digest(pipeline, pipeline.apply(events))
+            return migration.read_commit(body)
+        events = [
+            Event(
+                None, e.id, e.features, e.labels, e.weight, teaches(e.labels, e.weight), e.arrival
+            )
+            for e in _decode_events(zstandard.decompress(body))
+        ]
+    return lambda pipeline: step_digest(pipeline, pipeline.apply(events))
 
 
 def step_digest(pipeline: Pipeline, result: StepResult) -> int:
@@ -126,8 +119,14 @@ def step_digest(pipeline: Pipeline, result: StepResult) -> int:
 
 
 def state_digest(pipeline: Pipeline) -> int:
-    """A CRC of the whole state."""
-    return zlib.crc32(_encode(pipeline.save()))
+    """A CRC of all that events can change. Settings, and how a snapshot is laid out, are not."""
+    saved = pipeline.save()
+    digest = zlib.crc32(_encode(saved.join))
+    for model in saved.models.values():
+        digest = zlib.crc32(model.names, digest)
+        for array in (model.streaks, *model.parameters.values(), *model.waiting.values()):
+            digest = zlib.crc32(array.data, digest)
+    return digest
 
 
 def fingerprint(model: Model) -> str:

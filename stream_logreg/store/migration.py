@@ -4,13 +4,17 @@ Its payloads are not compressed. A commit holds the rows that changed, and a sna
 from an empty model. It names neither lanes nor columns, so those of that release are listed here.
 """
 
+import functools
+from collections.abc import Callable
+
 import msgspec
 import numpy as np
 
 from stream_logreg.arrays import StoredArray
 from stream_logreg.config.model import LearningSettings, ModelSettings
-from stream_logreg.join.join import SavedJoin
-from stream_logreg.join.stream_clock import StreamClock
+from stream_logreg.features.names import NUMERIC_STREAK
+from stream_logreg.join.clocks import JoinClock, StreamClock
+from stream_logreg.join.join import MAX_NESTING, JoinState, SavedJoin
 from stream_logreg.join.waiting import Pending
 from stream_logreg.model.layout import ROWS_USED
 from stream_logreg.model.model import Model
@@ -62,13 +66,14 @@ def read_snapshot(data: memoryview) -> tuple[Pipeline, Provenance]:
     return pipeline, body.provenance
 
 
-def apply_commit(pipeline: Pipeline, data: memoryview) -> None:
-    _apply(pipeline, msgspec.msgpack.decode(data, type=_Body))
+def read_commit(data: memoryview) -> Callable[[Pipeline], None]:
+    return functools.partial(_apply, body=msgspec.msgpack.decode(data, type=_Body))
 
 
 def _apply(pipeline: Pipeline, body: _Body) -> None:
     model, arrays = pipeline.model, {name: each.view() for name, each in body.arrays.items()}
     model.vocabulary.extend(body.names)
+    model.vocabulary.streaks[:] = NUMERIC_STREAK  # one number made a field numeric
     tickets, logits = arrays["tickets"], arrays["ticket_table"]
     model.reserve(int(arrays["counters"][ROWS_USED]), int(tickets.max(initial=-1)) + 1)
     table, counters, totals, mixers = model.parameters
@@ -81,12 +86,14 @@ def _apply(pipeline: Pipeline, body: _Body) -> None:
     model.make_scratch()
 
     if (join := pipeline.join) and body.join:
-        *clocks, waiting_events, early, settled = msgspec.structs.astuple(body.join)
-        changes = {join.waiting: waiting_events, join.early: early, join.settled: settled}
+        old = body.join
+        clock, nesting = JoinClock(old.event_clock, old.label_clock), MAX_NESTING * old.events_nest
+        state = JoinState(clock, old.arrivals, nesting, has_taught=model.step > 0)
+        changes = {join.waiting: old.waiting, join.early: old.early, join.settled: old.settled}
         for entries, change in changes.items():
             for entry_id in change.removed:
                 entries.pop(entry_id)
-        join.restore(SavedJoin(*clocks, *(change.written for change in changes.values())))
+        join.restore(SavedJoin(state, *(change.written for change in changes.values())))
 
 
 def _lanes(settings: LearningSettings) -> tuple[Lane, ...]:

@@ -24,6 +24,7 @@ class Provenance(Struct, frozen=True):
     starts: Positions = {}  # where it began, if that is known
     # A file has no offsets to go by. The smallest digests of its events are a fair sample of them.
     sample: tuple[int, ...] = ()
+    live_name: str = ""  # if it is a state that the live model of this name was in
 
 
 class Recognizer:

@@ -58,7 +58,7 @@ def copy_with_a_change(site, name, change):
 def test_a_model_from_six_partitions_and_kills_passes_the_audit(kafka, topic):
     site = Site(kafka, topic, partitions=6)
     with flowing(site) as events:
-        kill_repeatedly(site, 3, "--history", "1h")
+        kill_repeatedly(site, 3, history="1h")
         with site.start() as service:
             for _ in range(4):
                 await_progress(service)

@@ -2,9 +2,10 @@
 
 import pytest
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import NewPartitions
+from confluent_kafka.admin import ConfigResource, NewPartitions
 
-from tests.harness import Site, cli
+from stream_logreg.log import reader
+from tests.harness import Site, cli, wait_for
 from tests.support import PLAIN_SGD, model_of, stream, write_events
 
 EVENTS = stream(100)
@@ -121,3 +122,58 @@ def test_a_deleted_output_topic_is_made_again_only_when_told(site):
     assert site.cli("skip").status == 0
     site.produce(EVENTS[50:])
     assert site.learn_all()["fingerprint"] == model_of(EVENTS)
+
+
+def test_inspect_waits_for_a_transaction_that_hides_later_commits(site, tmp_path, monkeypatch):
+    with site.start() as service:
+        service.await_role("learner")
+        other = site.producer(**{"transactional.id": f"{site.topic}-other"})
+        other.init_transactions()
+        other.begin_transaction()
+        site.produce([b"another program's"], f"{site.topic}.state", other)
+        site.produce(EVENTS[50:])
+        service.await_step(100)
+
+        monkeypatch.setattr(reader, "OPEN_TRANSACTION_S", 0.5)
+        result = site.cli("inspect", "--save", tmp_path / "model")
+        assert (result.status, (tmp_path / "model").exists()) == (1, False)
+        assert "a transaction has been open" in result.err
+        monkeypatch.undo()
+        other.abort_transaction()
+        assert site.inspect()["step"] == 100
+
+
+def config_of(site, topic):
+    resource = ConfigResource("topic", topic)
+    found = site.admin.describe_configs([resource])[resource].result()
+    return {name: entry.value for name, entry in found.items()}
+
+
+def test_a_state_topic_that_allows_unclean_elections_is_put_right(kafka, topic, client):
+    site, unclean = Site(kafka, topic, client), "unclean.leader.election.enable"
+    site.create(f"{topic}.state", config={"retention.ms": -1, unclean: "true"})
+    site.learn_all()
+    assert config_of(site, f"{topic}.state")[unclean] == "false"
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_a_first_start_with_a_broker_down_makes_a_safe_state_topic(private_kafka, client, ending):
+    kafka = private_kafka(nodes=3, properties={"unclean.leader.election.enable": "true"})
+    site = Site(kafka, "new", client, replicas=3)
+    getattr(kafka, ending)(2)
+    wait_for(lambda: len(site.admin.list_topics(timeout=30).brokers) == 2, "the broker to go")
+    with site.start() as service:
+        service.await_log("learning from|too few brokers")
+        kafka.start(2)
+        service.await_role("learner")
+    [state] = site.admin.list_topics(timeout=30).topics["new.state"].partitions.values()
+    config = config_of(site, "new.state")
+    assert (len(state.replicas), config["min.insync.replicas"]) == (3, "2")
+    assert config["unclean.leader.election.enable"] == "false"
+
+    weak = Site(kafka, "weak", client, replicas=3)
+    weak.create("weak.state", replicas=2, config={"retention.ms": -1, "min.insync.replicas": 1})
+    result = weak.run_to_end()
+    assert result.status == 0
+    assert "kafka-reassign-partitions.sh" in result.err

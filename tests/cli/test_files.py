@@ -8,7 +8,7 @@ import pytest
 
 from stream_logreg.files.lines import split_lines
 from stream_logreg.model.model import Model
-from tests.harness import Process, cli, wait_for
+from tests.harness import COMMAND, Process, cli, wait_for
 from tests.support import PLAIN_SGD, encoded, log_loss, model_of, stream, write_events
 
 EVENTS = stream(300)
@@ -90,8 +90,8 @@ def test_a_replay_that_learns_nothing_fails_and_says_why(tmp_path, events, cause
 def planted_error(monkeypatch):
     process = Model.process
 
-    def overshoot(self, examples):
-        forecasts = process(self, examples)
+    def overshoot(self, examples, **options):
+        forecasts = process(self, examples, **options)
         self.parameters.table[1] *= 1 + 1e-5
         return forecasts
 
@@ -157,3 +157,30 @@ def test_a_likely_misreading_is_pointed_out(tmp_path, flags, said):
 def test_a_sound_reading_draws_no_caution(file):
     flags = ["--ignore", "y", "--cross", "colour:colour"]
     assert cli("replay", file, "--json", *flags).json["cautions"] == []
+
+
+def test_the_last_mini_batch_is_applied_however_short(file):
+    def fingerprint(size):
+        flags = ["--learning-rate", 1, "--batch-size", size, "--save", file.with_name("model")]
+        assert cli("replay", file, *flags).status == 0
+        return cli("inspect", file.with_name("model"), "--json").json["fingerprint"]
+
+    assert fingerprint(5000) == fingerprint(len(EVENTS))
+
+
+def test_a_candidate_that_asks_for_auto_gets_it(file, tmp_path):
+    flags = [*PLAIN_SGD[:2], "--candidate", "a:optimizer=auto", "--predictions", tmp_path / "out"]
+    report = cli("replay", file, "--json", *flags).json
+    predictions = map(json.loads, (tmp_path / "out").read_text().splitlines())
+    assert log_loss(predictions) == pytest.approx(report["models"][0]["log_loss"])
+    assert report["models"][1]["fingerprint"] == model_of(EVENTS)
+
+
+@pytest.mark.parametrize("command", ["replay", "inspect"])
+def test_a_reader_that_has_had_enough_costs_no_saved_model(file, tmp_path, command):
+    cli("replay", file, "--save", tmp_path / "first")
+    source = file if command == "replay" else tmp_path / "first"
+    arguments = [*COMMAND, command, source, "--save", tmp_path / "model"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert cli("inspect", tmp_path / "model", "--json").json["fingerprint"] == model_of(EVENTS)

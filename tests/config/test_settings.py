@@ -44,6 +44,8 @@ def test_an_unknown_key_names_the_nearest(tmp_path, monkeypatch):
         ("run --brokers 127.0.0.1:1 --topic a/b", "cannot name a topic"),
         ("run --brokers 127.0.0.1:1 --topic t --history 5", "--history"),
         ("run --brokers 127.0.0.1:1 --topic m.dead-letters --name m", "its own"),
+        ("run --brokers 127.0.0.1:1 --topic a --topic b", "--topic takes one value"),
+        ("replay x --model adaline --model=perceptron", "--model takes one value"),
         ("run x --shard 0/2", "not both"),
         ("run x --listen 9464", "HOST:PORT"),
         ("replay x --learning-rate -1", "--learning-rate -1"),

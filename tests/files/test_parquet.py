@@ -110,3 +110,18 @@ def test_a_truncated_file_fails(parquet):
     path.write_bytes(path.read_bytes()[:-5])
     with pytest.raises(FatalError, match=r"cannot read .*t\.parquet as Parquet"):
         read(path)
+
+
+@pytest.mark.parametrize("cell", ["repeat('a', 1000000)", "repeat([1::tinyint], 19000)"])
+def test_a_small_file_that_unpacks_to_gigabytes_is_refused(tmp_path, cell):
+    path, options = (
+        tmp_path / "t.parquet",
+        "compression zstd, string_dictionary_page_size_limit 9e6",
+    )
+    duckdb.sql(
+        f"copy (select {cell} as v, i % 2 as label from range(2048) t(i)) to '{path}' ({options})"
+    )
+    assert path.stat().st_size < 5000
+    with pytest.raises(FatalError, match="unpack to over 400 MB"):
+        read(path)
+    assert len(read(path, ignore="v").events) == 2048

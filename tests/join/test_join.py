@@ -5,6 +5,7 @@ import pytest
 
 from stream_logreg.events.records import Record
 from stream_logreg.pipeline import Pipeline
+from stream_logreg.store.format import state_digest
 from tests.store.test_files import follow, restored
 from tests.support import encoded, fingerprint_of, model_of, settings
 
@@ -152,6 +153,53 @@ def test_past_the_cap_a_fair_share_is_still_learned():
     assert 900 <= len(run.learned) <= 1000
     assert len(run.learned) + run.counts["evicted"] + run.pipeline.pending == 2001
     assert "wrong" not in run.pipeline.join.waiting.entries
+
+
+def test_past_the_cap_every_time_of_day_is_learned_alike():
+    stream = [event(at, at) for at in range(1000)]
+    run = Run(stream, missing_label="negative", max_pending=50)
+    by_tenth = Counter(int(name) % 100 // 10 for name, _ in run.learned)
+    assert 35 <= min(by_tenth[tenth] for tenth in range(10)) <= max(by_tenth.values()) <= 55
+
+
+def test_an_event_that_brings_its_label_needs_no_place():
+    stream = [*(event(n, 0) for n in range(5)), *(event(n, 0, label=1) for n in range(5, 105))]
+    run = Run([label("early", 0), *stream, event("early", 0)], max_pending=5)
+    assert (len(run.learned), run.pipeline.pending, run.counts.get("evicted")) == (101, 5, None)
+
+
+@pytest.mark.parametrize(("place", "lost"), [(50, 0), (0, 1)])
+def test_one_nested_record_does_not_turn_flat_events_into_labels(place, lost):
+    stream = [{"id": n, "time": START + n, "x": n, "label": n % 2} for n in range(100)]
+    stream.insert(place, event("odd", place))
+    assert len(Run(stream).learned) == 100 - lost
+
+
+def test_a_run_of_wild_times_closes_nothing_even_on_a_quiet_stream():
+    stream = [event("a", 0), event("b", 1), *ticks(FAR, FAR + 99), label("a", 9), *ticks(10, 200)]
+    assert Run(stream, missing_label="negative").learned == [("a", 1), ("b", 0)]
+
+
+@pytest.mark.parametrize("policy", ["drop", "negative"])
+def test_a_step_that_is_cut_among_closing_windows_changes_nothing(policy):
+    stream = [event(n, n / 10) for n in range(300)] + [label(n, 40) for n in range(0, 300, 2)]
+    stream += [{"features": {}}, *(event(n, 5000 + n) for n in range(300, 330)), label(305, 5400)]
+    given = settings(label_window="100s", missing_label=policy)
+    unbroken, learner, follower = Pipeline(given), Pipeline(given), Pipeline(given)
+    whole = unbroken.step(rest := as_records(stream))
+
+    predictions, rejections, counts = [], [], Counter()
+    while rest:
+        result = learner.step(rest, max_work=3000)
+        assert result.batch.learns.sum() <= 30
+        predictions += result.predictions(0.5)[1]
+        rejections, counts = rejections + result.rejections, counts + result.join_counts
+        rest = rest[result.record_count :]
+        follow(follower, learner, result)
+        learner = restored(learner)
+    assert (predictions, rejections) == (whole.predictions(0.5)[1], whole.rejections)
+    assert counts == +whole.join_counts
+    assert state_digest(learner) == state_digest(unbroken)
 
 
 def test_large_events_meet_the_cap_by_their_size():

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from stream_logreg.errors import UnavailableError
-from stream_logreg.kafka.protocol import Partition
-from tests.kafka.support import make, plain, read_all, read_until, values, write
+from stream_logreg.kafka.protocol import DEFAULT_REPLICAS, Partition
+from tests.kafka.support import eventually, make, plain, read_all, read_until, values, write
 
 # From BuiltInPartitioner.partitionForKey in Kafka's Java client, for seven partitions.
 JAVA_PARTITIONS = {
@@ -32,6 +32,16 @@ def test_a_topic_is_created_once(cluster, topic):
     assert cluster.config(topic)["retention.ms"] == "-1"
     assert cluster.config(topic)["cleanup.policy"] == "delete"
     assert cluster.broker_count() == 1
+
+
+def test_replicas_can_be_asked_about_and_settings_changed(cluster, topic):
+    assert [cluster.can_place(topic, each) for each in (DEFAULT_REPLICAS, 1, 2)] == [1, 1, 0]
+    assert cluster.describe([topic]) == {}
+    cluster.create(topic, 1, 1, {"retention.ms": "-1"})
+    assert cluster.describe([topic])[topic].replicas == 1
+    cluster.set_config(topic, {"retention.bytes": "7"})
+    eventually(lambda: cluster.config(topic)["retention.bytes"] == "7")
+    assert cluster.config(topic)["retention.ms"] == "-1"
 
 
 def test_asking_about_nothing_gives_nothing(cluster):

@@ -1,5 +1,6 @@
 from operator import attrgetter
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -7,7 +8,7 @@ from stream_logreg.clock import Clock
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.records import Record
 from stream_logreg.kafka import stream as topics
-from stream_logreg.kafka.merge import Backlog, merge
+from stream_logreg.kafka.merge import LOOKAHEAD, Backlog, merge
 from stream_logreg.kafka.protocol import Partition
 from tests.simulation.memory import MemoryKafka
 
@@ -24,7 +25,7 @@ def merged(partitions, fetch_size, limit):
             size = fetch_size(number)
             backlog.extend(rest[:size], attrgetter("time_ms"))
             del rest[:size]
-            backlog.at_end = not rest
+            backlog.note_end(not rest)
         order += merge(backlogs, limit)
     return order
 
@@ -51,6 +52,14 @@ def test_partitions_in_time_order_merge_in_time_order(partitions):
 def test_one_timestamp_far_ahead_holds_nothing_up():
     order = merged([[1, 10**12, 3, 5], [2, 4, 6]], lambda _: 1, 100)
     assert [each.time_ms for each in order] == [1, 2, 10**12, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("run", [2, LOOKAHEAD])
+@pytest.mark.parametrize("fetched", [1, 7, 1000])
+def test_nor_does_a_run_of_them(run, fetched):
+    odd, even = list(range(1, 600, 2)), list(range(0, 600, 2))
+    order = merged([odd[:50] + [10**12] * run + odd[50:], even], lambda _: fetched, 30)
+    assert [each.time_ms for each in order if each.time_ms < 10**12] == list(range(600))
 
 
 def test_a_partition_that_is_far_ahead_is_not_read_into_memory(monkeypatch):

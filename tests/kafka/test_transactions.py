@@ -59,6 +59,7 @@ def test_an_open_transaction_holds_readers_back(cluster, topic):
     reader = cluster.reader({partition: 0})
 
     assert cluster.end_offsets([partition]) == {partition: 1}
+    assert cluster.written_offsets([partition]) == {partition: 3}
     assert values(read_until(reader, {partition: 1})) == [b"before"]
     assert (reader.poll(0.1), reader.position(partition)) == ({}, 1)
 

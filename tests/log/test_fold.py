@@ -1,20 +1,21 @@
 """The log holds events, and state is their fold: what is logged, and the guards on that."""
 
 import json
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import pytest
 import zstandard
 
 from stream_logreg.admin.audit import audit
 from stream_logreg.kafka import stream as reading
-from stream_logreg.log import retention
+from stream_logreg.log import replica, retention, writer
 from stream_logreg.log.entries import Chunk, Kind, decode_entry
 from stream_logreg.log.follower import Follower, read_live
 from stream_logreg.log.retention import History, Tail
 from stream_logreg.model.model import Model
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.service.lifecycle import Service
+from stream_logreg.store import format
 from stream_logreg.store.format import state_digest
 from tests.join.test_join import event, label
 from tests.log.support import STATE, commits, learn, state_log
@@ -29,8 +30,8 @@ def logged(kafka):
     return b"".join(zstandard.decompress(e.data[42:]) for e in entries if isinstance(e, Chunk))
 
 
-def follow(kafka):
-    log = state_log(kafka)
+def follow(kafka, on_difference=lambda: None):
+    log = state_log(kafka)._replace(on_difference=on_difference)
     return Follower.at_end(log, log.head())
 
 
@@ -50,9 +51,9 @@ def test_only_what_was_learned_is_logged(kafka):
 def test_a_join_logs_the_features_of_only_the_events_that_wait_or_teach(kafka):
     events = [
         event(2**70, 0, features={"city": "waits"}),
-        event(2**70, 1, features={"city": "duplicate"}),
         event(None, 2, features={"city": "nameless"}),
         event("b", 3, features={"city": "evicted"}),
+        event(2**70, 3, features={"city": "duplicate"}),
         label(2**70, 4) | {"source": "beside"},
     ]
     learner = learn(kafka, events, settings(label_window="1h", max_pending=1), killed=True)
@@ -78,12 +79,12 @@ def test_an_event_takes_less_room_in_the_log_than_its_json(kafka, monkeypatch, b
 
 def test_a_snapshot_is_due_by_bytes_by_work_or_by_age():
     due, state_bytes = History().snapshot_is_due, 10**8
-    assert not due(Tail(10**8, 9.0, 3_600_000), state_bytes)
+    assert not due(Tail(10**8, 6.0, 3_600_000), state_bytes)
     assert due(Tail(10**8 + 1, 0.0, 0), state_bytes)
-    assert due(Tail(0, 11.0, 0), state_bytes)
+    assert due(Tail(0, 8.0, 0), state_bytes)
     assert due(Tail(0, 0.0, 4 * 3_600_000), state_bytes)
     assert not due(Tail(10**6, 0.0, 0), state_bytes=1000)
-    assert not due(Tail(0, 11.0, 0), state_bytes=10**10)
+    assert not due(Tail(0, 8.0, 0), state_bytes=10**10)
 
 
 def test_work_adds_up_across_learners_that_are_killed(kafka):
@@ -114,7 +115,7 @@ def plant_difference(pipeline, name):
 @pytest.mark.parametrize(("name", "at_once"), [("x", True), ("colour=rare", False)])
 def test_a_difference_in_a_follower_is_noticed_and_healed(kafka, caplog, name, at_once):
     learn(kafka, [{"colour": "rare", "label": 1}, *EVENTS[:30]], killed=True)
-    follower = follow(kafka)
+    follower = follow(kafka, counted := Mock())
     plant_difference(follower.replica.pipeline, name)
     learn(kafka, EVENTS[30:60], killed=True)
     follower.catch_up()
@@ -122,7 +123,7 @@ def test_a_difference_in_a_follower_is_noticed_and_healed(kafka, caplog, name, a
 
     learner = learn(kafka, EVENTS[60:])
     follower.catch_up()
-    assert caplog.text.count("differs from the learner's at commit") == 1
+    assert caplog.text.count("differs from the learner's at commit") == counted.call_count == 1
     assert not follower.replica.differs
     assert state_digest(follower.replica.pipeline) == state_digest(learner)
 
@@ -141,7 +142,7 @@ def test_a_standby_that_differs_by_a_mishap_takes_over_with_the_learners_model(k
         assert fingerprint_of(learn(kafka, [])) == model_of(EVENTS[:60])
 
 
-def test_after_a_crash_and_an_upgrade_the_tail_is_learned_under_the_new_rule(kafka):
+def test_after_a_crash_and_an_upgrade_the_tail_is_learned_under_the_new_rule(kafka, caplog):
     learn(kafka, EVENTS[:30])
     learn(kafka, EVENTS[30:60], killed=True)
     tail, follower, process = commits(kafka)[-1].number, follow(kafka), Model.process
@@ -150,7 +151,11 @@ def test_after_a_crash_and_an_upgrade_the_tail_is_learned_under_the_new_rule(kaf
         self.plan = self.plan._replace(l2=0.001)
         return process(self, examples)
 
-    with patch.object(Model, "process", by_another_rule):
+    with (
+        patch.object(Model, "process", by_another_rule),
+        patch.object(replica, "RULE_VERSION", 2),
+        patch.object(writer, "RULE_VERSION", 2),
+    ):
         upgraded = learn(kafka, [], killed=True)
     assert upgraded.model.step == 60
     assert fingerprint_of(upgraded) != model_of(EVENTS[:60])
@@ -159,9 +164,26 @@ def test_after_a_crash_and_an_upgrade_the_tail_is_learned_under_the_new_rule(kaf
     assert state_digest(follower.replica.pipeline) == state_digest(upgraded)
 
     result = audit(state_log(kafka), 0, lambda _: None)
-    assert (result.to_commit, result.fingerprint) == (tail + 1, model_of(EVENTS[:60]))
-    assert result.fault
-    assert result.live_fingerprint == fingerprint_of(upgraded)
+    assert (result.fault, result.replacements) == (None, [tail + 1])
+    assert "differs" not in caplog.text
+
+
+def test_the_audit_fails_a_snapshot_that_is_not_the_state_that_it_claims(kafka):
+    encode = format.encode_snapshot
+
+    def altered(snapshot):
+        copy = Pipeline.restore(snapshot.pipeline.save())
+        plant_difference(copy, "x")
+        return encode(snapshot._replace(pipeline=copy))
+
+    learn(kafka, EVENTS[:30])
+    with patch.object(format, "encode_snapshot", altered):
+        learn(kafka, EVENTS[30:])
+    assert "a restore gives another model" in audit(state_log(kafka), 0, lambda _: None).fault
+
+
+def test_a_digest_does_not_depend_on_settings():
+    assert state_digest(Pipeline(settings())) == state_digest(Pipeline(settings(ignore="email")))
 
 
 def test_the_audit_needs_no_input_topic(kafka):

@@ -96,6 +96,8 @@ class Auto:
     def learn(self, x, y, weight, published):
         """The lanes learn from what they say now. The mix learns from what was published."""
         inputs, baseline, _ = self.predict(x)[1]
+        if self.steps:
+            weight = min(weight, self._mean_weight() * min(max(self.steps / 20, 100), 1000))
         self.class_weights[int(y)] += weight
         self.steps += 1
         weight /= self._mean_weight()

@@ -13,6 +13,9 @@ STREAMS = {
     "rare positives": lambda: examples_of(*logistic_stream(2000, intercept=-5.0)),
     "wide": lambda: examples_of(*logistic_stream(300, [1.0] * 100)),
     "ragged and weighted": lambda: ragged_stream(2000, outputs=1),
+    "heavy weights": lambda: examples_of(
+        *logistic_stream(2000), weights=np.where(np.arange(2000) % 500 == 499, 1e6, 1)
+    ),
     "late labels": lambda: ragged_stream(2000, outputs=1, late=True),
 }
 

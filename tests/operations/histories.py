@@ -41,7 +41,7 @@ def healthy(minute):
         "recoveries": 0,
         "river_difference": 1e-15,
         "last_commit_timestamp_seconds": minute * 60 - 1,
-        "state_differs": 0,
+        "state_differences": 0,
         "build_info": 1,
         LAG: 50,
         LEARNER: 1,

@@ -47,7 +47,7 @@ FAULTS = {
     "Miscalibrated: rare positives": since(0, labels(1000, 4, calibration=2)),
     "Drift": lambda minute: {"drift_alarms": int(minute == 155)},
     "DisagreesWithRiver": lambda minute: {"river_difference": 1e-6 * (155 < minute < RESTART)},
-    "FollowerDiffers": lambda minute: {"state_differs": int(155 < minute < RESTART)},
+    "FollowerDiffers": lambda minute: {"state_differences": int(minute == 155)},
     "NoLabels": since(60, labels(0, 0)),
     "NoLabels: the first window has passed": since(0, labels(0, 0) | {DUE: 100 * 60}),
     "NoPositives": since(60, labels(1000, 0)),

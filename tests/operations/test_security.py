@@ -119,6 +119,15 @@ def test_run_needs_each_of_its_operations(guarded, topic, withheld):
     assert "permission denied" in result.err
 
 
+def test_a_weak_state_topic_that_it_may_not_mend_opens_with_the_cure(guarded, client, topic):
+    site, unclean = Site(guarded, topic), "unclean.leader.election.enable"
+    site.create(f"{topic}.state", config={"retention.ms": -1, unclean: "true"})
+    allow(guarded, RUN, EVENTS=topic, NAME=topic, MODEL=topic)
+    result = learn(site, login(guarded, client), topic)
+    assert result.status == 0, result.err
+    assert f"--add-config {unclean}=false" in result.err
+
+
 def test_the_row_of_serve_reads_a_model_and_cannot_change_it(guarded, client, topic):
     site, live = Site(guarded, topic), [*login(guarded, client), "--name", topic]
     site.produce(stream(10))

@@ -79,7 +79,7 @@ def test_models_with_different_losses_are_ranked_by_error_rate(file):
         ("--candidate a --candidate a", "a new name"),
         ("--candidate a:label=other", "differ in --label"),
         ("--candidate river:l1=1", "does not take --l1"),
-        ("--candidate a --predictions -", "for one model"),
+        ("--candidate a --save model", "for one model"),
         ("--candidate a:load=m --html m", "overwritten"),
         ("--freeze", "needs --load"),
         ("--from 7d", "range of a topic"),

@@ -52,10 +52,10 @@ def assert_unbroken(site, events):
     ] == [each.record.offset for each in rejections]
 
 
-def kill_repeatedly(site, kills, *flags):
+def kill_repeatedly(site, kills, history="1MB"):
     rng = random.Random(kills)
     for _ in range(kills):
-        with site.start("--history", "1MB", *flags) as service:
+        with site.start("--history", history) as service:
             # Most kills land among commits, and the rest anywhere in the recovery before them.
             service.await_log("learning from" if rng.random() < 0.8 else "metrics are at")
             time.sleep(rng.uniform(0, 1))

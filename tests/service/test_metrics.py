@@ -62,3 +62,12 @@ def test_first_labels_are_due_one_window_on_and_only_until_one_is_learned():
     watched.read([{"id": "a", "time": 2, "label": 1}])
     assert due not in watched.scrape()
     assert due not in Watched().scrape()
+
+
+def test_a_loaded_model_is_given_its_first_window_too():
+    watched = Watched(label_window="1h")
+    watched.read([{"id": "a", "time": 1, "x": 1, "label": 1}])
+    watched.pipeline.forget_waiting_events()
+    watched.read([{"id": "b", "time": 2, "x": 1}])
+    assert watched.scrape()["step"] == 1
+    assert "first_labels_due_timestamp_seconds" in watched.scrape()

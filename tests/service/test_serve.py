@@ -1,7 +1,11 @@
 import json
+import socket
+from collections import Counter
+from contextlib import ExitStack
 
 import pytest
 
+from stream_logreg.service.serve import MAX_UPLOADS_BYTES
 from tests.harness import Process, Site, cli, wait_for
 from tests.support import encoded, stream, write_events
 
@@ -65,3 +69,17 @@ def test_it_follows_the_learner_and_gives_its_probabilities(kafka, topic, client
             assert served["probability"] == site.predictions(step + 100)[step]["probability"]
         assert server.metric("model_timestamp_seconds") > 1.7e9
         assert server.stop() == 0
+
+
+def test_stalled_uploads_are_bounded_and_closed_while_others_are_served(server):
+    head = b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: 1000000\r\n\r\n"
+    with ExitStack() as stack:
+        stalled = []
+        for _ in range(100):
+            address = "127.0.0.1", int(server.url.rpartition(":")[2])
+            stalled.append(stack.enter_context(socket.create_connection(address, timeout=60)))
+            stalled[-1].sendall(head + b" " * 999_000)
+        assert post(server, EVENTS[0])[0] == 200
+        statuses = Counter(each.makefile("rb").read().split()[1] for each in stalled)
+    assert statuses.keys() == {b"408", b"503"}
+    assert statuses[b"408"] * 999_000 <= MAX_UPLOADS_BYTES

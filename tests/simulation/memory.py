@@ -111,6 +111,15 @@ class MemoryCluster:
     def broker_count(self):
         return 1
 
+    def can_place(self, topic, replicas):
+        return replicas <= 1
+
+    def set_config(self, topic, config):
+        self.kafka.configs[topic] |= config
+
+    def written_offsets(self, partitions):
+        return {partition: len(self.kafka.log(partition).slots) for partition in partitions}
+
     def create(self, topic, partitions, replicas, config):
         if topic not in self.kafka.topics:
             self.kafka.topics[topic] = Topic(uuid.uuid4().hex, partitions)

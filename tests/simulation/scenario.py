@@ -10,7 +10,7 @@ from stream_logreg.config.model import JoinSettings, LearningSettings, ModelSett
 from stream_logreg.config.process import RunSettings
 from stream_logreg.errors import UnavailableError
 from stream_logreg.events.predictions import encode_json
-from stream_logreg.kafka.protocol import Partition
+from stream_logreg.kafka.stream import partitions_of
 from stream_logreg.log.address import Address
 from stream_logreg.log.follower import read_live
 from stream_logreg.log.reader import StateLog
@@ -29,16 +29,7 @@ class Scenario:
     def __init__(self, seed):
         self.world = world = World(seed)
         choose = world.random.choice
-        self.partitions = choose([1, 1, 3])
-        joins = self.partitions == 1 and choose([False, True])
-        self.settings = ModelSettings(
-            learning=choose(
-                [LearningSettings(), LearningSettings(learning_rate=0.1, batch_size=3)]
-            ),
-            join=JoinSettings(timedelta(seconds=8), choose(["drop", "negative"]), max_pending=6)
-            if joins
-            else JoinSettings(),
-        )
+        self.partitions, self.settings = self.choose()
         self.job = Job(
             ADDRESS,
             "events",
@@ -50,6 +41,15 @@ class Scenario:
         self.stops = []
         self.over = False
         world.kafka.connect().create("events", self.partitions, 1, {})
+
+    def choose(self):
+        """The number of partitions, and the model's settings."""
+        choose, join = self.world.random.choice, JoinSettings()
+        partitions = choose([1, 1, 3])
+        if partitions == 1 and choose([False, True]):
+            join = JoinSettings(timedelta(seconds=8), choose(["drop", "negative"]), max_pending=6)
+        learning = choose([LearningSettings(), LearningSettings(learning_rate=0.1, batch_size=3)])
+        return partitions, ModelSettings(learning=learning, join=join)
 
     def run(self):
         world = self.world
@@ -73,7 +73,7 @@ class Scenario:
                 Service(self.job, world.connect, monitor, world, stop).run()
             world.sleep(world.random.uniform(0, 0.5))
 
-    def direct(self):
+    def feed(self):
         world, number = self.world, 0
         for _ in range(25):
             world.sleep(world.random.uniform(0, 0.8))
@@ -84,9 +84,11 @@ class Scenario:
             if world.random.random() < 0.05:
                 self.stops[-1].set()
 
+    def direct(self):
+        self.feed()
+        world, cluster = self.world, self.world.kafka.connect()
         world.fault_rate = 0
-        inputs = [Partition("events", number) for number in range(self.partitions)]
-        cluster = world.kafka.connect()
+        inputs = partitions_of(cluster.describe(self.job.input_topics))
         while cluster.group_offsets("events", inputs) != cluster.end_offsets(inputs):
             world.sleep(0.2)
         self.over = True
@@ -116,6 +118,7 @@ class Scenario:
             records.sort(key=lambda record: rank.get((record.partition, record.offset), -1))
 
         unbroken = Pipeline(self.settings)
+        unbroken.partitions = [("events", 0)]
         result = unbroken.step(records)
         assert published == [encode_json(each) for each in result.predictions(0.5)[1]]
         dead = [dict(record.headers) for record in kafka.committed(ADDRESS.dead_letters)]

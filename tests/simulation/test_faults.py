@@ -5,29 +5,31 @@ from collections import Counter
 import pytest
 
 from stream_logreg.errors import FatalError, UnavailableError
+from stream_logreg.join.clocks import Watermarks
 from stream_logreg.log import retention, writer
 from stream_logreg.log.follower import Follower
+from stream_logreg.service import learner
 from stream_logreg.service.learner import Learner
+from tests.simulation.late_labels import LateLabels
 from tests.simulation.scenario import Scenario
 
 
 @pytest.fixture(autouse=True)
 def small_log(monkeypatch):
-    """Makes tiny models write many snapshots, each of several chunks and transactions."""
+    """Makes tiny models write many snapshots of several chunks and transactions, and cut steps."""
     monkeypatch.setattr(writer, "CHUNK_BYTES", 400)
     monkeypatch.setattr(writer, "CHUNKS_IN_A_TRANSACTION", 2)
+    monkeypatch.setattr(learner, "MAX_STEP_BYTES", 250)
     monkeypatch.setattr(retention, "MIN_BYTES_BETWEEN_SNAPSHOTS", 5000)
 
 
-def run_seeds(seeds):
-    faults = Counter()
+def run_seeds(seeds, scenario=Scenario):
     for seed in seeds:
         try:
-            faults += Scenario(seed).run().world.faults
+            yield scenario(seed).run()
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise
-    return faults
 
 
 @pytest.mark.parametrize(
@@ -43,7 +45,7 @@ def run_seeds(seeds):
     ids=str,
 )
 def test_faults_change_nothing(seeds):
-    faults = run_seeds(seeds)
+    faults = sum((each.world.faults for each in run_seeds(seeds)), Counter())
     for fault in ("crash", "error", "freeze"):
         for call in ("fence", "send", "commit", "trim", "poll"):
             assert faults[fault, "before", call]
@@ -51,15 +53,28 @@ def test_faults_change_nothing(seeds):
     assert faults["delay", "during", "commit"]
 
 
+@pytest.mark.parametrize(
+    "seeds",
+    [
+        range(100),
+        *(pytest.param(range(n, n + 1000), marks=pytest.mark.exhaustive) for n in (1000, 2000)),
+    ],
+    ids=str,
+)
+def test_a_label_that_is_in_time_by_its_own_clock_is_never_lost(seeds):
+    commands = {command for each in run_seeds(seeds, LateLabels) for command in each.commands}
+    assert commands == {"rollback", "reset", "skip"}
+
+
 def test_a_seed_repeats_its_run():
     first, second = (Scenario(7).run().world for _ in range(2))
     assert (first.now_s, first.faults) == (second.now_s, second.faults)
 
 
-def some_seed_ends_in(failure):
+def some_seed_ends_in(failure, scenario=Scenario):
     for seed in range(200):
         try:
-            Scenario(seed).run()
+            scenario(seed).run()
         except Exception as error:
             if isinstance(error, failure):
                 return True
@@ -69,6 +84,11 @@ def some_seed_ends_in(failure):
 def test_reading_the_state_before_fencing_is_caught(monkeypatch):
     monkeypatch.setattr(Follower, "read_through_takeover", lambda self, token: None)
     assert some_seed_ends_in(FatalError)  # a commit is missing from the log
+
+
+def test_closing_windows_by_the_fastest_partition_is_caught(monkeypatch):
+    monkeypatch.setattr(Watermarks, "slowest_ms", lambda self, now_ms: now_ms)
+    assert some_seed_ends_in(AssertionError, LateLabels)  # a label was lost
 
 
 def test_carrying_on_after_an_abort_is_caught(monkeypatch):

@@ -11,10 +11,10 @@ from stream_logreg.model.rule import Lane
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import (
     Snapshot,
+    decode_commit,
     decode_snapshot,
     encode_events,
     encode_snapshot,
-    repeat_step,
     state_digest,
     step_digest,
 )
@@ -36,7 +36,7 @@ def restored(pipeline):
 
 def follow(follower, learner, result):
     if logged := encode_events(result):
-        assert repeat_step(follower, logged, "a test") == step_digest(learner, result)
+        assert decode_commit(logged, "a test")(follower) == step_digest(learner, result)
     assert state_digest(follower) == state_digest(learner)
 
 

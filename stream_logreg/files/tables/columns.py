@@ -18,8 +18,8 @@ from stream_logreg.events.records import BadEventError, Reason, Record
 
 log = logging.getLogger(__name__)
 
-# A batch ends at this many cells, however wide the table is.
-BATCH_CELLS = 100_000
+# A batch ends at this many cells or characters, however wide the table is.
+BATCH_CELLS, BATCH_CHARACTERS = 100_000, 2**20
 # What pandas calls its row numbers, in CSV that it has read back and in Parquet.
 _INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
 _encode = msgspec.json.Encoder().encode

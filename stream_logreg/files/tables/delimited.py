@@ -14,6 +14,7 @@ from stream_logreg.events.records import BadEventError, Reason, Record
 from stream_logreg.files.tables.cells import BOOLEANS, MISSING, Look, is_missing, read_number
 from stream_logreg.files.tables.columns import (
     BATCH_CELLS,
+    BATCH_CHARACTERS,
     Column,
     EventWriter,
     bad_row,
@@ -24,13 +25,13 @@ from stream_logreg.files.tables.columns import (
 from stream_logreg.files.tables.rows import Row, find_header
 from stream_logreg.files.tables.survey import NUMBERS, Survey
 
-_BATCH_CHARACTERS = 2**20
-
 # A cell's value in the event, or None if it has none. It may raise `BadEventError`.
 Read = Callable[[str], object]
 
 
 class DelimitedFile:
+    partitions = ()
+
     def __init__(self, path: Path, events: EventSettings, settings: FileSettings) -> None:
         self._events = events
         self._settings = settings
@@ -75,7 +76,7 @@ class DelimitedFile:
                 self._reader.refuse_swallowed_rows(row, self._header)
                 chunk.append(row)
                 size += len(row.text)
-                if len(chunk) >= most_rows or size >= _BATCH_CHARACTERS:
+                if len(chunk) >= most_rows or size >= BATCH_CHARACTERS:
                     yield chunk
                     chunk, size = [], 0
         yield chunk

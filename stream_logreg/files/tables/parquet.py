@@ -6,6 +6,7 @@ No text of the user's reaches SQL: columns go by position, and the file by its d
 """
 
 import json
+import os
 import re
 import shutil
 import tempfile
@@ -17,11 +18,13 @@ from typing import Any
 from stream_logreg.config.model import EventSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.events.event import MAX_EVENT_BYTES
 from stream_logreg.events.records import BadEventError, Reason, Record
 from stream_logreg.files.opening import opened
 from stream_logreg.files.tables.cells import is_missing, read_number
 from stream_logreg.files.tables.columns import (
     BATCH_CELLS,
+    BATCH_CHARACTERS,
     Column,
     EventWriter,
     bad_row,
@@ -32,8 +35,8 @@ from stream_logreg.files.tables.columns import (
 from stream_logreg.files.tables.survey import Survey
 
 _MAGIC = b"PAR1"
-# One cell can hold a long vector.
-_MOST_ROWS = 2048
+# A few bytes can stand for gigabytes, so DuckDB's memory is bounded by the file's size.
+_LEAST_MB, _UNPACKS_TIMES = 400, 50
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -54,6 +57,8 @@ _KINDS = {
 
 
 class ParquetFile:
+    partitions = ()
+
     def __init__(self, path: Path, settings: EventSettings, given: FileSettings) -> None:
         self._given = given
         self._path = path
@@ -99,7 +104,7 @@ class ParquetFile:
     def _survey(self, surveys: dict[int, Survey]) -> None:
         if not surveys:
             return
-        cells = ", ".join(f"coalesce(trim(#{place + 1}), '')" for place in surveys)
+        cells = ", ".join(f"coalesce(trim(left(#{place + 1}, 200)), '')" for place in surveys)
         with self._opened() as query:
             rows, first = query(f"SELECT {cells}"), 1
             while chunk := rows.fetchmany(max(1, BATCH_CELLS // len(surveys))):
@@ -108,18 +113,23 @@ class ParquetFile:
                 first += len(chunk)
 
     def batches(self) -> Iterator[list[Record]]:
-        size = max(1, min(BATCH_CELLS // len(self.fields), _MOST_ROWS))
-        first = 0
+        cells = ", ".join(f"#{place}" for place in self._names)
         with self._opened() as query:
-            rows = query(f"SELECT json_array({', '.join(f'#{place}' for place in self._names)})")
-            while chunk := rows.fetchmany(size):
-                records = [self._record(row, text) for row, (text,) in enumerate(chunk, first)]
-                first += len(records)
-                self.share_read = first / max(self._row_count, first)
-                yield records
+            rows = query(f"SELECT left(json_array({cells})::VARCHAR, {MAX_EVENT_BYTES + 1})")
+            records, size = [], 0
+            for row, (text,) in enumerate(iter(rows.fetchone, None)):
+                records.append(self._record(row, text))
+                if (size := size + len(text)) >= BATCH_CHARACTERS:
+                    self.share_read = row / max(self._row_count, row + 1)
+                    yield records
+                    records, size = [], 0
+            self.share_read = 1.0
+            yield records
 
     def _record(self, row: int, text: str) -> Record:
         try:
+            if len(text) > MAX_EVENT_BYTES:
+                raise BadEventError(Reason.TOO_LARGE, f"the row is over {MAX_EVENT_BYTES} bytes")
             cells = zip(self._names.values(), _decode(text), strict=True)
             values = {name: value for name, value in cells if value is not None}
             for column, decimal in self._decimals.items():
@@ -151,13 +161,20 @@ class ParquetFile:
                 source.flush()
             # DuckDB would take a name for a pattern, or for a URL.
             descriptor = f"/dev/fd/{source.fileno()}"
+            limit_mb = _LEAST_MB + _UNPACKS_TIMES * os.fstat(file.raw.fileno()).st_size // 10**6
             try:
-                database = stack.enter_context(duckdb.connect(config=_CONFIG))
+                config = _CONFIG | {"memory_limit": f"{limit_mb}MB"}
+                database = stack.enter_context(duckdb.connect(config=config))
                 database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
                 database.execute("SET enable_external_file_cache = false")
                 yield lambda select: database.execute(
                     f"{select} FROM read_parquet(?)", [descriptor]
                 )
+            except duckdb.OutOfMemoryException:
+                raise FatalError(
+                    f"cannot read {self._path}: its rows unpack to over {limit_mb} MB"
+                    " at a time; drop the column of long lists or texts with --ignore"
+                ) from None
             except duckdb.Error as error:
                 cause = str(error).partition("\n")[0].replace(descriptor, self._path.name)
                 raise FatalError(f"cannot read {self._path} as Parquet: {cause}") from None

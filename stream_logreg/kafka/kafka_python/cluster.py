@@ -5,7 +5,7 @@ from uuid import UUID
 
 from kafka import IsolationLevel, KafkaAdminClient, TopicPartition
 from kafka.admin import ConfigResource, ConfigResourceType
-from kafka.errors import for_code
+from kafka.errors import KafkaError, for_code
 
 from stream_logreg.kafka.cluster import BaseCluster, spell_topic_id
 from stream_logreg.kafka.failures import TOPIC_DENIED, UNKNOWN_TOPIC, ClientError
@@ -29,7 +29,8 @@ class KafkaPythonCluster(BaseCluster[KafkaPythonHandle]):
             if not topic["error_code"]:
                 # Brokers before 2.8 have no topic ids.
                 topic_id = UUID(str(topic.get("topic_id") or UUID(int=0)))
-                found[topic["name"]] = Topic(spell_topic_id(topic_id), len(topic["partitions"]))
+                sizes = len(topic["partitions"]), len(topic["partitions"][0]["replica_nodes"])
+                found[topic["name"]] = Topic(spell_topic_id(topic_id), *sizes)
             elif topic["error_code"] != UNKNOWN_TOPIC:
                 raise for_code(topic["error_code"])(topic["name"])
         return found
@@ -41,19 +42,33 @@ class KafkaPythonCluster(BaseCluster[KafkaPythonHandle]):
             raise ClientError("DescribeConfigs", TOPIC_DENIED)
         return {name: entry["value"] for name, entry in found.items() if entry["value"] is not None}
 
+    def _set_config(self, topic: str, config: dict[str, str]) -> None:
+        resource = ConfigResource(ConfigResourceType.TOPIC, topic, config)
+        answer = self._admin.client.alter_configs([resource], raise_on_unknown=False)["topic"][
+            topic
+        ]
+        if answer != "OK":
+            raise KafkaError(answer)
+
     def _broker_count(self) -> int:
         brokers = self._admin.client.describe_cluster()["brokers"]
         return sum(not broker.get("is_fenced") for broker in brokers)
 
-    def _create(self, topic: str, partitions: int, replicas: int, config: dict[str, str]) -> None:
-        wanted = {"num_partitions": partitions, "replication_factor": replicas, "configs": config}
-        answer = self._admin.client.create_topics({topic: wanted}, raise_errors=False)["topics"][0]
+    def _create(
+        self, topic: str, shape: tuple[int, int], config: dict[str, str], dry: bool
+    ) -> None:
+        wanted = {"num_partitions": shape[0], "replication_factor": shape[1], "configs": config}
+        options = {"validate_only": dry, "raise_errors": False}
+        [answer] = self._admin.client.create_topics({topic: wanted}, **options)["topics"]
         if answer["error_code"]:
             raise for_code(answer["error_code"])(answer["error_message"])
 
-    def _list_offsets(self, partitions: Collection[Partition], time_ms: int) -> Offsets:
+    def _list_offsets(
+        self, partitions: Collection[Partition], time_ms: int, stable: bool
+    ) -> Offsets:
         times = {TopicPartition(*partition): time_ms for partition in partitions}
-        found = self._admin.client.list_partition_offsets(times, IsolationLevel.READ_COMMITTED)
+        level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
+        found = self._admin.client.list_partition_offsets(times, level)
         return {Partition(*partition): answer.offset for partition, answer in found.items()}
 
     def _group_offsets(self, group: str, partitions: Collection[Partition]) -> Offsets:

@@ -15,6 +15,8 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
     ConfigResource,
     OffsetSpec,
     ResourceType,
@@ -62,7 +64,8 @@ class LibrdkafkaCluster(BaseCluster[LibrdkafkaHandle]):
                 ) from None
             high = topic.topic_id.get_most_significant_bits() % 2**64
             low = topic.topic_id.get_least_significant_bits() % 2**64
-            found[name] = Topic(spell_topic_id(UUID(int=high << 64 | low)), len(topic.partitions))
+            sizes = len(topic.partitions), len(topic.partitions[0].replicas)
+            found[name] = Topic(spell_topic_id(UUID(int=high << 64 | low)), *sizes)
         return found
 
     def _config(self, topic: str) -> dict[str, str]:
@@ -70,19 +73,29 @@ class LibrdkafkaCluster(BaseCluster[LibrdkafkaHandle]):
         found = self._await(self._admin.client.describe_configs([resource], **TIMEOUT)[resource])
         return {name: entry.value for name, entry in found.items() if entry.value is not None}
 
+    def _set_config(self, topic: str, config: dict[str, str]) -> None:
+        how = AlterConfigOpType.SET
+        entries = [ConfigEntry(*pair, incremental_operation=how) for pair in config.items()]
+        resource = ConfigResource(ResourceType.TOPIC, topic, incremental_configs=entries)
+        self._await(self._admin.client.incremental_alter_configs([resource], **TIMEOUT)[resource])
+
     def _broker_count(self) -> int:
         return len(self._await(self._admin.client.describe_cluster(**TIMEOUT)).nodes)
 
-    def _create(self, topic: str, partitions: int, replicas: int, config: dict[str, str]) -> None:
-        wanted = NewTopic(topic, partitions, replicas, config=config)
-        self._await(self._admin.client.create_topics([wanted], **TIMEOUT)[topic])
+    def _create(
+        self, topic: str, shape: tuple[int, int], config: dict[str, str], dry: bool
+    ) -> None:
+        wanted = NewTopic(topic, *shape, config=config)
+        self._await(self._admin.client.create_topics([wanted], validate_only=dry, **TIMEOUT)[topic])
 
-    def _list_offsets(self, partitions: Collection[Partition], time_ms: int) -> Offsets:
+    def _list_offsets(
+        self, partitions: Collection[Partition], time_ms: int, stable: bool
+    ) -> Offsets:
         ends = {EARLIEST: OffsetSpec.earliest(), LATEST: OffsetSpec.latest()}  # type: ignore[no-untyped-call]
         spec = ends.get(time_ms) or OffsetSpec.for_timestamp(time_ms)
         answers = self._admin.client.list_offsets(
             {TopicPartition(*partition): spec for partition in partitions},
-            isolation_level=IsolationLevel.READ_COMMITTED,
+            isolation_level=IsolationLevel["READ_COMMITTED" if stable else "READ_UNCOMMITTED"],
             **TIMEOUT,
         )
         found = {

@@ -1,0 +1,82 @@
+"""A model that takes a live one's place takes over the events that wait for labels, too."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from stream_logreg.arrays import StoredArray
+from stream_logreg.config.model import EventSettings
+from stream_logreg.events.flatten import CROSS_MARK, Flattener, pack, unpack
+from stream_logreg.events.records import BadEventError
+from stream_logreg.join.join import SavedJoin
+from stream_logreg.join.waiting import Pending
+from stream_logreg.pipeline import Pipeline
+
+
+class Inheritance(NamedTuple):
+    pipeline: Pipeline
+    lost_events: int = 0  # that waited, and that it has no use for
+    forgotten_labels: int = 0
+
+
+def inherit(model: Pipeline, live: Pipeline, is_earlier: bool = False) -> Inheritance:
+    """`model` with the events that wait in `live`, if it has a join and the same labels.
+
+    If it `is_earlier`, a past state of `live`, they have only the labels that they had then.
+    """
+    saved, present = model.save(), live.save()
+    ours, theirs = saved.event_settings, present.event_settings
+    if not (saved.join and present.join and ours.label == theirs.label):
+        return Inheritance(model, lost_events=live.pending)
+    join, forgotten = present.join, 0
+    if is_earlier or ours.positive != theirs.positive:
+        join, forgotten = _with_labels_of(saved.join, join)
+    if (ours.ignore, ours.categorical, ours.cross) != (
+        theirs.ignore,
+        theirs.categorical,
+        theirs.cross,
+    ):
+        join = structs.replace(join, waiting=_read_again(join.waiting, ours))
+    saved.join = join
+
+    [published, *_] = present.models.values()
+    for heir in saved.models.values():
+        heir.waiting = published.waiting
+        if heir.rule.lanes != published.rule.lanes:  # as if each lane had said what was published
+            logits = published.waiting["logits"].view()[..., np.newaxis]
+            each = StoredArray.of(logits.repeat(len(heir.rule.lanes), axis=-1))
+            heir.waiting = published.waiting | {"lane_logits": each}
+    return Inheritance(Pipeline.restore(saved), forgotten_labels=forgotten)
+
+
+def _with_labels_of(past: SavedJoin, present: SavedJoin) -> tuple[SavedJoin, int]:
+    """The present join with the past one's labels, and how many of its own that leaves out."""
+    of_events = {(each.id, each.time_ms): each.labels for each in past.waiting if each.labels}
+    early, waiting, forgotten = {each.id: each for each in past.early}, [], 0
+    for event in present.waiting:
+        label = early.pop(event.id, None)
+        labels = of_events.get((event.id, event.time_ms), label and label.labels)
+        forgotten += event.labels is not None and labels is None
+        waiting.append(event if event.labels is labels else structs.replace(event, labels=labels))
+    forgotten += sum(each.id not in early for each in present.early)
+    now_ms, done = present.state.clock.events.now_ms, {each.id for each in present.settled}
+    kept = [each for each in early.values() if each.deadline_ms > now_ms and each.id not in done]
+    return structs.replace(present, waiting=waiting, early=kept), forgotten
+
+
+def _read_again(waiting: list[Pending], settings: EventSettings) -> list[Pending]:
+    """Under other settings, as far as what was kept of each event allows."""
+    ignored = tuple(f"{name.removeprefix(settings.features + '.')}." for name in settings.ignore)
+    flatten, read = Flattener(settings).flatten, []
+    for event in waiting:
+        fields = {
+            name: value
+            for name, value in unpack(event.features).items()
+            if CROSS_MARK not in name and not f"{name}.".startswith(ignored)
+        }
+        with suppress(BadEventError):  # too many crosses: it goes without them
+            fields = flatten(fields)
+        read.append(structs.replace(event, features=pack(fields)))
+    return read

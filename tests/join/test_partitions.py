@@ -1,0 +1,74 @@
+"""Windows close by the slowest partition, so a label that is in time by its own clock counts."""
+
+import pytest
+
+from stream_logreg.events.records import Record
+from stream_logreg.pipeline import Pipeline
+from tests.join.test_join import FAR, event, label
+from tests.support import encoded, settings
+
+DAY = 86_400
+each_layout = pytest.mark.parametrize("labels_topic", [None, "labels"])
+
+
+def clicks(count, labels_topic, seconds=1):
+    """Each as (when it is sent, record). Every fourth event is clicked, five seconds later."""
+    for number in range(count):
+        at, partition = number * seconds, number % 3
+        yield at, Record("events", partition, 0, None, None, encoded(event(number, at)))
+        if number % 4 == 0:
+            click = encoded(label(number, at + 5))
+            yield at + 5, Record(labels_topic or "events", partition, 0, None, None, click)
+
+
+def delayed(sent, topic, partition, start, end):
+    """The partition delivers nothing from `start` until `end`."""
+    for at, record in sent:
+        is_held = (record.topic, record.partition) == (topic, partition) and start <= at < end
+        yield (end, at) if is_held else (at, at), record
+
+
+def run(sent, labels_topic):
+    given = {"labels_topic": labels_topic} if labels_topic else {}
+    pipeline = Pipeline(settings(label_window="100s", missing_label="negative", **given))
+    pipeline.partitions = [
+        (topic, n) for topic in {"events", labels_topic} - {None} for n in range(3)
+    ]
+    result = pipeline.step([record for _, record in sorted(sent, key=lambda each: each[0])])
+    return pipeline, {int(row.id): row.labels[0] for row in result.batch.events if row.learns}
+
+
+@each_layout
+@pytest.mark.parametrize("start", [0, 503])
+@pytest.mark.parametrize("held", ["events", "labels"])
+def test_a_partition_that_is_held_back_loses_no_label(labels_topic, start, held):
+    topic = labels_topic if held == "labels" and labels_topic else "events"
+    _, learned = run(delayed(clicks(2000, labels_topic), topic, 2, start, 1500), labels_topic)
+    assert len(learned) > 1850
+    assert learned == {number: number % 4 == 0 for number in learned}
+
+
+@each_layout
+def test_wrong_times_do_not_pass_for_a_held_partitions_progress(labels_topic):
+    topic = labels_topic or "events"
+    sent = list(delayed(clicks(2000, labels_topic), topic, 2, 503, 1500))
+    wrong = Record(topic, 2, 0, None, None, encoded(label("nobody", FAR)))
+    _, learned = run([*sent, *[((502.5, 0), wrong)] * 30], labels_topic)
+    assert len(learned) > 1850
+    assert learned == {number: number % 4 == 0 for number in learned}
+
+
+@each_layout
+@pytest.mark.parametrize("start", [0, 3600])
+def test_a_partition_that_is_quiet_for_good_holds_windows_for_a_day(labels_topic, start):
+    def until(end):
+        sent = delayed(clicks(end // 60, labels_topic, 60), labels_topic or "events", 2, start, FAR)
+        return run([each for each in sent if each[0][0] < FAR], labels_topic)
+
+    pipeline, learned = until(start + DAY - 1200)
+    assert len(learned) <= start // 60
+    assert pipeline.join.held_ms / 1000 == pytest.approx(DAY - 1800, abs=900)
+    pipeline, _ = until(start + DAY + 1800)
+    # Each of the other partitions has a label only every 720 s, and is two of them behind at most.
+    assert pipeline.pending < 30
+    assert pipeline.join.held_ms / 1000 < 1800
