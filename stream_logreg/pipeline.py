@@ -19,7 +19,8 @@ from stream_logreg.events.event import Event
 from stream_logreg.events.parser import Parser
 from stream_logreg.events.records import Record
 from stream_logreg.features.examples import Batch
-from stream_logreg.join.join import Joined, LabelJoin, SavedJoin
+from stream_logreg.join.join import LabelJoin
+from stream_logreg.join.state import Joined, SavedJoin
 from stream_logreg.model import trace
 from stream_logreg.model.model import Model, SavedModel
 from stream_logreg.model.trace import Tracing

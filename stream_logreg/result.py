@@ -11,7 +11,7 @@ from stream_logreg.events.event import Event
 from stream_logreg.events.predictions import Prediction, ScoredPrediction, by_output, shown_labels
 from stream_logreg.events.records import Record, Rejection
 from stream_logreg.features.examples import Batch, Examples
-from stream_logreg.join.join import JoinOutcome
+from stream_logreg.join.state import JoinOutcome
 from stream_logreg.model.ieee import probabilities
 from stream_logreg.model.layout import Forecasts
 from stream_logreg.model.trace import Trace

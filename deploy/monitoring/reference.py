@@ -2,7 +2,7 @@
 
 from deploy.monitoring.queries import Queries
 from stream_logreg.events.records import Reason
-from stream_logreg.join.join import JoinOutcome
+from stream_logreg.join.state import JoinOutcome
 from stream_logreg.metrics import catalogue
 from stream_logreg.service.monitor import Role
 

@@ -10,7 +10,7 @@ from stream_logreg.arrays import StoredArray
 from stream_logreg.config.model import EventSettings
 from stream_logreg.events.flatten import CROSS_MARK, Flattener, pack, unpack
 from stream_logreg.events.records import BadEventError
-from stream_logreg.join.join import SavedJoin
+from stream_logreg.join.state import SavedJoin
 from stream_logreg.join.waiting import Pending
 from stream_logreg.pipeline import Pipeline
 

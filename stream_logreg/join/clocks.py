@@ -65,7 +65,7 @@ class Watermarks(Struct):
 
     reached_ms: dict[int, int] = {}  # of the partitions that may hold windows open
     # Of every partition: the earliest time that it has claimed and that is not yet borne out, and
-    # the topic's count of records when it last had one.
+    # the topic's count of records when it last moved on.
     last: dict[int, tuple[int, int]] = {}
     records: int = 0
     start_ms: int = 0  # a partition that has had no record has been quiet since then
@@ -77,21 +77,22 @@ class Watermarks(Struct):
         """`now_ms` is the topic's time. A record's own counts only once that has reached it."""
         self.records += 1
         self.start_ms = min(self.start_ms, now_ms) or now_ms
-        reached, (claimed_ms, _) = self.reached_ms, self.last.get(partition, (0, 0))
+        reached, (claimed_ms, moved_at) = self.reached_ms, self.last.get(partition, (0, 0))
         borne_out = time_ms if time_ms <= now_ms else claimed_ms if claimed_ms <= now_ms else 0
-        reached[partition] = min(max(reached.get(partition, 0), borne_out), now_ms)
+        before = reached.get(partition, 0)
+        reached[partition] = min(max(before, borne_out), now_ms)
         claimed_ms = min(claimed_ms, time_ms) if claimed_ms > now_ms else time_ms
-        self.last[partition] = claimed_ms, self.records
+        self.last[partition] = claimed_ms, self.records if borne_out > before else moved_at
 
         # Both time and records must have passed, so a short run of wrong times dismisses nobody.
         if max(min(reached.values()), self.start_ms) < now_ms - hold_ms:
-            for other, (_, records) in self.last.items():
+            for other, (_, moved_at) in self.last.items():
                 is_behind = reached.get(other, now_ms) < now_ms - hold_ms
-                if is_behind and self.records - records >= MAX_WITNESSES:
+                if is_behind and self.records - moved_at >= MAX_WITNESSES:
                     del reached[other]
 
     def slowest_ms(self, now_ms: int) -> int:
-        return min(now_ms, *self.reached_ms.values()) if len(self.last) > 1 else now_ms
+        return min([now_ms, *self.reached_ms.values()]) if len(self.last) > 1 else now_ms
 
 
 class JoinClock(Struct):

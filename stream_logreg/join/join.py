@@ -8,55 +8,21 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Iterable
-from enum import StrEnum
-from typing import NamedTuple, Self
+from typing import Self
 
 import msgspec
 
 from stream_logreg.config.model import JoinSettings, ModelSettings
 from stream_logreg.events.event import Arrival, Event, Labels
 from stream_logreg.events.fields import as_text
-from stream_logreg.join.clocks import MAX_WITNESSES, JoinClock
+from stream_logreg.join.state import Joined, JoinOutcome, JoinState, SavedJoin
 from stream_logreg.join.waiting import Pending, PendingTable
 
 # What the features of waiting events may take, on average, before the cap is met by their size.
 BYTES_AN_EVENT = 2048
-MAX_NESTING = 10_000  # so many unmatched flat records in a row are events after all
+# So many unmatched flat records in a row are events after all; far fewer nested ones turn it back.
+MIN_NESTING, MAX_NESTING = -100, 10_000
 _BYTES_AN_ENTRY = 100  # besides its features
-
-
-class JoinOutcome(StrEnum):
-    JOINED = "joined"  # events that got a label in time
-    EXPIRED = "expired"  # events whose window closed with no label
-    UNMATCHED = "unmatched"  # labels that came too late, or whose event never came
-    EVICTED = "evicted"  # events that --max-pending left no place for, and that are not learned
-    SELF_LABELLED = "self_labelled"  # events that came with a label, and so count as joined
-    DUPLICATE = "duplicate"  # events and labels that repeat an id within its window
-    NO_ID = "no_id"  # unlabelled events that no label can find
-
-
-class JoinState(msgspec.Struct, forbid_unknown_fields=True):
-    """All that a join remembers, but its entries."""
-
-    clock: JoinClock = msgspec.field(default_factory=JoinClock)
-    arrivals: int = 0
-    nesting: int = 0  # recent events that had a member for their features, less those that had none
-    has_taught: bool = False
-    # The topic and partition of a record at which a step was cut, and which the clock has seen.
-    observed: tuple[bool, int] | None = None
-
-
-class SavedJoin(msgspec.Struct, forbid_unknown_fields=True):
-    state: JoinState
-    waiting: list[Pending]
-    early: list[Pending]
-    settled: list[Pending]
-
-
-class Joined(NamedTuple):
-    rows: list[Event]  # to score and to learn, in order
-    counts: Counter[JoinOutcome]
-    taken: list[Event]  # of those given, from the first
 
 
 class LabelJoin:
@@ -162,14 +128,12 @@ class LabelJoin:
         """Where events have a member for their features, a label may bring other fields along."""
         if event.features is None:
             return True
-        state, could_be = (
-            self.state,
-            self._arrival.is_flat and event.labels and event.id is not None,
-        )
+        state, is_flat = self.state, self._arrival.is_flat
+        could_be = is_flat and event.labels and event.id is not None
         is_label = bool(could_be and state.nesting > 0)
         if not (could_be and self._knows(as_text(event.id))):
-            step = -1 if self._arrival.is_flat else 1
-            state.nesting = min(max(state.nesting + step, -MAX_WITNESSES), MAX_NESTING)
+            step = -1 if is_flat else 1
+            state.nesting = min(max(state.nesting + step, MIN_NESTING), MAX_NESTING)
         return is_label
 
     def _knows(self, event_id: str) -> bool:

@@ -9,7 +9,7 @@ from stream_logreg.arrays import Floats, Indices
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.records import Reason, Record, Rejection
 from stream_logreg.features.examples import Batch
-from stream_logreg.join.join import JoinOutcome
+from stream_logreg.join.state import JoinOutcome
 from stream_logreg.metrics.drift import Drift
 from stream_logreg.metrics.scores import SUMS, Scores
 from stream_logreg.metrics.slices import MAX_SLICES

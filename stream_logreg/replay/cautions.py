@@ -6,7 +6,7 @@ from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.fields import quote
 from stream_logreg.events.flatten import CROSS_MARK
 from stream_logreg.events.parser import read_document
-from stream_logreg.join.join import JoinOutcome
+from stream_logreg.join.state import JoinOutcome
 from stream_logreg.metrics.accounts import Counts
 from stream_logreg.metrics.slices import ABSENT
 from stream_logreg.pipeline import Pipeline

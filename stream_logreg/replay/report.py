@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_logreg.join.join import JoinOutcome
+from stream_logreg.join.state import JoinOutcome
 from stream_logreg.metrics import scores
 from stream_logreg.metrics.slices import OTHER, Slicer
 from stream_logreg.metrics.timeline import mean_of

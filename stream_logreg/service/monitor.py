@@ -10,7 +10,7 @@ import numpy as np
 from stream_logreg.clock import Clock
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.records import Reason
-from stream_logreg.join.join import JoinOutcome
+from stream_logreg.join.state import JoinOutcome
 from stream_logreg.kafka.protocol import Offsets
 from stream_logreg.log.entries import Kind
 from stream_logreg.log.writer import LogWriter

@@ -14,7 +14,8 @@ from stream_logreg.arrays import StoredArray
 from stream_logreg.config.model import LearningSettings, ModelSettings
 from stream_logreg.features.names import NUMERIC_STREAK
 from stream_logreg.join.clocks import JoinClock, StreamClock
-from stream_logreg.join.join import MAX_NESTING, JoinState, SavedJoin
+from stream_logreg.join.join import MAX_NESTING
+from stream_logreg.join.state import JoinState, SavedJoin
 from stream_logreg.join.waiting import Pending
 from stream_logreg.model.layout import ROWS_USED
 from stream_logreg.model.model import Model

@@ -1,6 +1,7 @@
 """Windows close by the slowest partition, so a label that is in time by its own clock counts."""
 
 import pytest
+from msgspec import structs
 
 from stream_logreg.events.records import Record
 from stream_logreg.pipeline import Pipeline
@@ -72,3 +73,14 @@ def test_a_partition_that_is_quiet_for_good_holds_windows_for_a_day(labels_topic
     # Each of the other partitions has a label only every 720 s, and is two of them behind at most.
     assert pipeline.pending < 30
     assert pipeline.join.held_ms / 1000 < 1800
+
+
+@pytest.mark.parametrize("stuck_at", [0, FAR])
+def test_a_partition_whose_times_are_always_wrong_holds_no_longer(stuck_at):
+    sent = [
+        (at, structs.replace(record, value=encoded(event(-at, stuck_at))))
+        if record.partition == 2 and at > 600
+        else (at, record)
+        for at, record in clicks(30_000, None, 4)
+    ]
+    assert max(run(sent, None)[1]) > 29_500
