@@ -108,7 +108,7 @@ def test_a_numeric_field_that_turns_into_strings_is_still_read_as_numbers():
     assert model_of(events[:50] + quoted[50:]) == model_of(events)
 
 
-@pytest.mark.parametrize("strays", [[0], [0, 1, 2], range(0, 3000, 50), range(1500, 1520)], ids=str)
+@pytest.mark.parametrize("strays", [[0], range(10), range(0, 3000, 50), range(1500, 1520)], ids=str)
 def test_codes_that_are_sent_unquoted_do_not_retype_their_field(strays):
     rng = random.Random(0)
     events = [
@@ -120,13 +120,33 @@ def test_codes_that_are_sent_unquoted_do_not_retype_their_field(strays):
         assert set(map(str, learn(mixed, batch)[0].model.vocabulary.names())) == {"shop", *quoted}
 
 
+@pytest.mark.parametrize("text", ["0", "4711", "007", "250.1", "0.07", "9" * 18, "9" * 13 + ".99"])
+def test_a_code_in_a_field_that_has_held_a_number_is_read_both_ways(text):
+    result = Pipeline(settings()).step(records([{"x": 1, "label": 1}, {"x": text, "label": 1}]))
+    examples, _, _, from_text = result.published
+    assert (examples.number_values[1], examples.category_starts[2], from_text) == (
+        float(text),
+        1,
+        1,
+    )
+
+
+@pytest.mark.parametrize("share", [0.25, 0.5, 0.9])
+def test_a_number_that_is_sometimes_quoted_is_learned_as_well(share):
+    rng, values = random.Random(0), [at * 7919 % 2000 for at in range(6000)]
+    events = [{"x": x, "label": x + rng.gauss(0, 300) > 1000} for x in values]
+    mixed = [e | {"x": str(e["x"])} if e["x"] and rng.random() < share else e for e in events]
+    ours, clean = (log_loss(map(structs.asdict, learn(each)[1])) for each in (mixed, events))
+    assert ours < 1.03 * clean
+
+
 def test_whole_numbers_that_turn_into_strings_are_still_read_as_numbers():
     events = [{"age": 20 + at % 50, "label": at % 50 > 20} for at in range(200)]
     quoted = [event | {"age": str(event["age"])} for event in events]
     assert model_of(events[:20] + quoted[20:]) == model_of(events)
 
 
-@pytest.mark.parametrize("places", [[0], [1], [10], [2000], [500, 1000, 1500]], ids=str)
+@pytest.mark.parametrize("places", [[0], [0, 1], [1], [10], [2000], [500, 1000, 1500]], ids=str)
 @pytest.mark.parametrize("label", [0, 1])
 @pytest.mark.parametrize("given", [{}, {"batch_size": 7}], ids=str)
 def test_a_huge_weight_does_not_ruin_what_follows(places, label, given):

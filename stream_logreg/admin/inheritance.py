@@ -19,6 +19,7 @@ class Inheritance(NamedTuple):
     pipeline: Pipeline
     lost_events: int = 0  # that waited, and that it has no use for
     forgotten_labels: int = 0
+    unlearned_events: int = 0  # that wait on, but would all pass for negatives
 
 
 def inherit(model: Pipeline, live: Pipeline, is_earlier: bool = False) -> Inheritance:
@@ -30,9 +31,21 @@ def inherit(model: Pipeline, live: Pipeline, is_earlier: bool = False) -> Inheri
     ours, theirs = saved.event_settings, present.event_settings
     if not (saved.join and present.join and ours.label == theirs.label):
         return Inheritance(model, lost_events=live.pending)
-    join, forgotten = present.join, 0
+    join, forgotten, unlearned = present.join, 0, 0
+    window_ms, former_ms = (each.join.window_ms if each.join else 0 for each in (model, live))
     if is_earlier or ours.positive != theirs.positive:
         join, forgotten = _with_labels_of(saved.join, join)
+        then_ms, now_ms = (each.state.clock.events.now_ms for each in (saved.join, join))
+        is_whole_window = not is_earlier or 0 < then_ms < now_ms - window_ms
+        if is_whole_window and saved.join_settings.missing_label == "negative":
+            weightless = [structs.replace(each, weight=0.0) for each in join.waiting]
+            join, unlearned = structs.replace(join, waiting=weightless), len(weightless)
+    if change_ms := window_ms - former_ms:
+        tables = (
+            [structs.replace(each, deadline_ms=each.deadline_ms + change_ms) for each in table]
+            for table in (join.waiting, join.early, join.settled)
+        )
+        join = SavedJoin(join.state, *tables)
     if (ours.ignore, ours.categorical, ours.cross) != (
         theirs.ignore,
         theirs.categorical,
@@ -48,18 +61,18 @@ def inherit(model: Pipeline, live: Pipeline, is_earlier: bool = False) -> Inheri
             logits = published.waiting["logits"].view()[..., np.newaxis]
             each = StoredArray.of(logits.repeat(len(heir.rule.lanes), axis=-1))
             heir.waiting = published.waiting | {"lane_logits": each}
-    return Inheritance(Pipeline.restore(saved), forgotten_labels=forgotten)
+    return Inheritance(Pipeline.restore(saved), 0, forgotten, unlearned)
 
 
 def _with_labels_of(past: SavedJoin, present: SavedJoin) -> tuple[SavedJoin, int]:
     """The present join with the past one's labels, and how many of its own that leaves out."""
-    of_events = {(each.id, each.time_ms): each.labels for each in past.waiting if each.labels}
+    of_events = {(each.id, each.time_ms): each for each in past.waiting}
     early, waiting, forgotten = {each.id: each for each in past.early}, [], 0
     for event in present.waiting:
-        label = early.pop(event.id, None)
-        labels = of_events.get((event.id, event.time_ms), label and label.labels)
+        label, then = early.pop(event.id, None), of_events.get((event.id, event.time_ms))
+        labels = then.labels if then else label.labels if label else None
         forgotten += event.labels is not None and labels is None
-        waiting.append(event if event.labels is labels else structs.replace(event, labels=labels))
+        waiting.append(structs.replace(event, labels=labels, weight=(then or event).weight))
     forgotten += sum(each.id not in early for each in present.early)
     now_ms, done = present.state.clock.events.now_ms, {each.id for each in present.settled}
     kept = [each for each in early.values() if each.deadline_ms > now_ms and each.id not in done]

@@ -100,6 +100,8 @@ def _losses(inheritance: Inheritance | None) -> Iterator[str]:
         yield f"{count:,} waiting events are dropped: the new model has no join, or other labels."
     if inheritance and (count := inheritance.forgotten_labels):
         yield f"{count:,} labels that came since are forgotten, and their events wait without them."
+    if inheritance and (count := inheritance.unlearned_events):
+        yield f"{count:,} waiting events will not be learned, since none has its label any more."
 
 
 def skip(_file: None, config: Config) -> None:

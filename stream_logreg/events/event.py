@@ -35,14 +35,17 @@ class Arrival(Struct, array_like=True, omit_defaults=True, gc=False):
 class Event(Struct, gc=False):
     record: Record | None  # None if it is only to be learned from, and needs no prediction
     id: str | int | float | None
-    # Flat and packed, or None for a late label. With no labels either, it is only a notice to a
-    # join that its partition exists.
-    features: bytes | None
+    features: bytes | None  # flat and packed; None for a late label
     labels: Labels | None
     weight: float
     learns: bool  # a join clears this for an event that it does not teach at once
     arrival: Arrival | None = None
     ticket: int = NO_TICKET  # from a join: the models keep their forecasts under it
+
+    @property
+    def is_notice(self) -> bool:
+        """Whether it only tells a join that its partition exists."""
+        return self.features is None and self.labels is None
 
 
 def teaches(labels: Labels | None, weight: float) -> bool:

@@ -10,6 +10,7 @@ It is looked up by its 64-bit FNV-1a hash alone, which takes one read of memory.
 names, the chance that any two share a hash, and so a weight, is 3 in 100 million.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,8 +30,8 @@ DONE, QUOTED_NUMBER, IS_FULL, UNKNOWN = 0, 1, -2, -1
 
 _FNV_BASIS, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _NIL, _FALSE, _TRUE, _FLOAT = 0xC0, 0xC2, 0xC3, 0xCB  # MessagePack's tags
-# After so many numbers in a row a field is numeric, and even digits in quotes are a number.
-NUMERIC_STREAK = 5
+# After so many numbers in a row a field is numeric, and a new code in it makes no category.
+NUMERIC_STREAK = 16
 LONGEST_NAME_BYTES = 2 * (4 * MAX_NAME_LENGTH + 1)
 
 
@@ -93,11 +94,18 @@ def slot_of(names: Names, name: Bytes) -> int:
 
 
 @compiled
-def _is_digits(text: Bytes, start: int, end: int) -> bool:
+def _code_as_number(text: Bytes, start: int, end: int) -> float:
+    """The value of text such as 4711 or 250.1, which may as well be a code. NaN for any other."""
+    digits, divisor, point = 0, 1.0, end
     for at in range(start, end):
-        if text[np.uint64(at)] < 48 or text[np.uint64(at)] > 57:
-            return False
-    return start < end
+        byte = int(np.int64(text[np.uint64(at)]))
+        if byte == ord(".") and point == end and start < at and end - 3 <= at < end - 1:
+            point = at
+        elif ord("0") <= byte <= ord("9"):
+            digits, divisor = 10 * digits + byte - ord("0"), divisor * (10 if at > point else 1)
+        else:
+            return math.nan
+    return digits / divisor if 0 < end - start <= (18 if point == end else 16) else math.nan
 
 
 @compiled
@@ -168,15 +176,17 @@ def _earlier_entry(names: Names, slots: Indices, first: int, entry: int, slot: i
 @entry_point
 def encode(
     names: Names, packed: Bytes, at: int, rows: Any, learns: Any, out: Examples, stops: bool
-) -> tuple[int, int, int]:
+) -> tuple[int, int, int, int]:
     """Fill in a range of `out`'s rows from the features that start at `at`.
 
-    Returns why it stopped, and the row and the byte to go on from. A row can be done again.
-    If it `stops`, then also at a row in which a numeric field holds a string.
+    Returns why it stopped, the row and the byte to go on from, and how many codes it read as
+    numbers. A row can be done again. If it `stops`, then also at a row in which a numeric field
+    holds a new string that is no code.
     """
+    from_text = 0
     for row in range(*rows):
         first_number, first_category = out.number_starts[row], out.category_starts[row]
-        number, category, row_start = first_number, first_category, at
+        number, category, row_start, quoted = first_number, first_category, at, 0
         fields, at = _header(packed, at)
         for _ in range(fields):
             length, field = _header(packed, at)
@@ -191,7 +201,7 @@ def encode(
                     parts = field, field_end, 0, 0
                     slot = _slot_of_new(names, field_key, packed, parts, learns[row])
                 if slot == IS_FULL:
-                    return IS_FULL, row, row_start
+                    return IS_FULL, row, row_start, from_text
                 if slot != UNKNOWN:
                     entry = _earlier_entry(names, out.number_slots, first_number, number, slot)
                     if entry < number:
@@ -207,20 +217,25 @@ def encode(
                     at = token + length
                     key = _hash((field_key ^ np.uint64(EQUALS)) * _FNV_PRIME, packed, token, at)
                     slot = _find(names, key)
-                    is_code = _is_digits(packed, token, at)
-                    could_be_number = not is_list and (is_code or slot == UNKNOWN)
-                    as_number = _find(names, field_key) if could_be_number else UNKNOWN
-                    if as_number != UNKNOWN:
-                        is_number = not is_code or names.streaks[as_number] == NUMERIC_STREAK
-                        if stops and slot == UNKNOWN and is_number:
-                            return QUOTED_NUMBER, row, row_start
-                        if is_code and learns[row]:
+                    code = _code_as_number(packed, token, at)
+                    is_code, as_number = not math.isnan(code), UNKNOWN
+                    if not is_list and (is_code or slot == UNKNOWN):
+                        as_number = _find(names, field_key)
+                    if as_number != UNKNOWN and not is_code and stops:
+                        return QUOTED_NUMBER, row, row_start, from_text
+                    if as_number != UNKNOWN and is_code:
+                        # It is read both ways, unless the field has proved to be numeric.
+                        out.number_slots[number], out.number_values[number] = as_number, code
+                        number, quoted = number + 1, quoted + 1
+                        if slot == UNKNOWN and names.streaks[as_number] == NUMERIC_STREAK:
+                            continue
+                        if learns[row]:
                             names.streaks[as_number] = 0
                     if slot == UNKNOWN:
                         parts = field, field_end, token, at
                         slot = _slot_of_new(names, key, packed, parts, learns[row])
                     if slot == IS_FULL:
-                        return IS_FULL, row, row_start
+                        return IS_FULL, row, row_start, from_text
                     if slot != UNKNOWN:
                         slots = out.category_slots
                         entry = _earlier_entry(names, slots, first_category, category, slot)
@@ -229,5 +244,6 @@ def encode(
         for entry in range(first_number, number if learns[row] else first_number):
             if names.streaks[out.number_slots[entry]] < NUMERIC_STREAK:
                 names.streaks[out.number_slots[entry]] += 1
+        from_text += quoted
         out.number_starts[row + 1], out.category_starts[row + 1] = number, category
-    return DONE, rows[1], at
+    return DONE, rows[1], at, from_text

@@ -84,12 +84,13 @@ class Vocabulary:
         )
         row = at = from_text = 0
         while row < count:
-            row, at = self._encode(packed, at, (row, count), batch.learns, out, stops=True)
+            row, at, codes = self._encode(packed, at, (row, count), batch.learns, out, stops=True)
+            from_text += codes
             if row < count:
                 features = batch.events[row].features or b""
                 unquoted, numbers = self._unquote(features)
-                self._encode(unquoted, 0, (row, row + 1), batch.learns, out, stops=False)
-                row, at, from_text = row + 1, at + len(features), from_text + numbers
+                *_, codes = self._encode(unquoted, 0, (row, row + 1), batch.learns, out, False)
+                row, at, from_text = row + 1, at + len(features), from_text + numbers + codes
         return out._replace(slot_count=len(self)), from_text
 
     @property
@@ -119,13 +120,16 @@ class Vocabulary:
         learns: NDArray[np.bool_],
         out: Examples,
         stops: bool,
-    ) -> tuple[int, int]:
-        """Returns the row and the byte to go on from. If it `stops`, then at a quoted number."""
-        text, (row, end) = np.frombuffer(packed, np.uint8), rows
+    ) -> tuple[int, int, int]:
+        """As `names.encode`, but it makes room when that is needed."""
+        text, (row, end), codes = np.frombuffer(packed, np.uint8), rows, 0
         while True:
-            why, row, at = compiled.encode(self._names, text, at, (row, end), learns, out, stops)
+            why, row, at, more = compiled.encode(
+                self._names, text, at, (row, end), learns, out, stops
+            )
+            codes += more
             if why != compiled.IS_FULL:
-                return row, at
+                return row, at, codes
             self._reserve(1, compiled.LONGEST_NAME_BYTES)
 
     def _unquote(self, features: bytes) -> tuple[bytes, int]:
@@ -133,18 +137,11 @@ class Vocabulary:
         fields: dict[str, Any] = unpack(features)
         count = 0
         for field, value in fields.items():
-            if type(value) is str and self._is_quoted_number(field, value):
+            if type(value) is str and self._slot(field) >= 0 > self._slot(field, value):
                 with suppress(ValueError):
                     if abs(number := float(value)) <= MAX_VALUE:
                         fields[field], count = number, count + 1
         return pack(fields), count
-
-    def _is_quoted_number(self, field: str, value: str) -> bool:
-        """Bare digits may be a code, of which one was sent unquoted. That must not retype it."""
-        if (slot := self._slot(field)) < 0 or self._slot(field, value) >= 0:
-            return False
-        is_code = value.isascii() and value.isdigit()
-        return not is_code or self.streaks[slot] == compiled.NUMERIC_STREAK
 
     def _slot(self, *parts: str) -> int:
         name = bytes([EQUALS]).join(part.encode() for part in parts)

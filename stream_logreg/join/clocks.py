@@ -13,11 +13,6 @@ _DAY_MS = 24 * 3600 * 1000
 _YEAR_MS = 365 * _DAY_MS
 
 
-def hold_ms(window_ms: int) -> int:
-    """How far behind its topic a partition may fall, and still hold windows open."""
-    return max(_DAY_MS, 3 * window_ms)
-
-
 class StreamClock(Struct):
     """One topic's time."""
 
@@ -63,36 +58,45 @@ class StreamClock(Struct):
 class Watermarks(Struct):
     """How far each partition of a topic has come. Its records still to come are no earlier."""
 
-    reached_ms: dict[int, int] = {}  # of the partitions that may hold windows open
-    # Of every partition: the earliest time that it has claimed and that is not yet borne out, and
-    # the topic's count of records when it last moved on.
-    last: dict[int, tuple[int, int]] = {}
-    records: int = 0
-    start_ms: int = 0  # a partition that has had no record has been quiet since then
+    known: list[int] = []
+    # Of the partitions that hold windows open: their times, and `elapsed_ms` when each last moved.
+    reached_ms: dict[int, int] = {}
+    moved_ms: dict[int, int] = {}
+    # Partitions and times of the latest records, while the topic's clock doubts them.
+    claims: list[tuple[int, int]] = []
+    elapsed_ms: int = 0  # of the topic's time, in which a leap counts for little
 
     def expect(self, partition: int, now_ms: int) -> None:
-        self.reached_ms[partition], self.last[partition] = now_ms, (0, self.records)
+        self.known.append(partition)
+        self.reached_ms[partition], self.moved_ms[partition] = now_ms, self.elapsed_ms
 
-    def observe(self, partition: int, time_ms: int, now_ms: int, hold_ms: int) -> None:
-        """`now_ms` is the topic's time. A record's own counts only once that has reached it."""
-        self.records += 1
-        self.start_ms = min(self.start_ms, now_ms) or now_ms
-        reached, (claimed_ms, moved_at) = self.reached_ms, self.last.get(partition, (0, 0))
-        borne_out = time_ms if time_ms <= now_ms else claimed_ms if claimed_ms <= now_ms else 0
-        before = reached.get(partition, 0)
-        reached[partition] = min(max(before, borne_out), now_ms)
-        claimed_ms = min(claimed_ms, time_ms) if claimed_ms > now_ms else time_ms
-        self.last[partition] = claimed_ms, self.records if borne_out > before else moved_at
+    def observe(self, arrival: Arrival, clock: StreamClock, before_ms: int, hold_ms: int) -> None:
+        """`clock` is the topic's, which this record has just moved on from `before_ms`."""
+        now_ms = clock.now_ms
+        if now_ms < before_ms:
+            self.reached_ms = {each: min(ms, now_ms) for each, ms in self.reached_ms.items()}
+        elif before_ms:
+            # So neither a pause of the whole topic nor a wrong time uses up anybody's hold.
+            self.elapsed_ms += min(now_ms - before_ms, hold_ms // 4)
 
-        # Both time and records must have passed, so a short run of wrong times dismisses nobody.
-        if max(min(reached.values()), self.start_ms) < now_ms - hold_ms:
-            for other, (_, moved_at) in self.last.items():
-                is_behind = reached.get(other, now_ms) < now_ms - hold_ms
-                if is_behind and self.records - moved_at >= MAX_WITNESSES:
-                    del reached[other]
+        claims, self.claims = [*self.claims, (arrival.partition, arrival.time_ms)], []
+        for partition, time_ms in claims[-MAX_WITNESSES:]:
+            if time_ms > now_ms:
+                self.claims += [(partition, time_ms)] if clock.leaps_ms else []
+            # One that was dismissed holds again only if it is back within reach.
+            elif time_ms > self.reached_ms.get(partition, now_ms - hold_ms):
+                self.reached_ms[partition], self.moved_ms[partition] = time_ms, self.elapsed_ms
+        self._dismiss(moved_before_ms=self.elapsed_ms - hold_ms)
 
     def slowest_ms(self, now_ms: int) -> int:
-        return min([now_ms, *self.reached_ms.values()]) if len(self.last) > 1 else now_ms
+        return min([now_ms, *self.reached_ms.values()]) if len(self.known) > 1 else now_ms
+
+    def _dismiss(self, moved_before_ms: int) -> None:
+        if min(self.moved_ms.values(), default=0) < moved_before_ms:
+            self.moved_ms = {
+                each: ms for each, ms in self.moved_ms.items() if ms >= moved_before_ms
+            }
+            self.reached_ms = {each: self.reached_ms[each] for each in self.moved_ms}
 
 
 class JoinClock(Struct):
@@ -116,9 +120,12 @@ class JoinClock(Struct):
         else:
             # The more windows a leap would close, the more records must vouch for it.
             time_ms, witnesses = arrival.time_ms, min(2 + pending // 100, MAX_WITNESSES)
+        before_ms = clock.now_ms
         clock.observe(time_ms, window_ms, witnesses)
-        if len(partitions.last) > 1 or arrival.partition not in partitions.last:
-            partitions.observe(arrival.partition, arrival.time_ms, clock.now_ms, hold_ms(window_ms))
+        if arrival.partition not in partitions.known:
+            partitions.expect(arrival.partition, before_ms)
+        if len(partitions.known) > 1:
+            partitions.observe(arrival, clock, before_ms, hold_ms=max(_DAY_MS, 3 * window_ms))
 
     def now_ms(self, has_labels_topic: bool) -> int:
         """A labels topic that is wholly silent holds the windows open for as long as it is."""

@@ -28,7 +28,7 @@ _BYTES_AN_ENTRY = 100  # besides its features
 class LabelJoin:
     def __init__(self, settings: JoinSettings, window_ms: int, outputs: int) -> None:
         self._settings = settings
-        self._window_ms = window_ms
+        self.window_ms = window_ms
         self._outputs = outputs
         self.state = JoinState()
         self.waiting = PendingTable()  # events that are scored, and not yet learned
@@ -59,7 +59,7 @@ class LabelJoin:
         for index, event in enumerate(events):
             assert event.arrival
             self._arrival = arrival = event.arrival
-            if event.features is None and event.labels is None:
+            if event.is_notice:
                 clock, partitions = self.state.clock.of(arrival.on_labels_topic)
                 partitions.expect(arrival.partition, clock.now_ms)
             elif not self._advance(arrival):
@@ -85,7 +85,7 @@ class LabelJoin:
         return [
             Event(None, None, None, None, 1.0, False, Arrival(0, number, labels))
             for labels, number in sorted(sources)
-            if number not in self.state.clock.of(labels)[1].last
+            if number not in self.state.clock.of(labels)[1].known
         ]
 
     @property
@@ -100,7 +100,7 @@ class LabelJoin:
         """Move the clock to this event, and close what is due. False if the step ends first."""
         state, source = self.state, (arrival.on_labels_topic, arrival.partition)
         if state.observed != source:
-            state.clock.observe(arrival, self._window_ms, len(self.waiting))
+            state.clock.observe(arrival, self.window_ms, len(self.waiting))
         self._now_ms, closed = state.clock.now_ms(bool(self._settings.labels_topic)), 0
         while self._work_left > 0 and closed != arrival.cut_after:
             if not self._close_one(self._now_ms):
@@ -157,7 +157,7 @@ class LabelJoin:
         self._counts[JoinOutcome.SELF_LABELLED] += event.labels is not None
         labels = event.labels
         early = self.early.entries.get(entry.id)
-        if early and abs(early.time_ms - entry.time_ms) <= self._window_ms:
+        if early and abs(early.time_ms - entry.time_ms) <= self.window_ms:
             labels = _merge(labels, self.early.pop(entry.id).labels)
         if self._must_wait(labels) and not self._make_way_for(entry):
             return
@@ -177,11 +177,15 @@ class LabelJoin:
         """While the join is full, the lowest lot goes, which may be the newcomer's. Lots know
         nothing of labels or of the time of day, so what is learned is a fair sample."""
         waiting, capacity = self.waiting, self._settings.max_pending
+        may_have_lost_label = newcomer.time_ms <= self.state.labels_lost_until_ms
+        if may_have_lost_label and self._settings.missing_label == "negative":
+            self._counts[JoinOutcome.EVICTED] += 1
+            return False
         while len(waiting) >= capacity or waiting.feature_bytes >= capacity * BYTES_AN_EVENT:
             self._counts[JoinOutcome.EVICTED] += 1
             # One with a time far in the future would hold its place for good.
             leaving, latest_ms = waiting.oldest, self.state.clock.events.latest_ms
-            is_stuck = leaving.deadline_ms > latest_ms + 2 * self._window_ms
+            is_stuck = leaving.deadline_ms > latest_ms + 2 * self.window_ms
             if not is_stuck and (leaving := waiting.first_to_go()).lot > newcomer.lot:
                 return False
             self._release(waiting.pop(leaving.id), None)
@@ -190,7 +194,7 @@ class LabelJoin:
     def _on_label(self, label: Event) -> None:
         label_id, label.learns = as_text(label.id), False
         if event := self.waiting.entries.get(label_id):
-            if self._arrival.time_ms <= event.time_ms + self._window_ms:
+            if self._arrival.time_ms <= event.time_ms + self.window_ms:
                 self._attach(event, label.labels)
             else:
                 self._counts[JoinOutcome.UNMATCHED] += 1
@@ -200,7 +204,10 @@ class LabelJoin:
             self.early.put(self._with_labels(early, label.labels))
         else:
             entry, capacity = self._entry(label, label.labels), self._settings.max_pending
-            self._counts[JoinOutcome.UNMATCHED] += self.early.put_within(entry, capacity)
+            for lost in self.early.put_within(entry, capacity):
+                self._counts[JoinOutcome.UNMATCHED] += 1
+                time_ms = min(lost.time_ms, self.state.clock.events.now_ms)
+                self.state.labels_lost_until_ms = max(self.state.labels_lost_until_ms, time_ms)
 
     def _attach(self, event: Pending, labels: Labels | None) -> None:
         self._counts[JoinOutcome.JOINED] += event.labels is None
@@ -235,7 +242,7 @@ class LabelJoin:
         self.state.arrivals += 1
         time_ms = self._arrival.time_ms
         # A record that is behind the clock still gets a whole window: its partner is behind too.
-        deadline_ms = max(time_ms, self._now_ms) + self._window_ms + 1
+        deadline_ms = max(time_ms, self._now_ms) + self.window_ms + 1
         return Pending(
             deadline_ms, self.state.arrivals, as_text(event.id), time_ms, labels, event.weight
         )

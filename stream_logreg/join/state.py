@@ -28,6 +28,7 @@ class JoinState(msgspec.Struct, forbid_unknown_fields=True):
     arrivals: int = 0
     nesting: int = 0  # recent events that had a member for their features, less those that had none
     has_taught: bool = False
+    labels_lost_until_ms: int = -1  # the time of the last early label that the cap had no place for
     # The topic and partition of a record at which a step was cut, and which the clock has seen.
     observed: tuple[bool, int] | None = None
 

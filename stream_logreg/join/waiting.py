@@ -63,13 +63,11 @@ class PendingTable:
     def oldest(self) -> Pending:
         return next(iter(self.entries.values()))
 
-    def put_within(self, entry: Pending, capacity: int) -> int:
-        """Add an entry, and return how many of the oldest had to go to make room."""
-        surplus = max(len(self) + 1 - capacity, 0)
-        for _ in range(surplus):
-            self.pop(self.oldest.id)
+    def put_within(self, entry: Pending, capacity: int) -> list[Pending]:
+        """Add an entry, and return the oldest ones, if they had to go to make room."""
+        gone = [self.pop(self.oldest.id) for _ in range(len(self) + 1 - capacity)]
         self.put(entry)
-        return surplus
+        return gone
 
     def pop_due(self, now_ms: int) -> Pending | None:
         """The entry whose deadline passed first, if any has."""

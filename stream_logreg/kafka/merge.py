@@ -6,11 +6,14 @@ partition that is not at its end might still hold an earlier record.
 
 import heapq
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
 
 from stream_logreg.events.records import Record, size_bytes
 
-LOOKAHEAD = 100
+LONGEST_RUN = 100  # of wrong times that holds nothing up
+_AGREEING = 3  # so that a stray time in the past pulls no others forward
+LOOKAHEAD = LONGEST_RUN + _AGREEING
 
 TimeOf = Callable[[Record], int | None]
 
@@ -23,10 +26,10 @@ class Backlog:
         self.records: list[Record] = []
         self.size_bytes = 0
         self.at_end = False
-        # A record is due at the earliest time among it and the LOOKAHEAD that follow it. A run of
-        # timestamps far in the future would otherwise hold up all that is behind it.
+        # A record is due at its own time, or earlier if the records that follow it agree on that. A
+        # run of timestamps far in the future would otherwise hold up all that is behind it.
         self.due_ms: list[int] = []
-        self._last_ms = 0
+        self._recent_ms = deque([0], _AGREEING)
         self._settled = 0  # records that had nothing after them when the partition was at its end
 
     def extend(self, records: list[Record], time_of: TimeOf | None) -> None:
@@ -35,14 +38,16 @@ class Backlog:
         self.size_bytes += size_bytes(records)
         if time_of is None or not records:
             return
-        due = self.due_ms
+        due, recent = self.due_ms, self._recent_ms
         for time_ms in map(time_of, records):
-            self._last_ms = time_ms = self._last_ms if time_ms is None else time_ms
+            recent.append(time_ms := recent[-1] if time_ms is None else time_ms)
             if due and due[-1] > time_ms:
-                for place in range(len(due) - 1, max(len(due) - LOOKAHEAD, 0) - 1, -1):
-                    if due[place] <= time_ms:
+                due[-1] = time_ms
+            if len(due) > _AGREEING and due[-_AGREEING - 1] > (agreed_ms := max(recent)):
+                for place in range(len(due) - _AGREEING - 1, max(len(due) - LOOKAHEAD, 0) - 1, -1):
+                    if due[place] <= agreed_ms:
                         break
-                    due[place] = time_ms
+                    due[place] = agreed_ms
             due.append(time_ms)
 
     def note_end(self, at_end: bool) -> None:

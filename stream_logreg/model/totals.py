@@ -7,6 +7,7 @@ from stream_logreg.model.layout import LABELS, NEGATIVE_WEIGHT, POSITIVE_WEIGHT,
 
 # Under `auto` an event counts for at most a twentieth of those before it, kept within these bounds.
 LEAST_BOUND, GREATEST_BOUND = 100.0, 1000.0
+FIRST_FEW = 10
 
 
 @compiled
@@ -15,9 +16,10 @@ def count(plan: Plan, totals: Floats, label: float, weight: float) -> float:
     if plan.bounds_weights and totals[LABELS]:
         mean = (totals[POSITIVE_WEIGHT] + totals[NEGATIVE_WEIGHT]) / totals[LABELS]
         bound = min(max(totals[LABELS] / 20, LEAST_BOUND), GREATEST_BOUND)
-        if totals[LABELS] == 1 and mean > bound * weight:
-            # The first weight had none to be judged by. It now counts as this one does.
-            totals[POSITIVE_WEIGHT if totals[POSITIVE_WEIGHT] else NEGATIVE_WEIGHT] = weight
+        if totals[LABELS] <= FIRST_FEW and mean > bound * weight:
+            # The first weights had none to be judged by. They now count as this one does.
+            for label_weight in (POSITIVE_WEIGHT, NEGATIVE_WEIGHT):
+                totals[label_weight] = totals[label_weight] / mean * weight
         weight = min(weight, bound * mean)
     totals[POSITIVE_WEIGHT if label else NEGATIVE_WEIGHT] += weight
     totals[LABELS] += 1

@@ -55,7 +55,7 @@ def run(file: str | None, config: Config, stop: threading.Event) -> None:
 def _warm_up(settings: ModelSettings) -> None:
     """Compile the loops now. A learner that did so at its first event would seem to be dead."""
     pipeline, labels = Pipeline(settings), (1.0,) * len(settings.events.label)
-    number, quoted = (Event(None, None, pack({"x": x}), labels, 1.0, True) for x in (1.0, "1.0"))
+    number, quoted = (Event(None, None, pack({"x": x}), labels, 1.0, True) for x in (1.0, "1e0"))
     Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.predict_and_learn([number]))
     Pipeline.restore(pipeline.save()).predict_and_learn([quoted])
 

@@ -8,7 +8,6 @@ import numpy as np
 from stream_logreg.events.event import MAX_FEATURES
 from stream_logreg.events.flatten import CROSS_MARK
 from stream_logreg.features.examples import Batch, Examples
-from stream_logreg.features.names import NUMERIC_STREAK
 from stream_logreg.features.vocabulary import Vocabulary
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import fingerprint
@@ -71,12 +70,11 @@ def export_weights(pipeline: Pipeline) -> dict[str, Any]:
     crosses: dict[str, Any] = {}
     shared: dict[str, Any] = {"buckets": vocabulary.buckets, "numbers": {}, "categories": {}}
     crossed = {cross.replace(":", CROSS_MARK): cross for cross in pipeline.settings.events.cross}
-    for (field, value), weights, center, factor, streak in zip(
+    for (field, value), weights, center, factor in zip(
         vocabulary.names(),
         served.weights.tolist(),
         served.centers.tolist(),
         served.factors.tolist(),
-        vocabulary.streaks.tolist(),
         strict=True,
     ):
         number = {"weights": weights, "center": center, "factor": factor}
@@ -84,7 +82,7 @@ def export_weights(pipeline: Pipeline) -> dict[str, Any]:
             kind = "numbers" if value is None else "categories"
             shared[kind][str(field)] = number if value is None else weights
         elif value is None:
-            numbers[field] = number if streak == NUMERIC_STREAK else number | {"stray": True}
+            numbers[field] = number
         elif field in crossed:
             crosses.setdefault(crossed[field], {})[value] = weights
         else:

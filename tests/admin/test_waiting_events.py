@@ -100,3 +100,18 @@ def test_a_command_that_is_refused_or_has_nothing_to_do_fences_nobody(poisoned):
             refused()
     assert skip(log, {}) == {}
     assert kafka.holders["events"] is holder
+
+
+def test_a_longer_window_applies_to_the_events_that_wait(poisoned):
+    kafka, given = poisoned[0], settings(**JOIN | {"label_window": "200s"})
+    reset(state_log(kafka), None, Snapshot(Pipeline(given)))
+    learn(kafka, [*ticks(5, 180), label(370, 180)], given)
+    assert positives_at_the_close(kafka, given) == (400, 352)
+
+
+def test_a_rollback_past_a_whole_window_teaches_no_window_of_negatives(poisoned):
+    kafka, given, healthy = poisoned
+    learn(kafka, [e for n in range(500, 800) for e in (event(n, n), label(n, n))], given)
+    assert rollback(state_log(kafka), healthy, rewind=False).inheritance.unlearned_events > 99
+    model = learn(kafka, [*ticks(800, 850), event("new", 850), *ticks(850, 999)], given).model
+    assert model.step == 1

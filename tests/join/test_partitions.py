@@ -1,5 +1,7 @@
 """Windows close by the slowest partition, so a label that is in time by its own clock counts."""
 
+import json
+
 import pytest
 from msgspec import structs
 
@@ -29,8 +31,8 @@ def delayed(sent, topic, partition, start, end):
         yield (end, at) if is_held else (at, at), record
 
 
-def run(sent, labels_topic):
-    given = {"labels_topic": labels_topic} if labels_topic else {}
+def run(sent, labels_topic, **given):
+    given |= {"labels_topic": labels_topic} if labels_topic else {}
     pipeline = Pipeline(settings(label_window="100s", missing_label="negative", **given))
     pipeline.partitions = [
         (topic, n) for topic in {"events", labels_topic} - {None} for n in range(3)
@@ -84,3 +86,29 @@ def test_a_partition_whose_times_are_always_wrong_holds_no_longer(stuck_at):
         for at, record in clicks(30_000, None, 4)
     ]
     assert max(run(sent, None)[1]) > 29_500
+
+
+def test_a_pause_of_the_whole_stream_uses_up_no_partitions_hold():
+    def later(record):
+        value = json.loads(record.value)
+        value["time"] += 3 * DAY * (value["id"] >= 500)
+        return structs.replace(record, value=encoded(value))
+
+    sent = delayed(clicks(4000, "labels"), "labels", 2, 490, 3000)
+    _, learned = run([(at, later(record)) for at, record in sent], "labels")
+    assert len(learned) > 3800
+    assert learned == {number: number % 4 == 0 for number in learned}
+
+
+def test_a_labels_topic_with_few_records_holds_no_longer():
+    sent = [each for each in clicks(3 * DAY // 60, "labels", 60) if each[1].topic == "events"]
+    for at in range(0, 3 * DAY, 7200):
+        sent.append((at, Record("labels", 0, 0, None, None, encoded(label(at // 60, at)))))
+    assert max(run(sent, "labels")[1]) > 2.7 * DAY // 60
+
+
+def test_an_event_whose_early_label_found_no_place_is_not_learned_as_a_negative():
+    sent = delayed(clicks(3000, "labels"), "events", 2, 100, 2500)
+    _, learned = run(sent, "labels", max_pending=150)
+    assert len(learned) > 300
+    assert learned == {number: number % 4 == 0 for number in learned}

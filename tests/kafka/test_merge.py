@@ -8,7 +8,7 @@ from stream_logreg.clock import Clock
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.records import Record
 from stream_logreg.kafka import stream as topics
-from stream_logreg.kafka.merge import LOOKAHEAD, Backlog, merge
+from stream_logreg.kafka.merge import LONGEST_RUN, Backlog, merge
 from stream_logreg.kafka.protocol import Partition
 from tests.simulation.memory import MemoryKafka
 
@@ -54,12 +54,19 @@ def test_one_timestamp_far_ahead_holds_nothing_up():
     assert [each.time_ms for each in order] == [1, 2, 10**12, 3, 4, 5, 6]
 
 
-@pytest.mark.parametrize("run", [2, LOOKAHEAD])
+@pytest.mark.parametrize("run", [2, 3, LONGEST_RUN])
 @pytest.mark.parametrize("fetched", [1, 7, 1000])
 def test_nor_does_a_run_of_them(run, fetched):
     odd, even = list(range(1, 600, 2)), list(range(0, 600, 2))
     order = merged([odd[:50] + [10**12] * run + odd[50:], even], lambda _: fetched, 30)
-    assert [each.time_ms for each in order if each.time_ms < 10**12] == list(range(600))
+    times = [each.time_ms for each in order if each.time_ms < 10**12]
+    assert max(abs(time - place) for place, time in enumerate(times)) <= 3
+
+
+def test_stray_times_in_the_past_pull_no_partition_ahead():
+    odd = [0 if time % 50 == 9 else time for time in range(1, 2000, 2)]
+    order = merged([odd, list(range(0, 2000, 2))], lambda _: 1000, 30)
+    assert max(abs(each.time_ms - place) for place, each in enumerate(order) if each.time_ms) <= 3
 
 
 def test_a_partition_that_is_far_ahead_is_not_read_into_memory(monkeypatch):
