@@ -134,9 +134,9 @@ def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
     """`decide` may refuse. It is asked before the learner is fenced, and again after."""
     heads: list[Commit | None] = []  # a commit that seemed to fail may have happened
     for attempts_left in reversed(range(ATTEMPTS)):
-        if (head := log.head()) is None:
-            decide(None)  # which may create the topic
         try:
+            if (head := log.head()) is None:
+                decide(None)  # which may create the topic
             with closing(Follower.at_end(log, head)) as follower:
                 order, replica = decide(follower.replica), follower.replica
                 if replica and order == Order(replica.head.inputs):

@@ -51,6 +51,9 @@ class StateLog(NamedTuple):
     def end_offset(self) -> int:
         return self.cluster.end_offsets([self.address.state])[self.address.state]
 
+    def _written_offset(self) -> int:
+        return self.cluster.written_offsets([self.address.state])[self.address.state]
+
     def commits(self, start: int) -> Iterator[Committed]:
         """From an offset to the log's present end."""
         with closing(LogReader(self, start)) as reader:
@@ -77,19 +80,22 @@ class StateLog(NamedTuple):
         """The last commit. Reads the log's tail, and more of it only while that holds none."""
         if not self.cluster.describe([self.address.state.topic]):
             return None
-        first, start = self.start_offset(), self.end_offset()
-        last, span = None, 8
+        first, end = self.start_offset(), self.end_offset()
+        last, start, span = None, end, 8
         while last is None and start > first:
             start, span = max(first, start - span), span * 4
             for committed in self.commits(start):
                 last = committed.commit
+        if last is None and first > 0 and end < self._written_offset():
+            raise UnavailableError(
+                f"the commits that {self.address.state} kept are not visible yet"
+            )
         return last
 
     def require_head(self) -> Commit:
         """An open transaction hides all that comes after it, so this waits until none does."""
         state, started_s = self.address.state, self.clock.monotonic_s()
-        exists = self.cluster.describe([state.topic])
-        written = self.cluster.written_offsets([state])[state] if exists else 0
+        written = self._written_offset() if self.cluster.describe([state.topic]) else 0
         while written and self.end_offset() < written:
             if self.clock.monotonic_s() - started_s > OPEN_TRANSACTION_S:
                 raise UnavailableError(

@@ -85,8 +85,8 @@ class LogWriter:
 
     def commit_snapshot(self, kind: Kind, pipeline: Pipeline, inputs: Positions) -> None:
         """Takes several transactions if it is large. Until the last, its chunks do not count."""
-        payload = format.encode_snapshot(format.Snapshot(pipeline, Provenance(inputs)))
-        digest, offset = format.state_digest(pipeline), self._log.end_offset()
+        payload, digest = format.encode_with_digest(format.Snapshot(pipeline, Provenance(inputs)))
+        offset = self._log.end_offset()
         self._step, self._work_s, now_ms = pipeline.model.step, 0.0, self._log.clock.wall_ms()
         new = SnapshotRef(
             offset, self._number + 1, self._step, now_ms, self.log_bytes, len(payload)

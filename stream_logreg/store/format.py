@@ -60,7 +60,15 @@ _decode_events = msgspec.msgpack.Decoder(list[_Event]).decode
 
 
 def encode_snapshot(snapshot: Snapshot) -> bytes:
-    return _seal(_Snapshot(snapshot.pipeline.save(), snapshot.provenance))
+    return encode_with_digest(snapshot)[0]
+
+
+def encode_with_digest(snapshot: Snapshot) -> tuple[bytes, int]:
+    """With its `state_digest`. Learning waits for both, so the join is encoded only once."""
+    saved = snapshot.pipeline.save()
+    join = _encode(saved.join)
+    body = _Snapshot(msgspec.structs.replace(saved, join=msgspec.Raw(join)), snapshot.provenance)
+    return _seal(body), _digest(join, saved)
 
 
 def decode_snapshot(data: bytes | bytearray, source: str) -> Snapshot:
@@ -121,7 +129,11 @@ def step_digest(pipeline: Pipeline, result: StepResult) -> int:
 def state_digest(pipeline: Pipeline) -> int:
     """A CRC of all that events can change. Settings, and how a snapshot is laid out, are not."""
     saved = pipeline.save()
-    digest = zlib.crc32(_encode(saved.join))
+    return _digest(_encode(saved.join), saved)
+
+
+def _digest(join: bytes, saved: SavedPipeline) -> int:
+    digest = zlib.crc32(join)
     for model in saved.models.values():
         digest = zlib.crc32(model.names, digest)
         for array in (model.streaks, *model.parameters.values(), *model.waiting.values()):

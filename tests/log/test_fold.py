@@ -169,15 +169,15 @@ def test_after_a_crash_and_an_upgrade_the_tail_is_learned_under_the_new_rule(kaf
 
 
 def test_the_audit_fails_a_snapshot_that_is_not_the_state_that_it_claims(kafka):
-    encode = format.encode_snapshot
+    encode = format.encode_with_digest
 
     def altered(snapshot):
         copy = Pipeline.restore(snapshot.pipeline.save())
         plant_difference(copy, "x")
-        return encode(snapshot._replace(pipeline=copy))
+        return encode(snapshot._replace(pipeline=copy))[0], state_digest(snapshot.pipeline)
 
     learn(kafka, EVENTS[:30])
-    with patch.object(format, "encode_snapshot", altered):
+    with patch.object(format, "encode_with_digest", altered):
         learn(kafka, EVENTS[30:])
     assert "a restore gives another model" in audit(state_log(kafka), 0, lambda _: None).fault
 
