@@ -116,7 +116,8 @@ class JoinClock(Struct):
         clock, partitions = self.of(arrival.on_labels_topic)
         if arrival.on_labels_topic:
             # Labels that ran far ahead of the events would hide any silence after them.
-            time_ms, witnesses = min(arrival.time_ms, self.events.latest_ms + window_ms + 1), 2
+            horizon_ms = self.events.latest_ms and self.events.latest_ms + window_ms + 1
+            time_ms, witnesses = min(arrival.time_ms, horizon_ms), 2
         else:
             # The more windows a leap would close, the more records must vouch for it.
             time_ms, witnesses = arrival.time_ms, min(2 + pending // 100, MAX_WITNESSES)

@@ -175,6 +175,12 @@ def test_one_nested_record_does_not_turn_flat_events_into_labels(place, lost):
     assert len(Run(stream).learned) == 100 - lost
 
 
+def test_labels_that_come_before_any_event_do_not_hold_the_clock_in_1970():
+    stream = [label("a", 0), label("b", 0), event("a", 0), *ticks(1, 300)]
+    stream += [label("x", 299), label("y", 299)]
+    assert Run(stream, missing_label="negative", labels_topic="labels").learned == [("a", 1)]
+
+
 def test_a_run_of_wild_times_closes_nothing_even_on_a_quiet_stream():
     stream = [event("a", 0), event("b", 1), *ticks(FAR, FAR + 99), label("a", 9), *ticks(10, 200)]
     assert Run(stream, missing_label="negative").learned == [("a", 1), ("b", 0)]
