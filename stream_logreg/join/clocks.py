@@ -73,9 +73,9 @@ class Watermarks(Struct):
     def observe(self, arrival: Arrival, clock: StreamClock, before_ms: int, hold_ms: int) -> None:
         """`clock` is the topic's, which this record has just moved on from `before_ms`."""
         now_ms = clock.now_ms
-        if now_ms < before_ms:
-            self.reached_ms = {each: min(ms, now_ms) for each, ms in self.reached_ms.items()}
-        elif before_ms:
+        if self.reached_ms.get(arrival.partition, 0) > now_ms:  # the clock was set back
+            self.reached_ms[arrival.partition] = now_ms
+        if 0 < before_ms < now_ms:
             # So neither a pause of the whole topic nor a wrong time uses up anybody's hold.
             self.elapsed_ms += min(now_ms - before_ms, hold_ms // 4)
 
