@@ -7,7 +7,7 @@ from kafka.partitioner import murmur2
 from benchmarks.rig import header, row
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.config.sources import FileSettings
-from stream_logreg.events.parser import read_document
+from stream_logreg.events.document import read_document
 from stream_logreg.files.source import open_file
 from stream_logreg.metrics.scores import Scores
 from stream_logreg.pipeline import Pipeline

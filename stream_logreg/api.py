@@ -1,9 +1,9 @@
 """The Python API, in river's manner, on the same pipeline and kernel as the service."""
 
-import math
 import os
 from collections.abc import Mapping
 from contextlib import closing
+from datetime import date
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self
@@ -13,8 +13,8 @@ import msgspec
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import EventSettings, LearningSettings
-from stream_logreg.events.event import Event, Labels
-from stream_logreg.events.fields import read_label, read_weight
+from stream_logreg.events.event import Event, Labels, teaches
+from stream_logreg.events.fields import read_weight
 from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.kafka.connect import connect
 from stream_logreg.log.address import Address
@@ -96,17 +96,15 @@ class OnlineModel:
 
     def _event(self, x: Mapping[Any, Any], labels: Labels | None, weight: float) -> Event:
         features = self._pipeline.parser.read_features(_plain(x))
-        learns = labels is not None and weight > 0 and not all(map(math.isnan, labels))
-        return Event(None, None, features, labels, weight, learns)
+        return Event(None, None, features, labels, weight, teaches(labels, weight))
 
-    def _labels(self, y: Any) -> Labels:
+    def _labels(self, y: Any) -> Labels | None:
         outputs, y = self._pipeline.outputs, _plain(y)
         if len(outputs) == 1:
             y = {outputs[0]: y}
         elif not isinstance(y, dict) or not y.keys() <= set(outputs):
             raise BadEventError(Reason.BAD_LABEL, f"y must be a dict with keys among {outputs}")
-        positive = self._pipeline.settings.events.positive
-        return tuple(read_label(y.get(output), positive) for output in outputs)
+        return self._pipeline.parser.read_labels([y.get(output) for output in outputs])
 
     def _by_output(self, values: list[Any]) -> Any:
         outputs = self._pipeline.outputs
@@ -121,6 +119,10 @@ def _plain(value: Any) -> Any:
         return [_plain(inner) for inner in value]
     if isinstance(value, Decimal):
         return float(value)
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' own ways to say NaN
+        return None
+    if isinstance(value, date):
+        return value.isoformat()
     try:
         return msgspec.to_builtins(value, enc_hook=lambda other: other.tolist())
     except (AttributeError, TypeError):

@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 import yaml
 
-from deploy.monitoring.queries import MODEL, Queries
+from deploy.monitoring.queries import MODEL, OUTPUT, Queries
+from stream_logreg.replay.cautions import FEWEST_OF_ONE_CLASS, FEWEST_UNMATCHED
 from stream_logreg.replay.river_check import TOLERANCE
 
 ALERT_PREFIX = "StreamLogreg"
@@ -46,6 +47,7 @@ def _shortest(figure: str) -> str:
     return f"({short} or ({long} unless last_over_time({short}[6h])))"
 
 
+_JOINED = 'outcome="joined"'
 _LEAST_LAG = "min_over_time(model:stream_logreg_lag_records:sum[5m]{})"
 _FIRST_LABELS_DUE = RECENT.over("max_over_time", "first_labels_due_timestamp_seconds")
 
@@ -108,6 +110,22 @@ ALERTS = [
         f"\nand {HOUR.count('labels')} * {DAY.share('positive_labels', 'labels')} >= 20",
         "10m",
         "has learned only negatives for an hour, which the last day makes implausible",
+    ),
+    Alert(
+        "OneClass",
+        "warning",
+        f"max by ({OUTPUT}) ({RECENT.over('min_over_time', 'one_class_labels')})"
+        f" >= {FEWEST_OF_ONE_CLASS}",
+        "0m",
+        "has learned {{ $value | humanize }} labels in its life, all of one class",
+    ),
+    Alert(
+        "LabelsUnmatched",
+        "warning",
+        f"{HOUR.count('join_labels', MODEL)} >= {FEWEST_UNMATCHED}"
+        f"\n> 10 * {HOUR.count('join', MODEL, _JOINED)}",
+        "5m",
+        "got {{ $value | humanize }} labels in an hour, and under a tenth matched an event's id",
     ),
     Alert(
         "Rejects",

@@ -107,6 +107,24 @@ groups:
     annotations:
       summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} has learned only negatives for an hour, which the last day makes implausible.
       runbook: docs/runbook.md#nopositives
+  - alert: StreamLogregOneClass
+    expr: max by (job, model, output) (min_over_time(stream_logreg_one_class_labels[10m])) >= 500
+    for: 0m
+    labels:
+      severity: warning
+    annotations:
+      summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} has learned {{ $value | humanize }} labels in its life, all of one class.
+      runbook: docs/runbook.md#oneclass
+  - alert: StreamLogregLabelsUnmatched
+    expr: |-
+      sum by (job, model) (increase(stream_logreg_join_labels_total[1h])) >= 50
+      > 10 * sum by (job, model) (increase(stream_logreg_join_total{outcome="joined"}[1h]))
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} got {{ $value | humanize }} labels in an hour, and under a tenth matched an event's id.
+      runbook: docs/runbook.md#labelsunmatched
   - alert: StreamLogregRejects
     expr: |-
       model:stream_logreg_rejected:ratio10m > 0.05

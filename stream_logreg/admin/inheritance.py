@@ -10,6 +10,7 @@ from stream_logreg.arrays import StoredArray
 from stream_logreg.config.model import EventSettings
 from stream_logreg.events.flatten import CROSS_MARK, Flattener, pack, unpack
 from stream_logreg.events.records import BadEventError
+from stream_logreg.events.selection import matcher, patterns_of
 from stream_logreg.join.state import SavedJoin
 from stream_logreg.join.waiting import Pending
 from stream_logreg.pipeline import Pipeline
@@ -46,11 +47,7 @@ def inherit(model: Pipeline, live: Pipeline, is_earlier: bool = False) -> Inheri
             for table in (join.waiting, join.early, join.settled)
         )
         join = SavedJoin(join.state, *tables)
-    if (ours.ignore, ours.categorical, ours.cross) != (
-        theirs.ignore,
-        theirs.categorical,
-        theirs.cross,
-    ):
+    if ours != theirs:
         join = structs.replace(join, waiting=_read_again(join.waiting, ours))
     saved.join = join
 
@@ -81,15 +78,15 @@ def _with_labels_of(past: SavedJoin, present: SavedJoin) -> tuple[SavedJoin, int
 
 def _read_again(waiting: list[Pending], settings: EventSettings) -> list[Pending]:
     """Under other settings, as far as what was kept of each event allows."""
-    ignored = tuple(f"{name.removeprefix(settings.features + '.')}." for name in settings.ignore)
+    ignored = [matcher(f"{each}.*") for each in patterns_of(settings, "ignore")]
     flatten, read = Flattener(settings).flatten, []
     for event in waiting:
         fields = {
             name: value
             for name, value in unpack(event.features).items()
-            if CROSS_MARK not in name and not f"{name}.".startswith(ignored)
+            if CROSS_MARK not in name and not any(holds(name) for holds in ignored)
         }
-        with suppress(BadEventError):  # too many crosses: it goes without them
+        with suppress(BadEventError):  # it goes on as it was read, without crosses
             fields = flatten(fields)
         read.append(structs.replace(event, features=pack(fields)))
     return read

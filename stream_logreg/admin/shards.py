@@ -65,7 +65,10 @@ def positions_after(log: StateLog, name: str, topics: dict[str, Topic]) -> Posit
         raise log._replace(address=Address(name)).no_model()
     positions: Positions = {}
     for head in heads:
-        if head.kind is not Kind.RESIGN and log.clock.wall_ms() - head.time_ms < _RUNNING_MS:
+        if (
+            head.kind not in (Kind.RESIGN, Kind.REFUSED)
+            and log.clock.wall_ms() - head.time_ms < _RUNNING_MS
+        ):
             raise FatalError(f"--start-after {name}: it committed a moment ago; stop it first")
         for topic, position in head.inputs.items():
             if topic in topics and topics[topic].id == position.id:

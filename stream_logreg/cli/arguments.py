@@ -12,7 +12,12 @@ from stream_logreg.config import process
 from stream_logreg.config.base import flag, spell, variable
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.loading import Config, Option, Selection, options_of, suggest
-from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings
+from stream_logreg.config.model import (
+    OF_LABELS_TOPIC,
+    EventSettings,
+    JoinSettings,
+    LearningSettings,
+)
 from stream_logreg.config.sources import FileSettings, RegistrySettings
 from stream_logreg.errors import SettingError
 
@@ -40,7 +45,11 @@ COMMANDS = {
     "run": Command(
         "Predict, learn, publish and export metrics",
         _EVENTS_FILE,
-        ("topic name shard load save threshold rejects listen", process.RunSettings, *_READING),
+        (
+            "topic name shard load save threshold rejects keep_going listen",
+            process.RunSettings,
+            *_READING,
+        ),
     ),
     "feed": Command(
         "Put a file's events on a topic, keyed by id",
@@ -50,7 +59,11 @@ COMMANDS = {
     "replay": Command(
         "Evaluate and compare models offline, or audit a live one",
         _EVENTS_FILE,
-        ("topic name load freeze save threshold rejects json", process.ReplaySettings, *_READING),
+        (
+            "topic name load freeze save threshold rejects keep_going json",
+            process.ReplaySettings,
+            *_READING,
+        ),
         only_flags=("save",),
     ),
     "inspect": Command(
@@ -108,7 +121,8 @@ def parse(arguments: Sequence[str]) -> tuple[str, str | None, Config]:
     if file and needs_broker and name not in ("feed", "rollback"):
         raise SettingError(f"give a file or {flag(min(needs_broker))}, not both")
     if file and name in ("run", "replay"):
-        config.values.setdefault("labels_topic", None)  # whatever a loaded model had
+        # A file has no labels topic, whatever a loaded model had.
+        config.values = {"labels_topic": None} | OF_LABELS_TOPIC | config.values
     return name, file, config
 
 

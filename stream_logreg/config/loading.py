@@ -118,6 +118,8 @@ class Config:
 
     def model_settings(self, base: ModelSettings | None = None) -> ModelSettings:
         base = base or ModelSettings()
+        if self.values.get("implied_label"):  # or there would be no negatives
+            self.values.setdefault("missing_label", "negative")
         return ModelSettings(
             self(EventSettings, base.events),
             self(LearningSettings, base.learning),

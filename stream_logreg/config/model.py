@@ -10,9 +10,13 @@ from msgspec import Meta, Struct, structs
 from stream_logreg.config.base import Settings, flag, spell
 from stream_logreg.errors import SettingError
 
+OF_LABELS_TOPIC = {"implied_label": False, "labels_id": None, "labels_time": None}
+# Left unset, these agree with whatever a stored model has.
+_OPEN = ("weight",)
+
 
 class EventSettings(Settings, frozen=True):
-    """Reading events"""
+    """Reading events (in a field's name, * stands for any characters)"""
 
     label: Annotated[
         tuple[str, ...], Meta(min_length=1, max_length=64), "Path to the label; one for each output"
@@ -22,9 +26,14 @@ class EventSettings(Settings, frozen=True):
     ] = None
     id: Annotated[str, "Path to the event's id"] = "id"
     features: Annotated[str, "Path to the features"] = "features"
-    weight: Annotated[str, "Path to the event's weight"] = "weight"
+    weight: Annotated[
+        str | None, "Path to the event's weight, or none [default: weight, beside the features]"
+    ] = None
     time: Annotated[str, "Path to the event's time"] = "time"
     ignore: Annotated[tuple[str, ...], "Drop this field"] = ()
+    only: Annotated[tuple[str, ...], "Drop every field but this"] = ()
+    missing: Annotated[tuple[str, ...], "A value that means there is none, such as -9999"] = ()
+    numeric: Annotated[tuple[str, ...], "Read this field's text as a number, or reject it"] = ()
     categorical: Annotated[tuple[str, ...], "Read this field's numbers as categories"] = ()
     cross: Annotated[
         tuple[str, ...], "Learn a weight for each combination of these categories, as in city:os"
@@ -91,6 +100,11 @@ class JoinSettings(Settings, frozen=True):
     labels_topic: Annotated[
         str | None, "The topic that labels arrive on, if not the events' own"
     ] = None
+    implied_label: Annotated[bool, "Each record on the labels topic is a positive"] = False
+    labels_id: Annotated[str | None, "Path to the id on the labels topic [default: --id]"] = None
+    labels_time: Annotated[str | None, "Path to the time on the labels topic [default: --time]"] = (
+        None
+    )
     max_pending: Annotated[
         int, Meta(ge=1), "Events that may wait at once; more are not learned"
     ] = 1_000_000
@@ -98,6 +112,9 @@ class JoinSettings(Settings, frozen=True):
     def __post_init__(self) -> None:
         if self.label_window is None and self.labels_topic:
             raise SettingError("--labels-topic needs --label-window, as in --label-window 1h")
+        for name in OF_LABELS_TOPIC:
+            if getattr(self, name) and not self.labels_topic:
+                raise SettingError(f"{flag(name)} needs --labels-topic")
         if self.label_window is None and self.missing_label == "negative":
             raise SettingError("--missing-label needs --label-window, as in --label-window 1h")
 
@@ -106,6 +123,10 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     events: EventSettings = EventSettings()
     learning: LearningSettings = LearningSettings()
     join: JoinSettings = JoinSettings()
+
+    def __post_init__(self) -> None:
+        if self.join.implied_label and len(self.events.label) > 1:
+            raise SettingError("--implied-label cannot tell which of several outputs is meant")
 
     def input_topics(self, topic: str) -> list[str]:
         if topic == self.join.labels_topic:
@@ -126,6 +147,8 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
         for (name, value), (_, default) in zip(self.items(), ModelSettings().items(), strict=True):
             if value is False and default is True:
                 words.append(flag(f"no_{name}"))
+            elif value is True and default is not True:
+                words.append(flag(name))
             elif value != default:
                 each = value if isinstance(value, tuple) else (value,)
                 words += [f"{flag(name)} {shlex.quote(spell(one))}" for one in each]
@@ -136,5 +159,5 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
         return [
             f"{flag(name)} is {spell(ours)} in the model, but {spell(theirs)} here"
             for (name, ours), (_, theirs) in zip(self.items(), given.items(), strict=True)
-            if ours != theirs
+            if ours != theirs and not (theirs is None and name in _OPEN)
         ]

@@ -23,6 +23,7 @@ class ProcessSettings(Settings, frozen=True):
     save: Annotated[_Text, "Write the whole model to this file"] = None
     threshold: Annotated[float, Meta(gt=0, lt=1), "Predict 1 above this probability"] = 0.5
     rejects: Annotated[_Text, "In place of a dead-letter topic: write rejects to this file"] = None
+    keep_going: Annotated[bool, "Start even if the settings do not fit the first records"] = False
     listen: Annotated[str, "HOST:PORT for /metrics, /livez and /readyz"] = "127.0.0.1:9464"
     json: Annotated[bool, "Print one JSON object in place of tables"] = False
     log_format: Annotated[Literal["text", "json"], "Of the logs, on standard error"] = "text"

@@ -1,4 +1,4 @@
-"""How to read a table that is ambiguous, and how to reach Schema Registry.
+"""How to read a file, and how to reach Schema Registry.
 
 None of this is stored with a model: it decides how bytes become events, not what is learned.
 """
@@ -13,8 +13,9 @@ from stream_logreg.errors import SettingError
 
 
 class FileSettings(Settings, frozen=True):
-    """Reading CSV and TSV"""
+    """Reading files"""
 
+    encoding: Annotated[str, "Of a text file, such as cp1252 or utf-16"] = "utf-8"
     separator: Annotated[str | None, "The character between cells, or tab [default: detected]"] = (
         None
     )
@@ -26,12 +27,14 @@ class FileSettings(Settings, frozen=True):
         Literal["auto", "point", "comma"],
         "The decimal mark, for numbers such as 1,234 that can be read both ways",
     ] = "auto"
-    missing: Annotated[tuple[str, ...], "A cell that means no value, as a blank one does"] = ()
-    numeric: Annotated[
-        tuple[str, ...], "Read this column as numbers, and reject other cells' rows"
-    ] = ()
 
     def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise SettingError(
+                f"--encoding {self.encoding}: no text encoding has that name"
+            ) from None
         if self.separator in ("tab", r"\t"):
             structs.force_setattr(self, "separator", "\t")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):

@@ -2,11 +2,16 @@
 
 import math
 import reprlib
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from jiter import from_json
+
 from stream_logreg.events.event import MAX_ID_LENGTH, MAX_WEIGHT
+from stream_logreg.events.numbers import MISSING, read_number
 from stream_logreg.events.records import BadEventError, Reason
+from stream_logreg.events.selection import canonical
 
 # 1, 1.0 and True are one key.
 _LABELS: dict[object, float] = {
@@ -17,26 +22,54 @@ _LABELS: dict[object, float] = {
 _FIRST_EPOCH_MS = 1e11
 _LAST_EPOCH_MS = 253_402_300_799_999  # the end of the year 9999
 
+# Avro's JSON form of a union is an object whose one key is the value's type.
+_AVRO_BRANCHES = frozenset(["boolean", "int", "long", "float", "double", "string"])
+
 quote = reprlib.repr
 
 
 def take(document: dict[str, Any], path: str) -> Any:
     """Remove and return the value at a dotted path, or None. A key may itself hold dots.
 
-    >>> take({"user": {"geo.city": "Oslo"}}, "user.geo.city")
+    >>> take({"user": {"geo.city": {"string": "Oslo"}}}, "user.geo.city")
     'Oslo'
     """
     if path in document:
-        return document.pop(path)
+        value = document.pop(path)
+        if type(value) is dict and len(value) == 1 and not _AVRO_BRANCHES.isdisjoint(value):
+            [value] = value.values()
+        return value if value == value and value != "" else None
     dot = path.find(".")
     while dot != -1:
-        inner = document.get(path[:dot])
-        if type(inner) is dict and (found := take(inner, path[dot + 1 :])) is not None:
-            if not inner:
-                del document[path[:dot]]
-            return found
+        if (key := path[:dot]) in document:
+            inner = document[key] = as_object(document[key])
+            if type(inner) is dict and (found := take(inner, path[dot + 1 :])) is not None:
+                if not inner:
+                    del document[key]
+                return found
         dot = path.find(".", dot + 1)
     return None
+
+
+def as_object(value: Any) -> Any:
+    """An object that was encoded twice, as that object. Any other value as it is."""
+    if type(value) is str and value.startswith("{"):
+        with suppress(ValueError):
+            return from_json(value.encode())
+    return value
+
+
+def paths_in(document: dict[str, Any], prefix: str = "") -> list[str]:
+    """The dotted paths of its values, the shallow ones first."""
+    nested = {key: value for key, value in document.items() if type(value) is dict}
+    return [prefix + key for key in document if key not in nested] + [
+        path for key, inner in nested.items() for path in paths_in(inner, f"{prefix}{key}.")
+    ]
+
+
+def missing_values(texts: tuple[str, ...]) -> frozenset[object]:
+    """What `--missing` names: each text, and the number that it spells."""
+    return frozenset([*texts, *(read_number(text, "point") for text in texts)]) - {None}
 
 
 def as_text(value: object) -> str:
@@ -48,10 +81,14 @@ def as_text(value: object) -> str:
     return str(value)
 
 
-def read_label(value: object, positive: str | None) -> float:
-    if value is None:
-        return math.nan
+def read_label(value: object, positive: str | None, missing: frozenset[object]) -> float:
+    """1, 0, or NaN for no label."""
     if type(value) is not list and type(value) is not dict:
+        is_blank = type(value) is str and value.strip() in MISSING and value != positive
+        if value is None or value != value or is_blank:
+            return math.nan
+        if value in missing and type(value) is not bool:
+            return math.nan
         if positive is not None:
             return float(_label_text(value) == _label_text(positive))
         label = _LABELS.get(value.strip().lower() if type(value) is str else value)
@@ -65,12 +102,15 @@ def read_label(value: object, positive: str | None) -> float:
 
 
 def _label_text(value: object) -> str:
-    return as_text(value).strip().casefold().removesuffix(".0")
+    return canonical(as_text(value)).strip().casefold().removesuffix(".0")
 
 
 def read_weight(value: object) -> float:
-    if (type(value) is float or type(value) is int) and 0 <= value <= MAX_WEIGHT:
-        return float(value)
+    if value is None or value != value:
+        return 1.0
+    number = read_number(value.strip(), "point") if type(value) is str else value
+    if (type(number) is float or type(number) is int) and 0 <= number <= MAX_WEIGHT:
+        return float(number)
     raise BadEventError(
         Reason.BAD_WEIGHT, f"the weight {quote(value)} is not a number from 0 to {MAX_WEIGHT:g}"
     )
@@ -79,7 +119,7 @@ def read_weight(value: object) -> float:
 def read_id(value: object, key: bytes | None) -> str | int | float | None:
     if value is None:
         return None if key is None else key.decode(errors="backslashreplace")
-    if type(value) is int or type(value) is float:
+    if type(value) is int or (type(value) is float and math.isfinite(value)):
         return value
     if type(value) is str and len(value) <= MAX_ID_LENGTH:
         return value
@@ -90,7 +130,7 @@ def read_id(value: object, key: bytes | None) -> str | int | float | None:
 
 
 def read_time_ms(value: object) -> int:
-    """Read ISO 8601 (UTC unless it says otherwise), or epoch seconds, milliseconds or microseconds.
+    """Read ISO 8601 (UTC unless it says otherwise), or an epoch time in s, ms, µs or ns.
 
     >>> {read_time_ms(t) for t in ("2020-01-01T01:00+01:00", 1577836800, "1577836800000")}
     {1577836800000}
@@ -102,15 +142,15 @@ def read_time_ms(value: object) -> int:
             value = float(value) if is_epoch else _iso_seconds(value)
         if type(value) is float or type(value) is int:
             time_ms = round(value * 1000 if value < _FIRST_EPOCH_MS else value)
-            if time_ms > _LAST_EPOCH_MS:  # microseconds, as Debezium writes them
-                time_ms //= 1000
+            for _ in ("microseconds", "nanoseconds"):
+                time_ms //= 1000 if time_ms > _LAST_EPOCH_MS else 1
             if 0 <= time_ms <= _LAST_EPOCH_MS:
                 return time_ms
     except (ValueError, OverflowError):
         pass
     raise BadEventError(
         Reason.BAD_TIME,
-        f"the time {quote(value)} is not ISO 8601, epoch seconds or epoch milliseconds",
+        f"the time {quote(value)} is not ISO 8601 or an epoch time; see --time",
     )
 
 

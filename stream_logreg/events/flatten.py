@@ -1,4 +1,4 @@
-"""An event's fields, made flat and packed.
+"""An event's fields, made flat and packed. This is the one rule for a value, from any source.
 
 Flat features map a name to a float, a boolean, null, a string or a list of distinct strings. They
 travel packed as a MessagePack map, which compiled code can read and a waiting event can keep.
@@ -8,13 +8,13 @@ Names and tokens are sorted, so the order that they came in does not change a bi
 import hashlib
 import itertools
 import math
-from contextlib import suppress
-from typing import Annotated, Any
+from collections import defaultdict
+from typing import Any
 
 import msgspec
-from msgspec import Meta
 
 from stream_logreg.config.model import EventSettings
+from stream_logreg.events.document import too_deep
 from stream_logreg.events.event import (
     MAX_DEPTH,
     MAX_FEATURES,
@@ -22,111 +22,167 @@ from stream_logreg.events.event import (
     MAX_NAMES_LENGTH,
     MAX_VALUE,
 )
-from stream_logreg.events.fields import as_text, quote
+from stream_logreg.events.fields import as_text, missing_values, quote
+from stream_logreg.events.numbers import is_missing, read_number
 from stream_logreg.events.records import BadEventError, Reason
+from stream_logreg.events.selection import Selection, canonical, matcher
 
 # Joins the fields of a cross, and likewise their values.
 CROSS_MARK = "\x1f"
-
-_Short = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
-_Number = Annotated[float, Meta(ge=-MAX_VALUE, le=MAX_VALUE)]
-FlatValue = _Number | bool | _Short | None
-# Most events are flat as they come, and msgspec can then make every check by itself.
-AlreadyFlat = Annotated[dict[_Short, FlatValue], Meta(max_length=MAX_FEATURES)]
+_NO_FLAGS: frozenset[str] = frozenset()
 
 pack = msgspec.msgpack.Encoder(order="sorted").encode
 unpack = msgspec.msgpack.Decoder().decode
 
-
-class _Flat(msgspec.Struct):
-    """msgspec compiles a Struct's checks once, and a bare type's at every call."""
-
-    fields: AlreadyFlat
-
-
-class _Collected(msgspec.Struct):
-    """An event's flat fields so far, counted as they come, so that a refusal takes little work."""
-
-    fields: dict[str, Any] = {}
-    features: int = 0
-    characters: int = 0
-
-    def count(self, features: int) -> None:
-        self.features += features
-        if self.features > MAX_FEATURES:
-            raise _too_many()
+Fields = dict[str, Any]
 
 
 class Flattener:
     def __init__(self, settings: EventSettings) -> None:
-        self._categorical = frozenset(settings.categorical)
-        self._crosses = [cross.split(":") for cross in settings.cross]
+        self.selection = Selection(settings)
+        self._selects = bool(self.selection)
+        self._missing = missing_values(settings.missing)
+        self._crosses = [canonical(cross).split(":") for cross in settings.cross]
+        # Of the event in hand, counted as they come, so that a refusal takes little work.
+        self._features = self._characters = 0
 
-    def flatten(self, fields: dict[str, Any]) -> dict[str, Any]:
+    def flatten(self, fields: Fields | list[Any]) -> Fields:
         """
-        >>> Flattener(EventSettings()).flatten({"user": {"age": 41, "tags": ["new", "new"]}})
-        {'user.age': 41.0, 'user.tags': ['new']}
+        >>> order = {"user": {"age": 41}, "items": [{"sku": "b", "n": 1}, {"sku": "a", "n": 2}]}
+        >>> Flattener(EventSettings()).flatten(order)
+        {'user.age': 41.0, 'items.#': 2.0, 'items.sku': ['a', 'b'], 'items.n': 3.0}
         """
-        if len(fields) > MAX_FEATURES:
-            raise _too_many()
-        if not (self._categorical or self._crosses):
-            with suppress(msgspec.ValidationError):
-                return msgspec.convert({"fields": fields}, _Flat).fields
-        flat = _Collected()
-        self._collect("", fields, flat, depth=1)
-        for cross in self._crosses:
-            values = (flat.fields.get(field) for field in cross)
-            choices = [[v] if type(v) is str else v if type(v) is list else [] for v in values]
-            flat.count(math.prod(map(len, choices)) or 1)
-            combinations = {_short(CROSS_MARK.join(each)) for each in itertools.product(*choices)}
-            flat.fields[_short(CROSS_MARK.join(cross))] = sorted(combinations)
-        return flat.fields
+        flat: Fields = {}
+        self._features = self._characters = 0
+        self._collect("", _members(fields), flat, _NO_FLAGS, depth=1)
+        if self._crosses:
+            flat |= self._crossed(flat)
+        return flat
 
-    def _collect(self, prefix: str, fields: dict[str, Any], flat: _Collected, depth: int) -> None:
+    def _collect(
+        self, prefix: str, fields: Fields, flat: Fields, inherited: frozenset[str], depth: int
+    ) -> None:
         if depth > MAX_DEPTH:
             raise too_deep()
+        self._characters += len(prefix) * len(fields) + sum(map(len, fields))
+        if self._characters > MAX_NAMES_LENGTH:
+            fault = f"the event's names, joined by dots, pass {MAX_NAMES_LENGTH} characters"
+            raise BadEventError(Reason.TOO_LARGE, fault)
         for key, value in fields.items():
-            if value is None:
+            name, kind = prefix + (key if key.isascii() else canonical(key)), type(value)
+            flags = self.selection.flags_of(name, inherited) if self._selects else inherited
+            if flags is None or value is None:
                 continue
-            name, kind = prefix + key, type(value)
-            flat.characters += len(name)
-            if flat.characters > MAX_NAMES_LENGTH:
-                fault = f"the event's names, joined by dots, pass {MAX_NAMES_LENGTH} characters"
-                raise BadEventError(Reason.TOO_LARGE, fault)
             if kind is dict:
-                self._collect(name + ".", value, flat, depth + 1)
-                continue
-            if kind is list:
-                if not self._is_tokens(name, value):
-                    self._collect(name + ".", by_position(value), flat, depth + 1)
-                    continue
-                value = sorted({_short(as_text(item)) for item in value if item is not None})
-            elif kind is str or name in self._categorical:
-                value = _short(as_text(value))
-            elif -MAX_VALUE <= value <= MAX_VALUE:
-                value = float(value)
-            else:
-                raise _bad_feature(name, f"is {quote(value)}, outside ±{MAX_VALUE:g}")
-            flat.count(len(value) or 1 if kind is list else 1)
-            if (name := _short(name)) in flat.fields:
-                raise _bad_feature(name, "appears twice once nested names are joined by dots")
-            flat.fields[name] = value
+                self._collect(name + ".", _members(value), flat, flags, depth + 1)
+            elif kind is list:
+                self._collect_list(name, value, flat, flags, depth)
+            elif self.selection.keeps(flags):
+                self._put(name, self._scalar(name, value, flags), flat)
 
-    def _is_tokens(self, name: str, items: list[Any]) -> bool:
-        if len(items) > MAX_FEATURES:
-            raise _too_many()
-        kinds = set(map(type, items)) - {type(None)}
-        if kinds & {list, dict}:
-            raise _bad_feature(name, "is a list of lists or objects; --ignore drops a field")
-        if name in self._categorical or kinds == {str}:
+    def _scalar(self, name: str, value: Any, flags: frozenset[str]) -> float | str | None:
+        if self._is_absent(value):
+            return None
+        if type(value) is str and "numeric" in flags:
+            text = value.strip()
+            if (value := read_number(text, "point")) is None and not is_missing(text):
+                raise _bad_feature(name, f"is {quote(text)}, and --numeric wants a number")
+            return self._scalar(name, value, flags)
+        if type(value) is str or "categorical" in flags:
+            return _short(canonical(as_text(value)))
+        if not -MAX_VALUE <= value <= MAX_VALUE:
+            raise _bad_feature(name, f"is {quote(value)}, outside ±{MAX_VALUE:g}")
+        return float(value)
+
+    def _is_absent(self, value: Any) -> bool:
+        if value is None or value != value:
             return True
-        if str in kinds:
-            raise _bad_feature(name, "mixes strings and numbers; --categorical reads all as tokens")
-        return False
+        return bool(self._missing) and type(value) is not bool and value in self._missing
+
+    def _collect_list(
+        self, name: str, items: list[Any], flat: Fields, flags: frozenset[str], depth: int
+    ) -> None:
+        kinds = {type(item) for item in items if item is not None and item == item}
+        is_tokens = "categorical" in flags or (str in kinds and "numeric" not in flags)
+        if kinds == {dict}:
+            self._collect_objects(name, list(filter(_is_object, items)), flat, flags, depth)
+        elif kinds & {dict, list} or not is_tokens:
+            self._collect(name + ".", _members(items), flat, flags, depth + 1)
+        elif self.selection.keeps(flags):
+            self._put(name, _tokens([each for each in items if not self._is_absent(each)]), flat)
+
+    def _collect_objects(
+        self, name: str, objects: list[Fields], flat: Fields, flags: frozenset[str], depth: int
+    ) -> None:
+        """Their count; for each field, the sum of its numbers or else the set of its values."""
+        self._collect(name + ".", {"#": len(objects)}, flat, flags, depth + 1)
+        columns: dict[str, list[Any]] = defaultdict(list)
+        for each in objects:
+            own: Fields = {}
+            self._collect(name + ".", _members(each), own, flags, depth + 1)
+            for field, value in own.items():
+                columns[field] += value if type(value) is list else [value]
+            self._features -= len(own)
+        for field, values in columns.items():
+            if all(type(value) is float for value in values):
+                self._put(field, self._scalar(field, math.fsum(values), _NO_FLAGS), flat)
+            else:
+                self._put(field, _tokens(values), flat)
+
+    def _put(self, name: str, value: Any, flat: Fields) -> None:
+        if value is None:
+            return
+        self._count(len(value) or 1 if type(value) is list else 1)
+        if (name := _short(name)) in flat:
+            raise _bad_feature(name, "appears twice once nested names are joined by dots")
+        flat[name] = value
+
+    def _count(self, features: int) -> None:
+        self._features += features
+        if self._features > MAX_FEATURES:
+            raise _too_many()
+
+    def _crossed(self, flat: Fields) -> Fields:
+        choices = {
+            name: [value] if type(value) is str else value
+            for name, value in flat.items()
+            if type(value) is not float
+        }
+        crossed = {}
+        for cross in self._crosses:
+            named = (
+                list(filter(matcher(each), choices)) if "*" in each else [each] for each in cross
+            )
+            for names in itertools.product(*named):
+                values = [choices.get(name, []) for name in names]
+                self._count(math.prod(map(len, values)) or 1)
+                if len(set(names)) == len(set(cross)):  # `*` does not cross a field with itself
+                    combinations = map(CROSS_MARK.join, itertools.product(*values))
+                    crossed[_short(CROSS_MARK.join(names))] = sorted(set(map(_short, combinations)))
+        return crossed
 
 
-def by_position(items: list[Any]) -> dict[str, Any]:
-    return {str(position): item for position, item in enumerate(items)}
+def _members(value: Fields | list[Any]) -> Fields:
+    """A list's items go by position, and so do the `values` of one of Spark's sparse vectors."""
+    if isinstance(value, list):
+        if len(value) > MAX_FEATURES:
+            raise _too_many()
+        return {str(position): item for position, item in enumerate(value)}
+    if "indices" in value and value.keys() - {"type"} == {"size", "indices", "values"}:
+        places, values = value["indices"], value["values"]
+        if type(places) is list and type(values) is list and len(places) == len(values):
+            return {"values": dict(zip(map(as_text, places), values, strict=True))}
+    return value
+
+
+def _is_object(item: object) -> bool:
+    return type(item) is dict
+
+
+def _tokens(items: list[Any]) -> list[str]:
+    if len(items) > MAX_FEATURES:
+        raise _too_many()
+    return sorted({_short(canonical(as_text(item))) for item in items})
 
 
 def check_depth(value: object, depth: int = 0) -> None:
@@ -142,10 +198,6 @@ def _short(text: str) -> str:
     if len(text) <= MAX_NAME_LENGTH:
         return text
     return f"{text[:64]}…{hashlib.sha256(text.encode()).hexdigest()[:16]}"
-
-
-def too_deep() -> BadEventError:
-    return BadEventError(Reason.TOO_DEEP, f"the event is nested more than {MAX_DEPTH} deep")
 
 
 def _too_many() -> BadEventError:

@@ -3,39 +3,40 @@
 import math
 from typing import Any
 
-import msgspec
-
 from stream_logreg.config.model import EventSettings, ModelSettings
-from stream_logreg.events.event import (
-    MAX_EVENT_BYTES,
-    MAX_KEY_BYTES,
-    Arrival,
-    Event,
-    Labels,
-    teaches,
+from stream_logreg.events.document import read_document
+from stream_logreg.events.event import Arrival, Event, Labels, teaches
+from stream_logreg.events.fields import (
+    as_object,
+    missing_values,
+    quote,
+    read_id,
+    read_label,
+    read_time_ms,
+    read_weight,
+    take,
 )
-from stream_logreg.events.fields import quote, read_id, read_label, read_time_ms, read_weight, take
-from stream_logreg.events.flatten import Flattener, by_position, check_depth, pack, too_deep
+from stream_logreg.events.flatten import Flattener, check_depth, pack
 from stream_logreg.events.plain import PlainParser, allows_plain
 from stream_logreg.events.records import BadEventError, Reason, Record, Rejection
 
-_decode_json = msgspec.json.Decoder().decode
-_DEFAULTS = EventSettings()
+_FEATURES = EventSettings().features
 _RUN_RECORDS = 64  # that the shortcut takes at a time
 
 
 class Parser:
     def __init__(self, settings: ModelSettings) -> None:
-        # Noted for the cautions. They change no result.
-        self.never_ignored = set(settings.events.ignore)
-        self.took_weight_from_features = False
-        self._paths = settings.events
+        self.flattener = Flattener(settings.events)
+        self.saw_ambiguous_weight = False  # for the cautions; it changes no result
+        self._paths = paths = settings.events
+        self._join = join = settings.join
+        self._joins = join.label_window is not None
         self._plain = PlainParser() if allows_plain(settings) else None
-        self._joins = settings.join.label_window is not None
-        self._labels_topic = settings.join.labels_topic
-        self._flatten = Flattener(settings.events).flatten
-        # Debezium puts the row under "after", and what happened to it beside that, under "op".
-        envelope, after, _ = f".{settings.events.features}.".partition(".after.")
+        self._missing = missing_values(paths.missing)
+        self._id_of_label = join.labels_id or paths.id
+        self._time_of_label = join.labels_time or paths.time
+        # Debezium says what happened to a row beside its "after", or in the row once flattened.
+        envelope, after, _ = f".{paths.features}.".partition(".after.")
         self._operation_path = f"{envelope}.op".lstrip(".") if after else None
 
     def parse_all(
@@ -65,39 +66,42 @@ class Parser:
         return events, rejections, len(records)
 
     def parse(self, record: Record) -> Event:
-        paths = self._paths
-        document = read_document(record)
-        only_labels = record.topic == self._labels_topic
-        if self._operation_path:
-            only_labels |= self._is_update(take(document, self._operation_path))
+        document = self.document(record)
+        is_update = self._is_update(document)
+        on_labels_topic = record.topic == self._join.labels_topic
 
         # Each is taken out of the document, so none can leak into the features.
-        event_id = read_id(take(document, paths.id), record.key)
-        labels = self._take_labels(document)
-        given_weight = take(document, paths.weight)
-        weight = 1.0 if given_weight is None else read_weight(given_weight)
-        time = take(document, paths.time)
-        fields = take(document, paths.features)
-        if only_labels:
-            features = None
-        elif fields is None:
-            features = self._flat_features(document, labels)
-            if given_weight is not None and paths.weight == _DEFAULTS.weight:
-                self.took_weight_from_features = True
-        else:
-            check_depth(document)
-            features = self.read_features(fields)
+        id_path = self._id_of_label if on_labels_topic else self._paths.id
+        event_id = read_id(take(document, id_path), record.key)
+        is_implied = on_labels_topic and self._join.implied_label
+        labels = (1.0,) if is_implied else self._take_labels(document)
+        time = take(document, self._time_path(record))
+        fields = take(document, self._paths.features)
+        features, weight = None, 1.0
+        if not (on_labels_topic or is_update):
+            weight = self._take_weight(document, fields)
+            if fields is None:
+                features = self._flat_features(document, labels)
+            else:
+                check_depth(document)
+                features = self.read_features(fields)
 
         if features is None:
-            self._check_late_label(event_id, labels, record, only_labels)
+            self._check_late_label(labels, on_labels_topic, is_update)
+            if event_id is None:
+                fault = f"a late label needs its event's id, at {id_path!r} or as key"
+                raise BadEventError(Reason.BAD_ID, fault + "; see --labels-id" * on_labels_topic)
         event = Event(record, event_id, features, labels, weight, teaches(labels, weight))
         if self._joins:
-            time_ms, on_labels_topic = (
-                self._time_ms(time, record),
-                record.topic == self._labels_topic,
-            )
+            time_ms = self._time_ms(time, record)
             event.arrival = Arrival(time_ms, record.partition, on_labels_topic, fields is None)
         return event
+
+    def document(self, record: Record) -> dict[str, Any]:
+        if record.topic == self._join.labels_topic:
+            labels = () if self._join.implied_label else self._paths.label
+            return read_document(record, (self._id_of_label, self._time_of_label, *labels))
+        return read_document(record, (self._paths.features, self._paths.id, *self._paths.label))
 
     def parse_to_score(self, text: bytes) -> Event:
         """An event that is not learned from, even if it has a label."""
@@ -110,47 +114,49 @@ class Parser:
     def event_time_ms(self, record: Record) -> int | None:
         """The time that `parse` would give the record, or None if it would reject that."""
         try:
-            return self._time_ms(take(read_document(record), self._paths.time), record)
+            return self._time_ms(take(self.document(record), self._time_path(record)), record)
         except BadEventError:
             return None
 
-    def _take_labels(self, document: dict[str, Any]) -> Labels | None:
-        paths, positive = self._paths.label, self._paths.positive
-        if len(paths) == 1:
-            value = take(document, paths[0])
-            return None if value is None else (read_label(value, positive),)
-        labels = tuple(read_label(take(document, path), positive) for path in paths)
+    def read_features(self, fields: Any) -> bytes:
+        if type(fields := as_object(fields)) not in (dict, list):
+            fault = f"{self._paths.features!r} is {quote(fields)}, not an object; see --features"
+            raise BadEventError(Reason.BAD_FEATURE, fault)
+        return pack(self.flattener.flatten(fields))
+
+    def read_labels(self, values: list[Any]) -> Labels | None:
+        """From one value for each output."""
+        labels = tuple([read_label(each, self._paths.positive, self._missing) for each in values])
         return None if all(map(math.isnan, labels)) else labels
+
+    def _take_labels(self, document: dict[str, Any]) -> Labels | None:
+        return self.read_labels([take(document, path) for path in self._paths.label])
+
+    def _take_weight(self, document: dict[str, Any], fields: Any) -> float:
+        path = self._paths.weight
+        # Among flat features, a field of that name may be one of them.
+        if path == "none" or (path is None and fields is None):
+            return 1.0
+        return read_weight(take(document, path or "weight"))
 
     def _flat_features(self, document: dict[str, Any], labels: Labels | None) -> bytes | None:
         """For a record with nothing at the features' path. None if it is a late label."""
-        path = self._paths.features
-        if self._joins:
-            self._drop_ignored(document)
-        if all(value is None for value in document.values()) and (labels or self._joins):
-            return None
-        if path == _DEFAULTS.features:
-            return self.read_features(document)
+        if (path := self._paths.features) == _FEATURES:
+            flat = self.flattener.flatten(document)
+            self.saw_ambiguous_weight |= self._paths.weight is None and "weight" in flat
+            is_bare = not (any(value != [] for value in flat.values()) if self._joins else document)
+            return None if is_bare and (labels or (self._joins and not document)) else pack(flat)
         if labels and self._joins:
             return None
-        raise BadEventError(Reason.BAD_FEATURE, f"the event has nothing at {path!r}")
+        raise BadEventError(Reason.BAD_FEATURE, f"the event has nothing at --features {path}")
 
-    def read_features(self, fields: Any) -> bytes:
-        if type(fields) is list:
-            fields = by_position(fields)
-        elif type(fields) is not dict:
-            fault = f"{self._paths.features!r} is {quote(fields)}, not an object"
-            raise BadEventError(Reason.BAD_FEATURE, fault)
-        self._drop_ignored(fields)
-        return pack(self._flatten(fields))
-
-    def _drop_ignored(self, fields: dict[str, Any]) -> None:
-        for name in self._paths.ignore:
-            if take(fields, name.removeprefix(self._paths.features + ".")) is not None:
-                self.never_ignored.discard(name)
-
-    def _is_update(self, operation: object) -> bool:
-        if operation in ("d", "t", "m"):
+    def _is_update(self, document: dict[str, Any]) -> bool:
+        row = document.get(self._paths.features)
+        row = row if type(row) is dict and "__op" not in document else document
+        operation, deleted = row.pop("__op", None), row.pop("__deleted", None)
+        if self._operation_path:
+            operation = take(document, self._operation_path)
+        if operation in ("d", "t", "m") or deleted in ("true", True):
             raise BadEventError(Reason.DELETED, "a delete, truncation or message teaches nothing")
         if operation == "u" and not self._joins:
             raise BadEventError(
@@ -158,27 +164,24 @@ class Parser:
                 "an update would teach the same row twice;"
                 " with --label-window it gives the inserted row its label",
             )
-        return operation == "u"
+        return bool(operation == "u")
 
-    def _check_late_label(
-        self, event_id: object, labels: Labels | None, record: Record, only_labels: bool
-    ) -> None:
+    def _check_late_label(self, labels: Labels | None, on_topic: bool, is_update: bool) -> None:
         if not self._joins:
             raise BadEventError(
                 Reason.LATE_LABEL,
                 "the record has a label but no features; --label-window joins it to its event",
             )
         if labels is None:
-            is_update = only_labels and record.topic != self._labels_topic
             raise BadEventError(
-                Reason.UPDATED if is_update else Reason.BAD_LABEL,
+                Reason.UPDATED if is_update and not on_topic else Reason.BAD_LABEL,
                 "the record brings no features, and has no label at "
-                + ", ".join(map(repr, self._paths.label)),
+                + ", ".join(map(repr, self._paths.label))
+                + "; --implied-label makes each record of the labels topic a positive" * on_topic,
             )
-        if event_id is None:
-            raise BadEventError(
-                Reason.BAD_ID, f"a late label needs its event's id, at {self._paths.id!r} or as key"
-            )
+
+    def _time_path(self, record: Record) -> str:
+        return self._time_of_label if record.topic == self._join.labels_topic else self._paths.time
 
     def _time_ms(self, value: object, record: Record) -> int:
         if value is not None:
@@ -189,40 +192,3 @@ class Parser:
                 f"a label join needs a time, and there is none at {self._paths.time!r}; see --time",
             )
         return record.time_ms
-
-
-def read_document(record: Record) -> dict[str, Any]:
-    text = record.decoded or record.value
-    if text is None:
-        raise BadEventError(Reason.DELETED, "a tombstone teaches nothing")
-    if isinstance(text, BadEventError):
-        # Raised itself, it would hold this frame and so its own record, which is never collected.
-        raise BadEventError(text.reason, str(text))
-    if len(text) > MAX_EVENT_BYTES:
-        raise BadEventError(Reason.TOO_LARGE, f"the event is over {MAX_EVENT_BYTES} bytes")
-    if record.key is not None and len(record.key) > MAX_KEY_BYTES:
-        raise BadEventError(Reason.TOO_LARGE, f"the key is over {MAX_KEY_BYTES} bytes")
-    try:
-        document = _decode_json(text)
-    except RecursionError:
-        raise too_deep() from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise BadEventError(Reason.MALFORMED, f"{error}{_hint(text, record)}") from None
-    if type(document) is not dict:
-        raise BadEventError(Reason.MALFORMED, f"an event is a JSON object, not {quote(document)}")
-    return document
-
-
-def _hint(malformed: bytes, record: Record) -> str:
-    has_schema = malformed[:1] in (b"\0", b"\1") or "__value_schema_id" in dict(
-        record.headers or ()
-    )
-    if record.topic and has_schema:
-        return "; it looks like Avro or JSON Schema, which needs --schema-registry URL"
-    if malformed.strip() in (b"[", b"{") or b"}\r{" in malformed:
-        return "; a file holds one whole event on each LF-ended line, as `jq -c` writes them"
-    if b"NaN" in malformed or b"Infinity" in malformed:
-        return "; JSON has no NaN or Infinity, so send null for a missing value"
-    if not record.topic and not malformed.lstrip().startswith(b"{") and b"\0" not in malformed:
-        return "; to read a table, name the file .csv or give --separator"
-    return "; events are UTF-8 text, and this is binary or UTF-16" if b"\0" in malformed else ""

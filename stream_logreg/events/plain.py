@@ -9,18 +9,29 @@ from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from stream_logreg.config.model import EventSettings, ModelSettings
-from stream_logreg.events.event import MAX_EVENT_BYTES, MAX_ID_LENGTH, MAX_KEY_BYTES, Event
+from stream_logreg.events.event import (
+    MAX_EVENT_BYTES,
+    MAX_FEATURES,
+    MAX_ID_LENGTH,
+    MAX_KEY_BYTES,
+    MAX_NAME_LENGTH,
+    MAX_VALUE,
+    Event,
+)
 from stream_logreg.events.fields import read_id
-from stream_logreg.events.flatten import AlreadyFlat, FlatValue, pack
+from stream_logreg.events.flatten import pack
 from stream_logreg.events.records import Record
 
 # Every event pays for each field that is expected, whether it has it or not.
 MAX_EXPECTED_FIELDS = 128
 
+_Short = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
+_Value = Annotated[float, Meta(ge=-MAX_VALUE, le=MAX_VALUE)] | bool | _Short | None
 _LABELS = {None: None, 0: (0.0,), 1: (1.0,)}
+_DEFAULTS = EventSettings()
 _STRICT: dict[str, Any] = {"forbid_unknown_fields": True, "gc": False}
 _pack_as_ordered = msgspec.msgpack.Encoder().encode
 
@@ -28,19 +39,20 @@ _pack_as_ordered = msgspec.msgpack.Encoder().encode
 def _decoder(features: Any) -> Callable[[bytes], Any]:
     members: list[Any] = [
         ("features", features),
-        ("id", Annotated[str, Meta(max_length=MAX_ID_LENGTH)] | int | None, None),
+        ("id", Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int | None, None),
         ("label", Literal[0, 1] | bool | None, None),
         ("time", str | float | None, None),
     ]
     return msgspec.json.Decoder(msgspec.defstruct("Plain", members, **_STRICT)).decode
 
 
-_decode_any = _decoder(AlreadyFlat)
+_decode_any = _decoder(Annotated[dict[_Short, _Value], Meta(max_length=MAX_FEATURES)])
 
 
 def allows_plain(settings: ModelSettings) -> bool:
-    as_default = EventSettings(max_features=settings.events.max_features)
-    return settings.events == as_default and settings.join.label_window is None
+    own = structs.replace(settings.events, max_features=_DEFAULTS.max_features, weight=None)
+    has_weight_path = settings.events.weight not in (None, "none", "weight")
+    return own == _DEFAULTS and not has_weight_path and settings.join.label_window is None
 
 
 class PlainParser:
@@ -54,8 +66,11 @@ class PlainParser:
     def parse_all(self, records: list[Record]) -> list[Event] | None:
         events = []
         try:
-            for record in records:
-                text: Any = record.decoded or record.value
+            texts: list[Any] = [record.decoded or record.value for record in records]
+            # Other text may need another Unicode form, and Debezium's fields a meaning.
+            if not (joined := b"".join(texts)).isascii() or b"\\u" in joined or b"__" in joined:
+                return None
+            for record, text in zip(records, texts, strict=True):
                 if len(text) > MAX_EVENT_BYTES or len(record.key or b"") > MAX_KEY_BYTES:
                     return None
                 try:
@@ -83,5 +98,5 @@ class PlainParser:
         if len(names) > MAX_EXPECTED_FIELDS or b"\\" in msgspec.json.encode(names):
             self._fields, self._decode = None, _decode_any
         else:
-            fields: list[Any] = [(field, FlatValue, None) for field in names]
+            fields: list[Any] = [(field, _Value, None) for field in names]
             self._decode = _decoder(msgspec.defstruct("Features", fields, rename=names, **_STRICT))

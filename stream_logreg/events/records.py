@@ -27,6 +27,9 @@ class Reason(StrEnum):
     UPDATED = "updated"
 
 
+NO_FAULT = (Reason.DELETED, Reason.UPDATED)  # a change stream has these by nature
+
+
 class BadEventError(StreamLogregError, ValueError):
     """An event that cannot be used. It has changed nothing."""
 

@@ -14,9 +14,6 @@ import pyzstd
 
 from stream_logreg.errors import FatalError
 
-NOT_UTF8 = "is not UTF-8 text; save it as UTF-8, or convert it with iconv"
-
-
 DECOMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -33,6 +30,21 @@ class OpenFile(NamedTuple):
     def share_read(self) -> float:
         size = os.fstat(self.raw.fileno()).st_size
         return self.raw.tell() / size if size and self.raw.seekable() else 0.0
+
+
+def wrong_encoding(what: str, encoding: str) -> FatalError:
+    return FatalError(
+        f"{what} is not {encoding.upper()} text; name its encoding, as in --encoding cp1252"
+        " for a file from Windows, or --encoding utf-16"
+    )
+
+
+@contextmanager
+def decoding(what: str, encoding: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise wrong_encoding(what, encoding) from None
 
 
 @contextmanager

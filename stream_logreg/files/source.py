@@ -7,9 +7,11 @@ from typing import Protocol
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.events.document import other_format
 from stream_logreg.events.records import Record
-from stream_logreg.files.lines import LineFile
-from stream_logreg.files.opening import DECOMPRESSORS
+from stream_logreg.events.setup import Setup
+from stream_logreg.files.json_text import JsonFile
+from stream_logreg.files.opening import DECOMPRESSORS, opened
 from stream_logreg.files.sinks import Sinks
 from stream_logreg.files.tables.delimited import DelimitedFile
 from stream_logreg.files.tables.parquet import ParquetFile
@@ -20,7 +22,6 @@ from stream_logreg.result import StepResult
 _JSON = (".jsonl", ".ndjson", ".json")
 _DELIMITED = (".csv", ".tsv", ".tab", ".psv")
 _PARQUET = (".parquet", ".pq")
-_UNREADABLE = (".xlsx", ".xls", ".ods", ".zip", ".avro")
 _NO_SETTINGS = FileSettings()
 
 
@@ -44,6 +45,7 @@ class Source(Protocol):
 def play(
     source: Source,
     pipelines: list[Pipeline],
+    setups: list[Setup],
     sinks: Sinks | None,
     tracing: Callable[[], Tracing],
     finish: bool = False,
@@ -52,7 +54,11 @@ def play(
     is idle the list is empty. With `finish`, label windows close at the source's end."""
     for pipeline in pipelines:
         pipeline.partitions = source.partitions
-    for records in source.batches():
+        pipeline.parser.flattener.selection.note_columns(source.fields)
+    batches = source.batches()
+    for setup in setups:
+        batches = setup.judged(batches)
+    for records in batches:
         results = [pipeline.step(records, tracing()) for pipeline in pipelines if records]
         if sinks and results:
             sinks.write(results[0])
@@ -70,12 +76,14 @@ def open_file(
     path = Path(name)
     plain = Path(path.stem) if path.suffix.lower() in (*DECOMPRESSORS, ".gzip") else path
     suffix = plain.suffix.lower()
-    if suffix in _UNREADABLE:
-        raise FatalError(f"cannot read {path}: save it as CSV, TSV, Parquet or JSON Lines")
     if suffix in _PARQUET:
         return ParquetFile(path, settings.events, file_settings)
+    if name != "-" and path.is_file():
+        with opened(path) as file:
+            if refusal := other_format(file.content.read(2**16)):
+                raise FatalError(f"cannot read {path}: {refusal}")
     if suffix in _DELIMITED or (file_settings.separator and suffix not in _JSON):
         if name == "-" or (path.exists() and not path.is_file()):
             raise SettingError("a table is read twice to type its columns, so it must be a file")
         return DelimitedFile(path, settings.events, file_settings)
-    return LineFile(None if name == "-" else path)
+    return JsonFile(None if name == "-" else path, file_settings.encoding)

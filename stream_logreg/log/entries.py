@@ -19,6 +19,8 @@ class Kind(StrEnum):
     HEARTBEAT = "heartbeat"
     SKIP = "skip"  # an operator moved the input offsets
     RESIGN = "resign"  # a standby may take over at once
+    # As RESIGN, from a new model whose settings do not fit its input. Other settings replace it.
+    REFUSED = "refused"
 
 
 class SnapshotRef(Struct, frozen=True):

@@ -58,7 +58,7 @@ class Follower:
                 self._tokens_seen.add(entry.token)
                 continue
             commit, payload = entry
-            self.writer = None if commit.kind is Kind.RESIGN else commit.token
+            self.writer = None if commit.kind in (Kind.RESIGN, Kind.REFUSED) else commit.token
             if self.replica:
                 self.replica.apply(entry, self.lock)
             elif commit.holds_snapshot and payload:

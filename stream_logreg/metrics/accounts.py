@@ -23,6 +23,7 @@ class Counts:
 
     def __init__(self) -> None:
         self.events = self.predictions = self.learned = self.numbers_read_from_text = 0
+        self.join_labels = 0  # that came to a join, with or without their events
         self.rejected: Counter[Reason] = Counter()
         self.join: Counter[JoinOutcome] = Counter()
         # These explain a run that learned nothing.
@@ -37,6 +38,8 @@ class Counts:
         self.learned += int(result.batch.learns.sum())
         self.numbers_read_from_text += result.published.numbers_read_from_text
         self.join += result.join_counts
+        if result.settings.join.label_window:
+            self.join_labels += sum([bool(e.labels and e.id is not None) for e in result.events])
         for rejection in result.rejections:
             self.rejected[rejection.reason] += 1
             self.first_rejections.setdefault(rejection.reason, rejection)

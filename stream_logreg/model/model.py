@@ -16,6 +16,9 @@ from stream_logreg.features.examples import Examples
 from stream_logreg.features.vocabulary import Vocabulary
 from stream_logreg.model import loop, mixer
 from stream_logreg.model.layout import (
+    LABELS,
+    NEGATIVE_WEIGHT,
+    POSITIVE_WEIGHT,
     ROWS_USED,
     STEP,
     Forecasts,
@@ -151,6 +154,16 @@ class Model:
             limit = scaling.limit_at(self.step, plan.scaled_limit)
         intercepts = self.process(Examples.featureless(1, self.outputs)).logits[0]
         return Served(weights, intercepts, centers, factors, limit)
+
+    def labels_of_one_class(self) -> list[tuple[int, int]]:
+        """For each output: how many labels it has learned if all were alike, else 0; and which."""
+        return [
+            (
+                0 if totals[POSITIVE_WEIGHT] and totals[NEGATIVE_WEIGHT] else int(totals[LABELS]),
+                int(totals[POSITIVE_WEIGHT] > 0),
+            )
+            for totals in self.parameters.totals
+        ]
 
     def lane_shares(self) -> dict[str, float]:
         """The size of each lane's coefficient in the served logit, as a share of all of them."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from stream_logreg.arrays import Indices
+from stream_logreg.config.model import ModelSettings
 from stream_logreg.features.examples import Batch
 from stream_logreg.metrics.accounts import Scorecard
 from stream_logreg.metrics.scores import Scores
@@ -17,8 +18,10 @@ from stream_logreg.store.provenance import Recognizer
 
 
 class Candidate(Scorecard):
-    def __init__(self, name: str, start: Snapshot, threshold: float) -> None:
-        super().__init__(start.pipeline.settings, threshold)
+    def __init__(self, name: str, start: Snapshot, threshold: float, judged: ModelSettings) -> None:
+        """`judged` are its settings, but for how the input at hand was sampled."""
+        super().__init__(judged, threshold)
+        self.judged = judged
         self.name = name
         self.pipeline, self.provenance = start
         self.model = self.pipeline.model
@@ -30,7 +33,7 @@ class Candidate(Scorecard):
         # one that resumes with events waiting keeps it, since those were scored beside it.
         self._base_rate: Model | None = None
         if self.model.step and not self.pipeline.pending:
-            self._base_rate = Model(self.model.settings, self.pipeline.settings.events)
+            self._base_rate = Model(judged.learning, judged.events)
 
     def observe(self, batch: Batch, result: ModelResult, slices: Mapping[str, Indices]) -> None:
         forecasts = result.forecasts

@@ -37,10 +37,11 @@ def candidates_of(config: Config) -> list[Candidate]:
         _candidate(name, table, config, len(tables) > 1) for name, table in tables.items()
     ]
 
-    first = dict(candidates[0].pipeline.settings.items())
+    first = dict(candidates[0].judged.items())
     for other in candidates[1:]:
-        for name, value in other.pipeline.settings.items():
-            if name in _COMMON and value != first[name]:
+        for name, value in other.judged.items():
+            is_open = name == "weight" and None in (value, first[name])
+            if name in _COMMON and value != first[name] and not is_open:
                 raise SettingError(
                     f"{candidates[0].name} and {other.name} differ in {flag(name)}, so their"
                     " losses would not compare; give it once, for all candidates"
@@ -87,11 +88,15 @@ def _candidate(name: str, table: Mapping[str, Any], config: Config, has_rivals: 
     refuse_overwriting([load], [options.predictions, options.html, config.process.rejects])
     if freeze and (load is None or options.check_river):
         raise SettingError("--freeze needs --load FILE, and leaves --check-river no update")
+    # A frozen model keeps the correction that it was trained with. The rate describes the input.
+    rate = own.values.pop("negative_sample_rate", None) if freeze else None
     start = _river(own) if name == RIVER else first_model(own)
     start.pipeline.model.frozen = freeze
     if has_rivals or freeze:
         start.pipeline.forget_waiting_events()
-    candidate = Candidate(name, start, config.threshold_for(start.pipeline.settings))
+    own.values = {} if rate is None else {"negative_sample_rate": rate}
+    judged = own.model_settings(start.pipeline.settings)
+    candidate = Candidate(name, start, config.threshold_for(judged), judged)
     if options.check_river and candidate.is_ours:
         candidate.river_check = RiverCheck(candidate.model)
         if not candidate.river_check.twins:

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from stream_logreg.config.model import ModelSettings
-from stream_logreg.events.fields import quote
+from stream_logreg.events.fields import as_text, paths_in, quote
 from stream_logreg.events.flatten import CROSS_MARK
-from stream_logreg.events.parser import read_document
+from stream_logreg.events.selection import matcher
 from stream_logreg.join.state import JoinOutcome
 from stream_logreg.metrics.accounts import Counts
 from stream_logreg.metrics.slices import ABSENT
@@ -13,6 +12,13 @@ from stream_logreg.pipeline import Pipeline
 
 # With fewer events than this, most values of any field are new.
 FEWEST_EVENTS = 200
+# Of labels, before a service says that they are of one class, or that they find no events.
+FEWEST_OF_ONE_CLASS, FEWEST_UNMATCHED = 500, 50
+ONE_CLASS = (
+    "Every label{} was negative: all are of one class. Check --label and --positive.",
+    "Every label{} was positive: all are of one class. If negatives get no label, see"
+    " --missing-label.",
+)
 _FIELDS_SHOWN = 30
 
 
@@ -20,24 +26,19 @@ def reading_cautions(pipeline: Pipeline) -> list[str]:
     settings, parser, step = pipeline.settings.events, pipeline.parser, pipeline.model.step
     sizes = pipeline.model.vocabulary.categories_by_field()
     found = [
-        f"--ignore {name} matched no field. Names are exact, in letter case too."
-        for name in sorted(parser.never_ignored)
+        f"--{flag} {name} matched no field. Names are exact, in letter case too."
+        for flag, name in sorted(parser.flattener.selection.unmatched)
     ]
     if step and len(pipeline.model.vocabulary) < settings.max_features:
         found += [
-            f"--categorical {name} matched no field."
-            for name in settings.categorical
-            if name not in sizes
-        ]
-        found += [
             f"--cross {cross} made no feature: each field must hold strings, or be --categorical."
             for cross in settings.cross
-            if cross.replace(":", CROSS_MARK) not in sizes
+            if not any(map(matcher(cross.replace(":", CROSS_MARK)), sizes))
         ]
-    if parser.took_weight_from_features:
+    if parser.saw_ambiguous_weight:
         found.append(
-            "The field 'weight' was taken as each event's weight. If it is a feature, give"
-            " --weight a name that no field has."
+            "The field 'weight' is read as a feature. If it is each event's weight in learning,"
+            " give --weight weight."
         )
     if step >= FEWEST_EVENTS:
         found += [
@@ -47,6 +48,29 @@ def reading_cautions(pipeline: Pipeline) -> list[str]:
             if 0.9 * step < size <= step
         ]
     return found
+
+
+def one_class_cautions(pipeline: Pipeline, fewest: int) -> list[str]:
+    outputs, found = pipeline.outputs, []
+    for output, (count, label) in zip(outputs, pipeline.model.labels_of_one_class(), strict=True):
+        if count >= fewest:
+            found.append(ONE_CLASS[label].format(f" of {output!r}" * (len(outputs) > 1)))
+    return found
+
+
+def unmatched_cautions(pipeline: Pipeline, counts: Counts) -> list[str]:
+    joined, join = counts.join[JoinOutcome.JOINED], pipeline.join
+    if not join or counts.join_labels < max(FEWEST_UNMATCHED, 10 * joined):
+        return []
+    examples = [
+        f" {whose} id is {quote(as_text(next(reversed(table.entries))))}."
+        for whose, table in (("A label's", join.early), ("An event's", join.waiting))
+        if len(table)
+    ]
+    return [
+        f"Labels do not match their events' ids: {joined:,} of {counts.join_labels:,} found"
+        f" one within --label-window.{''.join(examples)} Check --id, --labels-id and --time."
+    ]
 
 
 def report_cautions(report: dict[str, Any]) -> list[str]:
@@ -73,6 +97,12 @@ def report_cautions(report: dict[str, Any]) -> list[str]:
         for name, output in models[0].get("outputs", {}).items()
         if not output["labels"]
     ]
+    found += [
+        f"{model['name']} was scored as if the input held {model['negative_sample_rate']:g} of the"
+        " negatives. If it holds them all, give --negative-sample-rate 1."
+        for model in models
+        if model["frozen"] and model["negative_sample_rate"] < 1
+    ]
     if len({model["labels"] for model in models}) > 1:
         found.append("The candidates were not scored on exactly the same labels.")
     if count := report["numbers_read_from_text"]:
@@ -94,7 +124,8 @@ def report_cautions(report: dict[str, Any]) -> list[str]:
     return found
 
 
-def why_nothing_was_learned(counts: Counts, settings: ModelSettings) -> str:
+def why_nothing_was_learned(counts: Counts, pipeline: Pipeline) -> str:
+    settings = pipeline.settings
     if not counts.events:
         return "the input holds no events"
     causes = [
@@ -112,7 +143,7 @@ def why_nothing_was_learned(counts: Counts, settings: ModelSettings) -> str:
     elif counts.saw_label:
         causes.append("every labelled event has a weight of 0")
     elif counts.first_accepted:
-        fields = _paths(read_document(counts.first_accepted))
+        fields = paths_in(pipeline.parser.document(counts.first_accepted))
         more = ", ..." if len(fields) > _FIELDS_SHOWN else ""
         causes.append(
             f"no accepted event has a label at {', '.join(map(repr, settings.events.label))}."
@@ -120,11 +151,3 @@ def why_nothing_was_learned(counts: Counts, settings: ModelSettings) -> str:
             " name the label with --label"
         )
     return "; ".join(causes)
-
-
-def _paths(document: dict[str, object], prefix: str = "") -> list[str]:
-    """The dotted paths of its values, the shallow ones first."""
-    nested = {key: value for key, value in document.items() if isinstance(value, dict)}
-    return [prefix + key for key in document if key not in nested] + [
-        path for key, inner in nested.items() for path in _paths(inner, f"{prefix}{key}.")
-    ]

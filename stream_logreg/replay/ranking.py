@@ -33,26 +33,6 @@ class Ranking(NamedTuple):
     positive_rate: float | None
     places: list[Place]
 
-    @property
-    def verdict(self) -> str:
-        if self.positive_rate == 0:
-            return "Every label was negative. Check --label and --positive."
-        if self.positive_rate == 1:
-            return "Every label was positive. If negatives get no label, see --missing-label."
-        best, *others = self.places
-        measure = self.name.replace("_", " ")
-        versus = best.from_base_rate
-        if not (versus.significant and versus.mean < 0):
-            subject = "No candidate is" if others else f"{best.name} is not"
-            return f"{subject} clearly better than predicting the base rate."
-        if not others:
-            return f"{best.name} is clearly better than predicting the base rate."
-        tied = [each.name for each in others if each.from_best and not each.from_best.significant]
-        lead = f"{best.name} has the lowest {measure}"
-        if tied:
-            return f"{lead}, but is not clearly better than {', '.join(tied)}."
-        return f"{lead}, and is clearly better than the rest."
-
 
 def rank(candidates: list[Candidate]) -> Ranking | None:
     """By their loss. Models with different losses go by their errors, against those of always

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from stream_logreg.events.setup import Setup
 from stream_logreg.files.sinks import Sinks
 from stream_logreg.files.source import Source, play
 from stream_logreg.metrics.accounts import Counts
@@ -33,12 +34,17 @@ class Replay:
                 for group in self._groups
             ]
         self.slicers = {
-            events: [Slicer(field, events.features) for field in slice_fields]
+            events: [Slicer(field, events) for field in slice_fields]
             for events in (pipeline.settings.events for pipeline in self.pipelines)
         }
 
     def run(
-        self, source: Source, sinks: Sinks, epochs: int, show_progress: Callable[[float], None]
+        self,
+        source: Source,
+        sinks: Sinks,
+        epochs: int,
+        keep_going: bool,
+        show_progress: Callable[[float], None],
     ) -> None:
         tracing: Tracing = "all" if any(each.river_check for each in self.candidates) else "none"
         # The compiled loops release the interpreter's lock, so candidates learn side by side.
@@ -47,9 +53,12 @@ class Replay:
                 pipeline.map = threads.map if len(pipeline.models) > 1 else map
             for epoch in range(epochs):
                 for each in self.candidates if epoch else ():
-                    each.training.append(Scores(each.model.settings, each.model.outputs))
+                    each.training.append(Scores(each.judged.learning, each.model.outputs))
                 out = None if epoch else sinks
-                for results in play(source, self.pipelines, out, lambda: tracing, finish=True):
+                setups = [Setup(each.settings, keep_going) for each in self.pipelines if not epoch]
+                for results in play(
+                    source, self.pipelines, setups, out, lambda: tracing, finish=True
+                ):
                     self._observe(results, is_first_pass=not epoch)
                     show_progress((epoch + source.share_read) / epochs)
                 for each in self.candidates:

@@ -10,9 +10,10 @@ from stream_logreg.metrics import scores
 from stream_logreg.metrics.slices import OTHER, Slicer
 from stream_logreg.metrics.timeline import mean_of
 from stream_logreg.replay.candidate import Candidate
-from stream_logreg.replay.cautions import reading_cautions, report_cautions
+from stream_logreg.replay.cautions import reading_cautions, report_cautions, unmatched_cautions
 from stream_logreg.replay.ranking import Ranking
 from stream_logreg.replay.replay import Replay
+from stream_logreg.replay.verdict import verdict
 from stream_logreg.store.format import fingerprint
 
 Report = dict[str, Any]
@@ -39,14 +40,15 @@ def build_report(replay: Replay, ranking: Ranking | None, source: Report) -> Rep
         ],
         "numbers_read_from_text": counts.numbers_read_from_text,
         "models": [_model(each, replay, ranking) for each in replay.candidates],
-        "verdict": ranking and ranking.verdict,
+        "verdict": ranking and verdict(ranking, replay),
         "ranked_by": ranking and ranking.name,
         "ranking": msgspec.to_builtins(ranking.places) if ranking else [],
         "join": {outcome.value: counts.join[outcome] for outcome in JoinOutcome}
         | {"pending": replay.pipelines[0].pending},
     }
     of_reading = (each for reader in replay.pipelines for each in reading_cautions(reader))
-    return report | {"cautions": [*dict.fromkeys(of_reading), *report_cautions(report)]}
+    of_join = unmatched_cautions(replay.pipelines[0], counts)
+    return report | {"cautions": [*dict.fromkeys(of_reading), *of_join, *report_cautions(report)]}
 
 
 def _model(candidate: Candidate, replay: Replay, ranking: Ranking | None) -> Report:
@@ -57,6 +59,7 @@ def _model(candidate: Candidate, replay: Replay, ranking: Ranking | None) -> Rep
         "model": candidate.model.settings.model,
         "settings": ("" if is_ours else "river's own model, ") + pipeline.settings.describe(),
         "frozen": model.frozen,
+        "negative_sample_rate": candidate.judged.learning.negative_sample_rate,
         "learned": 0 if model.frozen else candidate.timeline.count,
         **_figures(candidate.scores.summary(), loss),
         "recent": _figures(candidate.scores.summary(recent=True), loss),

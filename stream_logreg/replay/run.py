@@ -46,7 +46,7 @@ def run_replay(
                 candidate.recognizer = Recognizer(candidate.provenance, read)
         sinks = stack.enter_context(Sinks(config.process, options.predictions))
         replay = Replay(candidates, options.slice)
-        replay.run(source, sinks, options.epochs, show_progress)
+        replay.run(source, sinks, options.epochs, config.process.keep_going, show_progress)
 
     ranking = rank(candidates)
     report = build_report(replay, ranking, description | {"fields": source.fields})
@@ -94,7 +94,7 @@ def _open(
 def _refuse_failure(replay: Replay) -> None:
     first = replay.candidates[0]
     if not first.timeline.count:
-        cause = why_nothing_was_learned(replay.counts, first.pipeline.settings)
+        cause = why_nothing_was_learned(replay.counts, first.pipeline)
         raise FatalError(f"nothing could be learned: {cause}")
     for candidate in replay.candidates:
         if not candidate.timeline.count:

@@ -12,11 +12,13 @@ from stream_logreg.config.sources import RegistrySettings
 from stream_logreg.errors import SettingError
 from stream_logreg.kafka.stream import Decode
 from stream_logreg.log.address import Address, input_topic
+from stream_logreg.log.entries import Kind
 from stream_logreg.log.replica import Replica
 from stream_logreg.log.retention import History
 from stream_logreg.registry import registry_decoder
 from stream_logreg.store import files
 from stream_logreg.store.format import Snapshot
+from stream_logreg.store.provenance import Provenance
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,11 @@ class Job:
     history: History = field(default_factory=History)
     threshold: float = 0.5
     decode: Decode | None = None
+    provenance: Provenance = field(default_factory=Provenance)  # that first model's
+    keep_going: bool = False
 
     @classmethod
-    def of(cls, config: Config, settings: ModelSettings) -> Self:
+    def of(cls, config: Config, settings: ModelSettings, provenance: Provenance) -> Self:
         run = config(RunSettings)
         if config.process.rejects:
             raise SettingError("--rejects is for files: from a topic they go to NAME.dead-letters")
@@ -45,6 +49,8 @@ class Job:
             history=History.parse(run.history),
             threshold=config.process.threshold,
             decode=registry_decoder(config(RegistrySettings)),
+            provenance=provenance,
+            keep_going=config.process.keep_going,
         )
 
     def __post_init__(self) -> None:
@@ -71,9 +77,10 @@ class Job:
                 f"the model {self.address.name!r} reads {', '.join(replica.head.inputs)}, not"
                 f" {', '.join(self.input_topics)}; give a new model its own --name"
             )
-        if replica.pipeline.settings != self.settings:
+        differences = replica.pipeline.settings.differences(self.settings)
+        if differences and replica.head.kind is not Kind.REFUSED:
             raise SettingError(
-                f"{'; '.join(replica.pipeline.settings.differences(self.settings))}. Restore the"
+                f"{'; '.join(differences)}. Restore the"
                 " settings, give a new model its own --name, or replace this one with"
                 f" `{self.address.command('reset')}` and the new settings"
             )

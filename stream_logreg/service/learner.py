@@ -3,19 +3,22 @@
 import logging
 from collections.abc import Iterable
 
-from stream_logreg.admin.shards import positions_after, refuse_other_family
+from stream_logreg.admin.inheritance import inherit
+from stream_logreg.admin.shards import refuse_other_family
 from stream_logreg.events.predictions import dead_letter, encode_json_lines
 from stream_logreg.events.records import Record
+from stream_logreg.events.setup import Setup, SetupError
 from stream_logreg.kafka.protocol import Message, Offsets, Topic
 from stream_logreg.kafka.stream import TopicStream, require_topics
 from stream_logreg.log.entries import Kind
-from stream_logreg.log.first_start import first_offsets, refuse_if_state_was_lost
-from stream_logreg.log.inputs import own_partitions, positions_at, resume_offsets
+from stream_logreg.log.first_start import refuse_if_state_was_lost
+from stream_logreg.log.inputs import positions_at, resume_offsets
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.replica import Replica
 from stream_logreg.log.topics import ensure_output_topics, require_output_topics, require_unchanged
 from stream_logreg.log.writer import LogWriter
 from stream_logreg.result import StepResult
+from stream_logreg.service.first_records import starting_offsets
 from stream_logreg.service.job import Job
 from stream_logreg.service.monitor import Monitor
 from stream_logreg.store.format import Snapshot
@@ -58,6 +61,14 @@ class Learner:
                 refuse_other_family(log, self._inputs)
             self._topics = self._inputs | require_output_topics(cluster, job.address) | state_topic
             starts = resume_offsets(cluster, job.address, writer.inputs, self._inputs)
+        was_refused = replica is not None and replica.head.kind is Kind.REFUSED
+        if was_refused and self._pipeline.settings.differences(job.settings):
+            self._pipeline = inherit(job.first_model().pipeline, self._pipeline).pipeline
+            writer.commit_snapshot(Kind.REPLACE, self._pipeline, writer.inputs)
+        is_new = was_refused or not (
+            replica and (self._pipeline.model.step or self._pipeline.pending)
+        )
+        self._setup = Setup(self._pipeline.settings, job.keep_going) if is_new else None
         if ends is not None:
             ends = {partition: ends.get(partition, 0) for partition in starts}
         self._stream = TopicStream(cluster, log.clock, job.settings, starts, ends, job.decode)
@@ -80,6 +91,8 @@ class Learner:
         """Return whether anything was committed."""
         clock = self._log.clock
         records = self._stream.read(min(IDLE_WAIT_S, self._job.heartbeat_s))
+        if self._setup:
+            self._judge(self._setup, records)
         if not records and clock.monotonic_s() - self._committed_s < self._job.heartbeat_s:
             return False
 
@@ -104,6 +117,18 @@ class Learner:
         logger.info("stopped at step %d", self._pipeline.model.step)
         read = Provenance(self._writer.inputs, live_name=self._job.address.name)
         return Snapshot(self._pipeline, read)
+
+    def _judge(self, setup: Setup, records: list[Record]) -> None:
+        """Records that trickle in are too few to judge, so doubtful ones wait here for more."""
+        clock = self._log.clock
+        until_s = clock.monotonic_s() + self._job.heartbeat_s
+        while setup.has_doubts(records) and clock.monotonic_s() < until_s and not self.finished:
+            records += self._stream.read(min(IDLE_WAIT_S, self._job.heartbeat_s))
+        try:
+            setup.judge(records)
+        except SetupError:
+            self._writer.commit_note(Kind.REFUSED)
+            raise
 
     def _learn(self, records: list[Record]) -> None:
         started_s = self._log.clock.monotonic_s()
@@ -141,13 +166,7 @@ class Learner:
         with self._writer.checking():
             refuse_if_state_was_lost(self._log, self._inputs)
         self._pipeline, provenance = job.first_model()
-        partitions = own_partitions(self._inputs, job.address.shard)
-        read = (
-            positions_after(self._log, job.run.start_after, self._inputs)
-            if job.run.start_after
-            else provenance.topics
-        )
-        offsets = first_offsets(self._log.cluster, partitions, self._inputs, job.run.start, read)
+        offsets = starting_offsets(job, self._log, self._inputs)
         positions = positions_at(offsets, self._inputs)
         if positions != provenance.topics:
             self._pipeline.forget_waiting_events()

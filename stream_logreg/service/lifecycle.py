@@ -19,6 +19,7 @@ from stream_logreg.log.follower import Follower
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.topics import ensure_state_topic, require_unchanged
 from stream_logreg.log.writer import LogWriter
+from stream_logreg.service.first_records import judge_backlog
 from stream_logreg.service.job import Job
 from stream_logreg.service.learner import Learner
 from stream_logreg.service.monitor import Monitor, Role
@@ -66,6 +67,7 @@ class Service:
         follower = Follower.at_end(log, log.head())
         if follower.replica is None:
             refuse_other_family(log, inputs)
+            judge_backlog(job, log, inputs)
         if not self._stand_by(follower, state_topic):
             return follower.replica.snapshot if follower.replica else None
 

@@ -19,7 +19,13 @@ from stream_logreg.metrics.readings import Readings
 from stream_logreg.metrics.scores import LOSS_NAMES
 from stream_logreg.model.ieee import probabilities
 from stream_logreg.pipeline import Pipeline
-from stream_logreg.replay.cautions import reading_cautions
+from stream_logreg.replay.cautions import (
+    FEWEST_OF_ONE_CLASS,
+    FEWEST_UNMATCHED,
+    one_class_cautions,
+    reading_cautions,
+    unmatched_cautions,
+)
 from stream_logreg.result import StepResult
 from stream_logreg.service.spot_check import SpotCheck
 
@@ -53,6 +59,7 @@ class Monitor:
         self._probable = settings.events.label if settings.learning.model == "logistic" else ()
         self._turned_s = self._reported_s = clock.monotonic_s()
         self._reported_events = 0
+        self._advised: set[str] = set()
         window = settings.join.label_window
         self._labels_due_s = clock.wall_ms() / 1000 + window.total_seconds() if window else None
 
@@ -90,6 +97,8 @@ class Monitor:
         with self.readings.lock:
             show("step", model.step)
             show("features", len(model.vocabulary))
+            for name, (count, _) in zip(pipeline.outputs, model.labels_of_one_class(), strict=True):
+                show("one_class_labels", count, name)
             if join := pipeline.join:
                 show("join_pending", pipeline.pending)
                 show("join_held_seconds", join.held_ms / 1000)
@@ -112,7 +121,6 @@ class Monitor:
         batch, forecasts = result.batch, result.published.forecasts
         times_ms = np.array([e.record.time_ms or 0 for e in batch.events if e.record], np.int64)
         delays_s = np.maximum(self._clock.wall_ms() - times_ms[times_ms > 0], 0) / 1000
-        predictions = self._counts.predictions
         with self.readings.lock:
             self._counts.add(result)
             alarms = self._scorecard.add(batch, forecasts, {})
@@ -123,10 +131,29 @@ class Monitor:
         self.spot_check.observe(pipeline.model, result.published.traces)
         for step in alarms:
             log.warning("drift: the loss has worsened, at step %d", step)
-        if predictions < ADVISE_AFTER_EVENTS <= self._counts.predictions:
-            _advise(pipeline)
+        self.advise(pipeline)
         if result.published.numbers_read_from_text:
             log.warning("a numeric field arrives as strings, which are read as numbers")
+
+    def advise(self, pipeline: Pipeline, is_over: bool = False) -> None:
+        """Say what `replay` would of the input so far, each thing once."""
+        counts, step = self._counts, pipeline.model.step
+        fewest = FEWEST_UNMATCHED if is_over else FEWEST_OF_ONE_CLASS
+        found = {"one class": one_class_cautions(pipeline, fewest)}
+        found["unmatched"] = unmatched_cautions(pipeline, counts)
+        # Settings are likeliest to be wrong in a new model, which is also quick to look through.
+        if counts.predictions >= ADVISE_AFTER_EVENTS and "reading" not in self._advised:
+            self._advised.add("reading")
+            if not step and not pipeline.join:
+                log.warning(
+                    "no event so far had a label; `replay` lists the fields, and see --label"
+                )
+            for caution in reading_cautions(pipeline) if step < 100_000 else ():
+                log.warning("%s", caution)
+        for kind, cautions in found.items():
+            if cautions and kind not in self._advised:
+                self._advised.add(kind)
+                log.warning("%s", " ".join(cautions))
 
     def report_progress(self) -> None:
         """Log one line, unless nothing has happened since the last."""
@@ -151,6 +178,7 @@ class Monitor:
             show("rejected", counts.rejected[reason], reason)
         for outcome in JoinOutcome if self._settings.join.label_window else ():
             show("join", counts.join[outcome], outcome)
+        show("join_labels", counts.join_labels if self._settings.join.label_window else None)
         for each in Role:
             show("role", each is role, each)
         self.readings.clear("lag_records")
@@ -169,12 +197,3 @@ class Monitor:
             # A former learner's recent scores would stand still beside its successor's.
             show(f"recent_{self._loss}", recent.loss if role is Role.LEARNER else None, name)
             show("recent_auc", recent.auc if role is Role.LEARNER else None, name)
-
-
-def _advise(pipeline: Pipeline) -> None:
-    """Settings are likeliest to be wrong in a new model, which is also quick to look through."""
-    if not pipeline.model.step and not pipeline.join:
-        log.warning("no event so far had a label; `replay` lists the fields, and see --label")
-    if pipeline.model.step < 100_000:
-        for caution in reading_cautions(pipeline):
-            log.warning("%s", caution)

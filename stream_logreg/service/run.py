@@ -12,6 +12,7 @@ from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError
 from stream_logreg.events.event import Event
 from stream_logreg.events.flatten import pack
+from stream_logreg.events.setup import Setup
 from stream_logreg.files.sinks import Sinks, refuse_overwriting, writable
 from stream_logreg.files.source import open_file, play
 from stream_logreg.kafka.connect import connect
@@ -30,8 +31,9 @@ log = logging.getLogger(__name__)
 def run(file: str | None, config: Config, stop: threading.Event) -> None:
     """Returns at the input's end, if it has one, or once `stop` is set."""
     save_path = writable("--save", config.process.save)
-    settings = files.first_model(config).pipeline.settings
-    job = None if file else Job.of(config, settings)
+    settings = (first := files.first_model(config)).pipeline.settings
+    job = None if file else Job.of(config, settings, first.provenance)
+    del first  # a loaded model may be large
     name = job.address.name if job else config.process.name or DEFAULT_NAME
     monitor = Monitor(name, settings, config.threshold_for(settings), Clock())
 
@@ -46,6 +48,8 @@ def run(file: str | None, config: Config, stop: threading.Event) -> None:
             else:
                 snapshot = _run_file(file or "-", config, monitor, stop)
             monitor.report_progress()
+            if snapshot:
+                monitor.advise(snapshot.pipeline, is_over=True)
             if save_path and snapshot:
                 files.save(save_path, snapshot)
     if save_path and not snapshot:
@@ -66,12 +70,13 @@ def _run_file(file: str, config: Config, monitor: Monitor, stop: threading.Event
     refuse_overwriting([options.load], [options.rejects])
     pipeline, provenance = files.first_model(config)
     source = open_file(file, pipeline.settings, config(FileSettings))
+    setup = Setup(pipeline.settings, options.keep_going)
     recognizer = Recognizer(provenance, Provenance())
     monitor.show_model(pipeline)
     monitor.become(Role.LEARNER)
 
     with Sinks(options, predictions="-") as sinks:
-        for results in play(source, [pipeline], sinks, lambda: monitor.spot_check.tracing):
+        for results in play(source, [pipeline], [setup], sinks, lambda: monitor.spot_check.tracing):
             monitor.turned()
             for result in results:
                 monitor.count(pipeline, result)

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import structs
 
 from stream_logreg.config.loading import Config
+from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import Snapshot, decode_snapshot, encode_snapshot
@@ -37,15 +38,21 @@ def load(path: Path) -> Snapshot:
 
 
 def first_model(config: Config) -> Snapshot:
-    """A new model, or the one in `--load`. That brings its settings: only the join's may differ."""
+    """A new model, or the one in `--load`. That brings its settings. Only those may differ that
+    describe the input at hand: the join's, and how weights, numbers and absent values are sent."""
     path = config.process.load
     if path is None:
         return Snapshot(Pipeline(config.model_settings()))
     pipeline, provenance = load(Path(path))
     stored = pipeline.settings
     wanted = config.model_settings(stored)
-    if differences := stored.differences(structs.replace(wanted, join=stored.join)):
+    of_input = {name: getattr(stored.events, name) for name in ("weight", "numeric", "missing")}
+    fixed = ModelSettings(structs.replace(wanted.events, **of_input), wanted.learning, stored.join)
+    if differences := stored.differences(fixed):
         raise SettingError(f"{'; '.join(differences)}. A model keeps its settings: see {path}")
     if wanted != stored:
-        pipeline = Pipeline.restore(structs.replace(pipeline.save(), join_settings=wanted.join))
+        saved = structs.replace(
+            pipeline.save(), event_settings=wanted.events, join_settings=wanted.join
+        )
+        pipeline = Pipeline.restore(saved)
     return Snapshot(pipeline, provenance)

@@ -6,13 +6,16 @@ from an empty model. It names neither lanes nor columns, so those of that releas
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from stream_logreg.arrays import StoredArray
 from stream_logreg.config.model import LearningSettings, ModelSettings
-from stream_logreg.features.names import NUMERIC_STREAK
+from stream_logreg.events.flatten import pack, unpack
+from stream_logreg.events.selection import canonical
+from stream_logreg.features.names import END, NUMERIC_STREAK
 from stream_logreg.join.clocks import JoinClock, StreamClock
 from stream_logreg.join.join import MAX_NESTING
 from stream_logreg.join.state import JoinState, SavedJoin
@@ -73,7 +76,7 @@ def read_commit(data: memoryview) -> Callable[[Pipeline], None]:
 
 def _apply(pipeline: Pipeline, body: _Body) -> None:
     model, arrays = pipeline.model, {name: each.view() for name, each in body.arrays.items()}
-    model.vocabulary.extend(body.names)
+    model.vocabulary.extend(_canonical_names(body.names, model))
     model.vocabulary.streaks[:] = NUMERIC_STREAK  # one number made a field numeric
     tickets, logits = arrays["tickets"], arrays["ticket_table"]
     model.reserve(int(arrays["counters"][ROWS_USED]), int(tickets.max(initial=-1)) + 1)
@@ -94,7 +97,31 @@ def _apply(pipeline: Pipeline, body: _Body) -> None:
         for entries, change in changes.items():
             for entry_id in change.removed:
                 entries.pop(entry_id)
-        join.restore(SavedJoin(state, *(change.written for change in changes.values())))
+        waiting_events = list(map(_canonical_features, old.waiting.written))
+        join.restore(SavedJoin(state, waiting_events, old.early.written, old.settled.written))
+
+
+def _canonical_names(names: bytes, model: Model) -> bytes:
+    """Text is now read in one Unicode form. A name that was learned in another takes that form,
+    unless the model knows both."""
+    text = names.decode(errors="surrogateescape")
+    if canonical(text) == text:
+        return names
+    end = bytes([END]).decode(errors="surrogateescape")
+    known = set((model.vocabulary.save() + names).decode(errors="surrogateescape").split(end))
+    renamed = (name if canonical(name) in known else canonical(name) for name in text.split(end))
+    return end.join(renamed).encode(errors="surrogateescape")
+
+
+def _canonical_features(entry: Pending) -> Pending:
+    def tidy(value: Any) -> Any:
+        if type(value) is list:
+            return sorted(set(map(canonical, value)))
+        return canonical(value) if type(value) is str else value
+
+    fields = unpack(entry.features)
+    tidied = {canonical(name): tidy(value) for name, value in fields.items()}
+    return entry if tidied == fields else msgspec.structs.replace(entry, features=pack(tidied))
 
 
 def _lanes(settings: LearningSettings) -> tuple[Lane, ...]:

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from stream_logreg.files.lines import split_lines
+from stream_logreg.files.json_text import split_lines
 from stream_logreg.model.model import Model
 from tests.harness import COMMAND, Process, cli, wait_for
 from tests.support import PLAIN_SGD, encoded, log_loss, model_of, stream, write_events
@@ -77,7 +77,7 @@ def test_rejects_are_counted_explained_and_kept(tmp_path):
         ([], ["no events"]),
         ([{"x": 1, "row": {"clicked": 1}}], ["label at 'label'", "'x', 'row.clicked'", "--label"]),
         ([{"x": 1, "label": "spam"}], ["bad_label", "line 1", "--positive"]),
-        ([{"x": 1, "label": 1, "weight": 0}], ["weight of 0"]),
+        ([{"features": {}, "label": 1, "weight": 0}], ["weight of 0"]),
     ],
 )
 def test_a_replay_that_learns_nothing_fails_and_says_why(tmp_path, events, causes):
@@ -145,11 +145,11 @@ def test_standard_input_is_answered_as_it_comes_and_sigterm_saves(tmp_path):
         ("--label label --label lable", "for the output 'lable'"),
         ("--positive spam", "Every label was negative"),
         ("--id other", "'id' has 300 categories"),
-        ("", "'weight' was taken as each event's weight"),
+        ("--only x --only y*z", "--only y*z matched no field"),
     ],
 )
 def test_a_likely_misreading_is_pointed_out(tmp_path, flags, said):
-    flat = [e["features"] | {"id": e["id"], "label": e["label"], "weight": 70} for e in EVENTS]
+    flat = [e["features"] | {"id": e["id"], "label": e["label"]} for e in EVENTS]
     result = cli("replay", write_events(tmp_path / "flat", flat), *flags.split())
     assert said in result.out + result.err
 

@@ -37,7 +37,7 @@ def test_each_json_type_has_its_meaning():
 
 def test_without_a_features_member_the_other_fields_are_the_features():
     event = {"id": 1, "time": 5, "weight": 2, "outcome": {"clicked": 1}, "x": 3}
-    assert names(event, label="outcome.clicked") == ["x"]
+    assert names(event, label="outcome.clicked", weight="weight") == ["x"]
 
 
 def test_a_label_among_the_features_does_not_leak():
@@ -80,25 +80,22 @@ def test_positive_names_the_true_value():
 
 
 BAD_EVENTS = [
-    (b'{"x": 1', "malformed", "truncated"),
-    (b"", "malformed", "truncated"),
+    (b'{"x": 1', "malformed", "EOF"),
+    (b"", "malformed", "EOF"),
     (b"[1]", "malformed", "JSON object"),
-    (b'{"x": NaN}', "malformed", "no NaN"),
-    (b'{"x": -Infinity}', "malformed", "no NaN"),
-    (b'{"x": 1e999}', "malformed", "out of range"),
+    (b'{"x": -Infinity}', "bad_feature", "outside"),
+    (b'{"x": 1e999}', "bad_feature", "outside"),
     (b'{"x": "\xff"}', "malformed", "UTF-8"),
     (None, "deleted", "tombstone"),
     ({"new": "a", "x": 1e200, "label": 1}, "bad_feature", "'x' is 1e+200"),
     ({"x": 10**400, "label": 1}, "bad_feature", "outside"),
-    ({"x": [1, "a"], "label": 1}, "bad_feature", "mixes"),
-    ({"x": [{"a": 1}], "label": 1}, "bad_feature", "list of lists or objects"),
     ({"a.b": 1, "a": {"b": 2}, "label": 1}, "bad_feature", "twice"),
     ({"features": 3, "label": 1}, "bad_feature", "not an object"),
     ({"x": 1, "label": 2}, "bad_label", "label 2"),
     ({"x": 1, "label": 0.5}, "bad_label", "label 0.5"),
     ({"x": 1, "label": [1]}, "bad_label", "label [1]"),
-    ({"x": 1, "label": 1, "weight": -1}, "bad_weight", "weight -1"),
-    ({"x": 1, "label": 1, "weight": "2"}, "bad_weight", "weight '2'"),
+    ({"features": {}, "weight": -1}, "bad_weight", "weight -1"),
+    ({"features": {}, "weight": "a"}, "bad_weight", "weight 'a'"),
     ({"x": 1, "id": {}}, "bad_id", "id {}"),
     ({"id": 1, "time": 3, "label": 1}, "late_label", "--label-window"),
     ({"x": "a" * MAX_EVENT_BYTES}, "too_large", str(MAX_EVENT_BYTES)),

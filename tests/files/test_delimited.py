@@ -99,6 +99,8 @@ def test_a_compressed_file_that_is_cut_short_fails(table, name, suffix):
         (["02139", "10001"], {}, "category (leading zeros)", ["02139", "10001"]),
         (["01", "120"], {"numeric": ("X",)}, "number", [1, 120]),
         (["12345678", "123456e1", "68fd1e64"], {}, "category", None),
+        (["PC 17599", "113803", "373450", "A/5 21171", "330877"], {}, "category", None),
+        ([f"{n}590-V{chr(65 + n)}VEG" for n in range(20)], {}, "category", None),
         (["a", "b", "7"], {}, "category", None),
         (["yes", "no", "none"], {}, "category", None),
         (["NO", "NA"], {}, "category", None),
@@ -118,7 +120,7 @@ def test_a_compressed_file_that_is_cut_short_fails(table, name, suffix):
 def test_how_a_column_is_read(table, cells, given, kind, values):
     found = table(column(*cells), **given)
     assert found.fields["x"] == kind
-    assert found.column(given.get("categorical", "x")) == (values or cells)
+    assert found.column(given.get("categorical", *given.get("numeric", "x"))) == (values or cells)
 
 
 @pytest.mark.parametrize(
@@ -208,7 +210,7 @@ def test_every_row_is_an_event_or_a_reject_at_its_own_line(table):
 
 
 def test_labels_and_weights_are_left_for_the_parser_to_judge(table):
-    found = table("x;weight;label\n1;0,5;1,0\n2;heavy;Yes\n3;;maybe\n")
+    found = table("x;weight;label\n1;0,5;1,0\n2;heavy;Yes\n3;;maybe\n", weight="weight")
     assert found.column("weight") == [0.5, "heavy", None]
     assert found.column("label") == [1, "Yes", "maybe"]
     assert table(column(1).replace(";1", ";01") + "2;none", positive="01").column("label") == [
@@ -245,16 +247,3 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0]
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "cause"),
-    [
-        ("t.json", b'[\n  {"x": 1}\n]', "jq -c"),
-        ("t.jsonl", '{"x": 1}\n'.encode("utf-16"), "not UTF-8"),
-        ("t.xlsx", b"PK", "save it as CSV"),
-    ],
-)
-def test_a_file_of_another_kind_says_so(table, name, content, cause):
-    with pytest.raises(FatalError, match=cause):
-        table(content, name)

@@ -19,6 +19,7 @@ from tests.operations.histories import (
 from tests.operations.support import RULES, output_of, tool
 
 DUE = "first_labels_due_timestamp_seconds"
+JOINED = 'join{outcome="joined"}'
 SERVED = "model_timestamp_seconds"
 
 
@@ -51,6 +52,8 @@ FAULTS = {
     "NoLabels": since(60, labels(0, 0)),
     "NoLabels: the first window has passed": since(0, labels(0, 0) | {DUE: 100 * 60}),
     "NoPositives": since(60, labels(1000, 0)),
+    "OneClass": since(0, labels(1000, 0) | {"one_class_labels": 5000}),
+    "LabelsUnmatched": since(60, {"join_labels": 100, JOINED: 2}),
     "Rejects": since(140, {'rejected{reason="malformed"}': 100}),
     "JoinEvicting": since(140, {'join{outcome="evicted"}': 5}),
     "LagGrowing": since(120, lambda minute: {LAG: (minute - 119) * 2000}),
@@ -71,6 +74,9 @@ HARMLESS = {
     "a good perceptron with a large loss": since(0, perceptron(hits=0.8)),
     "probabilities a little high": since(0, labels(1000, 300, calibration=1.15)),
     "an hour without a rare positive": lambda minute: labels(1000, 0.1 * (minute < 60)),
+    "a few labels of one class": since(0, labels(2, 0) | {"one_class_labels": 300}),
+    "half of the labels come too late": since(0, {"join_labels": 100, JOINED: 50}),
+    "a stray label now and then": since(0, {"join_labels": 0.5, JOINED: 0}),
     "the first labels are not due yet": since(0, labels(0, 0) | {DUE: 24 * 3600}),
     "a change stream's deletes": since(60, {'rejected{reason="deleted"}': 400}),
     "one reject among few events": since(0, labels(2, 1) | {"events": 3}),

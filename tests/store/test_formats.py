@@ -43,7 +43,7 @@ def test_a_stored_model_scores_as_it_did_and_learns_on(version, name):
 
     pipelines = [live.pipeline, files.load(folder / f"{name}.model").pipeline]
     for pipeline in pipelines:
-        assert pipeline.settings == settings(**MODELS[name])
+        assert not pipeline.settings.differences(settings(**MODELS[name]))
         assert pipeline.model.step == expected["step"]
         assert pipeline.pending == expected["pending"]
         pipeline.step(records(events(60, 30)))

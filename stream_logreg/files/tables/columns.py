@@ -4,19 +4,18 @@ A column that a setting names in another letter case takes the setting's spellin
 then be read from a topic with the same flags, by a service that knows nothing of tables.
 """
 
-import logging
 import re
 from collections import Counter
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 import msgspec
 
 from stream_logreg.config.model import EventSettings
-from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.errors import FatalError
 from stream_logreg.events.fields import quote
 from stream_logreg.events.records import BadEventError, Reason, Record
-
-log = logging.getLogger(__name__)
+from stream_logreg.events.selection import canonical, matcher, may_hold, patterns_of
 
 # A batch ends at this many cells or characters, however wide the table is.
 BATCH_CELLS, BATCH_CHARACTERS = 100_000, 2**20
@@ -28,31 +27,45 @@ _encode = msgspec.json.Encoder().encode
 class Column(NamedTuple):
     title: str  # as the file has it
     name: str  # as the event has it
-    role: str  # label, id, time, weight, ignored or category; empty if its values decide
+    role: str  # label, id, time, weight, ignored, number or category; empty if its values decide
 
 
-def plan_columns(header: list[str], settings: EventSettings) -> list[Column]:
-    titles = [title.strip() or f"column {place}" for place, title in enumerate(header, 1)]
+def plan_columns(
+    header: list[str], settings: EventSettings, nested: Container[int] = ()
+) -> list[Column]:
+    """`nested` are the places of the columns that hold fields of their own."""
+    titles = [
+        canonical(title).strip() or f"column {place}" for place, title in enumerate(header, 1)
+    ]
     columns = [Column(title, title, "ignored" * bool(_INDEX.fullmatch(title))) for title in titles]
     if not header[0].strip():
         columns[0] = columns[0]._replace(role="ignored")
+    only = patterns_of(settings, "only")
+    for place, title in enumerate(titles if only else ()):
+        paths = [*only, f"{settings.features}.*", settings.id, settings.time, *settings.label]
+        holds_some = place in nested and any(may_hold(title, each) for each in paths)
+        if not (holds_some or any(place in places_of(each, titles) for each in only)):
+            columns[place] = Column(title, title, "ignored")
 
-    # A later role overrules an earlier one.
+    # A later role overrules an earlier one. Unless it is named, the parser asks about a weight.
+    weight_role = "weight" if settings.weight else ""
     wanted = [
         *((name, "") for cross in settings.cross for name in cross.split(":")),
-        *((name, "category") for name in settings.categorical),
-        *((name, "ignored") for name in settings.ignore),
+        *((name, "") for name in only),
+        *((name, "category") for name in patterns_of(settings, "categorical")),
+        *((name, "number") for name in patterns_of(settings, "numeric")),
+        *((name, "ignored") for name in patterns_of(settings, "ignore")),
         (settings.time, "time"),
-        (settings.weight, "weight"),
+        *([] if settings.weight == "none" else [(settings.weight or "weight", weight_role)]),
         (settings.id, "id"),
         *((name, "label") for name in settings.label),
     ]
     for name, role in wanted:
-        places = places_of(name, titles)
-        for place in places:
-            columns[place] = Column(titles[place], name, role)
-        if not places and role in ("category", "ignored") and "." not in name:
-            log.warning("no column is named %r, so nothing is read as %s for it", name, role)
+        for place in places_of(name, titles):
+            title, _, former = columns[place]
+            is_dropped = former == "ignored" and role in ("", "number", "category")
+            if not is_dropped:
+                columns[place] = Column(title, title if "*" in name else name, role or former)
 
     names = Counter(column.name for column in columns if column.role != "ignored")
     for name, count in names.items():
@@ -70,18 +83,9 @@ def places_of(name: str, titles: list[str]) -> list[int]:
     >>> places_of("y", ["Y", "x"]), places_of("y", ["Y", "y"])
     ([0], [1])
     """
-    exact = [place for place, title in enumerate(titles) if title == name]
+    exact = [place for place, title in enumerate(titles) if matcher(name)(title)]
     folded = name.casefold()
     return exact or [place for place, title in enumerate(titles) if title.casefold() == folded]
-
-
-def numeric_places(names: tuple[str, ...], columns: list[Column]) -> set[int]:
-    titles, places = [column.title for column in columns], set()
-    for name in names:
-        if not (found := places_of(name, titles)):
-            raise SettingError(f"--numeric {name}: no column has that name")
-        places.update(found)
-    return places
 
 
 def not_a_number(title: str, cell: str) -> BadEventError:
@@ -103,7 +107,7 @@ class EventWriter:
         self._path = settings.features
         self._nested = nested
         roles = {column.role for column in columns}
-        has_features = not roles.isdisjoint(("", "category"))
+        has_features = not roles.isdisjoint(("", "number", "category"))
         # Elsewhere, a labelled row whose features are all blank is an event with no features.
         self._may_hold_late_labels = "id" in roles and ("time" in roles or not has_features)
         self._not_features = {

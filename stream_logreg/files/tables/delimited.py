@@ -10,8 +10,9 @@ from pathlib import Path
 from stream_logreg.config.model import EventSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError
+from stream_logreg.events.numbers import MISSING, is_missing, read_number
 from stream_logreg.events.records import BadEventError, Reason, Record
-from stream_logreg.files.tables.cells import BOOLEANS, MISSING, Look, is_missing, read_number
+from stream_logreg.files.tables.cells import BOOLEANS, Look
 from stream_logreg.files.tables.columns import (
     BATCH_CELLS,
     BATCH_CHARACTERS,
@@ -19,7 +20,6 @@ from stream_logreg.files.tables.columns import (
     EventWriter,
     bad_row,
     not_a_number,
-    numeric_places,
     plan_columns,
 )
 from stream_logreg.files.tables.rows import Row, find_header
@@ -38,12 +38,11 @@ class DelimitedFile:
         self._reader, self._header = find_header(path, events.label, settings)
         self._least_cells = self._header.extent
         columns = plan_columns(self._header.cells, events)
-        numeric = numeric_places(settings.numeric, columns)
         surveys = self._survey(columns)
         self._marks = {
             mark
             for place, survey in surveys.items()
-            if not columns[place].role and survey.has_only(*NUMBERS)
+            if columns[place].role in ("", "number") and survey.has_only(*NUMBERS)
             for mark in survey.marks
         }
         self._writer = EventWriter(columns, events, nested=False)
@@ -51,7 +50,7 @@ class DelimitedFile:
         self.fields: dict[str, str] = {}
         self._readers: list[tuple[int, str, Read]] = []
         for place, column in enumerate(columns):
-            kind = column.role or ("number" if place in numeric else surveys[place].kind())
+            kind = column.role or surveys[place].kind()
             if not column.role and not self._header.cells[place]:
                 _require_empty(column, surveys[place])
                 continue
@@ -92,7 +91,7 @@ class DelimitedFile:
 
     def _survey(self, columns: list[Column]) -> dict[int, Survey]:
         surveys = {
-            place: Survey(column.title, self._settings.missing)
+            place: Survey(column.title, self._events.missing)
             for place, column in enumerate(columns)
             if column.role != "ignored"
         }
@@ -105,7 +104,7 @@ class DelimitedFile:
         return surveys
 
     def _read(self, kind: str, column: Column, survey: Survey) -> Read:
-        declared = frozenset(["", *self._settings.missing])
+        declared = frozenset(["", *self._events.missing])
         # Among two-letter codes NA is one of them: Namibia, or North America.
         is_code = survey.width == 2 and not survey.has_only(*NUMBERS)
         absent = declared | (MISSING - {"NA"} if is_code else MISSING)

@@ -19,9 +19,9 @@ from stream_logreg.config.model import EventSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.event import MAX_EVENT_BYTES
+from stream_logreg.events.numbers import is_missing, read_number
 from stream_logreg.events.records import BadEventError, Reason, Record
 from stream_logreg.files.opening import opened
-from stream_logreg.files.tables.cells import is_missing, read_number
 from stream_logreg.files.tables.columns import (
     BATCH_CELLS,
     BATCH_CHARACTERS,
@@ -29,7 +29,6 @@ from stream_logreg.files.tables.columns import (
     EventWriter,
     bad_row,
     not_a_number,
-    numeric_places,
     plan_columns,
 )
 from stream_logreg.files.tables.survey import Survey
@@ -60,21 +59,28 @@ class ParquetFile:
     partitions = ()
 
     def __init__(self, path: Path, settings: EventSettings, given: FileSettings) -> None:
-        self._given = given
+        self._missing = settings.missing
         self._path = path
         self.share_read = 0.0
         with self._opened() as query:
             schema = query("DESCRIBE SELECT *").fetchall()
             self._row_count: int = query("SELECT count(*)").fetchone()[0]
-        columns = plan_columns([title for title, *_ in schema], settings)
         kinds = [_kind(type_name) for _, type_name, *_ in schema]
+        nested = {place for place, kind in enumerate(kinds) if kind in ("object", "vector")}
+        columns = plan_columns([title for title, *_ in schema], settings, nested)
 
         holders = [
             column.name
             for column, kind in zip(columns, kinds, strict=True)
             if kind in ("object", "vector") and _is_within(settings.features, column.name)
         ]
-        paths = [settings.features, settings.id, settings.time, settings.weight, *settings.label]
+        paths = [
+            settings.features,
+            settings.id,
+            settings.time,
+            settings.weight or "weight",
+            *settings.label,
+        ]
         self.fields: dict[str, str] = {}
         for column, kind in zip(columns, kinds, strict=True):
             # As in JSON, what stands beside the features is no feature.
@@ -88,16 +94,15 @@ class ParquetFile:
         self._writer = EventWriter(columns, settings, nested=bool(holders))
         self._decimals: dict[Column, str] = {}  # the mark of each column of numbers in strings
 
-        numeric = numeric_places(given.numeric, columns)
         surveys = {
-            place: Survey(column.title, given.missing)
+            place: Survey(column.title, settings.missing)
             for place, column in enumerate(columns)
-            if schema[place][1] == "VARCHAR" and not column.role
+            if schema[place][1] == "VARCHAR" and column.role in ("", "number")
             if self.fields[column.title] != "ignored"
         }
         self._survey(surveys)
         for place, survey in surveys.items():
-            if place in numeric or survey.kind(typed_as_text=True) == "number":
+            if columns[place].role or survey.kind(typed_as_text=True) == "number":
                 self.fields[columns[place].title] = "number (from strings)"
                 self._decimals[columns[place]] = survey.decimal(given.decimal, set(), ",")
 
@@ -134,7 +139,7 @@ class ParquetFile:
             values = {name: value for name, value in cells if value is not None}
             for column, decimal in self._decimals.items():
                 cell = values.pop(column.name, "").strip()
-                if not is_missing(cell) and cell not in self._given.missing:
+                if not is_missing(cell) and cell not in self._missing:
                     if (number := read_number(cell, decimal)) is None:
                         raise not_a_number(column.title, cell)
                     values[column.name] = number

@@ -18,8 +18,8 @@ from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError
 from stream_logreg.events.event import MAX_EVENT_BYTES
 from stream_logreg.events.fields import quote
-from stream_logreg.files.opening import NOT_UTF8, opened
-from stream_logreg.files.tables.cells import read_number
+from stream_logreg.events.numbers import read_number
+from stream_logreg.files.opening import decoding, opened, wrong_encoding
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +41,11 @@ class Row(NamedTuple):
 
 
 class RowReader:
-    def __init__(self, path: Path, separator: str, quotes: bool) -> None:
+    def __init__(self, path: Path, separator: str, given: FileSettings) -> None:
         self.separator = separator
         self.share_read = 0.0
         self._path = path
-        self._quotes = quotes
+        self._quotes, self._encoding = given.quotes, given.encoding
 
     def rows(self) -> Generator[Row]:
         """Every row that is not blank."""
@@ -85,16 +85,14 @@ class RowReader:
 
     def _lines(self, taken: list[str]) -> Iterator[str]:
         """Each is also put in `taken`, which the caller empties at the end of a row."""
-        with opened(self._path) as file:
+        with opened(self._path) as file, decoding(str(self._path), self._encoding):
             # Bad bytes are let through as surrogates, so that the message can name their line.
-            text = io.TextIOWrapper(file.content, "utf-8-sig", "surrogateescape")
+            text = io.TextIOWrapper(file.content, self._encoding, "surrogateescape")
             lines = iter(lambda: text.readline(_MAX_ROW_CHARACTERS), "")
             row_size = 0
             for number, line in enumerate(lines, 1):
-                if not line.isascii() and re.search("[\udc80-\udcff]", line):
-                    raise FatalError(f"line {number} of {self._path} {NOT_UTF8}")
-                if "\0" in line:
-                    raise FatalError(f"line {number} of {self._path} has a NUL, so it {NOT_UTF8}")
+                if "\0" in line or (not line.isascii() and re.search("[\udc80-\udcff]", line)):
+                    raise wrong_encoding(f"line {number} of {self._path}", self._encoding)
                 row_size = len(line) + (row_size if taken else 0)
                 if row_size >= _MAX_ROW_CHARACTERS:
                     if taken:
@@ -126,7 +124,7 @@ class RowReader:
 
 def find_header(path: Path, labels: tuple[str, ...], given: FileSettings) -> tuple[RowReader, Row]:
     """The reader whose separator splits the first rows most evenly, and the header among them."""
-    readers = [RowReader(path, each, given.quotes) for each in given.separator or _SEPARATORS]
+    readers = [RowReader(path, each, given) for each in given.separator or _SEPARATORS]
     samples = {reader: _sample(reader, given.header_line or 1) for reader in readers}
     names = {label.casefold() for label in labels}
 

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from stream_logreg.errors import FatalError
 from stream_logreg.events.fields import quote
-from stream_logreg.files.tables.cells import MISSING, UNIT, Look, look_of
+from stream_logreg.events.numbers import MISSING, UNIT
+from stream_logreg.files.tables.cells import Look, look_of
 
 log = logging.getLogger(__name__)
 
@@ -126,9 +127,18 @@ class Survey:
         if self.width and all(_HEXADECIMAL.fullmatch(each.cell) for each in numbers + words):
             return
         measures, others = self.examples(Look.MEASURE), set(WORDS) - {Look.MEASURE}
-        if len(measures) >= _MANY and self._outweigh({Look.MEASURE, *NUMBERS}, others):
+        # A quantity's units repeat, and the letters of ids such as 7590-VHVEG do not.
+        units = {re.sub(r"[\d.,]", "", each.cell) for each in measures}
+        if len(measures) >= max(_MANY, 2 * len(units)) and self._outweigh(
+            {Look.MEASURE, *NUMBERS}, others
+        ):
             raise self._doubt(f"has numbers with text attached, such as {measures[0]}")
-        if self._outweigh(NUMBERS, WORDS):
+        # Strays are a few words. Whole numbers among codes, such as PC 17599, are codes too.
+        codes = {each.cell for each in words if re.search(r"\d\d", each.cell)}
+        is_mixed = len(words) >= _MANY or len(codes) >= max(2, len(words) / 2)
+        if self._count(Look.POINT, Look.COMMA, Look.EITHER) or len(units) < len(measures) / 2:
+            is_mixed = False
+        if not is_mixed and self._outweigh(NUMBERS, WORDS):
             stray = words[0]
             raise self._doubt(
                 f"has numbers, such as {numbers[0]}, but also {stray}",

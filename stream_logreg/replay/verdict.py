@@ -1,0 +1,64 @@
+"""A replay's result in a sentence or two, which claim no success that the input cannot show."""
+
+import numpy as np
+
+from stream_logreg.events.records import NO_FAULT
+from stream_logreg.metrics.scores import LABELS, POSITIVES, WEIGHT
+from stream_logreg.metrics.timeline import MAX_BLOCKS, Timeline
+from stream_logreg.replay.cautions import ONE_CLASS
+from stream_logreg.replay.ranking import Ranking
+from stream_logreg.replay.replay import Replay
+
+MANY_REJECTS = 0.01
+# Labels are sorted if one cut parts them this well, or if the class changes only so often.
+_SORTED_GAP, _SORTED_CHANGES = 0.9, 9
+_FEWEST_OF_A_CLASS = 20  # fewer may be in one place by chance
+
+
+def verdict(ranking: Ranking, replay: Replay) -> str:
+    counts, learners = replay.counts, [each for each in replay.candidates if not each.model.frozen]
+    if ranking.positive_rate in (0, 1):
+        text = ONE_CLASS[int(ranking.positive_rate or 0)].format("")
+    elif learners and _is_sorted(learners[0].timeline, learners[0].positive_labels.tolist()):
+        text = (
+            "No verdict: the labels are sorted by class, so a model scores well by repeating the"
+            " last one. Put the events in the order of their times, or shuffle them."
+        )
+    else:
+        text = _comparison(ranking)
+    rejected = sum(count for why, count in counts.rejected.items() if why not in NO_FAULT)
+    if (share := rejected / counts.events) > MANY_REJECTS:
+        text += f" But {share:.0%} of the records were rejected, and count in no score."
+    return text
+
+
+def _is_sorted(timeline: Timeline, positive_labels: list[int]) -> bool:
+    blocks = timeline.stretches(MAX_BLOCKS)[1]
+    for sums, count in zip(blocks.swapaxes(0, 1), positive_labels, strict=True):
+        if min(count, sums[:, LABELS].sum() - count) < _FEWEST_OF_A_CLASS:
+            continue
+        classes = np.array([sums[:, POSITIVES], sums[:, WEIGHT] - sums[:, POSITIVES]])
+        gaps = np.subtract(*classes.cumsum(axis=1) / classes.sum(axis=1, keepdims=True))
+        is_pure = (classes > 0).sum(axis=0) == 1
+        changes = int(np.diff(classes[0, is_pure] > 0).sum())
+        # A block that holds both classes holds a change, and may hold two.
+        most_changes = changes + 2 * max(0, int(classes.all(axis=0).sum()) - changes)
+        if np.abs(gaps).max() >= _SORTED_GAP or most_changes <= _SORTED_CHANGES:
+            return True
+    return False
+
+
+def _comparison(ranking: Ranking) -> str:
+    best, *others = ranking.places
+    measure = ranking.name.replace("_", " ")
+    versus = best.from_base_rate
+    if not (versus.significant and versus.mean < 0):
+        subject = "No candidate is" if others else f"{best.name} is not"
+        return f"{subject} clearly better than predicting the base rate."
+    if not others:
+        return f"{best.name} is clearly better than predicting the base rate."
+    tied = [each.name for each in others if each.from_best and not each.from_best.significant]
+    lead = f"{best.name} has the lowest {measure}"
+    if tied:
+        return f"{lead}, but is not clearly better than {', '.join(tied)}."
+    return f"{lead}, and is clearly better than the rest."
