@@ -13,7 +13,7 @@ from stream_logreg.config.process import FeedSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.document import read_document
-from stream_logreg.events.fields import as_text, read_id, take
+from stream_logreg.events.fields import as_text, read_id, take_scalar
 from stream_logreg.events.records import BadEventError, Record
 from stream_logreg.files.source import open_file
 from stream_logreg.kafka.connect import connect
@@ -61,7 +61,7 @@ def feed(file: str | None, config: Config) -> None:
 def _message(record: Record, id_path: str) -> Message:
     """A line that is no event is sent as it is, and the service gives the reason."""
     try:
-        event_id = read_id(take(read_document(record, [id_path]), id_path), None)
+        event_id = read_id(take_scalar(read_document(record, [id_path]), id_path), None)
     except BadEventError:
         event_id = None
     return None, None if event_id is None else as_text(event_id).encode(), record.value, None

@@ -118,12 +118,13 @@ class Config:
 
     def model_settings(self, base: ModelSettings | None = None) -> ModelSettings:
         base = base or ModelSettings()
-        if self.values.get("implied_label"):  # or there would be no negatives
-            self.values.setdefault("missing_label", "negative")
+        join = self(JoinSettings, base.join)
+        if self.values.get("implied_label") and "missing_label" not in self.values:
+            join = structs.replace(join, missing_label="negative")  # or there would be none
         return ModelSettings(
             self(EventSettings, base.events),
             self(LearningSettings, base.learning),
-            self(JoinSettings, base.join),
+            join,
         )
 
 

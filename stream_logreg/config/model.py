@@ -12,7 +12,7 @@ from stream_logreg.errors import SettingError
 
 OF_LABELS_TOPIC = {"implied_label": False, "labels_id": None, "labels_time": None}
 # Left unset, these agree with whatever a stored model has.
-_OPEN = ("weight",)
+_UNSTATED_AGREES = ("weight",)
 
 
 class EventSettings(Settings, frozen=True):
@@ -41,6 +41,10 @@ class EventSettings(Settings, frozen=True):
     max_features: Annotated[
         int, Meta(ge=4, le=100_000_000), "Features with a slot of their own; the rest share"
     ] = 500_000
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return self.features, self.id, self.time, self.weight or "weight", *self.label
 
     def __post_init__(self) -> None:
         if len(set(self.label)) < len(self.label):
@@ -159,5 +163,5 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
         return [
             f"{flag(name)} is {spell(ours)} in the model, but {spell(theirs)} here"
             for (name, ours), (_, theirs) in zip(self.items(), given.items(), strict=True)
-            if ours != theirs and not (theirs is None and name in _OPEN)
+            if ours != theirs and not (theirs is None and name in _UNSTATED_AGREES)
         ]

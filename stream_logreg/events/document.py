@@ -22,7 +22,7 @@ _OTHER_FORMATS = {
     rb"Obj\x01": "an Avro container file",
     rb"(?i)(\s|%.*\n)*+@relation\s": "ARFF",
     rb"(#.*\n)*+[-+]?[\d.]++(,\d+)*+( +qid:\d+)?( +\d+:[-+\d.eE]++)++ *(#|\r?\n|\Z)": "libsvm",
-    rb"[-+]?[\d.]++( +[\d.]++){0,2} ('?[^\s|,;]*)\|[^\s|]* +[^\s|]": "Vowpal Wabbit text",
+    rb"[-+]?[\d.]++( +[\d.]++){0,2} ?('?[^\s|,;]*)\|[^\s|]* +[^\s|]": "Vowpal Wabbit text",
 }
 
 
@@ -51,7 +51,9 @@ def read_document(record: Record, paths: Iterable[str] = ()) -> dict[str, Any]:
     if type(document) is dict and len(document) == 2 and document.keys() == {"schema", "payload"}:
         document = _unwrap(document, paths)
     if type(document) is not dict:
-        raise BadEventError(Reason.MALFORMED, f"an event is a JSON object, not {quote(document)}")
+        fault = f"an event is a JSON object, not {quote(document)}"
+        is_twice = text.lstrip().startswith((b'"[', b'"\\"'))
+        raise BadEventError(Reason.MALFORMED, fault + "; it is encoded twice" * is_twice)
     return document
 
 

@@ -1,6 +1,7 @@
 """Finding an event's id, label, weight and time, and reading each."""
 
 import math
+import re
 import reprlib
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -23,7 +24,9 @@ _FIRST_EPOCH_MS = 1e11
 _LAST_EPOCH_MS = 253_402_300_799_999  # the end of the year 9999
 
 # Avro's JSON form of a union is an object whose one key is the value's type.
-_AVRO_BRANCHES = frozenset(["boolean", "int", "long", "float", "double", "string"])
+_AVRO_BRANCH = re.compile(r"boolean|int|long|float|double|string|array|map|(\w++\.)++[A-Z]\w*+")
+_SPARK_VECTOR = re.compile(r"\((\d+, ?\[.*\])\)")
+CHANGE_MARKS = ("__op", "__deleted")  # what Debezium adds to a row that it has flattened
 
 quote = reprlib.repr
 
@@ -31,14 +34,11 @@ quote = reprlib.repr
 def take(document: dict[str, Any], path: str) -> Any:
     """Remove and return the value at a dotted path, or None. A key may itself hold dots.
 
-    >>> take({"user": {"geo.city": {"string": "Oslo"}}}, "user.geo.city")
+    >>> take({"user": '{"geo.city": "Oslo"}'}, "user.geo.city")
     'Oslo'
     """
     if path in document:
-        value = document.pop(path)
-        if type(value) is dict and len(value) == 1 and not _AVRO_BRANCHES.isdisjoint(value):
-            [value] = value.values()
-        return value if value == value and value != "" else None
+        return document.pop(path)
     dot = path.find(".")
     while dot != -1:
         if (key := path[:dot]) in document:
@@ -51,12 +51,33 @@ def take(document: dict[str, Any], path: str) -> Any:
     return None
 
 
-def as_object(value: Any) -> Any:
-    """An object that was encoded twice, as that object. Any other value as it is."""
-    if type(value) is str and value.startswith("{"):
+def take_scalar(document: dict[str, Any], path: str) -> Any:
+    """As `take`, for an id, a label, a weight or a time. NaN and empty text are None."""
+    value = take(document, path)
+    value = unwrapped(value) if type(value) is dict else value
+    return value if value == value and value != "" else None
+
+
+def unwrapped(value: Any) -> Any:
+    """The value itself, out of Avro's JSON union, JSON text, or Spark's text for a sparse vector.
+
+    >>> [unwrapped(each) for each in ({"int": 1}, "[1, 2]", "[a]", "(9,[7],[0.5])")]
+    [1, [1, 2], '[a]', {'size': 9, 'indices': [7], 'values': [0.5]}]
+    """
+    if type(value) is dict and len(value) == 1 and _AVRO_BRANCH.fullmatch(next(iter(value))):
+        [value] = value.values()
+    if type(value) is str and value.startswith(("{", "[", "(")):
         with suppress(ValueError):
+            if sparse := _SPARK_VECTOR.fullmatch(value):
+                parts = from_json(f"[{sparse[1]}]".encode())
+                return dict(zip(("size", "indices", "values"), parts, strict=True))
             return from_json(value.encode())
     return value
+
+
+def as_object(value: Any) -> Any:
+    """Unwrapped, if an object or a list is then found. Any other value as it is."""
+    return inner if type(inner := unwrapped(value)) in (dict, list) else value
 
 
 def paths_in(document: dict[str, Any], prefix: str = "") -> list[str]:

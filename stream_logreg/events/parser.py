@@ -7,6 +7,7 @@ from stream_logreg.config.model import EventSettings, ModelSettings
 from stream_logreg.events.document import read_document
 from stream_logreg.events.event import Arrival, Event, Labels, teaches
 from stream_logreg.events.fields import (
+    CHANGE_MARKS,
     as_object,
     missing_values,
     quote,
@@ -15,6 +16,8 @@ from stream_logreg.events.fields import (
     read_time_ms,
     read_weight,
     take,
+    take_scalar,
+    unwrapped,
 )
 from stream_logreg.events.flatten import Flattener, check_depth, pack
 from stream_logreg.events.plain import PlainParser, allows_plain
@@ -27,7 +30,7 @@ _RUN_RECORDS = 64  # that the shortcut takes at a time
 class Parser:
     def __init__(self, settings: ModelSettings) -> None:
         self.flattener = Flattener(settings.events)
-        self.saw_ambiguous_weight = False  # for the cautions; it changes no result
+        self.saw_ambiguous_weight = False  # a field of that name among flat features
         self._paths = paths = settings.events
         self._join = join = settings.join
         self._joins = join.label_window is not None
@@ -72,10 +75,10 @@ class Parser:
 
         # Each is taken out of the document, so none can leak into the features.
         id_path = self._id_of_label if on_labels_topic else self._paths.id
-        event_id = read_id(take(document, id_path), record.key)
+        event_id = read_id(take_scalar(document, id_path), record.key)
         is_implied = on_labels_topic and self._join.implied_label
         labels = (1.0,) if is_implied else self._take_labels(document)
-        time = take(document, self._time_path(record))
+        time = take_scalar(document, self._time_path(record))
         fields = take(document, self._paths.features)
         features, weight = None, 1.0
         if not (on_labels_topic or is_update):
@@ -101,7 +104,7 @@ class Parser:
         if record.topic == self._join.labels_topic:
             labels = () if self._join.implied_label else self._paths.label
             return read_document(record, (self._id_of_label, self._time_of_label, *labels))
-        return read_document(record, (self._paths.features, self._paths.id, *self._paths.label))
+        return read_document(record, self._paths.paths)
 
     def parse_to_score(self, text: bytes) -> Event:
         """An event that is not learned from, even if it has a label."""
@@ -114,7 +117,9 @@ class Parser:
     def event_time_ms(self, record: Record) -> int | None:
         """The time that `parse` would give the record, or None if it would reject that."""
         try:
-            return self._time_ms(take(self.document(record), self._time_path(record)), record)
+            return self._time_ms(
+                take_scalar(self.document(record), self._time_path(record)), record
+            )
         except BadEventError:
             return None
 
@@ -130,14 +135,14 @@ class Parser:
         return None if all(map(math.isnan, labels)) else labels
 
     def _take_labels(self, document: dict[str, Any]) -> Labels | None:
-        return self.read_labels([take(document, path) for path in self._paths.label])
+        return self.read_labels([take_scalar(document, path) for path in self._paths.label])
 
     def _take_weight(self, document: dict[str, Any], fields: Any) -> float:
         path = self._paths.weight
         # Among flat features, a field of that name may be one of them.
         if path == "none" or (path is None and fields is None):
             return 1.0
-        return read_weight(take(document, path or "weight"))
+        return read_weight(take_scalar(document, path or "weight"))
 
     def _flat_features(self, document: dict[str, Any], labels: Labels | None) -> bytes | None:
         """For a record with nothing at the features' path. None if it is a late label."""
@@ -153,9 +158,9 @@ class Parser:
     def _is_update(self, document: dict[str, Any]) -> bool:
         row = document.get(self._paths.features)
         row = row if type(row) is dict and "__op" not in document else document
-        operation, deleted = row.pop("__op", None), row.pop("__deleted", None)
+        operation, deleted = (unwrapped(row.pop(mark, None)) for mark in CHANGE_MARKS)
         if self._operation_path:
-            operation = take(document, self._operation_path)
+            operation = take_scalar(document, self._operation_path)
         if operation in ("d", "t", "m") or deleted in ("true", True):
             raise BadEventError(Reason.DELETED, "a delete, truncation or message teaches nothing")
         if operation == "u" and not self._joins:

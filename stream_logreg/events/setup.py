@@ -1,6 +1,5 @@
 """A new model's settings, judged on its first records before anything is learned from them."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -24,7 +23,6 @@ from stream_logreg.events.records import (
 FIRST_RECORDS, FIRST_BYTES = 5000, 8 * 2**20  # of each topic
 # Fewer than this may be strays: records that fail for one reason, and labels of one value.
 FEWEST_REJECTS, FEWEST_OF_A_CLASS = 10, 3
-_SHOWN = 6
 
 
 class SetupError(FatalError):
@@ -33,135 +31,125 @@ class SetupError(FatalError):
 
 @dataclass
 class _Sample:
+    """One topic's first records."""
+
     records: int = 0
     size_bytes: int = 0
-    rejections: dict[Reason, list[Rejection]] = field(default_factory=lambda: defaultdict(list))
     events: list[Event] = field(default_factory=list)
-    has_passed: bool = False  # events of it were let through, so bad ones later are just rejects
+    faults: dict[Reason, list[Rejection]] = field(default_factory=lambda: defaultdict(list))
 
-    @property
-    def is_full(self) -> bool:
-        return self.records >= FIRST_RECORDS or self.size_bytes >= FIRST_BYTES
+
+def are_few(records: list[Record]) -> bool:
+    return len(records) < FIRST_RECORDS and size_bytes(records) < FIRST_BYTES
+
+
+def gathered(batches: Iterable[list[Record]]) -> Iterator[list[Record]]:
+    """The same records, with the first in one batch, unless the source pauses among them."""
+    batches, first = iter(batches), []
+    for records in batches:
+        first += records
+        if not (records and are_few(first)):
+            break
+    return chain([first], batches)
 
 
 class Setup:
-    def __init__(self, settings: ModelSettings, keep_going: bool) -> None:
+    """It judges only until the model has learned something, so a refusal never costs a model."""
+
+    def __init__(self, settings: ModelSettings, keep_going: bool, step: int = 0) -> None:
         self._settings = settings
         self._keep_going = keep_going
-        self._topics = 2 if settings.join.labels_topic else 1
+        self._first_step = step
         self._parser = Parser(settings)
         self._samples: dict[str, _Sample] = defaultdict(_Sample)
 
-    def judge(self, records: list[Record]) -> None:
-        """Call it with each batch before the step. Raises `SetupError`."""
-        if sum(each.is_full for each in self._samples.values()) == self._topics:
-            return
+    def judge(self, records: list[Record], step: int = 0) -> bool:
+        """Call it with each batch before the model takes it. Raises `SetupError`.
+
+        Returns whether it has seen bad records, and too few records to be sure.
+        """
+        if step != self._first_step:
+            self._samples.clear()
+            return False
         for topic in sorted({record.topic for record in records}):
-            if (sample := self._samples[topic]).is_full:
-                continue
-            own = [each for each in records if each.topic == topic][
-                : FIRST_RECORDS - sample.records
-            ]
-            events, rejections, count = self._parser.parse_all(own, FIRST_BYTES)
-            sample.records += count
-            sample.size_bytes += size_bytes(own)
-            sample.events += events
-            for rejection in rejections:
-                sample.rejections[rejection.reason].append(rejection)
-            if self._parser.saw_ambiguous_weight and not sample.has_passed:
-                raise SetupError(
-                    "the field 'weight' may be a feature, or each event's weight in learning."
-                    " Give --weight none for the first, or --weight weight for the second"
-                )
-            if not self._keep_going and (fault := self._fault(topic, sample)):
-                raise SetupError(f"{fault}. To go on regardless, give --keep-going")
-            sample.has_passed = bool(sample.events)
-            if sample.is_full:
-                self._samples[topic] = _Sample(FIRST_RECORDS, has_passed=True)
+            sample = self._samples[topic]
+            if sample.records < FIRST_RECORDS and sample.size_bytes < FIRST_BYTES:
+                self._add(sample, [each for each in records if each.topic == topic])
+                if self._parser.saw_ambiguous_weight:
+                    raise SetupError(
+                        "the field 'weight' may be a feature, or each event's weight in learning."
+                        " Give --weight none for the first, or --weight weight for the second"
+                    )
+                if not self._keep_going and (fault := self._fault(topic, sample)):
+                    raise SetupError(f"{fault}. To go on regardless, give --keep-going")
+        return any(
+            each.faults and each.records < 4 * FEWEST_REJECTS for each in self._samples.values()
+        )
 
-    @staticmethod
-    def wants_more(records: list[Record]) -> bool:
-        return len(records) < FIRST_RECORDS and size_bytes(records) < FIRST_BYTES
-
-    def has_doubts(self, records: list[Record]) -> bool:
-        """Whether these are a topic's very first, are few, and are not all sound."""
-        if (
-            self._keep_going
-            or sum(each.has_passed for each in self._samples.values()) == self._topics
-        ):
-            return False
-        first = [each for each in records if not self._samples[each.topic].has_passed]
-        if not (first and self.wants_more(first)):
-            return False
-        return any(each.reason not in NO_FAULT for each in self._parser.parse_all(first)[1])
-
-    def judged(self, batches: Iterable[list[Record]]) -> Iterator[list[Record]]:
-        """The same records. The first batches are held back and judged as one, unless the source
-        pauses, which it shows by an empty batch."""
-        batches, first = iter(batches), []
-        for records in batches:
-            first += records
-            if not (records and self.wants_more(first)):
-                break
-        for records in chain([first], batches):
-            self.judge(records)
-            yield records
+    def _add(self, sample: _Sample, records: list[Record]) -> None:
+        records = records[: FIRST_RECORDS - sample.records]
+        events, rejections, count = self._parser.parse_all(records, FIRST_BYTES)
+        sample.records += count
+        sample.size_bytes += size_bytes(records)
+        sample.events += events
+        for rejection in rejections:
+            if rejection.reason not in NO_FAULT:
+                sample.faults[rejection.reason].append(rejection)
 
     def _fault(self, topic: str, sample: _Sample) -> str | None:
-        where = f" of {topic!r}" * bool(topic)
-        faulty = {why: each for why, each in sample.rejections.items() if why not in NO_FAULT}
-        others = sum(map(len, faulty.values())) + len(sample.events)
-        for why, rejected in faulty.items():
-            is_most = not sample.has_passed and len(rejected) >= max(
-                FEWEST_REJECTS, others // 2 + 1
-            )
-            if is_most or (why is Reason.BAD_LABEL and self._is_a_class(rejected, sample)):
+        judged = sum(map(len, sample.faults.values())) + len(sample.events)
+        for why, rejected in sample.faults.items():
+            labels = self._unread_class(rejected, sample) if why is Reason.BAD_LABEL else None
+            if labels or len(rejected) >= max(FEWEST_REJECTS, judged // 2 + 1):
+                first = rejected[0]
                 return (
-                    f"{len(rejected):,} of the first {sample.records:,} records{where} would be"
-                    f" rejected as {why}, the first at {rejected[0].record.place}:"
-                    f" {rejected[0].message}{self._what_it_saw(why, rejected, sample)}"
+                    f"{len(rejected):,} of the first {sample.records:,} records"
+                    + f" of {topic!r}" * bool(topic)
+                    + f" would be rejected as {why}, the first at {first.record.place}:"
+                    f" {first.message}{labels or self._fields(first.record)}"
                 )
-        return None if sample.has_passed else self._envelope(sample.events)
+        return self._envelope(sample.events)
 
-    def _is_a_class(self, rejected: list[Rejection], sample: _Sample) -> bool:
-        """Whether some output has but one class that is read, and a value that is not."""
-        labels = [event.labels for event in sample.events if event.labels]
-        known = {0.0} if self._settings.join.missing_label == "negative" else set()
+    def _unread_class(self, rejected: list[Rejection], sample: _Sample) -> str | None:
+        """An output's labels, if but one class of them is read, and a value that recurs is not."""
+        bad = [each.record for each in rejected]
+        good = [(each.record, each.labels) for each in sample.events if each.record and each.labels]
+        implied = {0.0} if self._settings.join.missing_label == "negative" else set()
         for output, path in enumerate(self._settings.events.label):
-            classes = known | {each[output] for each in labels if not math.isnan(each[output])}
-            values = self._values(path, (each.record for each in rejected))
-            if len(classes) < 2 and max(values.values(), default=0) >= FEWEST_OF_A_CLASS:
-                return True
-        return False
+            classes = implied | {labels[output] for _, labels in good} & {0.0, 1.0}
+            if len(classes) < 2:
+                read, unread = (
+                    self._values(path, [each for each, _ in good]),
+                    self._values(path, bad),
+                )
+                if any(unread[each] >= FEWEST_OF_A_CLASS for each in unread.keys() - read.keys()):
+                    counts = (read + unread).most_common()
+                    listed = _listed([f"{value} ({count:,})" for value, count in counts], 6)
+                    return f". The values of {path!r} are {listed}"
+        return None
 
-    def _what_it_saw(self, why: Reason, rejected: list[Rejection], sample: _Sample) -> str:
-        first = rejected[0].record
-        if why is Reason.BAD_LABEL:
-            records = [each.record for each in rejected]
-            records += [event.record for event in sample.events if event.record]
-            if values := self._values(self._settings.events.label[0], records):
-                counts = [f"{value} ({count:,})" for value, count in values.most_common()]
-                return f". The labels are {_listed(counts)}"
-        with suppress(BadEventError):
-            return f". Its fields are {_listed(paths_in(self._parser.document(first)), 30)}"
-        return f". It begins {quote((first.value or b'')[:60])}" * bool(first.topic)
-
-    def _values(self, path: str, records: Iterable[Record]) -> Counter[str]:
+    def _values(self, path: str, records: list[Record]) -> Counter[str]:
         values = (take(self._parser.document(record), path) for record in records)
         return Counter(quote(value) for value in values if value is not None)
 
+    def _fields(self, record: Record) -> str:
+        with suppress(BadEventError):
+            return f". Its fields are {_listed(paths_in(self._parser.document(record)), 30)}"
+        return ""
+
     def _envelope(self, events: list[Event]) -> str | None:
         """Events in an envelope are not rejected, but teach nothing or the wrong thing."""
-        if not (events and events[0].record):
+        if not (events and (record := events[len(events) // 2].record)):
             return None
-        document, paths = self._parser.document(events[0].record), self._settings.events
+        document, paths = self._parser.document(record), self._settings.events
         if {"op", "before", "after"} <= document.keys() and "after" not in paths.features:
             return (
                 "the records are Debezium's, with each row in an envelope: give --features after,"
                 " and paths such as --label after.churned --id after.id"
             )
         inside = [each for each in paths_in(document) if each.endswith(f".{paths.label[0]}")]
-        if inside and not any(event.labels for event in events):
+        # With a join, labels may be yet to come.
+        if inside and not (self._settings.join.label_window or any(e.labels for e in events)):
             return (
                 f"no record has a label at {paths.label[0]!r}, but one is in an envelope:"
                 f" give --label {inside[0]}, and see --features and --id"
@@ -169,5 +157,5 @@ class Setup:
         return None
 
 
-def _listed(texts: list[str], most: int = _SHOWN) -> str:
+def _listed(texts: list[str], most: int) -> str:
     return ", ".join(texts[:most]) + ", ..." * (len(texts) > most)

@@ -9,7 +9,7 @@ from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.document import other_format
 from stream_logreg.events.records import Record
-from stream_logreg.events.setup import Setup
+from stream_logreg.events.setup import Setup, gathered
 from stream_logreg.files.json_text import JsonFile
 from stream_logreg.files.opening import DECOMPRESSORS, opened
 from stream_logreg.files.sinks import Sinks
@@ -45,7 +45,7 @@ class Source(Protocol):
 def play(
     source: Source,
     pipelines: list[Pipeline],
-    setups: list[Setup],
+    keep_going: bool,
     sinks: Sinks | None,
     tracing: Callable[[], Tracing],
     finish: bool = False,
@@ -55,10 +55,10 @@ def play(
     for pipeline in pipelines:
         pipeline.partitions = source.partitions
         pipeline.parser.flattener.selection.note_columns(source.fields)
-    batches = source.batches()
-    for setup in setups:
-        batches = setup.judged(batches)
-    for records in batches:
+    setups = [Setup(each.settings, keep_going, each.model.step) for each in pipelines]
+    for records in gathered(source.batches()):
+        for setup, pipeline in zip(setups, pipelines, strict=True):
+            setup.judge(records, pipeline.model.step)
         results = [pipeline.step(records, tracing()) for pipeline in pipelines if records]
         if sinks and results:
             sinks.write(results[0])
@@ -86,4 +86,6 @@ def open_file(
         if name == "-" or (path.exists() and not path.is_file()):
             raise SettingError("a table is read twice to type its columns, so it must be a file")
         return DelimitedFile(path, settings.events, file_settings)
+    if settings.events.numeric and file_settings.decimal == "comma":
+        raise SettingError("--decimal comma is for tables: in JSON, --numeric reads a point")
     return JsonFile(None if name == "-" else path, file_settings.encoding)

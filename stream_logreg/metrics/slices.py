@@ -6,7 +6,7 @@ from stream_logreg.arrays import Indices
 from stream_logreg.config.model import EventSettings
 from stream_logreg.events.document import read_document
 from stream_logreg.events.event import NO_TICKET, Event
-from stream_logreg.events.fields import as_text, take
+from stream_logreg.events.fields import as_text, take_scalar
 from stream_logreg.events.selection import canonical
 
 MAX_SLICES = 1000
@@ -21,7 +21,7 @@ class Slicer:
         self.field = field
         self.values: dict[str, int] = {}  # from 1; slice 0 is all the others
         self._paths = field, f"{settings.features}.{field}"
-        self._all_paths = settings.features, settings.id, *settings.label
+        self._all_paths = settings.paths
         self._waiting: dict[int, int] = {}
 
     def slices_of(self, events: list[Event]) -> Indices:
@@ -31,7 +31,9 @@ class Slicer:
         if event.record is None:
             return self._waiting.pop(event.ticket, 0)
         document = read_document(event.record, self._all_paths)
-        found = (value for path in self._paths if (value := take(document, path)) is not None)
+        found = (
+            value for path in self._paths if (value := take_scalar(document, path)) is not None
+        )
         text = canonical(as_text(next(found, ABSENT)))[:_MAX_VALUE_LENGTH]
         if len(self.values) < MAX_SLICES - 1:
             self.values.setdefault(text, len(self.values) + 1)

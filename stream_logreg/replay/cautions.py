@@ -15,9 +15,9 @@ FEWEST_EVENTS = 200
 # Of labels, before a service says that they are of one class, or that they find no events.
 FEWEST_OF_ONE_CLASS, FEWEST_UNMATCHED = 500, 50
 ONE_CLASS = (
-    "Every label{} was negative: all are of one class. Check --label and --positive.",
+    "Every label{} was negative: all are of one class. Check --label, --positive and --missing.",
     "Every label{} was positive: all are of one class. If negatives get no label, see"
-    " --missing-label.",
+    " --missing-label; else check --positive and --missing.",
 )
 _FIELDS_SHOWN = 30
 
@@ -58,14 +58,15 @@ def one_class_cautions(pipeline: Pipeline, fewest: int) -> list[str]:
     return found
 
 
-def unmatched_cautions(pipeline: Pipeline, counts: Counts) -> list[str]:
+def unmatched_cautions(pipeline: Pipeline, counts: Counts, shows_ids: bool) -> list[str]:
+    """A service's log holds nothing from an event, so only a replay `shows_ids`."""
     joined, join = counts.join[JoinOutcome.JOINED], pipeline.join
     if not join or counts.join_labels < max(FEWEST_UNMATCHED, 10 * joined):
         return []
     examples = [
         f" {whose} id is {quote(as_text(next(reversed(table.entries))))}."
         for whose, table in (("A label's", join.early), ("An event's", join.waiting))
-        if len(table)
+        if shows_ids and len(table)
     ]
     return [
         f"Labels do not match their events' ids: {joined:,} of {counts.join_labels:,} found"

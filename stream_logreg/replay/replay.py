@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from stream_logreg.events.setup import Setup
 from stream_logreg.files.sinks import Sinks
 from stream_logreg.files.source import Source, play
 from stream_logreg.metrics.accounts import Counts
@@ -55,9 +54,8 @@ class Replay:
                 for each in self.candidates if epoch else ():
                     each.training.append(Scores(each.judged.learning, each.model.outputs))
                 out = None if epoch else sinks
-                setups = [Setup(each.settings, keep_going) for each in self.pipelines if not epoch]
                 for results in play(
-                    source, self.pipelines, setups, out, lambda: tracing, finish=True
+                    source, self.pipelines, keep_going, out, lambda: tracing, finish=True
                 ):
                     self._observe(results, is_first_pass=not epoch)
                     show_progress((epoch + source.share_read) / epochs)

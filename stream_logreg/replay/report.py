@@ -47,7 +47,7 @@ def build_report(replay: Replay, ranking: Ranking | None, source: Report) -> Rep
         | {"pending": replay.pipelines[0].pending},
     }
     of_reading = (each for reader in replay.pipelines for each in reading_cautions(reader))
-    of_join = unmatched_cautions(replay.pipelines[0], counts)
+    of_join = unmatched_cautions(replay.pipelines[0], counts, shows_ids=True)
     return report | {"cautions": [*dict.fromkeys(of_reading), *of_join, *report_cautions(report)]}
 
 

@@ -4,7 +4,7 @@ from contextlib import closing
 
 from stream_logreg.admin.shards import positions_after
 from stream_logreg.events.records import Record
-from stream_logreg.events.setup import Setup
+from stream_logreg.events.setup import Setup, are_few
 from stream_logreg.kafka.protocol import Offsets, Topic
 from stream_logreg.kafka.stream import TopicStream
 from stream_logreg.log.first_start import first_offsets
@@ -32,6 +32,6 @@ def judge_backlog(job: Job, log: StateLog, inputs: dict[str, Topic]) -> None:
         stream = TopicStream(log.cluster, log.clock, job.settings, starts, ends, job.decode)
         with closing(stream):
             records: list[Record] = []
-            while not stream.finished and setup.wants_more(records):
+            while not stream.finished and are_few(records):
                 records += stream.read(_WAIT_S)
         setup.judge(records)

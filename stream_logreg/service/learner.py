@@ -68,7 +68,11 @@ class Learner:
         is_new = was_refused or not (
             replica and (self._pipeline.model.step or self._pipeline.pending)
         )
-        self._setup = Setup(self._pipeline.settings, job.keep_going) if is_new else None
+        self._setup = (
+            Setup(self._pipeline.settings, job.keep_going, self._pipeline.model.step)
+            if is_new
+            else None
+        )
         if ends is not None:
             ends = {partition: ends.get(partition, 0) for partition in starts}
         self._stream = TopicStream(cluster, log.clock, job.settings, starts, ends, job.decode)
@@ -91,7 +95,7 @@ class Learner:
         """Return whether anything was committed."""
         clock = self._log.clock
         records = self._stream.read(min(IDLE_WAIT_S, self._job.heartbeat_s))
-        if self._setup:
+        if self._setup and records:
             self._judge(self._setup, records)
         if not records and clock.monotonic_s() - self._committed_s < self._job.heartbeat_s:
             return False
@@ -120,12 +124,12 @@ class Learner:
 
     def _judge(self, setup: Setup, records: list[Record]) -> None:
         """Records that trickle in are too few to judge, so doubtful ones wait here for more."""
-        clock = self._log.clock
-        until_s = clock.monotonic_s() + self._job.heartbeat_s
-        while setup.has_doubts(records) and clock.monotonic_s() < until_s and not self.finished:
-            records += self._stream.read(min(IDLE_WAIT_S, self._job.heartbeat_s))
+        clock, step = self._log.clock, self._pipeline.model.step
+        until_s, more = clock.monotonic_s() + self._job.heartbeat_s, records
         try:
-            setup.judge(records)
+            while setup.judge(more, step) and not self.finished and clock.monotonic_s() < until_s:
+                more = self._stream.read(IDLE_WAIT_S / 5)
+                records += more
         except SetupError:
             self._writer.commit_note(Kind.REFUSED)
             raise

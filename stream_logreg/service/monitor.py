@@ -21,7 +21,6 @@ from stream_logreg.model.ieee import probabilities
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.replay.cautions import (
     FEWEST_OF_ONE_CLASS,
-    FEWEST_UNMATCHED,
     one_class_cautions,
     reading_cautions,
     unmatched_cautions,
@@ -138,9 +137,9 @@ class Monitor:
     def advise(self, pipeline: Pipeline, is_over: bool = False) -> None:
         """Say what `replay` would of the input so far, each thing once."""
         counts, step = self._counts, pipeline.model.step
-        fewest = FEWEST_UNMATCHED if is_over else FEWEST_OF_ONE_CLASS
+        fewest = 1 if is_over else FEWEST_OF_ONE_CLASS
         found = {"one class": one_class_cautions(pipeline, fewest)}
-        found["unmatched"] = unmatched_cautions(pipeline, counts)
+        found["unmatched"] = unmatched_cautions(pipeline, counts, shows_ids=False)
         # Settings are likeliest to be wrong in a new model, which is also quick to look through.
         if counts.predictions >= ADVISE_AFTER_EVENTS and "reading" not in self._advised:
             self._advised.add("reading")

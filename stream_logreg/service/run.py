@@ -12,7 +12,6 @@ from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError
 from stream_logreg.events.event import Event
 from stream_logreg.events.flatten import pack
-from stream_logreg.events.setup import Setup
 from stream_logreg.files.sinks import Sinks, refuse_overwriting, writable
 from stream_logreg.files.source import open_file, play
 from stream_logreg.kafka.connect import connect
@@ -70,13 +69,14 @@ def _run_file(file: str, config: Config, monitor: Monitor, stop: threading.Event
     refuse_overwriting([options.load], [options.rejects])
     pipeline, provenance = files.first_model(config)
     source = open_file(file, pipeline.settings, config(FileSettings))
-    setup = Setup(pipeline.settings, options.keep_going)
     recognizer = Recognizer(provenance, Provenance())
     monitor.show_model(pipeline)
     monitor.become(Role.LEARNER)
 
     with Sinks(options, predictions="-") as sinks:
-        for results in play(source, [pipeline], [setup], sinks, lambda: monitor.spot_check.tracing):
+        for results in play(
+            source, [pipeline], options.keep_going, sinks, lambda: monitor.spot_check.tracing
+        ):
             monitor.turned()
             for result in results:
                 monitor.count(pipeline, result)

@@ -23,7 +23,7 @@ def replay(tmp_path):
 
 RARE_TWOS = [event | {"label": 2 if at % 100 == 50 else 1} for at, event in enumerate(EVENTS)]
 MISFITS = {
-    "labels 1 and 2": (relabelled(1, 2), ["The labels are", "1 (", "2 ("], "--positive 2"),
+    "labels 1 and 2": (relabelled(1, 2), ["values of 'label' are", "1 (", "2 ("], "--positive 2"),
     "a rare class": (RARE_TWOS, ["1 (396), 2 (4)"], "--positive 2"),
     "words": (relabelled("ham", "spam"), ["'ham' (", "'spam' ("], "--positive spam"),
     "an envelope": ([{"data": e} for e in EVENTS], ["envelope"], "--label data.label"),
@@ -47,6 +47,11 @@ def test_a_misfit_stops_before_any_output_and_names_its_cure(tmp_path, command, 
     more = ["--label", "after.label"] * ("after" in cure)
     assert cli("replay", file, *cure.split(), *more, "--json").json["models"][0]["learned"] == 400
     assert "--keep-going" not in cli(*command, file, "--keep-going").err
+
+
+def test_of_several_outputs_the_one_at_fault_is_named(replay):
+    events = [event | {"b": at % 2 + 1} for at, event in enumerate(EVENTS)]
+    assert "of 'b' are 1 (200), 2 (200)" in replay(events, "--label", "label", "--label", "b").err
 
 
 def test_a_wrong_path_is_shown_beside_the_fields(replay):

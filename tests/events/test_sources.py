@@ -37,7 +37,8 @@ def as_csv(rows):
 def replayed(path, **given):
     flags = [f"--{name}={value}" for name, value in given.items()]
     report = cli("replay", path, "--json", *flags).json
-    assert (report["rejected"], report["cautions"]) == (0, [])
+    assert not report["rejected"], f"{report['rejected']} rejected"
+    assert report["cautions"] == []
     return report["models"][0]["fingerprint"]
 
 
@@ -256,6 +257,20 @@ def test_debeziums_flattened_rows_mean_what_op_does():
     assert (len(predictions), [each.reason for each in rejections]) == (1, ["updated", "deleted"])
     update = parsed({"id": 1, "x": 2, "label": 1, "__op": "u"}, label_window="1h")
     assert (update.features, update.labels) == (None, (1,))
+
+
+@pytest.mark.parametrize("source", ["lines", "csv", "parquet"])
+@pytest.mark.parametrize("given", [{"only": "amount"}, {"ignore": "__*"}])
+def test_no_flag_hides_that_a_row_is_a_delete(tmp_path, source, given):
+    rows = [row | {"__deleted": gone} for row in ROWS for gone in ("false", "true")]
+    with pytest.raises(AssertionError, match="60 rejected"):
+        SOURCES[source](rows, tmp_path, **given)
+
+
+def test_a_path_goes_through_a_named_union():
+    change = {"op": "c", "after": {"db.orders.Value": {"x": 2, "y": {"int": 1}}}}
+    event = parsed(change, features="after", label="after.y")
+    assert (event.labels, unpack(event.features)) == ((1,), {"x": 2})
 
 
 def decimal(digits):

@@ -42,7 +42,7 @@ def test_only_what_was_learned_is_logged(kafka):
         {"city": "weightless", "label": 1, "weight": 0},
         {"city": "rejected", "label": 7},
     ]
-    learn(kafka, events, settings(ignore="email"), killed=True)
+    learn(kafka, events, settings(ignore="email", weight="weight"), killed=True)
     assert b"learned" in logged(kafka)
     for text in (b"an-id", b"ignored", b"scored", b"weightless", b"rejected"):
         assert text not in logged(kafka)
@@ -183,7 +183,9 @@ def test_the_audit_fails_a_snapshot_that_is_not_the_state_that_it_claims(kafka):
 
 
 def test_a_digest_does_not_depend_on_settings():
-    assert state_digest(Pipeline(settings())) == state_digest(Pipeline(settings(ignore="email")))
+    assert state_digest(Pipeline(settings())) == state_digest(
+        Pipeline(settings(ignore="email", weight="weight"))
+    )
 
 
 def test_the_audit_needs_no_input_topic(kafka):

@@ -106,6 +106,7 @@ def test_nothing_more_is_read_while_the_output_is_backed_up(kafka, monkeypatch):
 
     monkeypatch.setattr(MemoryReader, "poll", counting)
     monkeypatch.setattr(MemoryTransactor, "commit", slow)
+    learn(kafka, [])  # a new model would read its first records twice
     learn(kafka, [{"x": 1}] * 50_000)
     assert counts["read"] == 50_000
     assert counts["ahead"] <= topics.MAX_BATCH_RECORDS + 1000

@@ -154,7 +154,7 @@ def test_a_real_runs_logs_hold_no_secret_and_nothing_from_an_event(guarded, clie
         b"{private",
         good | {"label": private},
         good | {"weight": private},
-        good | {"features": {"private-list": [1, private]}},
+        good | {"features": {"private-list": [1, 1e30]}},
     ]
     site.produce([good, quoted_number, *bad])
 

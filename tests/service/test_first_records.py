@@ -32,7 +32,8 @@ def test_avro_with_no_registry_stops_it_unless_it_is_told_to_go_on(kafka, topic)
 def test_records_that_come_later_are_judged_too_and_the_cure_loses_none(kafka, topic):
     site = Site(kafka, topic)
     with site.start() as process:
-        process.await_role("learner")
+        site.produce([{"hello": "world"}])
+        site.predictions(1)
         site.produce(ONES_AND_TWOS)
         assert process.wait() == 1
         assert "--positive" in process.log
@@ -45,9 +46,11 @@ def test_records_that_come_later_are_judged_too_and_the_cure_loses_none(kafka, t
 def test_a_running_model_goes_on_past_any_number_of_bad_records(kafka, topic):
     site = Site(kafka, topic)
     with site.start() as process:
-        site.produce(EVENTS[:20])
+        site.produce([event | {"label": 0} for event in EVENTS[:20]])
         process.await_step(20)
-        site.produce([*[b"?"] * 500, *EVENTS[20:]])
+        site.produce([*[b"?"] * 500, *[EVENTS[0] | {"label": "?"}] * 9])
+        site.dead_letters(509)
+        site.produce(EVENTS[20:])
         process.await_step(200)
 
 
@@ -74,8 +77,9 @@ def test_it_says_that_ids_do_not_match_and_that_all_labels_are_alike(clicks):
     site, flags = clicks
     flags += ["--implied-label", "--labels-time", "at", "--labels-id", "at"]
     with site.start(*flags) as process:
-        process.await_log("Labels do not match their events' ids.*An event's id is 'e")
+        process.await_log("Labels do not match their events' ids")
         process.await_log("Every label was negative")
         wait_for(lambda: process.metric("join_labels_total") == 100, "the count")
         assert process.metric("one_class_labels") >= 500
-    assert "Labels do not match" in site.cli("replay", *flags).err
+        assert "id is" not in process.log
+    assert "An event's id is 'e599'" in site.cli("replay", *flags).err

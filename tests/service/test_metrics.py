@@ -39,7 +39,7 @@ def test_all_that_rate_is_taken_of_starts_at_zero():
 
 def test_a_heavy_positive_is_one_label():
     watched = Watched()
-    watched.read([{"x": 1, "label": 1, "weight": 50}, {"x": 2, "label": 0}, {"x": 3}])
+    watched.read([{"features": {}, "label": 1, "weight": 50}, {"x": 2, "label": 0}, {"x": 3}])
     scraped = watched.scrape()
     assert (scraped["labels_total"], scraped["positive_labels_total"]) == (2, 1)
     assert (scraped["label_weight_total"], scraped["positives_total"]) == (51, 50)

@@ -13,7 +13,7 @@ import msgspec
 
 from stream_logreg.config.model import EventSettings
 from stream_logreg.errors import FatalError
-from stream_logreg.events.fields import quote
+from stream_logreg.events.fields import CHANGE_MARKS, quote
 from stream_logreg.events.records import BadEventError, Reason, Record
 from stream_logreg.events.selection import canonical, matcher, may_hold, patterns_of
 
@@ -42,7 +42,7 @@ def plan_columns(
         columns[0] = columns[0]._replace(role="ignored")
     only = patterns_of(settings, "only")
     for place, title in enumerate(titles if only else ()):
-        paths = [*only, f"{settings.features}.*", settings.id, settings.time, *settings.label]
+        paths = [*only, f"{settings.features}.*", *settings.paths]
         holds_some = place in nested and any(may_hold(title, each) for each in paths)
         if not (holds_some or any(place in places_of(each, titles) for each in only)):
             columns[place] = Column(title, title, "ignored")
@@ -66,6 +66,10 @@ def plan_columns(
             is_dropped = former == "ignored" and role in ("", "number", "category")
             if not is_dropped:
                 columns[place] = Column(title, title if "*" in name else name, role or former)
+
+    for place, title in enumerate(titles):
+        if title in CHANGE_MARKS:  # no flag drops what says that a row is a delete
+            columns[place] = Column(title, title, "")
 
     names = Counter(column.name for column in columns if column.role != "ignored")
     for name, count in names.items():

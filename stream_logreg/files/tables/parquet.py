@@ -19,6 +19,7 @@ from stream_logreg.config.model import EventSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.event import MAX_EVENT_BYTES
+from stream_logreg.events.fields import CHANGE_MARKS
 from stream_logreg.events.numbers import is_missing, read_number
 from stream_logreg.events.records import BadEventError, Reason, Record
 from stream_logreg.files.opening import opened
@@ -74,13 +75,7 @@ class ParquetFile:
             for column, kind in zip(columns, kinds, strict=True)
             if kind in ("object", "vector") and _is_within(settings.features, column.name)
         ]
-        paths = [
-            settings.features,
-            settings.id,
-            settings.time,
-            settings.weight or "weight",
-            *settings.label,
-        ]
+        paths = [*settings.paths, *CHANGE_MARKS]
         self.fields: dict[str, str] = {}
         for column, kind in zip(columns, kinds, strict=True):
             # As in JSON, what stands beside the features is no feature.

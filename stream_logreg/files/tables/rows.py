@@ -91,8 +91,11 @@ class RowReader:
             lines = iter(lambda: text.readline(_MAX_ROW_CHARACTERS), "")
             row_size = 0
             for number, line in enumerate(lines, 1):
-                if "\0" in line or (not line.isascii() and re.search("[\udc80-\udcff]", line)):
+                if not line.isascii() and re.search("[\udc80-\udcff]", line):
                     raise wrong_encoding(f"line {number} of {self._path}", self._encoding)
+                if "\0" in line:
+                    what = f"line {number} of {self._path} has a NUL, so it is damaged or"
+                    raise wrong_encoding(what, self._encoding)
                 row_size = len(line) + (row_size if taken else 0)
                 if row_size >= _MAX_ROW_CHARACTERS:
                     if taken:
