@@ -1,68 +1,130 @@
-"""The default model's log loss beside river's and Vowpal Wabbit's, as Markdown tables.
+"""The default model's log loss beside river's, Vowpal Wabbit's and LightGBM's, as Markdown tables.
 
-    python -m benchmarks.quality [FOLDER]
+    python -m benchmarks.quality [FOLDER] [--table NAME]...
 
-Our figures come from the whole pipeline, from JSON bytes on, with no setting given.
+We get the raw events, with no setting given. The peers get features made by hand. While you choose
+constants, name the tables that you want and leave out `held-out`.
 """
 
 import argparse
-import json
+import itertools
 import statistics
 from pathlib import Path
 
-from benchmarks import quality_streams
-from benchmarks.quality_peers import run_river, run_vowpal_wabbit
-from stream_logreg.config.model import ModelSettings
-from stream_logreg.events.records import Record
-from stream_logreg.metrics.scores import Scores, Summary
-from stream_logreg.pipeline import Pipeline
+from benchmarks import quality_held_out, quality_ours, quality_streams
+from benchmarks.quality_peers import log_loss, run_peers
+from benchmarks.quality_streams import Streams
 
-HEADER = """\
-| Stream | Events | Positive | Ours | river | river, tuned | VW | VW, tuned | Ours ÷ best tuned |
-|---|--:|--:|--:|--:|--:|--:|--:|--:|"""
+DELAY_EVENTS = 1000
+FOLDER_TABLES = ("raw", "public")
+TABLES = (*FOLDER_TABLES, "held-out", "small", "synthetic", "radial", "late")
 
 
-def run_ours(events: list[dict]) -> Summary:
-    pipeline = Pipeline(ModelSettings())
-    result = pipeline.step(
-        [Record("", 0, at, None, None, json.dumps(one).encode()) for at, one in enumerate(events)]
+def print_row(*cells: object) -> None:
+    shown = (f"{cell:#.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print(f"| {' | '.join(shown)} |", flush=True)
+
+
+def print_head(title: str, *columns: str) -> None:
+    print(f"## {title}\n")
+    print_row("Stream", *columns)
+    print(f"|---|{'--:|' * len(columns)}")
+
+
+def print_summary(against: str, ratios: list[float], median: bool = False) -> None:
+    name, average = "geometric mean", statistics.geometric_mean
+    if median:
+        name, average = "median", statistics.median
+    print(f"- Against {against}: {name} {average(ratios):.3f}, worst {max(ratios):.3f}.")
+
+
+def print_peers(title: str, streams: Streams) -> None:
+    print_head(
+        title,
+        *("Events", "Positive", "Ours", "river", "river, tuned", "VW", "VW, tuned"),
+        *("Ours ÷ best tuned", "Ours, 2nd half", "LightGBM, 2nd half", "Ours ÷ LightGBM"),
     )
-    if result.rejections:
-        raise SystemExit(
-            f"an event was rejected, so losses cannot be compared: {result.rejections[0]}"
-        )
-    scores = Scores(pipeline.settings.learning, outputs=1)
-    scores.add(result.batch.labels, result.batch.weights, result.published.forecasts)
-    return scores.summary()
-
-
-def print_table(title: str, streams: quality_streams.Streams) -> None:
-    print(f"### {title}\n\n{HEADER}")
-    to_tuned, to_default = [], []
+    to_tuned, to_default, to_trees = [], [], []
     for name, events in streams:
-        ours, river, wabbit = run_ours(events), run_river(events), run_vowpal_wabbit(events)
-        to_tuned.append(ours.loss / min(river.tuned, wabbit.tuned))
-        to_default.append(ours.loss / min(river.default, wabbit.default))
-        losses = " | ".join(f"{loss:#.4g}" for loss in (ours.loss, *river, *wabbit))
-        size = f"{len(events):,} | {ours.positive_rate:.1%}"
-        print(f"| {name} | {size} | {losses} | {to_tuned[-1]:.3f} |", flush=True)
+        river, wabbit, trees = run_peers(events)
+        probabilities, half = quality_ours.predict(events), len(events) // 2
+        ours = log_loss(events, probabilities)
+        ours_second_half = log_loss(events[half:], probabilities[half:])
+        to_tuned.append(ours / min(river.tuned, wabbit.tuned))
+        to_default.append(ours / min(river.default, wabbit.default))
+        to_trees.append(ours_second_half / trees)
+        positive = statistics.fmean(bool(event["label"]) for event in events)
+        print_row(
+            *(name, f"{len(events):,}", f"{positive:.1%}"),
+            *(ours, *river, *wabbit, f"{to_tuned[-1]:.3f}"),
+            *(ours_second_half, trees, f"{to_trees[-1]:.3f}"),
+        )
     print()
-    for peer, ratios in (("tuned", to_tuned), ("default", to_default)):
-        mean, worst = statistics.geometric_mean(ratios), max(ratios)
-        print(f"- Against the better {peer} peer: geometric mean {mean:.3f}, worst {worst:.3f}.")
+    print_summary("the better tuned linear peer", to_tuned)
+    print_summary("the better default linear peer", to_default)
+    print_summary("LightGBM on the second half", to_trees, median=True)
+
+
+def print_late(streams: Streams) -> None:
+    title = f"Labels {DELAY_EVENTS:,} events late"
+    print_head(title, "Events", "Default", "`--no-derive`", "Default ÷ `--no-derive`")
+    ratios = []
+    for name, events in streams:
+        plain = log_loss(events, quality_ours.predict(events, DELAY_EVENTS, derive=False))
+        default = log_loss(events, quality_ours.predict(events, DELAY_EVENTS))
+        ratios.append(default / plain)
+        print_row(name, f"{len(events):,}", default, plain, f"{ratios[-1]:.3f}")
+    print()
+    print_summary("`--no-derive`", ratios)
+
+
+def print_table(table: str, paths: list[Path]) -> None:
+    """Print the table, or nothing if it would have no stream."""
+    raw = [path for path in paths if quality_streams.is_raw(path)]
+    others = [path for path in paths if path not in raw]
+    match table:
+        case "raw" if raw:
+            print_peers("Raw public streams", quality_streams.read(raw))
+        case "public" if others:
+            print_peers("Public streams", quality_streams.read(others))
+        case "held-out":
+            print_peers("Held-out streams", quality_held_out.streams())
+            print("\n| Stream | Label, and what it tests | Credit |\n|---|---|---|")
+            for name, about in quality_held_out.ABOUT.items():
+                print_row(name, *about)
+        case "small":
+            print_peers("Small streams", quality_streams.bundled())
+        case "synthetic":
+            print_peers("Synthetic streams", quality_streams.generated())
+        case "radial":
+            print_peers("Rare positives marked by distance", quality_streams.radial())
+        case "late":
+            generated = itertools.chain(quality_streams.generated(), quality_streams.radial())
+            print_late(quality_streams.read(raw + others) if paths else generated)
+        case _:
+            return
     print()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", nargs="?", type=Path, help="more streams, as *.jsonl.gz")
-    folder = parser.parse_args().folder
-    if folder:
-        if not next(quality_streams.in_folder(folder), None):
-            parser.error(f"{folder} holds no *.jsonl.gz of labelled events")
-        print_table("Public streams", quality_streams.in_folder(folder))
-    print_table("Held-out streams", quality_streams.bundled())
-    print_table("Synthetic streams", quality_streams.generated())
+    parser.add_argument(
+        "folder",
+        nargs="?",
+        type=Path,
+        help="*.jsonl.gz for raw, public and late; with none, late takes synthetic streams",
+    )
+    parser.add_argument(
+        "--table", action="append", choices=TABLES, help="print only this one; repeatable"
+    )
+    given = parser.parse_args()
+    paths = quality_streams.in_folder(given.folder) if given.folder else []
+    if given.folder and not paths:
+        parser.error(f"{given.folder} holds no *.jsonl.gz of labelled events")
+    if not paths and set(given.table or ()) & set(FOLDER_TABLES):
+        parser.error("the raw and public tables need a folder")
+    for table in given.table or TABLES:
+        print_table(table, paths)
 
 
 if __name__ == "__main__":

@@ -1,29 +1,67 @@
-"""river and Vowpal Wabbit on a stream of events: predict, then learn, in one pass.
+"""river, Vowpal Wabbit and LightGBM on a stream of events, with features made by hand.
 
-Each runs with its defaults and over a grid, of which the best in hindsight counts as "tuned".
+The linear peers predict, then learn, in one pass. Each runs with its defaults and over a grid, of
+which the best in hindsight counts as "tuned". LightGBM is retrained in batches.
 """
 
+import itertools
 from typing import NamedTuple
 
+import lightgbm
 import numpy as np
 import vowpalwabbit
 from river import linear_model, optim, preprocessing
+from sklearn.feature_extraction import DictVectorizer
+
+from benchmarks.quality_cache import cached, digest
+from benchmarks.quality_features import by_hand
 
 RIVER_GRID = [
     *((optim.SGD, rate) for rate in (0.003, 0.01, 0.03, 0.1, 0.3)),
     *((optim.AdaGrad, rate) for rate in (0.03, 0.1, 0.3, 1)),
 ]
+VW_OPTIONS = "--quiet --loss_function logistic --link logistic -b 22"
 VW_GRID = [
     "",
     *(f"-l {rate}" for rate in (0.1, 0.25, 1, 2, 5)),
     "--coin",
     "--ftrl --ftrl_alpha 0.1 --ftrl_beta 1",
 ]
+LIGHTGBM_PARAMETERS = {
+    "objective": "binary",
+    "learning_rate": 0.1,
+    "num_iterations": 300,
+    "early_stopping_round": 20,
+    "num_threads": 1,
+    "deterministic": True,
+    "force_col_wise": True,
+    "verbosity": -1,
+}
+RETRAININGS = 10
+VALIDATION_SHARE = 1 / 7
 
 
 class Peer(NamedTuple):
     default: float
     tuned: float
+
+
+class Peers(NamedTuple):
+    river: Peer
+    vowpal_wabbit: Peer
+    lightgbm_second_half: float
+
+
+def run_peers(raw_events: list[dict]) -> Peers:
+    """Every peer's loss, from the cache if it is there."""
+    events = by_hand(raw_events)
+    stream = digest(events)
+    wabbit, trees = (VW_OPTIONS, VW_GRID), (LIGHTGBM_PARAMETERS, RETRAININGS, VALIDATION_SHARE)
+    return Peers(
+        Peer(*cached("river", RIVER_GRID, stream, lambda: run_river(events))),
+        Peer(*cached("vowpalwabbit", wabbit, stream, lambda: run_vowpal_wabbit(events))),
+        cached("lightgbm", trees, stream, lambda: run_lightgbm(events)),
+    )
 
 
 def run_river(events: list[dict]) -> Peer:
@@ -61,9 +99,7 @@ def run_vowpal_wabbit(events: list[dict]) -> Peer:
 
     said = {}
     for options in VW_GRID:
-        workspace = vowpalwabbit.Workspace(
-            f"--quiet --loss_function logistic --link logistic -b 22 {options}"
-        )
+        workspace = vowpalwabbit.Workspace(f"{VW_OPTIONS} {options}")
         predictions = said[options or "default"] = []
         for line in lines:
             example = workspace.parse(line)
@@ -72,6 +108,33 @@ def run_vowpal_wabbit(events: list[dict]) -> Peer:
             workspace.finish_example(example)
         workspace.finish()
     return _judge(events, said, default="default")
+
+
+def run_lightgbm(events: list[dict]) -> float:
+    """The loss on the second half, each part of which is scored by a model of all before it.
+
+    It has the linear peers' features, and stops early on a random share of its training events.
+    """
+    rows = (itertools.chain(*map(dict.items, _split(event["features"]))) for event in events)
+    table = DictVectorizer().fit_transform({str(name): x for name, x in row} for row in rows)
+    labels = np.array([bool(event["label"]) for event in events], dtype=float)
+    half, random = len(events) // 2, np.random.default_rng(0)
+    probabilities = []
+    for start, end in itertools.pairwise(
+        np.linspace(half, len(events), RETRAININGS + 1, dtype=int)
+    ):
+        check, fit = np.split(random.permutation(start), [int(start * VALIDATION_SHARE)])
+        training = lightgbm.Dataset(table[fit], labels[fit])
+        validation = training.create_valid(table[check], labels[check])
+        model = lightgbm.train(LIGHTGBM_PARAMETERS, training, valid_sets=[validation])
+        probabilities.extend(model.predict(table[start:end], num_threads=1))
+    return log_loss(events[half:], probabilities)
+
+
+def log_loss(events: list[dict], probabilities: list[float]) -> float:
+    labels = np.array([bool(event["label"]) for event in events])
+    likelihoods = np.where(labels, probabilities, 1 - np.array(probabilities))
+    return float(-np.log(likelihoods.clip(1e-15)).mean())
 
 
 def _split(features: dict) -> tuple[dict, dict]:
@@ -86,9 +149,5 @@ def _split(features: dict) -> tuple[dict, dict]:
 
 
 def _judge(events: list[dict], said: dict[str, list[float]], default: str) -> Peer:
-    labels = np.array([bool(event["label"]) for event in events])
-    losses = {}
-    for name, probabilities in said.items():
-        likelihoods = np.where(labels, probabilities, 1 - np.array(probabilities))
-        losses[name] = float(-np.log(likelihoods.clip(1e-15)).mean())
+    losses = {name: log_loss(events, probabilities) for name, probabilities in said.items()}
     return Peer(losses[default], min(losses.values()))
