@@ -44,9 +44,9 @@ class AvroReader:
             cause = "it ends too soon" if isinstance(error, EOFError) else str(error)[:200]
             fault = f"the value is not Avro of {self._name}: {cause or type(error).__name__}"
             raise BadEventError(Reason.MALFORMED, fault) from None
-        # The encoder writes NaN and infinity as null, which would pass for an absent value.
+        # The encoder writes NaN as null, which is what it means, but infinity too.
         if b"null" in text:
-            _require_finite(value, "")
+            _refuse_infinity(value, "")
         return text
 
 
@@ -98,12 +98,12 @@ def _takes_bytes(schema: Any, named: dict[str, Any], records: dict[str, bool | N
     return True
 
 
-def _require_finite(value: Any, path: str) -> None:
+def _refuse_infinity(value: Any, path: str) -> None:
     if type(value) is dict or type(value) is list:
         for key, inner in value.items() if type(value) is dict else enumerate(value):
             if type(inner) is not float:
                 if type(inner) is dict or type(inner) is list:
-                    _require_finite(inner, f"{path}{key}.")
-            elif not math.isfinite(inner):
+                    _refuse_infinity(inner, f"{path}{key}.")
+            elif math.isinf(inner):
                 fault = f"{quote(f'{path}{key}')} is {inner}; send null for a missing value"
                 raise BadEventError(Reason.BAD_FEATURE, fault)

@@ -93,10 +93,17 @@ def test_known_schemas_outlast_an_outage_up_to_the_cap(registry, monkeypatch):
         decode(batch[:1])
 
 
-@pytest.mark.parametrize("number", [math.nan, -math.inf])
-def test_a_number_that_is_not_finite_is_rejected(registry, number):
+def test_nan_is_absent_at_any_depth(registry):
+    inner = record_of("Inner", v={"type": "array", "items": "float"})
+    schema = record_of(x="double", m={"type": "map", "values": inner})
+    batch = registry.records(schema, [{"x": math.nan, "m": {"k": {"v": [1, math.nan]}}}])
+    assert decoded(registry, batch) == [{"x": None, "m": {"k": {"v": [1, None]}}}]
+
+
+@pytest.mark.parametrize("number", [math.inf, -math.inf])
+def test_infinity_is_rejected(registry, number):
     schema = record_of(v={"type": "array", "items": "double"})
-    [error] = decoded(registry, registry.records(schema, [{"v": [1, number]}]))
+    [error] = decoded(registry, registry.records(schema, [{"v": [math.nan, number]}]))
     assert (error.reason, "'v.1'" in str(error)) == ("bad_feature", True)
 
 
