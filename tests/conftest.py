@@ -3,12 +3,15 @@
 import os
 import uuid
 from contextlib import ExitStack
+from functools import cache
 
 import pytest
 
-from deploy.broker import LocalKafka, missing_tools
+from deploy.broker import DEFAULT_VERSION, OLDEST_VERSION, LocalKafka, missing_tools
 
 CLIENTS = ["kafka-python", "librdkafka"]
+# For `parametrize`: the oldest release of Kafka is in the long form only.
+VERSIONS = [DEFAULT_VERSION, pytest.param(OLDEST_VERSION, marks=pytest.mark.exhaustive)]
 
 
 def pytest_collection_modifyitems(config, items):
@@ -22,7 +25,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session")
 def kafka_tools():
     """Skips without Java and Maven, except in CI, where a silent skip would pass for a success."""
-    if missing := missing_tools():
+    if missing := missing_tools() or missing_tools(OLDEST_VERSION):
         reason = f"a real Kafka broker needs {' and '.join(missing)}"
         if os.environ.get("CI", "").lower() in ("true", "1"):
             pytest.fail(reason, pytrace=False)
@@ -30,11 +33,24 @@ def kafka_tools():
 
 
 @pytest.fixture(scope="session")
-def kafka(kafka_tools, tmp_path_factory):
+def kafka_of(kafka_tools, tmp_path_factory):
+    """Call it with a release for the session's one broker of that release."""
+    with ExitStack() as stack:
+
+        @cache
+        def start(version):
+            prompt_compaction = {"log.cleaner.backoff.ms": 200}
+            directory = tmp_path_factory.mktemp("kafka")
+            broker = LocalKafka(directory, version=version, properties=prompt_compaction)
+            return stack.enter_context(broker)
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def kafka(kafka_of):
     """One broker for the whole session. Do not stop it: use `private_kafka` for that."""
-    prompt_compaction = {"log.cleaner.backoff.ms": 200}
-    with LocalKafka(tmp_path_factory.mktemp("kafka"), properties=prompt_compaction) as broker:
-        yield broker
+    return kafka_of(DEFAULT_VERSION)
 
 
 @pytest.fixture

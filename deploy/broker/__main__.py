@@ -11,15 +11,17 @@ import time
 from pathlib import Path
 
 from deploy.broker.cluster import LocalKafka
-from deploy.broker.jars import BrokerError, cache_directory
+from deploy.broker.jars import DEFAULT_VERSION, BrokerError, cache_directory
 from deploy.broker.probe import HOST
 
 
-def start(directory: Path, port: int) -> str:
-    if _running_pid(directory):
+def start(directory: Path, port: int, version: str) -> str:
+    if pid := _running_pid(directory):
+        if os.fsencode(f"kafka-{version}-") not in _command_of(pid):
+            raise BrokerError(f"another release of Kafka is running on {HOST}:{port}; stop it")
         return f"Kafka is already running on {HOST}:{port}"
     shutil.rmtree(directory, ignore_errors=True)
-    kafka = LocalKafka(directory, port=port, detached=True)
+    kafka = LocalKafka(directory, version=version, port=port, detached=True)
     try:
         kafka.start()
     except BrokerError:
@@ -46,11 +48,14 @@ def _running_pid(directory: Path) -> int | None:
         pid = int((directory / "pid").read_text())
     except (FileNotFoundError, ValueError):
         return None
+    return pid if os.fsencode(directory) in _command_of(pid) else None
+
+
+def _command_of(pid: int) -> bytes:
     try:
-        command = Path(f"/proc/{pid}/cmdline").read_bytes()
+        return Path(f"/proc/{pid}/cmdline").read_bytes()
     except OSError:
-        command = b"" if Path("/proc/self").exists() else _ps(pid)
-    return pid if os.fsencode(directory) in command else None
+        return b"" if Path("/proc/self").exists() else _ps(pid)
 
 
 def _ps(pid: int) -> bytes:
@@ -58,14 +63,17 @@ def _ps(pid: int) -> bytes:
 
 
 def main() -> None:
-    actions = {"start": start, "stop": stop}
     parser = argparse.ArgumentParser(prog="python -m deploy.broker", description=__doc__)
-    parser.add_argument("action", choices=actions)
+    parser.add_argument("action", choices=["start", "stop"])
     parser.add_argument("--port", type=int, default=9092)
+    parser.add_argument("--version", default=DEFAULT_VERSION, help="the release of Kafka to start")
     arguments = parser.parse_args()
     directory = (cache_directory() / f"broker-{arguments.port}").resolve()
     try:
-        print(actions[arguments.action](directory, arguments.port))
+        if arguments.action == "start":
+            print(start(directory, arguments.port, arguments.version))
+        else:
+            print(stop(directory, arguments.port))
     except BrokerError as error:
         sys.exit(f"error: {error}")
 

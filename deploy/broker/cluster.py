@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from deploy.broker.certificates import Certificates
-from deploy.broker.jars import BrokerError, classpath
+from deploy.broker.jars import DEFAULT_VERSION, BrokerError, classpath
 from deploy.broker.probe import HOST, is_ready
 
 Listener = Literal["tls", "mtls", "sasl_tls", "sasl_plaintext"]
@@ -66,6 +66,7 @@ class LocalKafka:
         directory: Path | str,
         nodes: int = 1,
         *,
+        version: str = DEFAULT_VERSION,
         port: int | None = None,
         properties: Mapping[str, object] | None = None,
         listeners: Collection[Listener] = (),
@@ -75,6 +76,7 @@ class LocalKafka:
     ) -> None:
         self.directory = Path(directory).resolve()
         self.nodes = range(nodes)
+        self.version = version
         self.certificates = Certificates(self.directory / "tls")
         self._properties = properties or {}
         self._listeners = ["plain", "controller", *listeners]
@@ -157,7 +159,8 @@ class LocalKafka:
         logging = f"-Dlog4j2.configurationFile={Path(__file__).with_name('log4j2.properties')}"
         # A killed JVM leaves its unpacked codecs and its counters in the temporary directory.
         tidy = [f"-Djava.io.tmpdir={self.directory}", "-XX:-UsePerfData"]
-        command = ["java", *self._jvm_options, *tidy, logging, "-cp", classpath(), *arguments]
+        jars = classpath(self.version)
+        command = ["java", *self._jvm_options, *tidy, logging, "-cp", jars, *arguments]
         with self._path(node, "log").open("ab") as log:
             return subprocess.Popen(
                 list(map(str, command)),

@@ -1,4 +1,4 @@
-"""Kafka's jars: fetched by Maven once for each version of pom.xml, into the user's cache.
+"""Kafka's jars: fetched by Maven once for each release and each pom.xml, into the user's cache.
 
 A directory of jars gets its final name only when it is complete.
 """
@@ -16,6 +16,8 @@ from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
 OLDEST_JAVA = 17
+DEFAULT_VERSION = "4.4.0"
+OLDEST_VERSION = "3.6.2"  # of those that are tested
 
 
 class BrokerError(Exception):
@@ -26,48 +28,51 @@ def cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stream_logreg"
 
 
-def missing_tools() -> list[str]:
+def missing_tools(version: str = DEFAULT_VERSION) -> list[str]:
     """What must be installed before a broker can start. Maven is needed only for the first."""
     missing = []
     if _java_version() < OLDEST_JAVA:
         missing.append(f"Java {OLDEST_JAVA}+")
-    if not _jar_directory().is_dir() and not shutil.which("mvn"):
+    if not _jar_directory(version).is_dir() and not shutil.which("mvn"):
         missing.append("Maven")
     return missing
 
 
-def classpath() -> str:
-    """The broker's class path. The first call on a machine downloads about 45 MB."""
-    if missing := missing_tools():
+def classpath(version: str = DEFAULT_VERSION) -> str:
+    """The broker's class path. The first call for a release downloads about 45 MB."""
+    if missing := missing_tools(version):
         raise BrokerError(f"the local Kafka broker needs {' and '.join(missing)}")
-    jars = _jar_directory()
+    jars = _jar_directory(version)
     if not jars.is_dir():
         jars.parent.mkdir(parents=True, exist_ok=True)
         # Two Mavens at once can damage the repository that they share.
         with (jars.parent / "fetch.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not jars.is_dir():
-                _fetch(jars)
+                _fetch(jars, version)
     return str(jars / "*")
 
 
-def _jar_directory() -> Path:
-    return cache_directory() / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+def _jar_directory(version: str) -> Path:
+    if not re.fullmatch(r"\d+\.\d+\.\d+", version):
+        raise BrokerError(f"{version!r} is not a release of Kafka, such as {OLDEST_VERSION}")
+    digest = hashlib.sha256(POM.read_bytes()).hexdigest()[:12]
+    return cache_directory() / f"kafka-{version}-{digest}"
 
 
-def _fetch(jars: Path) -> None:
-    print("Fetching Apache Kafka with Maven. This happens once.", file=sys.stderr)
+def _fetch(jars: Path, version: str) -> None:
+    print(f"Fetching Apache Kafka {version} with Maven. This happens once.", file=sys.stderr)
     with tempfile.TemporaryDirectory(dir=jars.parent) as scratch:
         shutil.copy(POM, scratch)
         options = ["--batch-mode", "--quiet", "-DincludeScope=runtime", "-DoutputDirectory=jars"]
         maven = subprocess.run(
-            ["mvn", *options, "dependency:copy-dependencies"],
+            ["mvn", *options, f"-Dkafka.version={version}", "dependency:copy-dependencies"],
             cwd=scratch,
             capture_output=True,
             text=True,
         )
         if maven.returncode:
-            raise BrokerError(f"Maven could not fetch Kafka:\n{maven.stdout}{maven.stderr}")
+            raise BrokerError(f"Maven could not fetch Kafka {version}:\n{maven.stdout}{maven.stderr}")
         Path(scratch, "jars").rename(jars)
 
 

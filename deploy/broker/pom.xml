@@ -11,7 +11,7 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>4.4.0</version>
+      <version>${kafka.version}</version>
     </dependency>
     <!-- Kafka brings log4j and slf4j 1.7 but not the binding between them, and so would log nothing. -->
     <dependency>

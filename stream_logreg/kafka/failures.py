@@ -1,6 +1,7 @@
 """Which failures are final, and how to say so. Both clients' errors come here in one form.
 
-Only a known refusal is fatal. Everything else is worth another try from a new connection.
+A known refusal is fatal, and so is an exception that is neither Kafka's nor the network's.
+Everything else is worth another try from a new connection.
 """
 
 import re
@@ -70,6 +71,18 @@ class ClientError(Exception):
     def _tls_refusal(self) -> str | None:
         found = (why for words, why in TLS_REFUSALS.items() if re.search(words, str(self)))
         return next(found, None)
+
+
+class ClientBugError(ClientError):
+    """An exception that says nothing about Kafka or the network, and so would only recur."""
+
+    def explain(self, doing: str) -> StreamLogregError:
+        return FatalError(f"cannot {doing}: the client failed with {self}; try the other --client")
+
+
+def from_python(error: BaseException) -> ClientError:
+    """For an exception that is of none of a client's own classes."""
+    return (ClientError if isinstance(error, OSError) else ClientBugError)(repr(error))
 
 
 def name_topics(topics: Iterable[str]) -> str:

@@ -15,7 +15,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from stream_logreg.errors import StreamLogregError, UnavailableError
-from stream_logreg.kafka.failures import UNKNOWN_TOPIC, ClientError
+from stream_logreg.kafka.failures import UNKNOWN_TOPIC, ClientError, from_python
 
 T = TypeVar("T")
 
@@ -102,6 +102,7 @@ class Handle(ABC):
             return error
         failure = self._refusal or self.normalize(error)
         if not self._refusal and self._trouble and self._trouble[0] >= since:
+            # Whatever a client raises while a connection breaks is put down to that.
             failure = ClientError(f"{failure} ({self._trouble[1]})", failure.code)
         return failure.explain(doing)
 
@@ -111,7 +112,7 @@ class Handle(ABC):
     def normalize(self, error: BaseException) -> ClientError:
         if isinstance(error, ClientError):
             return error
-        return self._translate(error) if isinstance(error, Exception) else ClientError(repr(error))
+        return self._translate(error) if isinstance(error, Exception) else from_python(error)
 
     def _serve(self) -> None:
         while job := self._jobs.get():

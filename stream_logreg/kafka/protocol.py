@@ -5,7 +5,8 @@ Every call has a deadline, and raises only:
 - `UnavailableError` when it failed or timed out, fencing and an offset out of range included.
   Its effect is then unknown, and the object it was called on is good only for `close()`.
 - `FatalError` when the broker will always say no: a wrong password, an untrusted certificate, a
-  missing permission. The message names the cause and never holds a secret.
+  missing permission. Also when the client itself fails. The message names the cause and never
+  holds a secret.
 
 `close()` never raises, returns within about a second, and may be called twice.
 No call ever creates a topic, except `create`.

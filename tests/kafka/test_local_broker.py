@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from deploy.broker import DEFAULT_VERSION, OLDEST_VERSION
 from deploy.broker.jars import classpath
 from stream_logreg.errors import UnavailableError
 from tests.kafka.support import connect_to
@@ -16,13 +17,14 @@ from tests.kafka.support import connect_to
 
 @pytest.fixture
 def command(kafka_tools, tmp_path):
-    jars = Path(classpath()).parent
     (tmp_path / "stream_logreg").mkdir()
-    (tmp_path / "stream_logreg" / jars.name).symlink_to(jars)
+    for version in (DEFAULT_VERSION, OLDEST_VERSION):
+        jars = Path(classpath(version)).parent
+        (tmp_path / "stream_logreg" / jars.name).symlink_to(jars)
 
-    def run(action, port, **variables):
+    def run(action, port, *more, **variables):
         return subprocess.run(
-            [sys.executable, "-S", "-m", "deploy.broker", action, "--port", str(port)],
+            [sys.executable, "-S", "-m", "deploy.broker", action, "--port", str(port), *more],
             cwd=Path(__file__).parents[2],
             env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)} | variables,
             capture_output=True,
@@ -39,12 +41,14 @@ def taken():
 
 
 @pytest.mark.exhaustive
-def test_start_and_stop(command, taken, tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--version", OLDEST_VERSION]], ids=["default", "oldest"])
+def test_start_and_stop(command, taken, tmp_path, flags):
     port = taken.getsockname()[1]
     taken.close()
     try:
-        assert command("start", port).stdout == f"Kafka is ready on 127.0.0.1:{port}\n"
-        assert "already running" in command("start", port).stdout
+        assert command("start", port, *flags).stdout == f"Kafka is ready on 127.0.0.1:{port}\n"
+        assert "already running" in command("start", port, *flags).stdout
+        assert "another release" in command("start", port, "--version", "3.9.1").stderr
         with closing(connect_to(f"127.0.0.1:{port}", "kafka-python")) as cluster:
             assert cluster.broker_count() == 1
     finally:
@@ -61,6 +65,13 @@ def test_a_taken_port_is_named(command, taken):
         1,
         f"error: 127.0.0.1:{port} is taken by another program\n",
     )
+
+
+def test_a_version_that_is_no_release_is_named(command, taken):
+    port = taken.getsockname()[1]
+    taken.close()
+    done = command("start", port, "--version", "3.6")
+    assert (done.returncode, "'3.6' is not a release of Kafka" in done.stderr) == (1, True)
 
 
 def test_missing_tools_are_named(command, taken, tmp_path):

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.conftest import VERSIONS
 from tests.harness import Site, wait_for
 from tests.support import fingerprint_of, learn, stream
 
@@ -62,8 +63,9 @@ def kill_repeatedly(site, kills, history="1MB"):
 
 
 @pytest.mark.parametrize("kills", [3, pytest.param(25, marks=LONG)])
-def test_kill_9(kafka, topic, client, kills):
-    site = Site(kafka, topic, client)
+@pytest.mark.parametrize("version", VERSIONS)
+def test_kill_9(kafka_of, version, topic, client, kills):
+    site = Site(kafka_of(version), topic, client)
     with flowing(site) as events:
         kill_repeatedly(site, kills)
     assert site.inspect()["step"] > 0

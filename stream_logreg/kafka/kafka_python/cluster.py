@@ -1,6 +1,7 @@
 """Asking the cluster with kafka-python. Its admin client leaves some errors in the answer."""
 
 from collections.abc import Collection
+from typing import Any
 from uuid import UUID
 
 from kafka import IsolationLevel, KafkaAdminClient, TopicPartition
@@ -16,12 +17,18 @@ from stream_logreg.kafka.kafka_python.reader import KafkaPythonReader
 from stream_logreg.kafka.protocol import Offsets, Partition, Topic
 
 
+class _Admin(KafkaAdminClient):  # type: ignore[misc]
+    def live_brokers(self) -> Any:
+        """From Metadata. The library's `describe_cluster` crashes on Kafka 3.6 and older."""
+        return self._manager.run(self._get_cluster_metadata, [])["brokers"]
+
+
 class KafkaPythonCluster(BaseCluster[KafkaPythonHandle]):
     new_handle, new_reader = KafkaPythonHandle, KafkaPythonReader
     new_producer, configure = KafkaPythonProducer, staticmethod(configure)
 
     def _connect(self) -> None:
-        self._admin.open(KafkaAdminClient, self._properties.admin)
+        self._admin.open(_Admin, self._properties.admin)
 
     def _describe(self, topics: list[str]) -> dict[str, Topic]:
         found = {}
@@ -51,8 +58,7 @@ class KafkaPythonCluster(BaseCluster[KafkaPythonHandle]):
             raise KafkaError(answer)
 
     def _broker_count(self) -> int:
-        brokers = self._admin.client.describe_cluster()["brokers"]
-        return sum(not broker.get("is_fenced") for broker in brokers)
+        return len(self._admin.client.live_brokers())
 
     def _create(
         self, topic: str, shape: tuple[int, int], config: dict[str, str], dry: bool

@@ -7,7 +7,7 @@ from typing import Any
 from kafka.errors import KafkaConfigurationError, KafkaError, RetriableError, UnknownBrokerIdError
 
 from stream_logreg.errors import SettingError
-from stream_logreg.kafka.failures import ClientError
+from stream_logreg.kafka.failures import ClientError, from_python
 from stream_logreg.kafka.handle import CLOSE_S, Handle
 from stream_logreg.kafka.kafka_python.fetches import Fetches
 from stream_logreg.kafka.kafka_python.network import Network
@@ -15,6 +15,9 @@ from stream_logreg.kafka.properties import Properties
 
 # The library logs each retry as an error, and its settings, password included, at debug level.
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
+
+# States of the cluster that the library reports with Python's own exceptions.
+PASSING = re.compile("Failed to find active controller|Unrecognized partition")
 
 
 class KafkaPythonHandle(Handle):
@@ -44,7 +47,7 @@ class KafkaPythonHandle(Handle):
         while causes := [cause for cause in error.args if isinstance(cause, KafkaError)]:
             error = causes[0]
         if not isinstance(error, KafkaError):
-            return ClientError(repr(error))
+            return ClientError(str(error)) if PASSING.match(str(error)) else from_python(error)
         text = str(error).replace("111 ECONNREFUSED", "connection refused")
         transient = isinstance(error, RetriableError | UnknownBrokerIdError)
         # An error that the library did not expect survives only as text.

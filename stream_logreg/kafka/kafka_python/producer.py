@@ -7,7 +7,6 @@ from kafka import KafkaProducer, OffsetAndMetadata, Serializer, TopicPartition
 from kafka.errors import UnknownError
 from kafka.partitioner import DefaultPartitioner, murmur2
 
-from stream_logreg.kafka.failures import ClientError
 from stream_logreg.kafka.handle import DEADLINE_S
 from stream_logreg.kafka.kafka_python.handle import KafkaPythonHandle
 from stream_logreg.kafka.properties import Properties
@@ -85,7 +84,7 @@ class KafkaPythonProducer(Producer):
                         self._handle.client.deliver()
                 if future.exception is not None:
                     failure = self._handle.normalize(future.exception)
-                    raise ClientError(f"{topic}: {failure}", failure.code)
+                    raise type(failure)(f"{topic}: {failure}", failure.code)
         self._sent.clear()
 
     def _init_transactions(self) -> None:

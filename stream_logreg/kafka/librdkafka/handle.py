@@ -10,7 +10,7 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
 from stream_logreg.errors import SettingError
-from stream_logreg.kafka.failures import LOGIN_FAILED, UNKNOWN_TOPIC, ClientError
+from stream_logreg.kafka.failures import LOGIN_FAILED, UNKNOWN_TOPIC, ClientError, from_python
 from stream_logreg.kafka.handle import Handle
 from stream_logreg.kafka.properties import Properties
 
@@ -71,7 +71,7 @@ class LibrdkafkaHandle(Handle):
     def _translate(self, error: Exception) -> ClientError:
         if isinstance(error, KafkaException) and isinstance(error.args[0], KafkaError):
             return translate(error.args[0])
-        return ClientError(repr(error))
+        return from_python(error)
 
     def _interrupt(self) -> None:
         pass  # every call has a timeout of its own

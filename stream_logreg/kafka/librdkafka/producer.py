@@ -77,7 +77,9 @@ class LibrdkafkaProducer(Producer):
         except SystemError as error:
             if self._transactional:
                 self._handle.client.begin_transaction()
-            raise error.__cause__ or error from None
+            if isinstance(error.__cause__, confluent_kafka.KafkaException):
+                raise error.__cause__ from None
+            raise ClientError("the client lost the cause of its failure") from None
 
     def _init_transactions(self) -> None:
         try:
