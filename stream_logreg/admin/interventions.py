@@ -12,7 +12,7 @@ from typing import NamedTuple
 from stream_logreg.admin.inheritance import Inheritance, inherit
 from stream_logreg.admin.shards import refuse_another_count, refuse_other_family, refuse_unshardable
 from stream_logreg.errors import FatalError, UnavailableError
-from stream_logreg.kafka.protocol import Offsets, Partition
+from stream_logreg.kafka.protocol import Offsets, Partition, is_same_topic
 from stream_logreg.kafka.stream import require_topics
 from stream_logreg.log.address import Address
 from stream_logreg.log.entries import Commit, Kind
@@ -119,7 +119,7 @@ def skip(log: StateLog, past: Offsets) -> dict[Partition, tuple[int, int]]:
         ensure_output_topics(cluster, base, topics[replica.events_topic].partitions)
         saved, offsets = offsets_in(inputs), {}
         for partition in partitions:
-            same_topic = inputs[partition.topic].id == topics[partition.topic].id
+            same_topic = is_same_topic(inputs[partition.topic].id, topics[partition.topic].id)
             wanted = max(saved.get(partition, 0) if same_topic else 0, past.get(partition, -1) + 1)
             offsets[partition] = min(max(wanted, starts[partition]), ends[partition])
         return Order(positions_at(offsets, topics))

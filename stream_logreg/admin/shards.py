@@ -5,7 +5,7 @@ weight would be divided by their number.
 """
 
 from stream_logreg.errors import FatalError, SettingError
-from stream_logreg.kafka.protocol import Topic
+from stream_logreg.kafka.protocol import Topic, is_same_topic
 from stream_logreg.log.address import Address
 from stream_logreg.log.entries import Commit, Kind
 from stream_logreg.log.reader import StateLog
@@ -71,7 +71,7 @@ def positions_after(log: StateLog, name: str, topics: dict[str, Topic]) -> Posit
         ):
             raise FatalError(f"--start-after {name}: it committed a moment ago; stop it first")
         for topic, position in head.inputs.items():
-            if topic in topics and topics[topic].id == position.id:
+            if topic in topics and is_same_topic(topics[topic].id, position.id):
                 known = positions.get(topic, position).offsets
                 positions[topic] = TopicPosition(position.id, known | position.offsets)
     if not positions:

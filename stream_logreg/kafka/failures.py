@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 
 from stream_logreg.errors import FatalError, StreamLogregError, UnavailableError
+from stream_logreg.kafka.protocol import RefusedConfigError
 
 # Error codes of the Kafka protocol, which both clients pass on.
 UNKNOWN_TOPIC = 3
@@ -22,7 +23,13 @@ LOGIN_REFUSALS = {
     34: "the broker does not expect --sasl on this port",
     LOGIN_FAILED: "the broker refused the user name or password",
 }
-REFUSALS = LOGIN_REFUSALS | {
+CONFIG_REFUSALS = {
+    40: "the broker refused the topic's settings",
+    44: "the broker's policy forbids it",
+}
+REFUSALS = {
+    **LOGIN_REFUSALS,
+    **CONFIG_REFUSALS,
     MESSAGE_TOO_LARGE: "a message is too large for the topic; raise its max.message.bytes",
     17: "that is not a valid name for a topic",
     18: "a batch is too large for the topic; raise its segment.bytes",
@@ -31,8 +38,6 @@ REFUSALS = LOGIN_REFUSALS | {
     31: "permission denied on the cluster",
     37: "the broker refused the number of partitions",
     TOO_FEW_BROKERS: "the broker refused the number of replicas",
-    40: "the broker refused the topic's settings",
-    44: "the broker's policy forbids it",
     50: "the broker does not allow so long a transaction.timeout.ms",
     53: "permission denied on the transactional id",
     87: "the topic refused a message, as a compacted one does if it has no key",
@@ -65,7 +70,8 @@ class ClientError(Exception):
 
     def explain(self, doing: str) -> StreamLogregError:
         if refusal := REFUSALS.get(self.code or 0) or self._tls_refusal():
-            return FatalError(f"cannot {doing}: {refusal} ({self})")
+            kind = RefusedConfigError if self.code in CONFIG_REFUSALS else FatalError
+            return kind(f"cannot {doing}: {refusal} ({self})")
         return UnavailableError(f"cannot {doing}: {self}")
 
     def _tls_refusal(self) -> str | None:

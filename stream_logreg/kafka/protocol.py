@@ -15,12 +15,13 @@ No call ever creates a topic, except `create`.
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple, Protocol
 
-from stream_logreg.errors import UnavailableError
+from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.events.records import Headers, Record
 
 # Key, value and headers together. Brokers take 1 MiB by default, framing included.
 MAX_MESSAGE_BYTES = 1_000_000
 DEFAULT_REPLICAS = -1  # as many as the cluster gives a topic by default
+NO_TOPIC_ID = "A" * 22  # all zeros, from a broker whose protocol is older than 2.8
 
 
 class Partition(NamedTuple):
@@ -37,11 +38,20 @@ class Topic(NamedTuple):
     replicas: int = 1  # of its first partition, those that are down included
 
 
+def is_same_topic(one_id: str, other_id: str) -> bool:
+    """For two sightings of one name. A broker's upgrade gives ids to topics that had none."""
+    return one_id == other_id or NO_TOPIC_ID in (one_id, other_id)
+
+
 Offsets = dict[Partition, int]
 
 # Partition, key, value, headers. With no partition, the key picks one as Java's client would.
 # A header whose value is None may arrive with an empty one.
 Message = tuple[int | None, bytes | None, bytes | None, Headers | None]
+
+
+class RefusedConfigError(FatalError):
+    """The cluster, or its policy, does not take these settings for a topic."""
 
 
 class UndecodableError(UnavailableError):
@@ -120,7 +130,7 @@ class Cluster(Protocol):
         """The topic's settings in force, broker defaults included."""
 
     def set_config(self, topic: str, config: Mapping[str, str]) -> None:
-        """Change these of the topic's settings, and no others."""
+        """Change these of the topic's settings, and no others. See `RefusedConfigError`."""
 
     def broker_count(self) -> int:
         """Of those that are up."""
@@ -129,7 +139,10 @@ class Cluster(Protocol):
         """Whether there are brokers for so many replicas of a new topic. This creates nothing."""
 
     def create(self, topic: str, partitions: int, replicas: int, config: Mapping[str, str]) -> None:
-        """Returning promises that the topic exists, whoever made it, and has leaders."""
+        """Returning promises that the topic exists, whoever made it, and has leaders.
+
+        After a `RefusedConfigError`, nothing was made.
+        """
 
     def start_offsets(self, partitions: Collection[Partition]) -> Offsets: ...
 

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from stream_logreg.errors import FatalError
-from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic
+from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic, is_same_topic
 from stream_logreg.kafka.stream import partitions_of
 from stream_logreg.log.inputs import offsets_in
 from stream_logreg.log.reader import StateLog
@@ -50,6 +50,6 @@ def first_offsets(
     if start is None:
         for partition, offset in offsets_in(already_read).items():
             name = partition.topic
-            if partition in offsets and already_read[name].id == topics[name].id:
+            if partition in offsets and is_same_topic(already_read[name].id, topics[name].id):
                 offsets[partition] = offset
     return offsets

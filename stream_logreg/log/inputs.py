@@ -1,7 +1,7 @@
 """Where a live model reads from, and whether its input is still what it was."""
 
 from stream_logreg.errors import FatalError
-from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic
+from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic, is_same_topic
 from stream_logreg.kafka.stream import partitions_of
 from stream_logreg.log.address import Address
 from stream_logreg.store.provenance import Positions, TopicPosition
@@ -31,8 +31,11 @@ def own_partitions(topics: dict[str, Topic], shard: tuple[int, int] | None) -> l
 
 def is_still_held(cluster: Cluster, positions: Positions) -> bool:
     """Whether the topics still hold all that came after these positions."""
-    ids = {name: topic.id for name, topic in cluster.describe(positions).items()}
-    if not positions or ids != {name: position.id for name, position in positions.items()}:
+    found = cluster.describe(positions)
+    if not positions or not all(
+        name in found and is_same_topic(found[name].id, position.id)
+        for name, position in positions.items()
+    ):
         return False
     offsets = offsets_in(positions)
     return all(start <= offsets[part] for part, start in cluster.start_offsets(offsets).items())
@@ -44,7 +47,7 @@ def resume_offsets(
     """Where to carry on. Raises if that would pass over any input."""
     skip = f"`{address.command('skip')}`"
     for name, topic in topics.items():
-        if saved[name].id != topic.id:
+        if not is_same_topic(saved[name].id, topic.id):
             raise FatalError(
                 f"the topic {name!r} was deleted and made again, so the saved offsets mean"
                 f" nothing; to keep the model and read the new topic from its start, run {skip}"

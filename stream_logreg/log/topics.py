@@ -2,9 +2,17 @@
 
 import logging
 from collections.abc import Mapping
+from itertools import combinations
 
 from stream_logreg.errors import FatalError, UnavailableError
-from stream_logreg.kafka.protocol import DEFAULT_REPLICAS, Cluster, Topic
+from stream_logreg.kafka.protocol import (
+    DEFAULT_REPLICAS,
+    NO_TOPIC_ID,
+    Cluster,
+    RefusedConfigError,
+    Topic,
+    is_same_topic,
+)
 from stream_logreg.log.address import Address
 
 logger = logging.getLogger(__name__)
@@ -19,24 +27,63 @@ _TWO_IN_SYNC = {"min.insync.replicas": "2"}
 _SEGMENT = {"segment.bytes": str(64 * 2**20)}
 
 
-def ensure_topic(cluster: Cluster, name: str, partitions: int, config: Mapping[str, str]) -> Topic:
-    """A new one has three replicas. It has fewer only if the cluster has no more brokers."""
+def ensure_topic(
+    cluster: Cluster,
+    name: str,
+    partitions: int,
+    required: Mapping[str, str],
+    wanted: Mapping[str, str] | None = None,
+) -> Topic:
+    """A new one has three replicas. It has fewer only if the cluster has no more brokers.
+
+    It has the `required` settings, and as many of the `wanted` as the cluster takes.
+    """
     if name not in (found := cluster.describe([name])):
         replicas = next((n for n in range(REPLICAS, 1, -1) if cluster.can_place(name, n)), 1)
         if replicas < REPLICAS and not cluster.can_place(name, DEFAULT_REPLICAS):
             raise UnavailableError(f"too few brokers are up to create {name!r} with its replicas")
         in_sync = _TWO_IN_SYNC if replicas == REPLICAS else {}
-        cluster.create(name, partitions, replicas, {**in_sync, **config})
+        _create(cluster, name, (partitions, replicas), required, {**in_sync, **(wanted or {})})
         found = cluster.describe([name])
     if name not in found:
         raise UnavailableError(f"the new topic {name!r} is not visible yet")
     return found[name]
 
 
+def _create(
+    cluster: Cluster,
+    name: str,
+    shape: tuple[int, int],
+    required: Mapping[str, str],
+    wanted: Mapping[str, str],
+) -> None:
+    # Each service words its refusal in its own way, so only trying shows which setting it means.
+    for count in range(len(wanted) + 1):
+        for left_out in combinations(wanted, count):
+            kept = {key: value for key, value in wanted.items() if key not in left_out}
+            try:
+                cluster.create(name, *shape, {**kept, **required})
+            except RefusedConfigError:
+                if kept:
+                    continue
+                raise
+            if left_out:
+                logger.warning(
+                    "the cluster refused %s for %r, which has the cluster's default in its place",
+                    _spell({key: wanted[key] for key in left_out}),
+                    name,
+                )
+            return
+
+
 def ensure_state_topic(cluster: Cluster, address: Address) -> Topic:
-    """Refuses one from which the broker would delete. One that is weak is mended, if we may."""
+    """Refuses one from which the broker would delete. One that is weak is mended, if we may.
+
+    It is judged by the settings in force, since a service may refuse one and yet be safe.
+    """
     name = address.state.topic
-    topic = ensure_topic(cluster, name, 1, _KEEPS_ALL | _NO_UNCLEAN_LEADER | _SEGMENT)
+    is_new = not cluster.describe([name])
+    topic = ensure_topic(cluster, name, 1, _KEEPS_ALL, _NO_UNCLEAN_LEADER | _SEGMENT)
     config = cluster.config(name)
     if unsafe := {key: config[key] for key, safe in _KEEPS_ALL.items() if config[key] != safe}:
         raise FatalError(
@@ -54,7 +101,12 @@ def ensure_state_topic(cluster: Cluster, address: Address) -> Topic:
                 "set %s on %r, so that a broker's loss spares the model", _spell(cure), name
             )
     except FatalError as error:
-        logger.warning("a broker's loss could lose the model: %s; %s", error, _advice(name, cure))
+        risk = f"a broker's loss could lose the model: {error}; {_advice(name, cure)}"
+        # Stopping would not make a model safer that is there already, or a topic that is not ours.
+        is_forbidden = isinstance(error, RefusedConfigError)
+        if is_new or (is_forbidden and not any(cluster.written_offsets([address.state]).values())):
+            raise FatalError(risk) from None
+        logger.warning("%s", risk)
     if topic.replicas < REPLICAS and topic.replicas < cluster.broker_count():
         logger.warning(
             "the state topic %r has fewer replicas than it could, and is the model's only copy;"
@@ -95,7 +147,10 @@ def require_unchanged(cluster: Cluster, topics: dict[str, Topic]) -> None:
     """Clients carry on with a topic that was made again, and do not notice new partitions."""
     found = cluster.describe(topics)
     for name, topic in topics.items():
-        if name not in found or found[name].id != topic.id:
+        if name not in found or not is_same_topic(found[name].id, topic.id):
             raise UnavailableError(f"the topic {name!r} was deleted")
+        if topic.id == NO_TOPIC_ID != found[name].id:
+            # Starting again saves the id, without which a later deletion would go unseen.
+            raise UnavailableError(f"the topic {name!r} has gained an id in a broker's upgrade")
         if found[name].partitions != topic.partitions:
             raise UnavailableError(f"the topic {name!r} has gained partitions")
