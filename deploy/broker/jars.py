@@ -72,9 +72,7 @@ def _fetch(jars: Path, version: str) -> None:
             text=True,
         )
         if maven.returncode:
-            raise BrokerError(
-                f"Maven could not fetch Kafka:\n{maven.stdout}{maven.stderr}"
-            )
+            raise BrokerError(f"Maven could not fetch Kafka:\n{maven.stdout}{maven.stderr}")
         Path(scratch, "jars").rename(jars)
 
 

@@ -18,6 +18,7 @@ from stream_logreg.kafka.failures import (
     name_topics,
 )
 from stream_logreg.kafka.handle import Handle, close_all
+from stream_logreg.kafka.pace import Pace
 from stream_logreg.kafka.properties import ClientProperties, Properties
 from stream_logreg.kafka.protocol import Offsets, Partition, Reader, Topic, Transactor, Writer
 from stream_logreg.kafka.writing import Producer
@@ -38,6 +39,7 @@ class BaseCluster(ABC, Generic[H]):
 
     def __init__(self, settings: ConnectionSettings) -> None:
         self._properties = self.configure(settings)
+        self.pace = Pace()
         self._handles: WeakSet[Handle] = WeakSet()
         self._admin = self.new_handle()
         self._handles.add(self._admin)
@@ -149,14 +151,17 @@ class BaseCluster(ABC, Generic[H]):
         return self._open(lambda handle: self.new_reader(handle, self._properties.consumer, starts))
 
     def writer(self) -> Writer:
-        return self._open(lambda handle: self.new_producer(handle, self._properties.producer, None))
+        return self._open(partial(self._producer, None))
 
     def fence(self, transactional_id: str) -> Transactor:
-        properties = self._properties.producer
-        return self._open(lambda handle: self.new_producer(handle, properties, transactional_id))
+        return self._open(partial(self._producer, transactional_id))
 
     def close(self) -> None:
         close_all(self._handles)
+
+    def _producer(self, transactional_id: str | None, handle: H) -> Producer:
+        handle.pace = self.pace
+        return self.new_producer(handle, self._properties.producer, transactional_id)
 
     def _offsets(
         self, partitions: Collection[Partition], time_ms: int, stable: bool = True

@@ -9,13 +9,14 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from stream_logreg.errors import StreamLogregError, UnavailableError
 from stream_logreg.kafka.failures import UNKNOWN_TOPIC, ClientError, from_python
+from stream_logreg.kafka.pace import Pace
 
 T = TypeVar("T")
 
@@ -34,6 +35,7 @@ NEW_TOPIC_S = 1.0  # brokers hear of a new topic one after another
 class Handle(ABC):
     def __init__(self) -> None:
         self.client: Any = None
+        self.pace: Pace | None = None  # a producer's
         self._refusal: ClientError | None = None
         self._trouble: tuple[float, ClientError] | None = None
         self._closing = threading.Event()
@@ -58,14 +60,25 @@ class Handle(ABC):
         outcome: Future[T] = Future()
         started = time.monotonic()
         self._jobs.put((outcome, work))
-        try:
-            error = outcome.exception(wait_s + GRACE_S)
-        except TimeoutError:
+        while not outcome.done() and (left_s := self.time_left_s(started, wait_s + GRACE_S)):
+            wait([outcome], left_s)
+        if outcome.done():
+            error = outcome.exception()
+        else:
             outcome.cancel()
             error = ClientError(f"no answer in {wait_s:.0f} s")
         if error is not None:
             raise self.explain(doing, error, started) from None
         return outcome.result()
+
+    def time_left_s(self, started: float, wait_s: float = DEADLINE_S) -> float:
+        """Of a call's time, which begins anew once a quota's delay is over. Never negative."""
+        begins = max(started, self.pace.resume_s) if self.pace else started
+        return max(0.0, begins + wait_s - time.monotonic())
+
+    def note_delay(self, delay_s: float) -> None:
+        if self.pace:
+            self.pace.note_delay(delay_s)
 
     def insist(self, doing: str, work: Callable[[], T]) -> T:
         """Like `call`, but repeat `work` while leaders move or a broker is away."""

@@ -1,6 +1,6 @@
 """All that the project asks of a Kafka client.
 
-Every call has a deadline, and raises only:
+Every call has a deadline, which a quota's delays put off, and raises only:
 
 - `UnavailableError` when it failed or timed out, fencing and an offset out of range included.
   Its effect is then unknown, and the object it was called on is good only for `close()`.
@@ -17,6 +17,7 @@ from typing import NamedTuple, Protocol
 
 from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.events.records import Headers, Record
+from stream_logreg.kafka.pace import Pace
 
 # Key, value and headers together. Brokers take 1 MiB by default, framing included.
 MAX_MESSAGE_BYTES = 1_000_000
@@ -122,6 +123,9 @@ class Transactor(Protocol):
 
 class Cluster(Protocol):
     """A connection. Its own calls never queue behind a reader's waiting fetch."""
+
+    # Its writers report a quota's delays here. It may be replaced before the first is made.
+    pace: Pace
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
         """Those of the topics that exist, from one fresh request."""

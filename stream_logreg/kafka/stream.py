@@ -1,5 +1,6 @@
 """Topics read as one stream, in bounded memory."""
 
+import math
 from collections.abc import Callable, Collection
 from operator import attrgetter
 
@@ -65,7 +66,8 @@ class TopicStream:
             self._ends = self._cluster.end_offsets(self._backlogs)
             self._ends_due_s = self._clock.monotonic_s() + ENDS_EVERY_S
             self._note_positions()
-        return merge(list(self._backlogs.values()), MAX_BATCH_RECORDS)
+        limit = math.ceil(MAX_BATCH_RECORDS * self._cluster.pace.share)
+        return merge(list(self._backlogs.values()), limit)
 
     def give_back(self, records: list[Record]) -> None:
         """The end of the last batch counts as unread, and is the next one."""

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from stream_logreg.errors import UnavailableError
-from stream_logreg.kafka.failures import name_topics
-from stream_logreg.kafka.handle import Handle
+from stream_logreg.kafka.failures import ClientError, name_topics
+from stream_logreg.kafka.handle import DEADLINE_S, Handle
 from stream_logreg.kafka.protocol import Message, Offsets
 
 LINGER_MS = 20  # a flush does not wait for it
@@ -37,8 +37,8 @@ class Producer(ABC):
         """Runs on the caller's thread. The steps below run on the handle's."""
 
     @abstractmethod
-    def _deliver(self) -> None:
-        """Return only if the brokers have acknowledged every message."""
+    def _deliver(self, wait_s: float) -> bool:
+        """Whether the brokers have acknowledged every message by then. Raises if one is lost."""
 
     @abstractmethod
     def _init_transactions(self) -> None: ...
@@ -62,7 +62,7 @@ class Producer(ABC):
         doing = f"write to {name_topics(self._unflushed_topics)}{self._as}"
         with self._step(doing if self._unflushed_topics else f"write{self._as}"):
             if self._unflushed_topics:
-                self._handle.call(doing, self._deliver)
+                self._handle.call(doing, self._await_delivery)
                 self._unflushed_topics.clear()
 
     def commit(self, group: str, offsets: Offsets) -> None:
@@ -83,8 +83,16 @@ class Producer(ABC):
     def close(self) -> None:
         self._handle.close()
 
+    def _await_delivery(self) -> None:
+        started = time.monotonic()
+        while not self._deliver(self._handle.time_left_s(started)):
+            if not self._handle.time_left_s(started):
+                raise ClientError(f"no answer in {DEADLINE_S:.0f} s")
+
     def _open_transaction(self) -> None:
         if self._transactional and not self._in_transaction:
+            if self._handle.pace:
+                self._handle.pace.wait()  # now, while no transaction's timeout is running
             self._handle.client.begin_transaction()  # local, and alike in both clients
             self._in_transaction = True
 

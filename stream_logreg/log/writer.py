@@ -4,6 +4,7 @@ Safety rests on Kafka's fencing alone. After any error a writer must be dropped 
 model in memory, which may be ahead of the log.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -29,7 +30,8 @@ from stream_logreg.store import format
 from stream_logreg.store.provenance import Positions, Provenance
 
 CHUNK_BYTES = 512 * 1024
-CHUNKS_IN_A_TRANSACTION = 16
+# Few, so that the first transaction to meet a quota still ends within its timeout.
+CHUNKS_IN_A_TRANSACTION = 2
 # What a commit takes besides its events, roughly: in the log, and of a follower's time.
 _COMMIT_BYTES = 500
 _COMMIT_WORK_S = 0.0005
@@ -72,7 +74,7 @@ class LogWriter:
         for topic, messages in outputs.items():
             self._transactor.send(topic, messages)
         # 2. The events that changed the state.
-        chunks = self._cut(format.encode_events(result))
+        chunks = list(self._cut(format.encode_events(result)))
         self._send(chunks)
         # 3. The commit record and the offsets, and then Kafka's commit.
         self._step, self._work_s = pipeline.model.step, self._work_s + took_s
@@ -91,15 +93,16 @@ class LogWriter:
         new = SnapshotRef(
             offset, self._number + 1, self._step, now_ms, self.log_bytes, len(payload)
         )
-        chunks = self._cut(payload)
-        for first in range(0, len(chunks), CHUNKS_IN_A_TRANSACTION):
-            if first:
+        chunks = 0
+        for chunk in self._cut(payload):
+            if chunks and not chunks % CHUNKS_IN_A_TRANSACTION:
                 self._transactor.commit(self._address.name, {})
-            self._send(chunks[first : first + CHUNKS_IN_A_TRANSACTION])
+            self._send([chunk])
+            chunks += 1
 
         kept = [*self._snapshots, new]
         self._snapshots = self._history.retained(kept) if self._history else kept
-        self._commit(kind, inputs, len(chunks), digest=digest, snapshots=self._snapshots)
+        self._commit(kind, inputs, chunks, digest=digest, snapshots=self._snapshots)
         if self._history:
             # Never past this snapshot, even if the older offsets came with a copied log.
             self._log.cluster.trim(self._address.state, min(self._snapshots[0].offset, offset))
@@ -150,10 +153,14 @@ class LogWriter:
         self._send([Takeover(self._token)])
         self._transactor.commit(self._address.name, {})
 
-    def _cut(self, payload: bytes) -> list[Chunk]:
+    def _cut(self, payload: bytes) -> Iterator[Chunk]:
+        """Each chunk is cut when it is asked for, at the size that a quota then allows."""
         self.log_bytes += len(payload)
-        view, starts = memoryview(payload), range(0, len(payload), CHUNK_BYTES)
-        return [Chunk(index, view[at : at + CHUNK_BYTES]) for index, at in enumerate(starts)]
+        rest, index = memoryview(payload), 0
+        while rest:
+            size = math.ceil(CHUNK_BYTES * self._log.cluster.pace.share)
+            yield Chunk(index, rest[:size])
+            rest, index = rest[size:], index + 1
 
     def _send(self, entries: Iterable[Entry]) -> None:
         messages = [(0, None, encode_entry(entry), None) for entry in entries]

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from stream_logreg.clock import Clock
 from stream_logreg.errors import UnavailableError
+from stream_logreg.kafka.pace import Pace
 from stream_logreg.kafka.protocol import Cluster
 from stream_logreg.log.address import Address
 from stream_logreg.log.reader import StateLog
@@ -43,10 +44,12 @@ class Recovery:
     ) -> Result | None:
         """What `work` returns, or None after a stop. `on_failure` may raise, to give up."""
         count = partial(self.readings.add, "state_differences", 1)
+        pace = Pace(self.on_wait)  # outlives a connection, as the quota does
         with suppress(StoppedError):
             while True:
                 try:
                     with closing(self.connect()) as cluster:
+                        cluster.pace = pace
                         return work(
                             StateLog(cluster, self.address, self.clock, self._keep_alive, count)
                         )

@@ -8,6 +8,7 @@ from kafka.partitioner import murmur2
 from stream_logreg.clock import Clock
 from stream_logreg.errors import UnavailableError
 from stream_logreg.events.records import Record
+from stream_logreg.kafka.pace import Pace
 from stream_logreg.kafka.protocol import Partition, Topic
 
 DEFAULT_CONFIG = {"cleanup.policy": "delete", "retention.ms": "604800000", "retention.bytes": "-1"}
@@ -100,6 +101,7 @@ class MemoryKafka:
 class MemoryCluster:
     def __init__(self, kafka):
         self.kafka = kafka
+        self.pace = Pace()
 
     def describe(self, topics):
         return {name: self.kafka.topics[name] for name in topics if name in self.kafka.topics}

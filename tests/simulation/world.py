@@ -16,7 +16,7 @@ from stream_logreg.errors import UnavailableError
 from tests.simulation.memory import MemoryKafka
 
 # What no fault can touch, because it does not reach the broker.
-LOCAL_CALLS = {"position", "pause", "close"}
+LOCAL_CALLS = {"position", "pause", "close", "pace"}
 WRITES = {"fence", "send", "commit", "trim"}
 
 

@@ -10,7 +10,7 @@ from stream_logreg.errors import SettingError
 from stream_logreg.kafka.failures import ClientError, from_python
 from stream_logreg.kafka.handle import CLOSE_S, Handle
 from stream_logreg.kafka.kafka_python.fetches import Fetches
-from stream_logreg.kafka.kafka_python.network import Network
+from stream_logreg.kafka.kafka_python.network import Listeners, Network
 from stream_logreg.kafka.properties import Properties
 
 # The library logs each retry as an error, and its settings, password included, at debug level.
@@ -29,7 +29,7 @@ class KafkaPythonHandle(Handle):
         """Make the client, which connects at once. Runs on the handle's thread."""
 
         def network(**options: Any) -> Network:
-            self._network = Network(self._on_broken, watcher, **options)
+            self._network = Network(Listeners(self._on_broken, self.note_delay, watcher), **options)
             return self._network
 
         try:

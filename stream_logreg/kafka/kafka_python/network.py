@@ -9,7 +9,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from socket import socket
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
 from kafka.errors import KafkaConnectionError, KafkaError, SaslAuthenticationFailedError
@@ -19,9 +19,13 @@ from kafka.net import KafkaConnectionManager, KafkaNetClient, NetworkSelector
 from stream_logreg.kafka.handle import REQUEST_TIMEOUT_MS
 from stream_logreg.kafka.kafka_python.fetches import Fetches
 
-Listener = Callable[[Exception], None]
-
 ATTEMPTS = 3  # at each of the addresses that the user gave
+
+
+class Listeners(NamedTuple):
+    on_broken: Callable[[Exception], None]
+    on_delay: Callable[[float], None]  # takes each response's throttle time, in seconds
+    watcher: Fetches | None
 
 
 class CutError(KafkaError):  # type: ignore[misc]
@@ -53,14 +57,13 @@ class Loop(NetworkSelector):  # type: ignore[misc]
 
 
 class Connections(KafkaConnectionManager):  # type: ignore[misc]
-    def __init__(self, loop: Any, on_broken: Listener, watcher: Fetches | None, **config: Any):
+    def __init__(self, loop: Any, listeners: Listeners, **config: Any):
         super().__init__(loop, **config)
         # The client's options of these names never get here.
         self.cluster.config.update(allow_auto_create_topics=False, retry_backoff_ms=20)
         self.is_cut = False
-        self._on_broken = on_broken
+        self._on_broken, self._on_delay, self._watcher = listeners
         self._loop = loop
-        self._watcher = watcher
         self._watched: WeakSet[Any] = WeakSet()
         self._addresses = [broker.node_id for broker in self.cluster.bootstrap_brokers()]
         self._failures: Counter[Any] = Counter()
@@ -80,8 +83,7 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
     def send(self, request: Any, node_id: Any = None, **options: Any) -> Any:
         if self.is_cut:
             return Future().failure(CutError())
-        future = super().send(request, node_id, **options)
-        return future.add_callback(self._answered) if self._watcher else future
+        return super().send(request, node_id, **options).add_callback(self._answered)
 
     def cut(self) -> None:
         self.is_cut = True
@@ -89,9 +91,10 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
             connection.close(CutError())
 
     def _answered(self, response: Any) -> None:
-        assert self._watcher
-        self._watcher.inspect(response)
-        self._loop.call_soon(self._watcher.news.set)  # after the library's own callbacks
+        self._on_delay((getattr(response, "throttle_time_ms", 0) or 0) / 1000)
+        if self._watcher:
+            self._watcher.inspect(response)
+            self._loop.call_soon(self._watcher.news.set)  # after the library's own callbacks
 
     def _broken(self, connection: Any, error: Exception) -> None:
         if self.is_cut:
@@ -108,9 +111,9 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
 
 
 class Network(KafkaNetClient):  # type: ignore[misc]
-    def __init__(self, on_broken: Listener, watcher: Fetches | None, **config: Any) -> None:
+    def __init__(self, listeners: Listeners, **config: Any) -> None:
         self._loop = Loop(**config)
-        self._connections = Connections(self._loop, on_broken, watcher, **config)
+        self._connections = Connections(self._loop, listeners, **config)
         super().__init__(net=self._loop, manager=self._connections)
         self.closed = threading.Event()
 

@@ -4,10 +4,9 @@ from contextlib import suppress
 from typing import Any
 
 from kafka import KafkaProducer, OffsetAndMetadata, Serializer, TopicPartition
-from kafka.errors import UnknownError
+from kafka.errors import KafkaTimeoutError, UnknownError
 from kafka.partitioner import DefaultPartitioner, murmur2
 
-from stream_logreg.kafka.handle import DEADLINE_S
 from stream_logreg.kafka.kafka_python.handle import KafkaPythonHandle
 from stream_logreg.kafka.properties import Properties
 from stream_logreg.kafka.protocol import Message, Offsets
@@ -38,8 +37,14 @@ class _Partitioner(DefaultPartitioner):  # type: ignore[misc]
 class _Client(KafkaProducer):  # type: ignore[misc]
     """The library's `close` flushes first, and if that fails it leaves its thread running."""
 
-    def deliver(self) -> None:
-        super().flush(DEADLINE_S)
+    def deliver(self, wait_s: float) -> bool:
+        try:
+            # Raised when the topic takes only small batches, and one had to be split.
+            with suppress(UnknownError):
+                super().flush(wait_s)
+        except KafkaTimeoutError:
+            return False
+        return True
 
     def flush(self, timeout: float | None = None) -> None:
         pass
@@ -75,17 +80,17 @@ class KafkaPythonProducer(Producer):
         ]
         self._sent.append((topic, futures))
 
-    def _deliver(self) -> None:
+    def _deliver(self, wait_s: float) -> bool:
         for topic, futures in self._sent:
             for future in futures:
                 while not future.is_done:
-                    # Raised when the topic takes only small batches, and one had to be split.
-                    with suppress(UnknownError):
-                        self._handle.client.deliver()
+                    if not self._handle.client.deliver(wait_s):
+                        return False
                 if future.exception is not None:
                     failure = self._handle.normalize(future.exception)
                     raise type(failure)(f"{topic}: {failure}", failure.code)
         self._sent.clear()
+        return True
 
     def _init_transactions(self) -> None:
         self._handle.client.init_transactions()

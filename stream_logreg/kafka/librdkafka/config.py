@@ -10,14 +10,15 @@ from stream_logreg.kafka.writing import LARGEST_MESSAGE_BYTES, LINGER_MS
 COMMON = {
     "client.id": "stream-logreg",
     "allow.auto.create.topics": False,
-    "socket.timeout.ms": REQUEST_TIMEOUT_MS,
     "socket.connection.setup.timeout.ms": REQUEST_TIMEOUT_MS,
     "socket.nagle.disable": True,
     "reconnect.backoff.max.ms": 1000,
     "enable.metrics.push": False,
     "log_level": 0,  # what matters also arrives as an error
 }
-CONSUMER = {
+# Not for a producer, which would give up on a request that a quota holds back, and send it again.
+PROMPT = {"socket.timeout.ms": REQUEST_TIMEOUT_MS}
+CONSUMER = PROMPT | {
     "group.id": "stream-logreg-reader",  # required, but never joined and never committed to
     "isolation.level": "read_committed",
     "auto.offset.reset": "error",
@@ -59,7 +60,7 @@ def configure(settings: ConnectionSettings) -> ClientProperties:
     given = {UNDERSCORED.get(k, k): v for k, v in client_properties(settings).items()}
     # A fatal error is logged at any level. In a queue that nobody reads, it stays off stderr.
     common["log.queue"] = not given.keys() & {"debug", "log_level"}
-    return ClientProperties(common | given, common | CONSUMER | given, common | PRODUCER | given)
+    return ClientProperties(*(common | own | given for own in (PROMPT, CONSUMER, PRODUCER)))
 
 
 def _connection(settings: ConnectionSettings) -> Properties:

@@ -25,7 +25,10 @@ class LibrdkafkaProducer(Producer):
     ) -> None:
         self._lost: ClientError | None = None
         self._groups: dict[str, Any] = {}
-        config = config | {"on_delivery": self._on_lost}
+        config = config | {
+            "on_delivery": self._on_lost,
+            "throttle_cb": lambda event: handle.note_delay(event.throttle_time),
+        }
         if transactional_id is not None:
             config["transactional.id"] = transactional_id
         handle.call("connect a writer", lambda: handle.open(confluent_kafka.Producer, config))
@@ -52,12 +55,11 @@ class LibrdkafkaProducer(Producer):
             del produce
         self._raise_if_lost()
 
-    def _deliver(self) -> None:
+    def _deliver(self, wait_s: float) -> bool:
         with self._running_callbacks():
-            waiting = self._handle.client.flush(DEADLINE_S)
+            waiting = self._handle.client.flush(wait_s)
         self._raise_if_lost()
-        if waiting:
-            raise ClientError(f"no answer in {DEADLINE_S:.0f} s")
+        return not waiting
 
     def _raise_if_lost(self) -> None:
         with self._running_callbacks():

@@ -1,0 +1,57 @@
+"""Living within a producer quota.
+
+A broker takes what passes the quota, and then names a delay for which it reads no more. A
+transaction of the usual size would outlast its timeout, and a standby would take the learner for
+dead. So delays are waited out, count against no deadline, and make transactions smaller.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+
+logger = logging.getLogger(__name__)
+
+HARMLESS_DELAY_S = 1.0
+LEAST_SHARE = 1 / 64
+# Well over the 11 s across which a broker averages, or each lull would undo the slowing.
+DOUBLES_EVERY_S = 30.0
+WARN_EVERY_S = 60.0
+
+
+class Pace:
+    """`on_wait` is called after each delay, on the writer's thread, as a sign of life."""
+
+    def __init__(self, on_wait: Callable[[], None] = lambda: None) -> None:
+        self._on_wait = on_wait
+        self.resume_s = 0.0  # the monotonic time at which the last delay ends
+        self._cut = (1.0, 0.0)  # the share after the last cut, and its time
+        self._warned_s = -math.inf
+
+    @property
+    def share(self) -> float:
+        """How much of its usual size a transaction should have now, up to 1."""
+        share, cut_s = self._cut
+        doublings = min((time.monotonic() - cut_s) / DOUBLES_EVERY_S, -math.log2(LEAST_SHARE))
+        return min(1.0, share * math.exp2(doublings))
+
+    def note_delay(self, delay_s: float) -> None:
+        """Takes the throttle time of a broker's response. May be called from any thread."""
+        if delay_s <= 0:
+            return
+        now_s = time.monotonic()
+        self.resume_s = max(self.resume_s, now_s + delay_s)
+        if delay_s > HARMLESS_DELAY_S:
+            self._cut = max(self.share * HARMLESS_DELAY_S / delay_s, LEAST_SHARE), now_s
+        if now_s - self._warned_s > WARN_EVERY_S:
+            self._warned_s = now_s
+            logger.warning(
+                "slowing down: a broker's quota is holding back writes; to go faster, raise this"
+                " client's producer_byte_rate"
+            )
+
+    def wait(self) -> None:
+        if (delay_s := self.resume_s - time.monotonic()) > 0:
+            time.sleep(delay_s)
+        if self.resume_s:
+            self._on_wait()
