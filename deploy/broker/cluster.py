@@ -1,6 +1,7 @@
 """A Kafka cluster of child processes. Each node is a broker and a controller, on loopback only."""
 
 import base64
+import json
 import os
 import random
 import signal
@@ -54,7 +55,8 @@ class LocalKafka:
     """Nodes are numbered from 0. A node that is started again keeps its data and its ports.
 
     `bootstrap` is a plain listener, whose clients may do anything. `listeners` adds secured ones,
-    found by `address()`. Those with SASL know `USER` and `PASSWORD`, by PLAIN and both SCRAMs.
+    found by `address()`. Those with SASL know `USER` and `PASSWORD`, by PLAIN and both SCRAMs,
+    and take what `token()` makes by OAUTHBEARER.
     With `acls`, a client that logs in or presents a certificate may do only what an ACL allows.
     """
 
@@ -105,6 +107,13 @@ class LocalKafka:
 
     def address(self, listener: Listener | Literal["plain"]) -> str:
         return ",".join(f"{HOST}:{ports[listener]}" for ports in self._ports)
+
+    @classmethod
+    def token(cls, life_s: float) -> str:
+        """An unsigned JWT for `USER`. The brokers end a session when its token expires."""
+        parts = {"alg": "none"}, {"sub": cls.USER, "exp": time.time() + life_s}
+        encoded = (base64.urlsafe_b64encode(json.dumps(part).encode()) for part in parts)
+        return "".join(f"{part.decode().rstrip('=')}." for part in encoded)
 
     def pid(self, node: int = 0) -> int:
         return self._processes[node].pid
@@ -220,8 +229,10 @@ class LocalKafka:
         plain = f'{modules}.plain.PlainLoginModule required user_{self.USER}="{self.PASSWORD}";'
         logins = dict.fromkeys(SCRAM, f"{modules}.scram.ScramLoginModule required;")
         logins["PLAIN"] = plain
+        logins["OAUTHBEARER"] = f"{modules}.oauthbearer.OAuthBearerLoginModule required;"
         for name in (name for name in self._listeners if "sasl" in name):
             found[f"listener.name.{name}.sasl.enabled.mechanisms"] = ",".join(logins)
+            found[f"listener.name.{name}.oauthbearer.connections.max.reauth.ms"] = 3_600_000
             for mechanism, login in logins.items():
                 found[f"listener.name.{name}.{mechanism.lower()}.sasl.jaas.config"] = login
         if self._acls:

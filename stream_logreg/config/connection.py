@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from stream_logreg.config.base import Settings, flag, variable
 from stream_logreg.errors import SettingError
@@ -31,12 +32,24 @@ class ConnectionSettings(Settings, frozen=True):
     )
     tls_verify_host: Annotated[bool, "Require a broker's certificate to name its host"] = True
     sasl: Annotated[
-        Literal["none", "plain", "scram-sha-256", "scram-sha-512"], "Log in with this mechanism"
+        Literal["none", "plain", "scram-sha-256", "scram-sha-512", "oauthbearer"],
+        "Log in with this mechanism",
     ] = "none"
-    sasl_username: Annotated[str | None, "The user to log in as"] = None
+    sasl_username: Annotated[str | None, "The user to log in as, or OAuth's client id"] = None
     sasl_password: Annotated[str | None, "The user's password"] = None
     sasl_password_file: Annotated[str | None, "A file that holds the user's password"] = None
     sasl_without_tls: Annotated[bool, "Log in over a connection that others can read"] = False
+    sasl_token_file: Annotated[str | None, "For oauthbearer: a file that holds a current token"] = (
+        None
+    )
+    sasl_token_url: Annotated[
+        str | None, "For oauthbearer: where the user and password get tokens"
+    ] = None
+    sasl_token_ca: Annotated[
+        str | None, "PEM file of that URL's authorities, if not the system's"
+    ] = None
+    sasl_scope: Annotated[str | None, "The scope to ask that URL for"] = None
+    sasl_extension: Annotated[tuple[str, ...], "KEY=VALUE, sent to the broker with a token"] = ()
     client_property: Annotated[tuple[str, ...], "KEY=VALUE, passed to the Kafka client"] = ()
 
     def __post_init__(self) -> None:
@@ -50,18 +63,41 @@ class ConnectionSettings(Settings, frozen=True):
             self.tls_key or self.tls_key_password or self.tls_key_password_file
         ):
             raise SettingError("a client's key needs its certificate: give --tls-cert")
+        self._check_tokens()
         self._check_login()
+
+    def _check_tokens(self) -> None:
+        if self.sasl != "oauthbearer":
+            if self.sasl_token_file or self.sasl_token_url or self.sasl_extension:
+                raise SettingError("a login with a token needs --sasl oauthbearer")
+        elif bool(self.sasl_token_file) == bool(self.sasl_token_url):
+            raise SettingError(
+                "--sasl oauthbearer needs --sasl-token-file or else --sasl-token-url"
+            )
+        if not self.sasl_token_url:
+            if self.sasl_scope or self.sasl_token_ca:
+                raise SettingError("--sasl-scope and --sasl-token-ca need --sasl-token-url")
+        elif not _is_url(self.sasl_token_url, self.sasl_without_tls):
+            # Not quoted, because people paste URLs that hold passwords.
+            raise SettingError(
+                "--sasl-token-url takes one https URL with no login in it; http needs"
+                " --sasl-without-tls"
+            )
+        if not all(re.fullmatch(r"(?!auth=)[A-Za-z]+=[ -~]+", p) for p in self.sasl_extension):
+            raise SettingError("--sasl-extension takes KEY=VALUE, as in logicalCluster=lkc-123")
 
     def _check_login(self) -> None:
         has_password = self.sasl_password or self.sasl_password_file
         if self.sasl == "none":
             if self.sasl_username or has_password or self.sasl_without_tls:
-                raise SettingError("a login needs --sasl: plain, scram-sha-256 or scram-sha-512")
+                raise SettingError("a login needs --sasl, as in --sasl scram-sha-512")
+        elif self.sasl_token_file:
+            pass  # the token says who the user is
         elif not self.sasl_username:
             raise SettingError("--sasl needs --sasl-username")
         elif not has_password:
             raise SettingError(f"--sasl needs --sasl-password-file or {variable('sasl_password')}")
-        elif self.sasl_without_tls and self.uses_tls:
+        if self.sasl_without_tls and self.uses_tls:
             raise SettingError("--sasl-without-tls contradicts --tls, --tls-ca and --tls-cert")
 
     @property
@@ -88,3 +124,13 @@ class ConnectionSettings(Settings, frozen=True):
                 raise SettingError("--brokers takes HOST:PORT, or several with commas between")
             found.append(f"{parts[1]}:{parts[2] or 9092}")
         return list(dict.fromkeys(found))
+
+
+def _is_url(text: str, may_be_plain: bool) -> bool:
+    try:
+        url = urlsplit(text)
+        reachable = bool(url.hostname) and url.port != 0 and "@" not in url.netloc
+    except ValueError:
+        return False
+    is_safe = url.scheme == "https" or (may_be_plain and url.scheme == "http")
+    return reachable and is_safe and re.fullmatch("[!-~]+", text) is not None

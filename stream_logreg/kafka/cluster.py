@@ -52,6 +52,7 @@ class BaseCluster(ABC, Generic[H]):
             # A broker that expects another protocol hangs up without saying so.
             hint = f"Is Kafka listening there, for {settings.security_protocol}?"
             raise UnavailableError(f"{error}. {hint}") from None
+        self._admin.login_may_expire = settings.sasl == "oauthbearer"
 
     # The requests. They run on the admin handle's thread, and may be repeated.
 
@@ -205,6 +206,7 @@ class BaseCluster(ABC, Generic[H]):
     def _open(self, make: Callable[[H], T]) -> T:
         self._admin.check("open a client")
         handle = self.new_handle()
+        handle.login_may_expire = self._admin.login_may_expire
         self._handles.add(handle)
         try:
             return make(handle)

@@ -11,17 +11,19 @@ from stream_logreg.errors import SettingError
 def secret(settings: Settings, name: str) -> str | None:
     """The setting itself, or the contents of its file without the final line break."""
     path: str | None = getattr(settings, f"{name}_file")
-    if not path:
-        return getattr(settings, name) or None
+    return read_secret(path, f"{flag(name)}-file") if path else getattr(settings, name) or None
+
+
+def read_secret(path: str, given_as: str) -> str:
     # The path is not quoted, since a password is easily typed in its place.
     try:
         text = Path(path).read_text(encoding="utf-8").rstrip("\r\n")
     except OSError as error:
-        raise SettingError(f"cannot read {flag(name)}-file: {error.strerror}") from None
+        raise SettingError(f"cannot read {given_as}: {error.strerror}") from None
     except UnicodeError:
-        raise SettingError(f"{flag(name)}-file is not UTF-8 text") from None
+        raise SettingError(f"{given_as} is not UTF-8 text") from None
     if not text:
-        raise SettingError(f"{flag(name)}-file is empty")
+        raise SettingError(f"{given_as} is empty")
     return text
 
 

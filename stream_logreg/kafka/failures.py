@@ -21,7 +21,7 @@ LOGIN_FAILED = 58
 LOGIN_REFUSALS = {
     33: "the broker does not offer this --sasl mechanism",
     34: "the broker does not expect --sasl on this port",
-    LOGIN_FAILED: "the broker refused the user name or password",
+    LOGIN_FAILED: "the broker refused the user name or password, or the token",
 }
 CONFIG_REFUSALS = {
     40: "the broker refused the topic's settings",

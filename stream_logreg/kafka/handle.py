@@ -15,7 +15,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from stream_logreg.errors import StreamLogregError, UnavailableError
-from stream_logreg.kafka.failures import UNKNOWN_TOPIC, ClientError, from_python
+from stream_logreg.kafka.failures import LOGIN_FAILED, UNKNOWN_TOPIC, ClientError, from_python
 from stream_logreg.kafka.pace import Pace
 
 T = TypeVar("T")
@@ -36,6 +36,7 @@ class Handle(ABC):
     def __init__(self) -> None:
         self.client: Any = None
         self.pace: Pace | None = None  # a producer's
+        self.login_may_expire = False
         self._refusal: ClientError | None = None
         self._trouble: tuple[float, ClientError] | None = None
         self._closing = threading.Event()
@@ -109,6 +110,9 @@ class Handle(ABC):
         self._trouble = (time.monotonic(), trouble)
         if trouble.refuses_connection():
             self._refusal = trouble
+            if self.login_may_expire and trouble.code == LOGIN_FAILED:
+                # Only a new connection, with a new token, shows whether that is final.
+                self._refusal = ClientError(f"the token is no longer accepted ({trouble})")
 
     def explain(self, doing: str, error: BaseException, since: float) -> StreamLogregError:
         if isinstance(error, StreamLogregError):

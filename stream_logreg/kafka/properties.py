@@ -29,6 +29,7 @@ REFUSED = {
     "use --brokers": r"bootstrap\.servers|metadata\.broker\.list",
     "use the --tls and --sasl settings": (
         r"security\.protocol|sasl\.(mechanisms?|(plain\.)?(username|password))"
+        r"|.*oauthbearer\..*"
         r"|ssl\.(context|check\.hostname|(ca|cert|key|crl)file|password|ciphers)"
         r"|ssl\.(ca|certificate|key|keystore)(\..*)?|ssl\.endpoint\.identification\.algorithm"
         r"|enable\.ssl\.certificate\.verification"

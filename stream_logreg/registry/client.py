@@ -4,29 +4,23 @@ Only the registry's own answer that a schema does not exist can reject an event.
 is not a schema is an outage, or a fault for a person to mend.
 """
 
-import base64
-import http.client
 import logging
-import ssl
-import threading
-import urllib.error
 import urllib.request
-from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import quote
 from uuid import UUID
 
 import msgspec
 
 from stream_logreg.config.sources import RegistrySettings
-from stream_logreg.errors import FatalError, SettingError, UnavailableError
+from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.kafka.credentials import secret
+from stream_logreg.kafka.web import WebServer, basic_login
 
 log = logging.getLogger(__name__)
 
 DEADLINE_S = 5.0
-_MAX_ANSWER_BYTES = 16 * 2**20
 # No such subject, version or schema. A proxy's 404 has none of these codes.
 _UNKNOWN = (40401, 40402, 40403)
 
@@ -56,25 +50,14 @@ class _NoSuchPathError(UnavailableError):
     """A 404 that says nothing about schemas."""
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A redirect would carry the password to a host that nobody named."""
-
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
-
-
 class Client:
     """Each call may raise `BadEventError`, `UnavailableError` or `FatalError`."""
 
     def __init__(self, settings: RegistrySettings) -> None:
         self._settings = settings
         self._url = (settings.schema_registry or "").rstrip("/")
-        try:
-            context = ssl.create_default_context(cafile=settings.schema_registry_ca)
-        except OSError as error:
-            raise SettingError(f"cannot load --schema-registry-ca: {error.strerror}") from None
-        https = urllib.request.HTTPSHandler(context=context)
-        self._opener = urllib.request.build_opener(https, _NoRedirects)
+        title = f"Schema Registry at {self._url}"
+        self._server = WebServer(title, settings.schema_registry_ca, "--schema-registry-ca")
         if self._login() and not self._url.lower().startswith("https:"):
             log.warning("the registry's password is sent in the clear: its URL is not https")
 
@@ -119,39 +102,13 @@ class Client:
     def _request(self, path: str) -> tuple[int, bytes]:
         request = urllib.request.Request(f"{self._url}/{path}", headers=self._login())
         request.add_header("Accept", "application/vnd.schemaregistry.v1+json, application/json")
-        # A socket's timeout covers neither the look-up of a name nor an answer that trickles.
-        outcome: Future[tuple[int, bytes]] = Future()
-        threading.Thread(target=self._exchange, args=(request, outcome), daemon=True).start()
-        try:
-            return outcome.result(DEADLINE_S)
-        except (OSError, http.client.HTTPException) as error:
-            cause = getattr(error, "reason", error)
-            if isinstance(cause, ssl.SSLCertVerificationError):
-                raise FatalError(
-                    f"the certificate of {self._url} is not trusted: {cause.verify_message};"
-                    " see --schema-registry-ca"
-                ) from None
-            why = str(cause) or f"no answer in {DEADLINE_S:g} s"
-            raise UnavailableError(f"cannot reach Schema Registry at {self._url}: {why}") from None
-
-    def _exchange(
-        self, request: urllib.request.Request, outcome: Future[tuple[int, bytes]]
-    ) -> None:
-        try:
-            try:
-                response = self._opener.open(request, timeout=DEADLINE_S)
-            except urllib.error.HTTPError as error:
-                response = error
-            with response:
-                outcome.set_result((response.status, response.read(_MAX_ANSWER_BYTES)))
-        except Exception as error:
-            outcome.set_exception(error)
+        return self._server.ask(request, DEADLINE_S)
 
     def _login(self) -> dict[str, str]:
         """Read afresh for each request, so that a password file can be rotated."""
         password = secret(self._settings, "schema_registry_password")
-        pair = f"{self._settings.schema_registry_username}:{password}".encode()
-        return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"} if password else {}
+        user = self._settings.schema_registry_username or ""
+        return basic_login(user, password) if password else {}
 
 
 def _parse(body: bytes, form: type[Answer]) -> Answer | None:

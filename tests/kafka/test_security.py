@@ -2,6 +2,7 @@
 
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import pytest
@@ -11,6 +12,8 @@ from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, R
 from deploy.broker import LocalKafka
 from deploy.broker.certificates import Certificates
 from stream_logreg.errors import FatalError, UnavailableError
+from tests.conftest import CLIENTS
+from tests.kafka.issuer import Issuer, rotating
 from tests.kafka.support import (
     await_end,
     connect_to,
@@ -18,6 +21,7 @@ from tests.kafka.support import (
     make,
     plain,
     read_all,
+    read_until,
     values,
     write,
 )
@@ -124,6 +128,59 @@ def test_a_wrong_password(secured, client, mechanism, capfd, caplog):
     with refused("refused the user name or password") as caught:
         connect_to(secured.address("sasl_tls"), client, **settings)
     assert "hunter2" not in str(caught.value) + caplog.text
+    assert capfd.readouterr() == ("", "")
+
+
+def test_tokens_are_renewed_across_an_expiry(secured, topic, tmp_path):
+    """Each client with each source of tokens, side by side, on connections that stay open."""
+    life_s = 10
+
+    def outlive_the_first_token(name, client, settings):
+        with closing(connect_to(secured.address("sasl_tls"), client, **settings)) as cluster:
+            until = time.monotonic() + life_s + 1
+            [partition] = make(cluster, name)
+            reader, transactor, rounds = cluster.reader({partition: 0}), cluster.fence(name), 0
+            while time.monotonic() < until:
+                time.sleep(0.3)
+                transactor.send(name, plain(b"v"))
+                transactor.commit(name, {partition: 1})
+                rounds += 1
+                assert values(read_until(reader, {partition: 2 * rounds})) == [b"v"]
+            return cluster.broker_count()
+
+    names = [f"{topic}.{number}" for number in range(4)]
+    for name in names:
+        allow(secured, name, topic="ALL", group="ALL", transactional_id="ALL")
+    path = tmp_path / "token"
+    with (
+        Issuer(secured.certificates, life_s) as issuer,
+        rotating(path, life_s),
+        ThreadPoolExecutor(4) as pool,
+    ):
+        sources = [
+            issuer.settings | {"sasl_scope": "kafka a"},
+            {"sasl": "oauthbearer", "sasl_token_file": str(path), "sasl_extension": ("pool=p",)},
+        ]
+        cases = [(client, trusting(secured) | each) for client in CLIENTS for each in sources]
+        assert list(pool.map(outlive_the_first_token, names, *zip(*cases, strict=True))) == [1] * 4
+    assert issuer.forms[0] == {"grant_type": ["client_credentials"], "scope": ["kafka a"]}
+    assert 4 <= len(issuer.forms) <= 12  # renewed, but not for each login
+
+
+def test_an_expired_token_is_final_only_on_a_new_connection(
+    secured, client, tmp_path, capfd, caplog
+):
+    caplog.set_level(0)
+    path, token = tmp_path / "token", LocalKafka.token(-60)
+    path.write_text(LocalKafka.token(600) + "\n")
+    settings = trusting(secured) | {"sasl": "oauthbearer", "sasl_token_file": str(path)}
+    with closing(connect_to(secured.address("sasl_tls"), client, **settings)) as cluster:
+        path.write_text(token)
+        with refused("no longer accepted", UnavailableError):
+            cluster.fence("any")
+    with refused("refused .* the token") as caught:
+        connect_to(secured.address("sasl_tls"), client, **settings)
+    assert token not in str(caught.value) + caplog.text
     assert capfd.readouterr() == ("", "")
 
 

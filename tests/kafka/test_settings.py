@@ -11,6 +11,7 @@ from stream_logreg.kafka.connect import connect
 from tests.kafka.support import connect_to
 
 LOGIN = {"sasl": "plain", "sasl_username": "u", "sasl_password": "hunter2"}
+OAUTH = LOGIN | {"sasl": "oauthbearer", "sasl_token_url": "https://127.0.0.1/token"}
 
 
 @pytest.mark.parametrize(
@@ -39,6 +40,14 @@ def test_the_protocol_follows_from_the_settings(given, protocol):
         (LOGIN | {"sasl_password": None}, "STREAM_LOGREG_SASL_PASSWORD"),
         (LOGIN | {"sasl_password_file": "f"}, "not both"),
         (LOGIN | {"sasl_without_tls": True, "tls": True}, "contradicts"),
+        (OAUTH | {"sasl": "plain"}, "needs --sasl oauthbearer"),
+        (OAUTH | {"sasl_token_url": None}, "--sasl-token-file or else"),
+        (OAUTH | {"sasl_token_file": "f"}, "--sasl-token-file or else"),
+        (OAUTH | {"sasl_password": None}, "STREAM_LOGREG_SASL_PASSWORD"),
+        (OAUTH | {"sasl_token_url": "http://127.0.0.1/token"}, "https"),
+        (OAUTH | {"sasl_token_url": "https://u:hunter2@127.0.0.1/token"}, "no login in it"),
+        (OAUTH | {"sasl_extension": ("hunter2",)}, "KEY=VALUE"),
+        (LOGIN | {"sasl_scope": "kafka"}, "need --sasl-token-url"),
         ({"tls_key": "key.pem"}, "--tls-cert"),
         ({"client_property": ("hunter2",)}, "KEY=VALUE"),
     ],

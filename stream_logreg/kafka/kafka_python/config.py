@@ -4,6 +4,7 @@ import difflib
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.errors import SettingError
@@ -11,6 +12,7 @@ from stream_logreg.kafka.credentials import secret, tls_context
 from stream_logreg.kafka.handle import DEADLINE_S, REQUEST_TIMEOUT_MS, TRANSACTION_TIMEOUT_MS
 from stream_logreg.kafka.properties import ClientProperties, Properties, client_properties
 from stream_logreg.kafka.reading import FETCH_BYTES, FETCH_WAIT_MS
+from stream_logreg.kafka.tokens import Tokens
 from stream_logreg.kafka.writing import LARGEST_MESSAGE_BYTES, LINGER_MS
 
 DEADLINE_MS = int(DEADLINE_S * 1000)
@@ -53,6 +55,17 @@ KNOWN = KafkaAdminClient.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
 KNOWN |= KafkaProducer.DEFAULT_CONFIG
 
 
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
+
+    def token(self) -> str:
+        return self._tokens.token()
+
+    def extensions(self) -> dict[str, str]:
+        return self._tokens.extensions
+
+
 def configure(settings: ConnectionSettings) -> ClientProperties:
     common = COMMON | _connection(settings)
     given = dict(_parse(name, text) for name, text in client_properties(settings).items())
@@ -73,6 +86,9 @@ def _connection(settings: ConnectionSettings) -> Properties:
         config["ssl_context"] = tls_context(settings)
     if settings.sasl != "none":
         config["sasl_mechanism"] = settings.sasl.upper()
+    if settings.sasl == "oauthbearer":
+        config["sasl_oauth_token_provider"] = _TokenProvider(Tokens(settings))
+    elif settings.sasl != "none":
         config["sasl_plain_username"] = settings.sasl_username
         config["sasl_plain_password"] = secret(settings, "sasl_password")
     return config

@@ -27,13 +27,12 @@ from stream_logreg.kafka.cluster import EARLIEST, LATEST, BaseCluster, spell_top
 from stream_logreg.kafka.failures import UNKNOWN_TOPIC, ClientError
 from stream_logreg.kafka.handle import DEADLINE_S, REQUEST_TIMEOUT_MS
 from stream_logreg.kafka.librdkafka.config import configure
-from stream_logreg.kafka.librdkafka.handle import LibrdkafkaHandle
+from stream_logreg.kafka.librdkafka.handle import LISTEN_EVERY_S, LibrdkafkaHandle
 from stream_logreg.kafka.librdkafka.producer import LibrdkafkaProducer
 from stream_logreg.kafka.librdkafka.reader import LibrdkafkaReader
 from stream_logreg.kafka.protocol import Offsets, Partition, Topic
 
 TIMEOUT = {"request_timeout": REQUEST_TIMEOUT_MS / 1000}
-LISTEN_EVERY_S = 0.05
 
 
 class LibrdkafkaCluster(BaseCluster[LibrdkafkaHandle]):

@@ -1,10 +1,13 @@
 """The settings as librdkafka spells them, for each of its three clients."""
 
+import time
+
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.kafka.credentials import secret, tls_context
 from stream_logreg.kafka.handle import REQUEST_TIMEOUT_MS, TRANSACTION_TIMEOUT_MS
 from stream_logreg.kafka.properties import ClientProperties, Properties, client_properties
 from stream_logreg.kafka.reading import FETCH_BYTES, FETCH_WAIT_MS
+from stream_logreg.kafka.tokens import Tokens
 from stream_logreg.kafka.writing import LARGEST_MESSAGE_BYTES, LINGER_MS
 
 COMMON = {
@@ -51,6 +54,9 @@ PRODUCER = {
     "retry.backoff.max.ms": 200,
 }
 
+# The life that the client is told a token has. It then keeps asking, and sees a rotation at once.
+TOKEN_LEASE_S = 2.0
+
 # The few names that hold an underscore.
 UNDERSCORED = {"log.level": "log_level"}
 
@@ -64,7 +70,7 @@ def configure(settings: ConnectionSettings) -> ClientProperties:
 
 
 def _connection(settings: ConnectionSettings) -> Properties:
-    config = {
+    config: Properties = {
         "bootstrap.servers": ",".join(settings.addresses()),
         "security.protocol": settings.security_protocol,
     }
@@ -81,8 +87,17 @@ def _connection(settings: ConnectionSettings) -> Properties:
             else "none",
         }
     if settings.sasl != "none":
+        config["sasl.mechanism"] = settings.sasl.upper()
+    if settings.sasl == "oauthbearer":
+        tokens = Tokens(settings)
+        config["oauth_cb"] = lambda _: (
+            tokens.token(),
+            time.time() + TOKEN_LEASE_S,
+            "stream-logreg",  # the principal, which only the client's own log uses
+            tokens.extensions,
+        )
+    elif settings.sasl != "none":
         optional |= {
-            "sasl.mechanism": settings.sasl.upper(),
             "sasl.username": settings.sasl_username,
             "sasl.password": secret(settings, "sasl_password"),
         }

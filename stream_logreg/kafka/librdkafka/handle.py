@@ -14,6 +14,8 @@ from stream_logreg.kafka.failures import LOGIN_FAILED, UNKNOWN_TOPIC, ClientErro
 from stream_logreg.kafka.handle import Handle
 from stream_logreg.kafka.properties import Properties
 
+LISTEN_EVERY_S = 0.05
+
 # The admin client marks no error as retriable. These pass when a leader or a broker is back.
 TRANSIENT = {
     KafkaError._TRANSPORT,
@@ -39,6 +41,7 @@ LOGIN_ERRORS = {
     r"Unsupported SASL mechanism": 33,
     r"not valid in current SASL state": 34,
     r"Authentication failed|[Ii]nvalid (credentials|username)": LOGIN_FAILED,
+    r"invalid_(token|request)|insufficient_scope": LOGIN_FAILED,
 }
 
 

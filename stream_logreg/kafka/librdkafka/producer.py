@@ -1,7 +1,8 @@
 """Writing with librdkafka. It reports only the messages that fail."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import confluent_kafka
@@ -9,7 +10,7 @@ from confluent_kafka import KafkaError, TopicPartition
 
 from stream_logreg.kafka.failures import ClientError
 from stream_logreg.kafka.handle import DEADLINE_S
-from stream_logreg.kafka.librdkafka.handle import LibrdkafkaHandle, translate
+from stream_logreg.kafka.librdkafka.handle import LISTEN_EVERY_S, LibrdkafkaHandle, translate
 from stream_logreg.kafka.properties import Properties
 from stream_logreg.kafka.protocol import Message, Offsets
 from stream_logreg.kafka.writing import Producer
@@ -24,6 +25,7 @@ class LibrdkafkaProducer(Producer):
         self, handle: LibrdkafkaHandle, config: Properties, transactional_id: str | None
     ) -> None:
         self._lost: ClientError | None = None
+        self._serve_errors = handle.serve_errors
         self._groups: dict[str, Any] = {}
         config = config | {
             "on_delivery": self._on_lost,
@@ -86,10 +88,19 @@ class LibrdkafkaProducer(Producer):
     def _init_transactions(self) -> None:
         try:
             # Unless a broker is connected already, the client waits half a second before asking.
-            self._handle.client.cluster_id(DEADLINE_S)
+            self._await_connection()
             self._handle.client.init_transactions(DEADLINE_S)
         finally:
             self._handle.client.poll(0)  # to hear why, if it timed out
+
+    def _await_connection(self) -> None:
+        started = time.monotonic()
+        while self._handle.time_left_s(started):
+            with suppress(confluent_kafka.KafkaException):
+                self._handle.client.cluster_id(LISTEN_EVERY_S)
+                return
+            self._serve_errors()
+        raise ClientError(f"no answer in {DEADLINE_S:.0f} s")
 
     def _add_offsets(self, group: str, offsets: Offsets) -> None:
         if group not in self._groups:

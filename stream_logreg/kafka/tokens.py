@@ -1,0 +1,93 @@
+"""Tokens for `--sasl oauthbearer`, from a file or by OAuth's client credentials grant.
+
+A token is opaque here, so it need not be a JWT. It is never part of a message.
+"""
+
+import logging
+import re
+import threading
+import time
+import urllib.request
+from urllib.parse import quote_plus, urlencode
+
+import msgspec
+
+from stream_logreg.config.connection import ConnectionSettings
+from stream_logreg.errors import FatalError, SettingError, StreamLogregError, UnavailableError
+from stream_logreg.kafka.credentials import read_secret, secret
+from stream_logreg.kafka.web import WebServer, basic_login
+
+logger = logging.getLogger(__name__)
+
+DEADLINE_S = 5.0
+RETRY_S = 5.0
+_TOKEN = re.compile(r"[A-Za-z0-9._~+/-]+=*")  # all that a bearer token may hold
+_REFUSALS = ("invalid_client", "invalid_scope", "unauthorized_client", "unsupported_grant_type")
+
+
+class _Grant(msgspec.Struct):
+    access_token: str
+    expires_in: float = 60.0
+
+
+class Tokens:
+    """Making one gets the first token, and raises if there is none. Threads may share it."""
+
+    def __init__(self, settings: ConnectionSettings) -> None:
+        self._settings = settings
+        self.extensions = dict(pair.split("=", 1) for pair in settings.sasl_extension)
+        self._lock = threading.Lock()
+        self._token, self._due_s = "", 0.0
+        self._renew()
+
+    def token(self) -> str:
+        """The newest there is. Never raises: the last one may be good for a while yet."""
+        with self._lock:
+            if time.monotonic() >= self._due_s:
+                try:
+                    self._renew()
+                except StreamLogregError as error:
+                    self._due_s = time.monotonic() + RETRY_S
+                    logger.warning("keeping the last token: %s", error)
+            return self._token
+
+    def _renew(self) -> None:
+        if path := self._settings.sasl_token_file:
+            token, life_s = read_secret(path, "--sasl-token-file").strip(), 0.0
+            if not _TOKEN.fullmatch(token):
+                raise SettingError("--sasl-token-file must hold a bearer token, and nothing else")
+        else:
+            token, life_s = self._request()
+        # Clients log in again at 85% of a token's life or later, and must find a new one then.
+        self._token, self._due_s = token, time.monotonic() + life_s / 2
+
+    def _request(self) -> tuple[str, float]:
+        settings = self._settings
+        title = f"the token endpoint {settings.sasl_token_url}"
+        form = {"grant_type": "client_credentials"}
+        if settings.sasl_scope:
+            form["scope"] = settings.sasl_scope
+        client = settings.sasl_username, secret(settings, "sasl_password")
+        headers = basic_login(*(quote_plus(part or "") for part in client))
+        headers["Accept"] = "application/json"
+        request = urllib.request.Request(
+            settings.sasl_token_url or "", urlencode(form).encode(), headers
+        )
+        server = WebServer(title, settings.sasl_token_ca, "--sasl-token-ca")
+        status, body = server.ask(request, DEADLINE_S)
+        if status in (400, 401, 403):
+            # Only the standard's codes are quoted, since a server's own words may echo a secret.
+            cause = next((code for code in _REFUSALS if code.encode() in body), f"HTTP {status}")
+            raise FatalError(
+                f"{title} refused to give a token ({cause}); check --sasl-username, its password,"
+                " and --sasl-scope"
+            )
+        try:
+            grant = msgspec.json.decode(body, type=_Grant, strict=False)  # some quote the number
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            grant = None
+        if status != 200 or not grant or not _TOKEN.fullmatch(grant.access_token):
+            raise UnavailableError(
+                f"{title} gave HTTP {status} and no bearer token; if it is up, check the URL"
+            )
+        return grant.access_token, grant.expires_in
