@@ -45,7 +45,7 @@ class RegistrySettings(Settings, frozen=True):
     """Schema Registry"""
 
     schema_registry: Annotated[
-        str | None, "The registry's URL, for events in Avro or JSON Schema"
+        str | None, "The registry's URL, for events in Avro, Protobuf or JSON Schema"
     ] = None
     schema_registry_username: Annotated[str | None, "The user, or API key, to log in as"] = None
     schema_registry_password: Annotated[str | None, "The user's password"] = None

@@ -1,4 +1,4 @@
-"""Values in Avro or JSON Schema, framed for Schema Registry, decoded into JSON."""
+"""Values in Avro, Protobuf or JSON Schema, framed for Schema Registry, decoded into JSON."""
 
 from stream_logreg.config.sources import RegistrySettings
 from stream_logreg.errors import SettingError
@@ -12,7 +12,7 @@ def registry_decoder(settings: RegistrySettings) -> Decode | None:
     try:
         from stream_logreg.registry.decoder import Decoder
     except ModuleNotFoundError as error:
-        if error.name != "fastavro":
+        if (error.name or "").partition(".")[0] not in ("fastavro", "google"):
             raise
         raise SettingError(
             "--schema-registry needs `pip install '.[schema-registry]'` in the clone"

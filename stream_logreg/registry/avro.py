@@ -2,20 +2,15 @@
 
 import io
 import json
-import math
 from decimal import Decimal
 from typing import Any
 
 import fastavro
-import msgspec
 from fastavro.read import LOGICAL_READERS
 
-from stream_logreg.events.fields import quote
 from stream_logreg.events.records import BadEventError, Reason
+from stream_logreg.registry.values import as_json, read_decimal, undecodable
 
-# Times become ISO 8601, and bytes Base64.
-_encode = msgspec.json.Encoder(decimal_format="number").encode
-_MAX_DECIMAL_BYTES = 256
 _BOUNDED_DECIMAL = "stream-logreg-decimal"
 
 
@@ -25,9 +20,14 @@ class AvroReader:
         self._name = name
         named: dict[str, Any] = {}
         try:
-            for text in texts:
-                schema = json.loads(text, object_hook=_adapt)
-                self._schema = fastavro.parse_schema(schema, named)
+            *references, own = (json.loads(text, object_hook=_adapt) for text in texts)
+            for schema in references:
+                fastavro.parse_schema(schema, named)
+            # fastavro keeps the references only of a record, and a topic of several types of event
+            # has a union. A record of one field has the same bytes as that field.
+            fields = [{"name": "value", "type": own}]
+            wrapper = {"type": "record", "name": "StreamLogregValue", "fields": fields}
+            self._schema = fastavro.parse_schema(wrapper, named)
             _takes_bytes(self._schema, named, {})
         # fastavro has no one class for a fault in what it is given.
         except Exception as error:
@@ -36,18 +36,12 @@ class AvroReader:
     def to_json(self, payload: bytes) -> bytes:
         stream = io.BytesIO(payload)
         try:
-            value = fastavro.schemaless_reader(stream, self._schema)
+            wrapper: Any = fastavro.schemaless_reader(stream, self._schema)
             if stream.tell() < len(payload):
                 raise ValueError("bytes are left over")
-            text = _encode(value)
+            return as_json(wrapper["value"])
         except Exception as error:
-            cause = "it ends too soon" if isinstance(error, EOFError) else str(error)[:200]
-            fault = f"the value is not Avro of {self._name}: {cause or type(error).__name__}"
-            raise BadEventError(Reason.MALFORMED, fault) from None
-        # The encoder writes NaN as null, which is what it means, but infinity too.
-        if b"null" in text:
-            _refuse_infinity(value, "")
-        return text
+            raise undecodable(f"Avro of {self._name}", error) from None
 
 
 def _adapt(node: dict[str, Any]) -> dict[str, Any]:
@@ -59,10 +53,8 @@ def _adapt(node: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read_decimal(data: bytes, schema: Any, _reader_schema: object) -> Decimal:
-    """fastavro's own takes time that is quadratic in a length which the sender chooses."""
-    if len(data) > _MAX_DECIMAL_BYTES:
-        raise ValueError(f"a decimal is over {_MAX_DECIMAL_BYTES} bytes")
-    return Decimal(f"{int.from_bytes(data, signed=True)}e{-int(schema.get('scale', 0))}")
+    """In place of fastavro's own, which has no bound."""
+    return read_decimal(data, int(schema.get("scale", 0)))
 
 
 LOGICAL_READERS[f"bytes-{_BOUNDED_DECIMAL}"] = _read_decimal
@@ -96,14 +88,3 @@ def _takes_bytes(schema: Any, named: dict[str, Any], records: dict[str, bool | N
         case {"type": inner}:
             return _takes_bytes(inner, named, records)
     return True
-
-
-def _refuse_infinity(value: Any, path: str) -> None:
-    if type(value) is dict or type(value) is list:
-        for key, inner in value.items() if type(value) is dict else enumerate(value):
-            if type(inner) is not float:
-                if type(inner) is dict or type(inner) is list:
-                    _refuse_infinity(inner, f"{path}{key}.")
-            elif math.isinf(inner):
-                fault = f"{quote(f'{path}{key}')} is {inner}; send null for a missing value"
-                raise BadEventError(Reason.BAD_FEATURE, fault)

@@ -5,9 +5,11 @@ is not a schema is an outage, or a fault for a person to mend.
 """
 
 import logging
+import re
 import urllib.request
+from contextlib import suppress
 from typing import TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 from uuid import UUID
 
 import msgspec
@@ -27,15 +29,17 @@ _UNKNOWN = (40401, 40402, 40403)
 Answer = TypeVar("Answer")
 
 
-class Reference(msgspec.Struct, frozen=True):
+class Reference(msgspec.Struct):
     subject: str
     version: int
+    name: str = ""  # for Protobuf, the path that it is imported by
 
 
 class Schema(msgspec.Struct, rename="camel"):
     schema: str
     schema_type: str | None = None  # left out for Avro
     references: list[Reference] | None = None
+    subject: str | None = None  # only newer registries say
 
 
 class _Refusal(msgspec.Struct):
@@ -44,6 +48,10 @@ class _Refusal(msgspec.Struct):
 
 class UnknownSchemaError(BadEventError):
     """The registry's own "no", which a replica that lags may take back."""
+
+
+class _DeniedError(FatalError):
+    """HTTP 401 or 403."""
 
 
 class _NoSuchPathError(UnavailableError):
@@ -61,27 +69,51 @@ class Client:
         if self._login() and not self._url.lower().startswith("https:"):
             log.warning("the registry's password is sent in the clear: its URL is not https")
 
-    def schema(self, schema_id: int | UUID) -> Schema:
+    def schema(self, schema_id: int | UUID, topic: str) -> Schema:
+        """Protobuf comes as a FileDescriptorProto in Base64, here and from `referenced`."""
         name = f"the schema {schema_id}"
         if isinstance(schema_id, int):
-            return self._get(f"schemas/ids/{schema_id}", Schema, name)
+            path = f"schemas/ids/{schema_id}"
+            # Each context has its own ids, and the subject is what leads the registry to one.
+            with suppress(UnknownSchemaError, _DeniedError):
+                return self._schema(path, name, subject=f"{topic}-value")
+            return self._schema(path, name)  # subjects need not be named after topics
         path = f"schemas/guids/{schema_id}"
         try:
-            return self._get(path, Schema, name)
+            return self._schema(path, name)
         except _NoSuchPathError:
             # An older registry has no GUIDs, and one stray record must not stop the stream for
             # ever. It is believed if it shows that it is up, and then says the same again.
             self._get("schemas/types", list[str], name)
         try:
-            return self._get(path, Schema, name)
+            return self._schema(path, name)
         except _NoSuchPathError:
             fault = f"the record names {name}, and this registry has no GUIDs"
             raise BadEventError(Reason.MALFORMED, fault) from None
 
     def referenced(self, reference: Reference) -> Schema:
         subject, version = reference.subject, reference.version
-        path = f"subjects/{quote(subject, safe='')}/versions/{version}?deleted=true"
-        return self._get(path, Schema, f"the referenced version {version} of {subject!r}")
+        path = f"subjects/{quote(subject, safe='')}/versions/{version}"
+        name = f"the referenced version {version} of {subject!r}"
+        return self._schema(path, name, deleted="true")
+
+    def _schema(self, path: str, name: str, **query: str) -> Schema:
+        path = f"{path}?{urlencode(query | {'referenceFormat': 'qualified'})}"
+        schema = self._get(path, Schema, name)
+        if schema.schema_type == "PROTOBUF":
+            # Asked for only now, since a registry may refuse this format for other types.
+            schema = self._get(f"{path}&format=serialized", Schema, name)
+            if not re.fullmatch(r"[A-Za-z0-9+/]*=*", schema.schema):
+                raise FatalError(
+                    f"Schema Registry at {self._url} gives {name} only as .proto text; Protobuf"
+                    " needs a registry that takes format=serialized"
+                )
+        # A reference that names no context is in that of the schema which holds it.
+        if context := re.match(r":\.[^:]*:", schema.subject or ""):
+            for reference in schema.references or ():
+                if not reference.subject.startswith(":."):
+                    reference.subject = context[0] + reference.subject
+        return schema
 
     def _get(self, path: str, form: type[Answer], name: str) -> Answer:
         status, body = self._request(path)
@@ -90,7 +122,7 @@ class Client:
         if status == 404 and (refusal := _parse(body, _Refusal)) and refusal.error_code in _UNKNOWN:
             raise UnknownSchemaError(Reason.MALFORMED, f"Schema Registry does not know {name}")
         if status in (401, 403):
-            raise FatalError(
+            raise _DeniedError(
                 f"Schema Registry at {self._url} refused access to {name} (HTTP {status}); check"
                 " --schema-registry-username, its password, and what that user may read"
             )

@@ -15,7 +15,8 @@ from stream_logreg.config.sources import RegistrySettings
 from stream_logreg.events.event import MAX_EVENT_BYTES
 from stream_logreg.events.records import BadEventError, Reason, Record
 from stream_logreg.registry.avro import AvroReader
-from stream_logreg.registry.client import Client, Reference, Schema, UnknownSchemaError
+from stream_logreg.registry.client import Client, Schema, UnknownSchemaError
+from stream_logreg.registry.protobuf import ProtobufReader
 
 MAX_SCHEMAS = 1000
 # A replica of the registry may not yet know a schema that was registered a moment ago.
@@ -25,13 +26,15 @@ _HEADER = "__value_schema_id"
 _FRAME_BYTES = {b"\0": 5, b"\1": 17}
 
 ToJson = Callable[[bytes], bytes]
+# A topic and a frame. One id may name two schemas, if two topics have contexts of their own.
+Key = tuple[str, bytes]
 
 
 class Decoder:
     def __init__(self, settings: RegistrySettings) -> None:
         self._client = Client(settings)
         self._reader = functools.lru_cache(MAX_SCHEMAS)(self._fetch_reader)
-        self._waited_for: deque[bytes] = deque(maxlen=MAX_SCHEMAS)
+        self._waited_for: deque[Key] = deque(maxlen=MAX_SCHEMAS)
 
     def decode(self, records: list[Record]) -> None:
         """Raises `UnavailableError` or `FatalError` rather than blame a record for the registry."""
@@ -43,76 +46,81 @@ class Decoder:
                 doubted = self._attempt([record for each in doubted.values() for record in each])
         self._waited_for.extend(doubted)
 
-    def _attempt(self, records: list[Record]) -> dict[bytes, list[Record]]:
-        """Returns the records whose schema is unknown and has not been waited for, by frame."""
-        doubted: dict[bytes, list[Record]] = {}
+    def _attempt(self, records: list[Record]) -> dict[Key, list[Record]]:
+        """Returns the records whose schema is unknown and has not been waited for."""
+        doubted: dict[Key, list[Record]] = {}
         # Kept for this attempt only: an id that is unknown now may be registered in a moment.
-        refused: dict[bytes, BadEventError] = {}
+        refused: dict[Key, BadEventError] = {}
         for record in records:
             if record.value is None:
                 continue
             frame, payload = _split(record, record.value)
             if frame is None:
                 continue
+            key = record.topic, frame
             try:
-                record.decoded = self._to_json(frame, payload, refused)
+                record.decoded = self._to_json(key, payload, refused)
             except BadEventError as error:
                 # A new one has no traceback, which would keep this whole batch alive.
                 record.decoded = BadEventError(error.reason, str(error))
-                if isinstance(error, UnknownSchemaError) and frame not in self._waited_for:
-                    doubted.setdefault(frame, []).append(record)
+                if isinstance(error, UnknownSchemaError) and key not in self._waited_for:
+                    doubted.setdefault(key, []).append(record)
         return doubted
 
-    def _to_json(self, frame: bytes, payload: bytes, refused: dict[bytes, BadEventError]) -> bytes:
+    def _to_json(self, key: Key, payload: bytes, refused: dict[Key, BadEventError]) -> bytes:
         if len(payload) > MAX_EVENT_BYTES:
             raise BadEventError(Reason.TOO_LARGE, f"the event is over {MAX_EVENT_BYTES} bytes")
-        if known := refused.get(frame):
+        if known := refused.get(key):
             raise type(known)(known.reason, str(known))
         try:
-            to_json = self._reader(frame)
+            to_json = self._reader(*key)
         except BadEventError as error:
-            refused[frame] = type(error)(error.reason, str(error))
+            refused[key] = type(error)(error.reason, str(error))
             raise
         return to_json(payload)
 
-    def _fetch_reader(self, frame: bytes) -> ToJson:
+    def _fetch_reader(self, topic: str, frame: bytes) -> ToJson:
         schema_id = _schema_id(frame)
-        schema, name = self._client.schema(schema_id), f"the schema {schema_id}"
+        schema, name = self._client.schema(schema_id, topic), f"the schema {schema_id}"
         if schema.schema_type == "JSON":
             return _json_payload
         if schema.schema_type in (None, "AVRO"):
-            return AvroReader(name, self._texts(schema, set())).to_json
-        fault = f"{name} is {schema.schema_type}; only Avro and JSON Schema are read"
+            return AvroReader(name, [text for _, text in self._files(schema, name, set())]).to_json
+        if schema.schema_type == "PROTOBUF":
+            return ProtobufReader(name, self._files(schema, name, set())).to_json
+        fault = f"{name} is {schema.schema_type}; only Avro, Protobuf and JSON Schema are read"
         return functools.partial(_refuse, fault)
 
-    def _texts(self, schema: Schema, seen: set[Reference]) -> list[str]:
-        texts = []
+    def _files(self, schema: Schema, name: str, seen: set[object]) -> list[tuple[str, str]]:
+        """The name and text of all that it refers to, each before its users, and then its own."""
+        files = []
         for reference in schema.references or ():
-            if reference not in seen:
-                seen.add(reference)
+            if (reference.subject, reference.version) not in seen:
+                seen.add((reference.subject, reference.version))
                 if len(seen) > _MAX_REFERENCES:
                     fault = f"the schema has over {_MAX_REFERENCES} references"
                     raise BadEventError(Reason.MALFORMED, fault)
-                texts += self._texts(self._client.referenced(reference), seen)
-        return [*texts, schema.schema]
+                files += self._files(self._client.referenced(reference), reference.name, seen)
+        return [*files, (name, schema.schema)]
 
 
 def _split(record: Record, value: bytes) -> tuple[bytes | None, bytes]:
     for key, frame in reversed(record.headers or ()):
         if key == _HEADER and frame is not None:
-            return frame, value
+            # What follows the id is Protobuf's indexes, which otherwise lead the payload.
+            end = _FRAME_BYTES.get(frame[:1], len(frame))
+            return frame[:end], frame[end:] + value
     size = _FRAME_BYTES.get(value[:1])
     return (value[:size], value[size:]) if size else (None, value)
 
 
 def _schema_id(frame: bytes) -> int | UUID:
     size = _FRAME_BYTES.get(frame[:1])
-    # In a header, Protobuf adds more after the id.
-    if size and len(frame) >= size:
+    if len(frame) == size:
         if frame[0] == 1:
-            return UUID(bytes=frame[1:size])
+            return UUID(bytes=frame[1:])
         # A registry answers a negative id as a proxy would, and that would pass for an outage.
-        if (number := int.from_bytes(frame[1:size], signed=True)) >= 0:
+        if (number := int.from_bytes(frame[1:], signed=True)) >= 0:
             return number
     raise BadEventError(Reason.MALFORMED, f"the bytes {frame[:17].hex(' ')} are no schema id")
 

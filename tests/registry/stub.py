@@ -4,7 +4,7 @@ import json
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from confluent_kafka.schema_registry import (
     Schema,
@@ -13,6 +13,7 @@ from confluent_kafka.schema_registry import (
 )
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
+from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from stream_logreg.events.records import Record
@@ -29,6 +30,8 @@ class Registry(ThreadingHTTPServer):
         self.fault = None  # (status, body) to answer with, or a function of the handler
         self.authorization = None
         self.has_guids = True
+        self.serializes = True  # Protobuf, on request
+        self.contexts = {}  # the subject that leads to each, and its schemas by path
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -54,10 +57,13 @@ class Registry(ThreadingHTTPServer):
         config = {"subject.name.strategy.type": "TOPIC"}
         if in_header:
             config["schema.id.serializer"] = header_schema_id_serializer
-        schema = Schema(json.dumps(schema), kind, list(references))
         with SchemaRegistryClient({"url": self.url}) as client:
-            serializer = {"AVRO": AvroSerializer, "JSON": JSONSerializer}[kind]
-            serialize = serializer(schema_registry_client=client, schema_str=schema, conf=config)
+            if kind == "PROTOBUF":  # the schema is a class of messages
+                serialize = ProtobufSerializer(schema, client, config)
+            else:
+                schema = Schema(json.dumps(schema), kind, list(references))
+                make = {"AVRO": AvroSerializer, "JSON": JSONSerializer}[kind]
+                serialize = make(schema_registry_client=client, schema_str=schema, conf=config)
             records = []
             for offset, event in enumerate(events):
                 context = SerializationContext("events", MessageField.VALUE, [])
@@ -70,11 +76,14 @@ class Registry(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         entry = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.answer(200, self.server.register(self.path.split("/")[2], entry))
+        subject = unquote(urlsplit(self.path).path.split("/")[2])
+        self.answer(200, self.server.register(subject, entry))
 
     def do_GET(self):
         registry, path = self.server, unquote(urlsplit(self.path).path)
         registry.asked.append(path)
+        query = dict(parse_qsl(urlsplit(self.path).query))
+        entry = registry.contexts.get(query.get("subject"), registry.schemas).get(path)
         if fault := registry.fault:
             fault(self) if callable(fault) else self.answer(*fault)
         elif registry.authorization != self.headers["Authorization"]:
@@ -83,8 +92,10 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(200, ["AVRO", "JSON"])
         elif "/guids/" in path and not registry.has_guids:
             self.answer(404, {"error_code": 404})
-        elif path in registry.schemas:
-            self.answer(200, registry.schemas[path])
+        elif entry:
+            serialized = registry.serializes and query.get("format") == "serialized"
+            as_text = entry.get("schemaType") == "PROTOBUF" and not serialized
+            self.answer(200, entry | {"schema": 'syntax = "proto3";'} if as_text else entry)
         else:
             self.answer(404, {"error_code": 40403 if path.startswith("/schemas") else 40401})
 

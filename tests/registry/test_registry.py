@@ -70,6 +70,31 @@ def test_references_are_followed(registry):
     assert decoded(registry, registry.records(schema, [event], references=references)) == [event]
 
 
+def test_several_types_of_event_share_a_topic_as_a_union_of_references(registry):
+    types = [record_of("a.Click", page="string"), record_of("a.Buy", price="double")]
+    for each in types:
+        registry.register(each["name"], {"schema": json.dumps(each)})
+    references = [SchemaReference(each["name"], each["name"], 1) for each in types]
+    events = [{"price": 2.5}, {"page": "home"}]
+    batch = registry.records(["a.Click", "a.Buy"], events, references=references)
+    assert decoded(registry, batch) == events
+
+
+def test_an_id_and_its_references_are_found_in_the_topics_context(registry):
+    frame = registry.frame(record_of(outside="int"))
+    for context in ("", ":.eu:"):
+        place = record_of("Place", **{"city" if context else "wrong": "int"})
+        registry.register(f"{context}place", {"schema": json.dumps(place)})
+    inside = {
+        "schema": json.dumps(record_of(at="Place")),
+        "subject": ":.eu:linked-value",
+        "references": [{"name": "Place", "subject": "place", "version": 1}],
+    }
+    registry.contexts = {"linked-value": {"/schemas/ids/1": inside}, "named-otherwise-value": {}}
+    batch = [records([frame + b"\2"], topic)[0] for topic in ("linked", "named-otherwise")]
+    assert decoded(registry, batch) == [{"at": {"city": 1}}, {"outside": 1}]
+
+
 def test_formats_share_a_topic_and_each_schema_is_fetched_once(registry):
     batch = [
         *registry.records({"type": "object", "title": "E"}, [{"x": 1}] * 2, "JSON"),
@@ -121,7 +146,7 @@ def test_infinity_is_rejected(registry, number):
         (record_of(x=DECIMAL), "AVRO", b"\x80\x80\x20" + b"\1" * 2**18, "decimal is over"),
         (record_of(x="Unheard"), "AVRO", b"", "cannot be used"),
         (SIMPLE, "AVRO", b"\0" * 2**20, "is over"),
-        ("message M {}", "PROTOBUF", b"\0", "PROTOBUF"),
+        ("<schema/>", "XML", b"\0", "is XML"),
         ({}, "JSON", b"", "nothing but"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -151,7 +176,7 @@ def test_an_unknown_id_is_waited_for_once_and_rejected_until_registered(registry
     monkeypatch.setattr("stream_logreg.registry.decoder.sleep", pauses.append)
     batch = records([b"\0" + number.to_bytes(4) + bytes(8) for number in (1, 1, 2)])
     decode = decoder(registry)
-    for requests in (8, 10):
+    for requests in (16, 20):  # each time with the topic's subject, and without
         decode(batch)
         assert all("does not know the schema" in str(record.decoded) for record in batch)
         assert (sum(pauses), len(registry.asked)) == (3.5, requests)

@@ -4,6 +4,7 @@ import duckdb
 import pytest
 
 from tests.harness import Site, cli, wait_for
+from tests.registry.messages import message_class
 from tests.registry.stub import record_of
 from tests.support import model_of, stream
 
@@ -63,6 +64,17 @@ def test_avro_gives_the_model_of_its_twin(kafka, topic, client, registry):
     site.produce([corrupt])
     assert site.learn_all(*flags)["fingerprint"] == model_of(EVENTS)
     assert [letter.value() for letter in site.dead_letters(1)] == [corrupt]
+
+
+def test_protobuf_gives_the_model_of_its_twin(kafka, topic, registry):
+    """Every negative label is left out of the bytes, being `false`."""
+    features = message_class("Features", x="double", y="double", colour="string")
+    event = message_class("Event", id="string", features=features, label="bool")
+    messages = [event(**each | {"label": bool(each["label"])}) for each in EVENTS]
+    site = Site(kafka, topic)
+    produce(site, registry.records(event, messages[:150], "PROTOBUF"))
+    produce(site, registry.records(event, messages[150:], "PROTOBUF", in_header=True))
+    assert site.learn_all("--schema-registry", registry.url)["fingerprint"] == model_of(EVENTS)
 
 
 def test_an_outage_is_waited_out(kafka, topic, registry):

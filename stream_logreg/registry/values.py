@@ -1,0 +1,48 @@
+"""A decoded value as JSON, and the failure to decode one, alike for Avro and Protobuf."""
+
+import math
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from stream_logreg.events.fields import quote
+from stream_logreg.events.records import BadEventError, Reason
+
+_MAX_DECIMAL_BYTES = 256
+
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def as_json(value: Any) -> bytes:
+    """Times become ISO 8601, bytes Base64, and NaN null. Infinity raises `BadEventError`."""
+    text = _encode(value)
+    if b"null" in text:  # which is how the encoder writes infinity too
+        _refuse_infinity(value, "")
+    return text
+
+
+def read_decimal(unscaled: bytes, scale: int) -> Decimal:
+    """Bounded, because the time it takes is quadratic in a length which the sender chooses."""
+    if len(unscaled) > _MAX_DECIMAL_BYTES:
+        raise ValueError(f"a decimal is over {_MAX_DECIMAL_BYTES} bytes")
+    return Decimal(f"{int.from_bytes(unscaled, signed=True)}e{-scale}")
+
+
+def undecodable(expected: str, error: Exception) -> BadEventError:
+    if isinstance(error, BadEventError):
+        return error
+    cause = "it ends too soon" if isinstance(error, EOFError) else str(error)[:200]
+    fault = f"the value is not {expected}: {cause or type(error).__name__}"
+    return BadEventError(Reason.MALFORMED, fault)
+
+
+def _refuse_infinity(value: Any, path: str) -> None:
+    if type(value) is dict or type(value) is list:
+        for key, inner in value.items() if type(value) is dict else enumerate(value):
+            if type(inner) is not float:
+                if type(inner) is dict or type(inner) is list:
+                    _refuse_infinity(inner, f"{path}{key}.")
+            elif math.isinf(inner):
+                fault = f"{quote(f'{path}{key}')} is {inner}; send null for a missing value"
+                raise BadEventError(Reason.BAD_FEATURE, fault)
