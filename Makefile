@@ -11,7 +11,7 @@ demo: .venv/.runtime  ## Learn a real data set through Kafka, and watch the loss
 test: .venv/.dev  ## Every test, with a real broker where Java and Maven are installed
 	$(PYTEST)
 
-test-long: .venv/.dev  ## The long forms: 20,000 simulated seeds, 25 kills, a cluster of three
+test-long: .venv/.dev  ## The long forms: 20,000 simulated seeds, 25 kills, a cluster of three, Kafka 3.6
 	$(PYTEST) -m exhaustive
 
 check: .venv/.dev  ## Lint, types and import rules

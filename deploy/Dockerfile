@@ -10,8 +10,10 @@ FROM python:3.11-slim
 COPY --from=build /opt/stream-logreg /opt/stream-logreg
 # The kernels are compiled for the CPU that they run on, at the first start, and kept here.
 RUN install --directory --owner 10001 --group 10001 /var/cache/stream-logreg
+# Matplotlib will not start without a folder to write to.
 # OpenBLAS would start a thread for each of the host's cores, and nothing here needs one.
 ENV PATH=/opt/stream-logreg/bin:$PATH \
+    MPLCONFIGDIR=/var/cache/stream-logreg/matplotlib \
     NUMBA_CACHE_DIR=/var/cache/stream-logreg \
     OPENBLAS_NUM_THREADS=1 \
     STREAM_LOGREG_CLIENT=librdkafka \

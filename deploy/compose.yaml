@@ -9,6 +9,7 @@ x-stream-logreg: &stream-logreg
     STREAM_LOGREG_BROKERS: kafka:19092
     STREAM_LOGREG_TOPIC: events
   read_only: true
+  tmpfs: [/tmp]
   volumes: [&kernels "kernels:/var/cache/stream-logreg"]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -18,6 +19,7 @@ services:
   kafka:
     image: apache/kafka:4.4.0
     ports: ["127.0.0.1:9092:9092"]
+    restart: unless-stopped
     environment:
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller
@@ -64,11 +66,13 @@ services:
   prometheus:
     image: prom/prometheus:v3.13.5
     ports: ["127.0.0.1:9090:9090"]
+    restart: unless-stopped
     volumes: ["./prometheus:/etc/prometheus:ro"]
 
   grafana:
     image: grafana/grafana:13.2.4
     ports: ["127.0.0.1:3000:3000"]
+    restart: unless-stopped
     environment:
       # Anyone on this machine may look. There is no account, and so no password.
       GF_AUTH_ANONYMOUS_ENABLED: "true"

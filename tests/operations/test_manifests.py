@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import subprocess
 
 import kubernetes_validate
 import pytest
@@ -13,7 +14,9 @@ from stream_logreg.cli.arguments import COMMANDS, parse
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.process import ProcessSettings
 from stream_logreg.log.address import Address
+from tests.harness import COMMAND
 from tests.operations.support import DEPLOY, output_of, tool
+from tests.support import stream, write_events
 
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
 IMAGE_ENVIRONMENT = dict(re.findall(r"\b([A-Z_]+)=(\S+)", DOCKERFILE))
@@ -45,6 +48,27 @@ def test_compose_publishes_on_loopback_only_and_has_no_admin(services):
     assert "PASSWORD" not in json.dumps([each.get("environment") for each in services.values()])
 
 
+def test_compose_restarts_all_that_should_keep_running(services):
+    policies = {name: service.get("restart") for name, service in services.items()}
+    assert policies == dict.fromkeys(services, "unless-stopped") | {"topic": "no"}
+
+
+@pytest.mark.exhaustive
+def test_a_report_in_the_image_writes_only_to_the_cache(tmp_path):
+    cache, home = IMAGE_ENVIRONMENT["NUMBA_CACHE_DIR"], tmp_path / "home"
+    moved = {
+        name: value.replace(cache, str(tmp_path / "cache"))
+        for name, value in IMAGE_ENVIRONMENT.items()
+        if value.startswith(cache)
+    }
+    home.mkdir()
+    events, page = write_events(tmp_path / "events", stream(50)), tmp_path / "page.html"
+    environment = moved | {"HOME": str(home), "TMPDIR": str(home)}
+    subprocess.run([*COMMAND, "replay", events, "--html", page], env=environment, check=True)
+    assert "Loss over time" in page.read_text()
+    assert list(home.iterdir()) == []
+
+
 def test_compose_mounts_what_exists(services):
     mounts = [mount for service in services.values() for mount in service.get("volumes", [])]
     bound = [DEPLOY / mount["source"] for mount in mounts if mount["type"] == "bind"]
@@ -53,6 +77,7 @@ def test_compose_mounts_what_exists(services):
     for name in ("topic", "learner", "feed"):
         targets = [mount["target"] for mount in services[name]["volumes"]]
         assert IMAGE_ENVIRONMENT["NUMBA_CACHE_DIR"] in targets
+        assert services[name]["tmpfs"] == ["/tmp"]
 
 
 def test_composes_commands_meet_at_the_broker_and_prometheus_finds_the_learner(services):
@@ -105,9 +130,15 @@ def what_it_runs(pod, config_maps, root):
     mounts = {mount["mountPath"]: volumes[mount["name"]] for mount in container["volumeMounts"]}
     assert container["securityContext"]["readOnlyRootFilesystem"]
     assert "emptyDir" in mounts[IMAGE_ENVIRONMENT["NUMBA_CACHE_DIR"]]
+    assert IMAGE_ENVIRONMENT["MPLCONFIGDIR"].startswith(IMAGE_ENVIRONMENT["NUMBA_CACHE_DIR"] + "/")
+    assert "emptyDir" in mounts["/tmp"]
     assert f"USER {pod['securityContext']['runAsUser']}:" in DOCKERFILE
 
     command, flag, path, *rest = container["args"]
+    if command == "serve":
+        program, pause_s = container["lifecycle"]["preStop"]["exec"]["command"]
+        assert program == "sleep"
+        assert 5 <= int(pause_s) < pod.get("terminationGracePeriodSeconds", 30) - 10
     folder, _, name = path.rpartition("/")
     (root / name).write_text(config_maps[mounts[folder]["configMap"]["name"]][name])
     environment = {variable["name"]: "a secret" for variable in container["env"]}

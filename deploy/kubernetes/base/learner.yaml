@@ -72,6 +72,7 @@ spec:
             - {name: settings, mountPath: /etc/stream-logreg, readOnly: true}
             - {name: kafka, mountPath: /var/run/secrets/kafka, readOnly: true}
             - {name: kernels, mountPath: /var/cache/stream-logreg}
+            - {name: tmp, mountPath: /tmp}
       volumes:
         - name: settings
           configMap: {name: stream-logreg}
@@ -79,6 +80,8 @@ spec:
           secret: {secretName: stream-logreg-learner, defaultMode: 0440}
         - name: kernels
           emptyDir: {sizeLimit: 64Mi}
+        - name: tmp
+          emptyDir: {}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -61,6 +61,10 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
+          # Requests keep coming until every proxy has heard that the pod is going.
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "10"]}
           resources:
             requests: {cpu: 500m, memory: 1Gi}
             limits: {cpu: "2", memory: 2Gi}
@@ -72,6 +76,7 @@ spec:
             - {name: settings, mountPath: /etc/stream-logreg, readOnly: true}
             - {name: kafka, mountPath: /var/run/secrets/kafka, readOnly: true}
             - {name: kernels, mountPath: /var/cache/stream-logreg}
+            - {name: tmp, mountPath: /tmp}
       volumes:
         - name: settings
           configMap: {name: stream-logreg}
@@ -79,6 +84,8 @@ spec:
           secret: {secretName: stream-logreg-serve, defaultMode: 0440}
         - name: kernels
           emptyDir: {sizeLimit: 64Mi}
+        - name: tmp
+          emptyDir: {}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
