@@ -2,14 +2,15 @@
 
 import asyncio
 import functools
+import json
 import logging
 import threading
 import time
 from http import HTTPStatus
 from pathlib import Path
 
-import msgspec
 from aiohttp import web
+from jiter import from_json
 
 from stream_logreg.clock import Clock
 from stream_logreg.config.connection import ConnectionSettings
@@ -31,7 +32,6 @@ MAX_REQUEST_EVENTS = 10_000
 MAX_UPLOADS_BYTES = 64 * 2**20
 UPLOAD_S = 10.0
 
-_split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _STATUS = {
     Reason.MALFORMED: HTTPStatus.BAD_REQUEST,
     Reason.TOO_LARGE: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
@@ -116,12 +116,12 @@ class _Uploads:
 
 def _events_in(body: bytes) -> list[bytes]:
     try:
-        events = _split_list(body)
-    except (msgspec.DecodeError, RecursionError) as error:
+        events = from_json(body)
+    except ValueError as error:
         raise BadEventError(Reason.MALFORMED, str(error)) from None
     if len(events) > MAX_REQUEST_EVENTS:
         raise BadEventError(Reason.TOO_LARGE, f"the list has over {MAX_REQUEST_EVENTS} events")
-    return [bytes(event) for event in events]
+    return [json.dumps(each, ensure_ascii=False, separators=(",", ":")).encode() for each in events]
 
 
 def _json(status: HTTPStatus, value: object) -> web.Response:

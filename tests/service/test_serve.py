@@ -33,6 +33,7 @@ def test_one_event_or_a_list_and_nothing_is_learned(server):
     assert answers[0].keys() == {"id", "probability", "prediction", "step"}
     assert post(server, EVENTS[0]) == (200, answers[0])
     assert post(server, []) == (200, [])
+    assert post(server, b'[{"x": NaN}]') == post(server, [{}])
     assert server.metric("step") == answers[0]["step"] == 300
     assert server.metric("request_duration_seconds_count", status="200") >= 3
 
@@ -40,8 +41,8 @@ def test_one_event_or_a_list_and_nothing_is_learned(server):
 @pytest.mark.parametrize(
     ("body", "status", "cause"),
     [
-        (b"{oops", 400, "malformed"),
-        (b"[{}, ", 400, "truncated"),
+        (b"{oops", 400, "not JSON"),
+        (b"[{}, ", 400, "EOF"),
         (b"[" * 100_000, 400, ""),
         ([{}, 3], 400, "event 1"),
         ([{}, {"x": 1e300}], 422, "event 1: the feature 'x'"),
