@@ -1,6 +1,6 @@
 """The step that the service, its followers, `run FILE` and `replay` share.
 
-    records → events → (label join) → for each model: encode, predict, learn → StepResult
+    records → events → (label join) → for each model: derive, encode, predict, learn → StepResult
 
 It touches no socket, file, clock or metrics library. Its result depends only on the order of the
 records, never on where batches were cut or when state was saved.
@@ -21,9 +21,8 @@ from stream_logreg.events.records import Record
 from stream_logreg.features.examples import Batch
 from stream_logreg.join.join import LabelJoin
 from stream_logreg.join.state import Joined, SavedJoin
-from stream_logreg.model import trace
 from stream_logreg.model.model import Model, SavedModel
-from stream_logreg.model.trace import Tracing
+from stream_logreg.model.trace import Tracer, Tracing
 from stream_logreg.result import ModelResult, StepResult
 
 DEFAULT_NAME = "default"
@@ -101,12 +100,12 @@ class Pipeline:
 
         def run(name: str, model: Model) -> tuple[str, ModelResult]:
             own = batch.only_to_score() if model.frozen else batch
-            examples, numbers_read_from_text = model.vocabulary.encode(own)
+            tracer = Tracer(model, tracing)
             try:
-                forecasts, traces = trace.process(model, examples, tracing)
+                forecasts, numbers_read_from_text = model.run(own, tracer.learn)
             except FatalError as error:
                 raise (error if name == DEFAULT_NAME else FatalError(f"{name}: {error}")) from None
-            return name, ModelResult(examples, forecasts, traces, numbers_read_from_text)
+            return name, ModelResult(forecasts, tracer.traces, numbers_read_from_text)
 
         results = dict(self.map(run, self.models, self.models.values()))
         return StepResult(self.settings, len(events), [], events, counts, batch, results)
@@ -130,9 +129,7 @@ class Pipeline:
     @property
     def size_bytes(self) -> int:
         """About what `save` holds."""
-        arrays = (
-            model.table.nbytes + model.vocabulary.size_bytes for model in self.models.values()
-        )
+        arrays = (model.size_bytes for model in self.models.values())
         return sum(arrays) + (self.join.size_bytes if self.join else 0)
 
     def forget_waiting_events(self) -> None:

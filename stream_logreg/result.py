@@ -10,7 +10,7 @@ from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.event import Event
 from stream_logreg.events.predictions import Prediction, ScoredPrediction, by_output, shown_labels
 from stream_logreg.events.records import Record, Rejection
-from stream_logreg.features.examples import Batch, Examples
+from stream_logreg.features.examples import Batch
 from stream_logreg.join.state import JoinOutcome
 from stream_logreg.model.ieee import probabilities
 from stream_logreg.model.layout import Forecasts
@@ -18,7 +18,6 @@ from stream_logreg.model.trace import Trace
 
 
 class ModelResult(NamedTuple):
-    examples: Examples
     forecasts: Forecasts
     traces: list[Trace]
     numbers_read_from_text: int

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from stream_logreg.arrays import StoredArray
-from stream_logreg.config.model import EventSettings
+from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.flatten import CROSS_MARK, Flattener, pack, unpack
 from stream_logreg.events.records import BadEventError
 from stream_logreg.events.selection import matcher, patterns_of
@@ -47,8 +47,8 @@ def inherit(model: Pipeline, live: Pipeline, is_earlier: bool = False) -> Inheri
             for table in (join.waiting, join.early, join.settled)
         )
         join = SavedJoin(join.state, *tables)
-    if ours != theirs:
-        join = structs.replace(join, waiting=_read_again(join.waiting, ours))
+    if ours != theirs or model.settings.derives != live.settings.derives:
+        join = structs.replace(join, waiting=_read_again(join.waiting, model.settings))
     saved.join = join
 
     [published, *_] = present.models.values()
@@ -76,10 +76,10 @@ def _with_labels_of(past: SavedJoin, present: SavedJoin) -> tuple[SavedJoin, int
     return structs.replace(present, waiting=waiting, early=kept), forgotten
 
 
-def _read_again(waiting: list[Pending], settings: EventSettings) -> list[Pending]:
+def _read_again(waiting: list[Pending], settings: ModelSettings) -> list[Pending]:
     """Under other settings, as far as what was kept of each event allows."""
-    ignored = [matcher(f"{each}.*") for each in patterns_of(settings, "ignore")]
-    flatten, read = Flattener(settings).flatten, []
+    ignored = [matcher(f"{each}.*") for each in patterns_of(settings.events, "ignore")]
+    flatten, read = Flattener(settings.events, settings.derives).flatten, []
     for event in waiting:
         fields = {
             name: value

@@ -19,7 +19,7 @@ from stream_logreg.log.past import state_at_text
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.replica import Replica
 from stream_logreg.store import files
-from stream_logreg.store.export import explain, strongest_weights
+from stream_logreg.store.explain import explain, strongest_weights
 from stream_logreg.store.format import Snapshot, fingerprint
 
 

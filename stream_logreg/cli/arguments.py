@@ -185,7 +185,7 @@ def _how(option: Option) -> dict[str, Any]:
     how: dict[str, Any] = {"action": _Once}
     how["metavar"] = "N" if is_number else name.split("_")[-1].upper()
     if isinstance(kind, inspect.BoolType):
-        how = {"action": argparse.BooleanOptionalAction if default else "store_true"}
+        how = {"action": argparse.BooleanOptionalAction if option.can_be_negated else "store_true"}
     elif isinstance(kind, inspect.VarTupleType):
         how["action"], text = "append", f"{text}. Repeatable"
     elif isinstance(kind, inspect.LiteralType):

@@ -31,6 +31,10 @@ class Option(NamedTuple):
     help: str
 
     @property
+    def can_be_negated(self) -> bool:
+        return isinstance(self.type, inspect.BoolType) and self.default is not False
+
+    @property
     def is_secret(self) -> bool:
         return self.name.endswith("_password")
 
@@ -79,7 +83,7 @@ class Config:
     def set(self, key: str, value: Any, origin: str) -> None:
         name = key.replace("-", "_")
         negated = self._options.get(name.removeprefix("no_")) if name.startswith("no_") else None
-        option = negated if negated and negated.default is True else self._options.get(name)
+        option = negated if negated and negated.can_be_negated else self._options.get(name)
         if option is None:
             raise SettingError(f"{origin} is not a setting{suggest(name, self._options)}")
         try:

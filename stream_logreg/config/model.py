@@ -12,7 +12,7 @@ from stream_logreg.errors import SettingError
 
 OF_LABELS_TOPIC = {"implied_label": False, "labels_id": None, "labels_time": None}
 # Left unset, these agree with whatever a stored model has.
-_UNSTATED_AGREES = ("weight",)
+_UNSTATED_AGREES = ("weight", "derive")
 
 
 class EventSettings(Settings, frozen=True):
@@ -35,11 +35,16 @@ class EventSettings(Settings, frozen=True):
     missing: Annotated[tuple[str, ...], "A value that means there is none, such as -9999"] = ()
     numeric: Annotated[tuple[str, ...], "Read this field's text as a number, or reject it"] = ()
     categorical: Annotated[tuple[str, ...], "Read this field's numbers as categories"] = ()
+    text: Annotated[tuple[str, ...], "Split this field into words, whatever it looks like"] = ()
     cross: Annotated[
-        tuple[str, ...], "Learn a weight for each combination of these categories, as in city:os"
+        tuple[str, ...], "Learn a weight for each combination of these fields, as in city:os"
     ] = ()
+    derive: Annotated[
+        bool | None,
+        "Read bins, words, hours and crosses from raw values [default: on with logistic auto]",
+    ] = None
     max_features: Annotated[
-        int, Meta(ge=4, le=100_000_000), "Features with a slot of their own; the rest share"
+        int, Meta(ge=4, le=100_000_000), "Features with a weight of their own"
     ] = 500_000
 
     @property
@@ -123,6 +128,11 @@ class JoinSettings(Settings, frozen=True):
             raise SettingError("--missing-label needs --label-window, as in --label-window 1h")
 
 
+def is_deriving(events: EventSettings, learning: LearningSettings) -> bool:
+    is_auto = (learning.model, learning.optimizer) == ("logistic", "auto")
+    return is_auto if events.derive is None else events.derive
+
+
 class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     events: EventSettings = EventSettings()
     learning: LearningSettings = LearningSettings()
@@ -131,6 +141,10 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.join.implied_label and len(self.events.label) > 1:
             raise SettingError("--implied-label cannot tell which of several outputs is meant")
+
+    @property
+    def derives(self) -> bool:
+        return is_deriving(self.events, self.learning)
 
     def input_topics(self, topic: str) -> list[str]:
         if topic == self.join.labels_topic:
@@ -149,7 +163,7 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
         """
         words = []
         for (name, value), (_, default) in zip(self.items(), ModelSettings().items(), strict=True):
-            if value is False and default is True:
+            if value is False and default is not False:
                 words.append(flag(f"no_{name}"))
             elif value is True and default is not True:
                 words.append(flag(name))
@@ -160,8 +174,9 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     def differences(self, given: "ModelSettings") -> list[str]:
         """Describe each setting in which `given` departs from these, the stored ones."""
+        stored = dict(self.items()) | {"derive": self.derives}
         return [
             f"{flag(name)} is {spell(ours)} in the model, but {spell(theirs)} here"
-            for (name, ours), (_, theirs) in zip(self.items(), given.items(), strict=True)
+            for (name, ours), (_, theirs) in zip(stored.items(), given.items(), strict=True)
             if ours != theirs and not (theirs is None and name in _UNSTATED_AGREES)
         ]

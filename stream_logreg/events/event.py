@@ -13,6 +13,8 @@ MAX_FEATURES = 20_000
 MAX_NAMES_LENGTH = 1000 * MAX_FEATURES  # of all an event's names, before they are shortened
 # Large enough for a time in nanoseconds, small enough that sums of squares stay finite.
 MAX_VALUE = 1e20
+EXACT_WHOLE = 2.0**53  # from here on, a float cannot tell whole numbers apart
+MAX_TEXT_LENGTH = 16_000  # words are taken from no more of a text
 MAX_WEIGHT = 1e9
 
 # One for each output: 1, 0, or NaN where absent.

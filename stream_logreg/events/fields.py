@@ -4,7 +4,7 @@ import math
 import re
 import reprlib
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from jiter import from_json
@@ -19,6 +19,7 @@ _LABELS: dict[object, float] = {
     **dict.fromkeys([1, "1", "1.0", "+1", "+1.0", "true", "yes"], 1.0),
     **dict.fromkeys([0, -1, "0", "0.0", "-1", "-1.0", "−1", "false", "no"], 0.0),
 }
+_EPOCH = datetime(1970, 1, 1)
 # As seconds this is the year 5138, as milliseconds 1973: no real time is near it in either unit.
 _FIRST_EPOCH_MS = 1e11
 _LAST_EPOCH_MS = 253_402_300_799_999  # the end of the year 9999
@@ -173,6 +174,22 @@ def read_time_ms(value: object) -> int:
         Reason.BAD_TIME,
         f"the time {quote(value)} is not ISO 8601 or an epoch time; see --time",
     )
+
+
+def time_as_text(value: object) -> str | None:
+    """In ISO 8601, by the clock that it was written by. None if it is no time.
+
+    >>> time_as_text(86_400), time_as_text("2020-01-01T01:30+01:00"), time_as_text("soon")
+    ('1970-01-02T00', '2020-01-01T01', None)
+    """
+    with suppress(BadEventError, ValueError):
+        if type(value) is str and "-" in value:
+            return datetime.fromisoformat(value).isoformat(timespec="hours")[:13]
+        if value is not None:
+            return (_EPOCH + timedelta(milliseconds=read_time_ms(value))).isoformat(
+                timespec="hours"
+            )
+    return None
 
 
 def _iso_seconds(text: str) -> float:

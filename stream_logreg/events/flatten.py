@@ -16,20 +16,24 @@ import msgspec
 from stream_logreg.config.model import EventSettings
 from stream_logreg.events.document import too_deep
 from stream_logreg.events.event import (
+    EXACT_WHOLE,
     MAX_DEPTH,
     MAX_FEATURES,
     MAX_NAME_LENGTH,
     MAX_NAMES_LENGTH,
+    MAX_TEXT_LENGTH,
     MAX_VALUE,
 )
-from stream_logreg.events.fields import as_text, missing_values, quote
+from stream_logreg.events.fields import as_text, missing_values, quote, unwrapped
 from stream_logreg.events.numbers import is_missing, read_number
 from stream_logreg.events.records import BadEventError, Reason
-from stream_logreg.events.selection import Selection, canonical, matcher
+from stream_logreg.events.selection import Selection, canonical, matcher, patterns_of_crosses
+from stream_logreg.events.words import TEXT_MARK, words_of
 
 # Joins the fields of a cross, and likewise their values.
 CROSS_MARK = "\x1f"
 _NO_FLAGS: frozenset[str] = frozenset()
+_AS_TEXT = frozenset(["text", "numeric", "categorical"])
 
 pack = msgspec.msgpack.Encoder(order="sorted").encode
 unpack = msgspec.msgpack.Decoder().decode
@@ -38,11 +42,13 @@ Fields = dict[str, Any]
 
 
 class Flattener:
-    def __init__(self, settings: EventSettings) -> None:
+    def __init__(self, settings: EventSettings, derives: bool = False) -> None:
+        """For a model that `derives`, it keeps what derived features need, and makes no crosses."""
+        self._derives = derives
         self.selection = Selection(settings)
         self._selects = bool(self.selection)
         self._missing = missing_values(settings.missing)
-        self._crosses = [canonical(cross).split(":") for cross in settings.cross]
+        self._crosses = [] if derives else patterns_of_crosses(settings)
         # Of the event in hand, counted as they come, so that a refusal takes little work.
         self._features = self._characters = 0
 
@@ -73,6 +79,8 @@ class Flattener:
             flags = self.selection.flags_of(name, inherited) if self._selects else inherited
             if flags is None or value is None:
                 continue
+            if self._derives and (kind is dict or (kind is str and not flags & _AS_TEXT)):
+                kind = type(value := unwrapped(value))
             if kind is dict:
                 self._collect(name + ".", _members(value), flat, flags, depth + 1)
             elif kind is list:
@@ -80,7 +88,7 @@ class Flattener:
             elif self.selection.keeps(flags):
                 self._put(name, self._scalar(name, value, flags), flat)
 
-    def _scalar(self, name: str, value: Any, flags: frozenset[str]) -> float | str | None:
+    def _scalar(self, name: str, value: Any, flags: frozenset[str]) -> Any:
         if self._is_absent(value):
             return None
         if type(value) is str and "numeric" in flags:
@@ -88,6 +96,15 @@ class Flattener:
             if (value := read_number(text, "point")) is None and not is_missing(text):
                 raise _bad_feature(name, f"is {quote(text)}, and --numeric wants a number")
             return self._scalar(name, value, flags)
+        if "text" in flags:
+            text = canonical(as_text(value))[:MAX_TEXT_LENGTH]
+            return TEXT_MARK + text if self._derives else _tokens(words_of(text))
+        if self._derives and "categorical" in flags:
+            return _tokens([value])  # a token is read in no other way
+        if self._derives and (
+            type(value) is str or (type(value) is int and EXACT_WHOLE <= abs(value) <= MAX_VALUE)
+        ):
+            return canonical(str(value))[:MAX_TEXT_LENGTH]
         if type(value) is str or "categorical" in flags:
             return _short(canonical(as_text(value)))
         if not -MAX_VALUE <= value <= MAX_VALUE:
@@ -103,19 +120,25 @@ class Flattener:
         self, name: str, items: list[Any], flat: Fields, flags: frozenset[str], depth: int
     ) -> None:
         kinds = {type(item) for item in items if item is not None and item == item}
-        is_tokens = "categorical" in flags or (str in kinds and "numeric" not in flags)
         if kinds == {dict}:
             self._collect_objects(name, list(filter(_is_object, items)), flat, flags, depth)
-        elif kinds & {dict, list} or not is_tokens:
+            return
+        is_tokens = "categorical" in flags or (str in kinds and "numeric" not in flags)
+        if is_vector := bool(kinds & {dict, list}) or not is_tokens:
             self._collect(name + ".", _members(items), flat, flags, depth + 1)
-        elif self.selection.keeps(flags):
-            self._put(name, _tokens([each for each in items if not self._is_absent(each)]), flat)
+        may_be_codes = self._derives and kinds == {int}
+        if self.selection.keeps(flags) and (may_be_codes or not is_vector):
+            tokens = _tokens([each for each in items if not self._is_absent(each)])
+            is_text = "text" in flags and not is_vector
+            self._put(
+                name, self._scalar(name, " ".join(tokens), flags) if is_text else tokens, flat
+            )
 
     def _collect_objects(
         self, name: str, objects: list[Fields], flat: Fields, flags: frozenset[str], depth: int
     ) -> None:
         """Their count; for each field, the sum of its numbers or else the set of its values."""
-        self._collect(name + ".", {"#": len(objects)}, flat, flags, depth + 1)
+        self._collect(name + ".", {"#": len(objects)}, flat, flags - _AS_TEXT, depth + 1)
         columns: dict[str, list[Any]] = defaultdict(list)
         for each in objects:
             own: Fields = {}
@@ -126,6 +149,10 @@ class Flattener:
         for field, values in columns.items():
             if all(type(value) is float for value in values):
                 self._put(field, self._scalar(field, math.fsum(values), _NO_FLAGS), flat)
+                if self._derives and all(map(float.is_integer, values)):
+                    self._put(field + "[]", _tokens(values), flat)  # they may be codes
+            elif all(type(value) is str and value.startswith(TEXT_MARK) for value in values):
+                self._put(field, " ".join(values)[:MAX_TEXT_LENGTH], flat)
             else:
                 self._put(field, _tokens(values), flat)
 

@@ -17,9 +17,10 @@ from stream_logreg.events.fields import (
     read_weight,
     take,
     take_scalar,
+    time_as_text,
     unwrapped,
 )
-from stream_logreg.events.flatten import Flattener, check_depth, pack
+from stream_logreg.events.flatten import Fields, Flattener, check_depth, pack
 from stream_logreg.events.plain import PlainParser, allows_plain
 from stream_logreg.events.records import BadEventError, Reason, Record, Rejection
 
@@ -29,15 +30,18 @@ _RUN_RECORDS = 64  # that the shortcut takes at a time
 
 class Parser:
     def __init__(self, settings: ModelSettings) -> None:
-        self.flattener = Flattener(settings.events)
+        self.flattener = Flattener(settings.events, settings.derives)
         self.saw_ambiguous_weight = False  # a field of that name among flat features
         self._paths = paths = settings.events
         self._join = join = settings.join
         self._joins = join.label_window is not None
-        self._plain = PlainParser() if allows_plain(settings) else None
+        self._plain = PlainParser(settings.derives) if allows_plain(settings) else None
         self._missing = missing_values(paths.missing)
         self._id_of_label = join.labels_id or paths.id
         self._time_of_label = join.labels_time or paths.time
+        name = paths.time.removeprefix(paths.features + ".")
+        is_kept = settings.derives and self.flattener.selection.keeps_field(name)
+        self._time_name = name if is_kept else None
         # Debezium says what happened to a row beside its "after", or in the row once flattened.
         envelope, after, _ = f".{paths.features}.".partition(".after.")
         self._operation_path = f"{envelope}.op".lstrip(".") if after else None
@@ -84,10 +88,12 @@ class Parser:
         if not (on_labels_topic or is_update):
             weight = self._take_weight(document, fields)
             if fields is None:
-                features = self._flat_features(document, labels)
+                flat = self._flat_features(document, labels)
             else:
                 check_depth(document)
-                features = self.read_features(fields)
+                flat = self._flatten(fields)
+            if flat is not None:
+                features = pack(self._with_time(flat, time))
 
         if features is None:
             self._check_late_label(labels, on_labels_topic, is_update)
@@ -124,10 +130,19 @@ class Parser:
             return None
 
     def read_features(self, fields: Any) -> bytes:
+        return pack(self._flatten(fields))
+
+    def _with_time(self, flat: Fields, time: object) -> Fields:
+        """Where features are derived, the event's own time is read as any other."""
+        if self._time_name and (text := time_as_text(time)):
+            flat.setdefault(self._time_name, text)
+        return flat
+
+    def _flatten(self, fields: Any) -> Fields:
         if type(fields := as_object(fields)) not in (dict, list):
             fault = f"{self._paths.features!r} is {quote(fields)}, not an object; see --features"
             raise BadEventError(Reason.BAD_FEATURE, fault)
-        return pack(self.flattener.flatten(fields))
+        return self.flattener.flatten(fields)
 
     def read_labels(self, values: list[Any]) -> Labels | None:
         """From one value for each output."""
@@ -144,13 +159,13 @@ class Parser:
             return 1.0
         return read_weight(take_scalar(document, path or "weight"))
 
-    def _flat_features(self, document: dict[str, Any], labels: Labels | None) -> bytes | None:
+    def _flat_features(self, document: dict[str, Any], labels: Labels | None) -> Fields | None:
         """For a record with nothing at the features' path. None if it is a late label."""
         if (path := self._paths.features) == _FEATURES:
             flat = self.flattener.flatten(document)
             self.saw_ambiguous_weight |= self._paths.weight is None and "weight" in flat
             is_bare = not (any(value != [] for value in flat.values()) if self._joins else document)
-            return None if is_bare and (labels or (self._joins and not document)) else pack(flat)
+            return None if is_bare and (labels or (self._joins and not document)) else flat
         if labels and self._joins:
             return None
         raise BadEventError(Reason.BAD_FEATURE, f"the event has nothing at --features {path}")

@@ -13,15 +13,15 @@ from msgspec import Meta, structs
 
 from stream_logreg.config.model import EventSettings, ModelSettings
 from stream_logreg.events.event import (
+    EXACT_WHOLE,
     MAX_EVENT_BYTES,
     MAX_FEATURES,
     MAX_ID_LENGTH,
     MAX_KEY_BYTES,
     MAX_NAME_LENGTH,
-    MAX_VALUE,
     Event,
 )
-from stream_logreg.events.fields import read_id
+from stream_logreg.events.fields import read_id, time_as_text
 from stream_logreg.events.flatten import pack
 from stream_logreg.events.records import Record
 
@@ -29,9 +29,11 @@ from stream_logreg.events.records import Record
 MAX_EXPECTED_FIELDS = 128
 
 _Short = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
-_Value = Annotated[float, Meta(ge=-MAX_VALUE, le=MAX_VALUE)] | bool | _Short | None
+_Value = Annotated[float, Meta(gt=-EXACT_WHOLE, lt=EXACT_WHOLE)] | bool | _Short | None
 _LABELS = {None: None, 0: (0.0,), 1: (1.0,)}
 _DEFAULTS = EventSettings()
+# Text that may need another Unicode form, or be JSON itself; Debezium's marks.
+_CARE = (b"\\u", b'"{', b'"[', b'"(', b"__")
 _STRICT: dict[str, Any] = {"forbid_unknown_fields": True, "gc": False}
 _pack_as_ordered = msgspec.msgpack.Encoder().encode
 
@@ -50,16 +52,27 @@ _decode_any = _decoder(Annotated[dict[_Short, _Value], Meta(max_length=MAX_FEATU
 
 
 def allows_plain(settings: ModelSettings) -> bool:
-    own = structs.replace(settings.events, max_features=_DEFAULTS.max_features, weight=None)
+    own = structs.replace(
+        settings.events, max_features=_DEFAULTS.max_features, weight=None, derive=None
+    )
+    own = structs.replace(own, cross=()) if settings.derives else own  # the model makes those
     has_weight_path = settings.events.weight not in (None, "none", "weight")
     return own == _DEFAULTS and not has_weight_path and settings.join.label_window is None
+
+
+def _with_time(plain: Any) -> dict[str, Any]:
+    features: dict[str, Any] = msgspec.to_builtins(plain.features)
+    if features.get("time") is None:
+        features["time"] = time_as_text(plain.time)
+    return features
 
 
 class PlainParser:
     """Features decode twice as fast into a Struct as into a dict, so it keeps one of the fields
     that it has seen. That changes no result: an absent field packs as null, which means absent."""
 
-    def __init__(self) -> None:
+    def __init__(self, derives: bool) -> None:
+        self._derives = derives
         self._fields: set[str] | None = set()  # None once they have proved too many or too odd
         self._decode = _decode_any
 
@@ -67,8 +80,7 @@ class PlainParser:
         events = []
         try:
             texts: list[Any] = [record.decoded or record.value for record in records]
-            # Other text may need another Unicode form, and Debezium's fields a meaning.
-            if not (joined := b"".join(texts)).isascii() or b"\\u" in joined or b"__" in joined:
+            if not (joined := b"".join(texts)).isascii() or any(map(joined.__contains__, _CARE)):
                 return None
             for record, text in zip(records, texts, strict=True):
                 if len(text) > MAX_EVENT_BYTES or len(record.key or b"") > MAX_KEY_BYTES:
@@ -77,6 +89,8 @@ class PlainParser:
                     plain = self._decode(text)
                 except msgspec.ValidationError:
                     plain = _decode_any(text)
+                if self._derives and plain.time is not None:
+                    plain.features = _with_time(plain)
                 if type(plain.features) is dict:
                     self._expect(plain.features)
                     features = pack(plain.features)

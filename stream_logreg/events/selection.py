@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from stream_logreg.config.model import EventSettings
 from stream_logreg.events.event import MAX_NAME_LENGTH
 
-FLAGS = ("ignore", "only", "categorical", "numeric")
+FLAGS = ("ignore", "only", "categorical", "numeric", "text")
 
 
 def canonical(text: str) -> str:
@@ -29,6 +29,13 @@ def matcher(pattern: str) -> Callable[[str], object]:
 def patterns_of(settings: EventSettings, flag: str) -> list[str]:
     """A field may be named from the top of the event, or from its features."""
     return [each.removeprefix(settings.features + ".") for each in getattr(settings, flag)]
+
+
+def patterns_of_crosses(settings: EventSettings) -> list[list[str]]:
+    return [
+        [canonical(each).removeprefix(settings.features + ".") for each in cross.split(":")]
+        for cross in settings.cross
+    ]
 
 
 def may_hold(name: str, pattern: str) -> bool:
@@ -67,6 +74,10 @@ class Selection:
                 for flag, each in self.unmatched
                 if matcher(each)(title) or each.casefold() == title.casefold()
             }
+
+    def keeps_field(self, name: str) -> bool:
+        flags = self.flags_of(name, frozenset())
+        return flags is not None and self.keeps(flags)
 
     def keeps(self, flags: frozenset[str]) -> bool:
         return not self._only or "only" in flags

@@ -1,4 +1,4 @@
-"""A batch of events as flat arrays: first for any model, then in one model's slots.
+"""A batch of events as flat arrays: for any model, then in one model's slots, then as its x.
 
 What a row asks of a model:
 
@@ -21,6 +21,8 @@ from numpy.typing import NDArray
 
 from stream_logreg.arrays import Floats, Indices
 from stream_logreg.events.event import NO_TICKET, Event
+
+INTERCEPT = 0  # the row of a feature whose value is always 1
 
 
 class Batch(NamedTuple):
@@ -60,7 +62,7 @@ class Batch(NamedTuple):
 
 
 class Examples(NamedTuple):
-    """A row holds a slot at most once, and a slot is of one kind for good."""
+    """Features as they are given. A row holds a slot at most once."""
 
     number_starts: Indices  # row i's numbers are [number_starts[i], number_starts[i + 1])
     number_slots: Indices
@@ -78,10 +80,23 @@ class Examples(NamedTuple):
         labels, tickets = np.full((count, outputs), np.nan), np.full(count, NO_TICKET)
         return cls(starts, slots, np.zeros(0), starts, slots, labels, np.ones(count), tickets, 0)
 
+
+class Vectors(NamedTuple):
+    """Each event's x, as the model takes it: the intercept's 1, plain features, derived ones."""
+
+    starts: Indices  # event i's entries are [starts[i], starts[i + 1])
+    derived_starts: Indices  # where its plain ones end
+    rows: NDArray[np.uint64]  # of the model's table, each at most once. Slot s has the row s + 1
+    values: Floats
+    labels: Floats
+    weights: Floats
+    tickets: Indices
+    slot_count: int
+
     def cut(self, start: int, stop: int) -> Self:
         return self._replace(
-            number_starts=self.number_starts[start : stop + 1],
-            category_starts=self.category_starts[start : stop + 1],
+            starts=self.starts[start : stop + 1],
+            derived_starts=self.derived_starts[start:stop],
             labels=self.labels[start:stop],
             weights=self.weights[start:stop],
             tickets=self.tickets[start:stop],

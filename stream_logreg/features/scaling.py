@@ -6,8 +6,11 @@ after its prediction, and all zeros means that the number has not been seen.
 
 import math
 
+import numpy as np
+
 from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled, entry_point
+from stream_logreg.features.examples import INTERCEPT, Examples, Vectors
 
 # MISFITS is the run of values that were too large or, if negative, too small for the scale.
 COUNT, MEAN, VARIANCE, FIRST_STEP, MISFITS = range(5)
@@ -85,3 +88,33 @@ def observe(row: Floats, value: float, step: int) -> None:
     share = 1 / row[COUNT]
     row[MEAN] += share * deviation
     row[VARIANCE] = (1 - share) * (variance + share * deviation * deviation)
+
+
+def scale(examples: Examples, table: Floats | None, step: int, limit: float) -> Vectors:
+    """Standardize by the statistics in the table's rows, and keep those up. With none, do not."""
+    starts = examples.number_starts + examples.category_starts
+    starts += np.arange(len(starts)) - starts[0]
+    rows, values = np.empty(starts[-1], np.uint64), np.empty(starts[-1])
+    out = Vectors(starts, starts[1:], rows, values, *examples[-4:])
+    _scale(examples, np.zeros((0, 0)) if table is None else table, step, limit, out)
+    return out
+
+
+@entry_point
+def _scale(examples: Examples, table: Floats, step: int, limit: float, out: Vectors) -> None:
+    for index in range(len(out.tickets)):
+        entry, learns = out.starts[index], False
+        out.rows[entry], out.values[entry] = INTERCEPT, 1.0
+        for label in out.labels[index]:
+            learns |= not math.isnan(label)
+        for at in range(examples.number_starts[index], examples.number_starts[index + 1]):
+            row, value = np.uint64(examples.number_slots[at] + 1), examples.number_values[at]
+            entry += 1
+            out.rows[entry] = row
+            out.values[entry] = standardize(table[row], value, step, limit) if len(table) else value
+            if learns and len(table):
+                observe(table[row], value, step)
+        for at in range(examples.category_starts[index], examples.category_starts[index + 1]):
+            entry += 1
+            out.rows[entry], out.values[entry] = examples.category_slots[at] + 1, 1.0
+        step += learns

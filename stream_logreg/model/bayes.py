@@ -1,12 +1,15 @@
 """The Bayesian lanes: each weight is a belief, whose variance is its η and falls with evidence.
 
 A row keeps the certainty, 1 − variance / first variance, because that starts from 0.
+With `growth`, the first variance rises with the weight's square. Such a prior has heavy tails: most
+weights stay near 0, and the few that matter get large quickly.
 """
 
 from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled
+from stream_logreg.features.examples import INTERCEPT
 from stream_logreg.model.ieee import sigmoid
-from stream_logreg.model.layout import ADALINE, INTERCEPT, LaneRecord, Plan, Vector
+from stream_logreg.model.layout import ADALINE, LaneRecord, Plan, Vector
 from stream_logreg.model.optimizers import shrink
 
 NEWTON_ITERATIONS = 8
@@ -19,18 +22,21 @@ def learn(
 ) -> None:
     """One lane's step on an event of this weight, whose logit was z."""
     W, certainties = table[:, lane.weight], table[:, lane.memory]
-    rate, kept = lane.rate, 1 - lane.drift
+    rate, growth, kept = lane.rate, lane.growth, 1 - lane.drift
     doubts = 0.0
     for feature in range(1, len(event.rows)):
-        doubts += (1 - certainties[event.rows[feature]]) * event.values[feature] ** 2
-    variance = weight * (rate * doubts + plan.intercept_variance * (1 - certainties[INTERCEPT]))
+        row = event.rows[feature]
+        doubts += (
+            (rate + growth * W[row] ** 2) * (1 - certainties[row]) * event.values[feature] ** 2
+        )
+    variance = weight * (doubts + plan.intercept_variance * (1 - certainties[INTERCEPT]))
     error, curvature = implicit_error(plan.model, z, y, variance)
     error, gain = weight * error, weight * curvature / (1 + curvature * variance)
 
     for feature in range(len(event.rows)):
         row, x = event.rows[feature], event.values[feature]
         doubt = 1 - certainties[row]
-        eta = (rate if feature else plan.intercept_variance) * doubt
+        eta = (rate + growth * W[row] ** 2 if feature else plan.intercept_variance) * doubt
         W[row] -= eta * (error * x)
         certainties[row] = kept * min(1.0, certainties[row] + doubt * eta * (gain * x**2))
     if plan.l1 or plan.l2:

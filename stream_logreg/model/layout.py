@@ -3,6 +3,8 @@
 The table has a row for each feature, which is all zeros until the feature is learned. It holds
 
     scaling statistics | for each output: each lane's weight, then what the optimizers remember
+
+Where features are derived the statistics are kept apart, and one column counts the row's uses.
 """
 
 from functools import lru_cache
@@ -20,7 +22,6 @@ from stream_logreg.model.rule import Rule
 
 Rows = NDArray[np.uint64]  # unsigned, which spares a test for a negative index at every use
 
-INTERCEPT = 0  # the row of a feature whose value is always 1. Slot s has the row s + 1
 LOGISTIC, PERCEPTRON, ADALINE = range(3)
 MODELS = ["logistic", "perceptron", "adaline"]
 SGD, ADAGRAD, FTRL, BAYES = range(4)
@@ -28,7 +29,16 @@ _MEMORY = {"sgd": [], "adagrad": ["squares"], "ftrl": ["squares", "sums"], "baye
 
 # A lane of one output, and its columns. The last two are for mini-batches.
 _COLUMNS = [(name, "u8") for name in ("weight", "memory", "gradient", "batch_events")]
-_LANE = np.dtype([("optimizer", "i8"), ("rate", "f8"), ("drift", "f8"), *_COLUMNS])
+_LANE = np.dtype(
+    [
+        ("optimizer", "i8"),
+        ("rate", "f8"),
+        ("drift", "f8"),
+        ("growth", "f8"),
+        ("is_plain", "i8"),
+        *_COLUMNS,
+    ]
+)
 LaneRecord = Any
 
 
@@ -41,6 +51,7 @@ class Plan(NamedTuple):
     bounds_weights: bool
     mixed: bool  # there are several lanes
     scale: bool
+    derives: bool
     l1: float
     l2: float
     batch_size: int
@@ -57,6 +68,7 @@ class Plan(NamedTuple):
     wild_logit: float
 
 
+USES = 0  # a column
 STEP, ROWS_USED, EVENTS_IN_BATCH = range(3)
 POSITIVE_WEIGHT, NEGATIVE_WEIGHT, LABELS = range(3)
 
@@ -84,9 +96,13 @@ class Forecasts(NamedTuple):
         logits, baseline_logits, lane_logits = map(np.zeros, shapes)
         return cls(logits, baseline_logits, lane_logits, np.zeros(events, np.int64))
 
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        return cls._make(map(np.concatenate, zip(*parts, strict=True))) if parts[1:] else parts[0]
+
 
 class Vector(NamedTuple):
-    """One event's x: the intercept, then its scaled numbers, then its categories."""
+    """One event's x: the intercept, then its features."""
 
     rows: Rows
     values: Floats
@@ -95,7 +111,7 @@ class Vector(NamedTuple):
 class Scratch(NamedTuple):
     """Working memory, which is not saved."""
 
-    x: Vector
+    batch: Vector  # a mini-batch's gradient
     forecast: Forecasts  # for the event in hand, as the model is now
     mixing: Floats  # [2, lanes + 1]
     batch_rows: Rows  # [rows, outputs]: those with a gradient that awaits its mini-batch's end
@@ -103,17 +119,20 @@ class Scratch(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def lay_out(settings: LearningSettings, rule: Rule, outputs: int) -> tuple[Plan, list[str]]:
+def lay_out(
+    settings: LearningSettings, rule: Rule, outputs: int, derives: bool
+) -> tuple[Plan, list[str]]:
     """The plan, and the name of each of the table's columns."""
-    columns = list(scaling.COLUMNS) if settings.scale else []
+    columns = ["uses"] if derives else list(scaling.COLUMNS) if settings.scale else []
 
     def add(*names: str) -> int:
         columns.extend(names)
         return len(columns) - len(names)
 
     lanes = np.zeros((outputs, len(rule.lanes)), _LANE)
-    lanes[["optimizer", "rate", "drift"]] = [
-        (list(_MEMORY).index(lane.optimizer), lane.rate, lane.drift) for lane in rule.lanes
+    lanes[["optimizer", "rate", "drift", "growth", "is_plain"]] = [
+        (list(_MEMORY).index(lane.optimizer), lane.rate, lane.drift, lane.growth, lane.is_plain)
+        for lane in rule.lanes
     ]
     for output, own in enumerate(lanes):
         named = {f"{output}/{lane.name}": _MEMORY[lane.optimizer] for lane in rule.lanes}
@@ -138,6 +157,7 @@ def lay_out(settings: LearningSettings, rule: Rule, outputs: int) -> tuple[Plan,
         bounds_weights=settings.optimizer == "auto",
         mixed=len(rule.lanes) > 1,
         scale=settings.scale,
+        derives=derives,
         l1=float(settings.l1),
         l2=float(settings.l2),
         batch_size=settings.batch_size,

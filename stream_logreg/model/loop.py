@@ -1,33 +1,32 @@
-"""The loop over a batch: for each event in turn, scale, predict, then learn.
+"""The loop over a batch: for each event in turn, predict, then learn.
 
 Nothing is carried from one event to the next but the state, so batches may be cut anywhere.
 """
 
-import hashlib
-import inspect
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_logreg.compiled import compiled, entry_point
+from stream_logreg.compiled import compiled, entry_point, sources_of
 from stream_logreg.events.event import NO_TICKET
-from stream_logreg.features import scaling
-from stream_logreg.features.examples import Examples
+from stream_logreg.features.examples import Vectors
 from stream_logreg.model import bayes, ieee, layout, minibatch, mixer, optimizers, totals, update
 from stream_logreg.model.layout import (
     BAYES,
     EVENTS_IN_BATCH,
-    INTERCEPT,
     ROWS_USED,
     STEP,
+    USES,
     Forecasts,
     Parameters,
     Plan,
     Scratch,
     Vector,
 )
+
+FIRST_USE = 0.1  # counts for little, so names that were seen once are the first to lose their slots
 
 
 class Arrays(NamedTuple):
@@ -39,23 +38,12 @@ class Arrays(NamedTuple):
     scratch: Scratch
 
 
-@compiled
-def _gather(model: Arrays, examples: Examples, index: int) -> Vector:
-    plan, table, (rows, values) = model.plan, model.parameters.table, model.scratch.x
-    rows[0], values[0], size = INTERCEPT, 1.0, 1
-    step = model.parameters.counters[STEP]
-    for entry in range(examples.number_starts[index], examples.number_starts[index + 1]):
-        row, value = np.uint64(examples.number_slots[entry] + 1), examples.number_values[entry]
-        if plan.scale:
-            value = scaling.standardize(table[row], value, step, plan.scaled_limit)
-        rows[size], values[size], size = row, value, size + 1
-    for entry in range(examples.category_starts[index], examples.category_starts[index + 1]):
-        rows[size], values[size], size = examples.category_slots[entry] + 1, 1.0, size + 1
-    return Vector(rows[:size], values[:size])
+# An event's whole x, and the part of it that is not derived. A lane's `is_plain` picks one.
+Event = tuple[Vector, Vector]
 
 
 @compiled
-def _predict(model: Arrays, event: Vector, output: int) -> None:
+def _predict(model: Arrays, x: Event, output: int) -> None:
     plan, (table, counters, all_totals, mixers), now = (
         model.plan,
         model.parameters,
@@ -64,6 +52,7 @@ def _predict(model: Arrays, event: Vector, output: int) -> None:
     baseline, logits = totals.base_rate_logit(plan, all_totals[output]), now.lane_logits[0, output]
     for index in range(len(logits)):
         lane = plan.lanes[output, index]
+        event = x[1] if lane.is_plain else x[0]
         # Gradient steps would take thousands of events to find a rare base rate: give it to them.
         logit = baseline if plan.mixed and lane.optimizer != BAYES else plan.offset
         for feature in range(len(event.rows)):
@@ -74,43 +63,42 @@ def _predict(model: Arrays, event: Vector, output: int) -> None:
 
 
 @compiled
-def _teach_lanes(model: Arrays, event: Vector, output: int, weight: float, label: float) -> None:
+def _teach_lanes(model: Arrays, x: Event, output: int, weight: float, label: float) -> None:
     plan, table = model.plan, model.parameters.table
     for index, logit in enumerate(model.scratch.forecast.lane_logits[0, output]):
         lane = plan.lanes[output, index]
+        event = x[1] if lane.is_plain else x[0]
         if lane.optimizer == BAYES:
             bayes.learn(plan, table, lane, event, weight, logit, label)
             continue
         squares = 0.0
-        for x in event.values:
-            squares += x * x
+        for value in event.values:
+            squares += value * value
         excess = max(1.0, lane.rate * weight * squares / plan.max_sgd_move) if plan.mixed else 1.0
         a, y = update.answer_and_target(plan.model, logit, label)
         update.descend(plan, table, lane, event, weight / excess, a, y)
 
 
 @compiled
-def _learn(model: Arrays, examples: Examples, index: int, event: Vector, out: Forecasts) -> None:
+def _learn(model: Arrays, vectors: Vectors, index: int, x: Event, out: Forecasts) -> None:
     """The lanes learn from their present logits, and the mixer from those that were published."""
     plan, (table, counters, all_totals, mixers) = model.plan, model.parameters
-    for output, label in enumerate(examples.labels[index]):
+    for output, label in enumerate(vectors.labels[index]):
         if math.isnan(label):
             continue
-        weight = totals.count(plan, all_totals[output], label, examples.weights[index])
+        weight = totals.count(plan, all_totals[output], label, vectors.weights[index])
         if plan.batch_size == 1:
-            _teach_lanes(model, event, output, weight, label)
+            _teach_lanes(model, x, output, weight, label)
         else:
-            minibatch.add(plan, table, model.scratch, event, output, weight, label)
+            minibatch.add(plan, table, model.scratch, x, output, weight, label)
         if plan.mixed:
             delay = counters[STEP] - out.steps[index]
             published = out.lane_logits[index, output], out.baseline_logits[index, output], delay
             mixer.learn(plan, mixers[output], published, label, weight, model.scratch.mixing)
-    if plan.scale:
-        for entry in range(examples.number_starts[index], examples.number_starts[index + 1]):
-            statistics = table[np.uint64(examples.number_slots[entry] + 1)]
-            scaling.observe(statistics, examples.number_values[entry], counters[STEP])
-    for row in event.rows:
+    for row in x[0].rows:
         counters[ROWS_USED] = max(counters[ROWS_USED], np.int64(row) + 1)
+        if plan.derives:
+            table[row, USES] += 1.0 if table[row, USES] else FIRST_USE
     counters[STEP] += 1
     counters[EVENTS_IN_BATCH] += plan.batch_size > 1
 
@@ -127,7 +115,7 @@ def _copy(source: Forecasts, index: int, target: Forecasts, place: int) -> None:
 
 @compiled
 def _is_finite(model: Arrays, event: Vector) -> bool:
-    """Scaling statistics cannot overflow, so it starts with the first weight."""
+    """Statistics cannot overflow, so it starts with the first weight."""
     table, first, finite = model.parameters.table, model.plan.lanes[0, 0].weight, True
     for row in event.rows:
         for column in range(first, np.uint64(table.shape[1])):
@@ -144,15 +132,18 @@ def _finish_batch(model: Arrays) -> bool:
     return finite
 
 
-def _build(sources: str) -> Callable[[Arrays, Examples, Forecasts, bool], bool]:
-    def run(model: Arrays, examples: Examples, out: Forecasts, ends_batch: bool) -> bool:
+def _build(sources: str) -> Callable[[Arrays, Vectors, Forecasts, bool], bool]:
+    def run(model: Arrays, vectors: Vectors, out: Forecasts, ends_batch: bool) -> bool:
         """Fill in `out`, and tell whether every row that changed is still finite."""
-        _ = sources  # makes them part of the key of numba's cache
+        _ = sources
         finite = True
-        for index, ticket in enumerate(examples.tickets):
-            event, labelled = _gather(model, examples, index), False
-            for output, label in enumerate(examples.labels[index]):
-                _predict(model, event, output)
+        for index, ticket in enumerate(vectors.tickets):
+            start, end = vectors.starts[index], vectors.starts[index + 1]
+            whole = Vector(vectors.rows[start:end], vectors.values[start:end])
+            plain = vectors.derived_starts[index] - start
+            x, labelled = (whole, Vector(whole.rows[:plain], whole.values[:plain])), False
+            for output, label in enumerate(vectors.labels[index]):
+                _predict(model, x, output)
                 labelled |= not math.isnan(label)
 
             if labelled and ticket != NO_TICKET:
@@ -160,8 +151,8 @@ def _build(sources: str) -> Callable[[Arrays, Examples, Forecasts, bool], bool]:
             else:
                 _copy(model.scratch.forecast, 0, out, index)
             if labelled:
-                _learn(model, examples, index, event, out)
-                finite &= _is_finite(model, event)
+                _learn(model, vectors, index, x, out)
+                finite &= _is_finite(model, whole)
             elif ticket != NO_TICKET:
                 _copy(out, index, model.waiting, ticket)
             if model.parameters.counters[EVENTS_IN_BATCH] == model.plan.batch_size:
@@ -171,6 +162,4 @@ def _build(sources: str) -> Callable[[Arrays, Examples, Forecasts, bool], bool]:
     return entry_point(run)
 
 
-# numba's cache notices a change in this file or in a closure, but none in the modules called.
-_CALLED = (bayes, ieee, layout, minibatch, mixer, optimizers, scaling, totals, update)
-run = _build(hashlib.sha256("".join(map(inspect.getsource, _CALLED)).encode()).hexdigest())
+run = _build(sources_of(bayes, ieee, layout, minibatch, mixer, optimizers, totals, update))

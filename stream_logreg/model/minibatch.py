@@ -2,7 +2,8 @@
 
 from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled
-from stream_logreg.model.layout import INTERCEPT, Plan, Scratch, Vector
+from stream_logreg.features.examples import INTERCEPT
+from stream_logreg.model.layout import Plan, Scratch, Vector
 from stream_logreg.model.update import answer_and_target, descend
 
 
@@ -11,19 +12,20 @@ def add(
     plan: Plan,
     table: Floats,
     scratch: Scratch,
-    event: Vector,
+    x: tuple[Vector, Vector],
     output: int,
     weight: float,
     label: float,
 ) -> None:
+    """`x` is the event's whole vector, and its plain part."""
     lanes, logits = plan.lanes[output], scratch.forecast.lane_logits[0, output]
     for lane in range(len(lanes)):
         a, y = answer_and_target(plan.model, logits[lane], label)
-        gradients = table[:, lanes[lane].gradient]
+        gradients, event = table[:, lanes[lane].gradient], x[1] if lanes[lane].is_plain else x[0]
         for feature in range(len(event.rows)):
             gradients[event.rows[feature]] += weight * (a - y) * event.values[feature]
     events = table[:, lanes[0].batch_events]
-    for row in event.rows:
+    for row in x[0].rows:
         if not events[row]:
             scratch.batch_rows[scratch.batch_sizes[output], output] = row
             scratch.batch_sizes[output] += 1
@@ -35,7 +37,7 @@ def finish(plan: Plan, table: Floats, scratch: Scratch, output: int) -> Vector:
     """Step on the events that had a label for this output. Returns the rows that changed."""
     lanes, size = plan.lanes[output], scratch.batch_sizes[output]
     # The batch becomes one event, whose x is the sum of the gradients and whose a − y is 1.
-    batch = Vector(scratch.x.rows[:size], scratch.x.values[:size])
+    batch = Vector(scratch.batch.rows[:size], scratch.batch.values[:size])
     events = table[INTERCEPT, lanes[0].batch_events]
     for feature in range(size):
         batch.rows[feature] = row = scratch.batch_rows[feature, output]

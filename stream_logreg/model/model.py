@@ -3,24 +3,31 @@
 What it learns depends only on the sequence of examples. Spare capacity is never saved.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from stream_logreg.arrays import Floats, StoredArray, grown
-from stream_logreg.config.model import EventSettings, LearningSettings
+from stream_logreg.config.model import EventSettings, LearningSettings, is_deriving
 from stream_logreg.errors import FatalError
-from stream_logreg.features import scaling
-from stream_logreg.features.examples import Examples
+from stream_logreg.events.selection import patterns_of_crosses
+from stream_logreg.features import as_given, scaling
+from stream_logreg.features.derived.deriver import Deriver
+from stream_logreg.features.examples import Batch, Examples, Vectors
 from stream_logreg.features.vocabulary import Vocabulary
 from stream_logreg.model import loop, mixer
+from stream_logreg.model.ieee import probabilities
 from stream_logreg.model.layout import (
     LABELS,
+    LOGISTIC,
     NEGATIVE_WEIGHT,
     POSITIVE_WEIGHT,
     ROWS_USED,
     STEP,
+    USES,
     Forecasts,
     Parameters,
     Scratch,
@@ -28,6 +35,9 @@ from stream_logreg.model.layout import (
     lay_out,
 )
 from stream_logreg.model.rule import RULE_VERSION, Rule, rule_for
+
+_LEAST_SQUARE = 0.01  # a weight that is still near 0 may yet matter
+_ROWS_MOVED = 2**14
 
 
 class SavedModel(Struct, forbid_unknown_fields=True):
@@ -41,11 +51,13 @@ class SavedModel(Struct, forbid_unknown_fields=True):
     columns: list[str]
     parameters: dict[str, StoredArray]
     waiting: dict[str, StoredArray]
+    deriver: dict[str, StoredArray]
 
 
 class Served(NamedTuple):
     """The lanes and their mix as one linear model. An event's logit is the intercept, plus the
-    weight of each category, plus weight · clip((x − center) · factor, ±limit) for each number."""
+    weight of each category, plus weight · clip((x − center) · factor, ±limit) for each number.
+    Derived features have their x from the deriver instead."""
 
     weights: Floats  # [slots, outputs]
     intercepts: Floats  # [outputs]
@@ -60,10 +72,15 @@ class Model:
     ) -> None:
         self.settings = settings
         self.outputs = outputs = len(events.label)
-        self.rule = rule or rule_for(settings)
+        derives = is_deriving(events, settings)
+        self.rule = rule or rule_for(settings, derives)
         self.frozen = False  # if so, a pipeline shows it no labels
         self.vocabulary = Vocabulary(events.max_features)
-        self.plan, self.columns = lay_out(settings, self.rule, outputs)
+        self.plan, self.columns = lay_out(settings, self.rule, outputs, derives)
+        self.deriver: Deriver | None = None
+        if derives:
+            limit, asked = self.plan.scaled_limit, patterns_of_crosses(events)
+            self.deriver = Deriver(self.vocabulary, asked, outputs, settings.scale, limit)
         lanes = len(self.rule.lanes)
         self.parameters = Parameters(
             table=np.zeros((1, len(self.columns))),
@@ -82,6 +99,8 @@ class Model:
         table = stored.pop("table")
         model.vocabulary.extend(saved.names)
         model.vocabulary.streaks[:] = saved.streaks.view()
+        if model.deriver:
+            model.deriver.restore({name: each.view() for name, each in saved.deriver.items()})
         model.reserve(len(table), len(stored["steps"]))
         # A column that the model did not have then starts from 0, as a new row does.
         model.parameters.table[: len(table), list(map(model.columns.index, saved.columns))] = table
@@ -94,6 +113,7 @@ class Model:
     def save(self) -> SavedModel:
         """Its arrays are views, which learning will alter."""
         parameters, waiting = self.parameters._replace(table=self.table), self.waiting._asdict()
+        derived = self.deriver.save() if self.deriver else {}
         return SavedModel(
             settings=self.settings,
             rule_version=RULE_VERSION,
@@ -103,6 +123,7 @@ class Model:
             columns=self.columns,
             parameters={name: StoredArray.of(each) for name, each in parameters._asdict().items()},
             waiting={name: StoredArray.of(waiting[name][: self.tickets_used]) for name in waiting},
+            deriver={name: StoredArray.of(each) for name, each in derived.items()},
         )
 
     @property
@@ -119,16 +140,46 @@ class Model:
         """For each output, the mix's coefficient of each lane, and then its bias."""
         return self.parameters.mixers[:, mixer.COEFFICIENTS]
 
+    @property
+    def size_bytes(self) -> int:
+        """About what is saved, but for the waiting events' forecasts."""
+        derived = self.deriver.size_bytes if self.deriver else 0
+        return self.table.nbytes + self.vocabulary.size_bytes + derived
+
+    def run(self, batch: Batch, learn: Callable[[Vectors], Forecasts]) -> tuple[Forecasts, int]:
+        """Make the batch into vectors, and give them to `learn`: this model's, or one that calls
+        it. Also returns how many numbers were read from strings against their field's habit."""
+        if self.deriver is None:
+            examples, from_text = as_given.encode(self.vocabulary, batch)
+            return learn(self.scaled(examples)), from_text
+        parts = []
+        for vectors in self.deriver.encode(batch):
+            parts.append(forecasts := learn(vectors))
+            if (kept := self.deriver.note(vectors, self._answers(forecasts))) is not None:
+                self.retain(kept)
+            if self.vocabulary.is_full and not np.isnan(vectors.labels[-1]).all():
+                self._evict()
+        return Forecasts.joined(parts or [Forecasts.zeros(0, *self.plan.lanes.shape)]), 0
+
+    def scaled(self, examples: Examples) -> Vectors:
+        self.reserve(examples.slot_count + 1, 0)
+        has_statistics = self.settings.scale and self.deriver is None
+        table = self.parameters.table if has_statistics else None
+        return scaling.scale(examples, table, self.step, self.plan.scaled_limit)
+
     def process(self, examples: Examples, ends_batch: bool = False) -> Forecasts:
-        """Predict each example and then learn from it, in order. For a late label, the forecast
+        return self.learn(self.scaled(examples), ends_batch)
+
+    def learn(self, vectors: Vectors, ends_batch: bool = False) -> Forecasts:
+        """Predict each event and then learn from it, in order. For a late label, the forecast
         is the one that was made when its event came. `ends_batch` applies a part of a mini-batch.
 
         Raises FatalError if any number overflowed. The model must then be neither used nor saved.
         """
-        out = Forecasts.zeros(len(examples.tickets), *self.plan.lanes.shape)
-        self.reserve(examples.slot_count + 1, int(examples.tickets.max(initial=-1)) + 1)
+        out = Forecasts.zeros(len(vectors.tickets), *self.plan.lanes.shape)
+        self.reserve(vectors.slot_count + 1, int(vectors.tickets.max(initial=-1)) + 1)
         arrays = loop.Arrays(self.plan, self.parameters, self.waiting, self.scratch)
-        finite = loop.run(arrays, examples, out, ends_batch)
+        finite = loop.run(arrays, vectors, out, ends_batch)
         if not (finite and all(np.isfinite(a).all() for a in (out.logits, self.parameters.mixers))):
             cure = "lower --learning-rate, or leave it and --optimizer out"
             raise FatalError(
@@ -144,12 +195,40 @@ class Model:
     def finish_batch(self) -> None:
         self.process(Examples.featureless(0, self.outputs), ends_batch=True)
 
+    def retain(self, kept: NDArray[np.bool_]) -> None:
+        """Drop the features of the other slots, and their weights."""
+        (self.deriver or self.vocabulary).retain(kept)
+        table, rows = self.table, np.flatnonzero(np.append(True, kept))
+        for first in range(0, len(rows), _ROWS_MOVED):  # in place, so that memory does not double
+            part = rows[first : first + _ROWS_MOVED]
+            table[first : first + len(part)] = table[part]
+        table[len(rows) :], self.parameters.counters[ROWS_USED] = 0, len(rows)
+        self.make_scratch()
+
+    def _evict(self) -> None:
+        """Free a quarter of the slots: those whose loss of weights would cost least, lately."""
+        table, columns = self.table[1:], self.plan.lanes["weight"].ravel()
+        squares = np.full(len(table), _LEAST_SQUARE * len(columns))
+        for column in columns:  # one at a time, since numpy's sums may depend on the processor
+            squares += table[:, column] * table[:, column]
+        kept = np.zeros(len(table), bool)
+        order = np.argsort(-table[:, USES] * squares, kind="stable")
+        kept[order[: self.vocabulary.table.max_named * 3 // 4]] = True
+        table[:, USES] /= 2
+        self.retain(kept)
+
+    def _answers(self, forecasts: Forecasts) -> Floats:
+        """As probabilities for the stream that it learns from."""
+        if self.plan.model == LOGISTIC:
+            return probabilities(forecasts.logits - self.plan.sampling_shift)
+        return np.asarray(np.clip((forecasts.logits + 1) / 2, 0.01, 0.99))
+
     def served(self) -> Served:
         plan, table = self.plan, self.table[1:]
         by_output = zip(plan.lanes["weight"], self.coefficients[:, :-1], strict=True)
         weights = np.column_stack([table[:, columns] @ mix for columns, mix in by_output])
         centers, factors, limit = np.zeros(len(table)), np.ones(len(table)), np.inf
-        if plan.scale:
+        if plan.scale and not self.deriver:
             scaling.describe(table, self.step, centers, factors)
             limit = scaling.limit_at(self.step, plan.scaled_limit)
         intercepts = self.process(Examples.featureless(1, self.outputs)).logits[0]
@@ -184,13 +263,13 @@ class Model:
 
     def make_scratch(self) -> None:
         """Call it whenever anything but the loop has written to the table."""
-        # An event holds a slot at most once, so none is longer than the table.
+        # A mini-batch holds a row at most once, so none is longer than the table.
         capacity, (outputs, lanes) = len(self.parameters.table), self.plan.lanes.shape
         batch_rows, batch_sizes = np.zeros((capacity, outputs), np.uint64), np.zeros(outputs, int)
         if self.plan.batch_size > 1:
             for output, column in enumerate(self.plan.lanes["batch_events"][:, 0]):
                 [rows] = self.table[:, column].nonzero()
                 batch_rows[: len(rows), output], batch_sizes[output] = rows, len(rows)
-        x = Vector(np.zeros(capacity, np.uint64), np.zeros(capacity))
+        batch = Vector(np.zeros(capacity, np.uint64), np.zeros(capacity))
         forecast, mixing = Forecasts.zeros(1, outputs, lanes), np.zeros((2, lanes + 1))
-        self.scratch = Scratch(x, forecast, mixing, batch_rows, batch_sizes)
+        self.scratch = Scratch(batch, forecast, mixing, batch_rows, batch_sizes)

@@ -7,7 +7,7 @@ release may choose another for new models.
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from stream_logreg.config.model import LearningSettings
 
@@ -20,6 +20,8 @@ class Lane(Struct, frozen=True, forbid_unknown_fields=True):
     optimizer: Literal["sgd", "adagrad", "ftrl", "bayes"]
     rate: float  # η; for bayes, a weight's variance before it is learned, which is its first η
     drift: float = 0.0  # for bayes: the share of its certainty that a weight loses at each use
+    growth: float = 0.0  # for bayes: that variance is greater by this times the weight's square
+    is_plain: bool = False  # it sees no derived feature
 
 
 class Constants(Struct, frozen=True, forbid_unknown_fields=True):
@@ -58,12 +60,25 @@ _AUTO_BATCH_LANES = (
     Lane("adagrad", "adagrad", 0.2),
     Lane("fast_adagrad", "adagrad", 1.0),
 )
+# Where features are derived, the mix can fall back on lanes that do not see them.
+_DERIVING_LANES = (
+    _AUTO_LANES[0],
+    *(structs.replace(lane, is_plain=True) for lane in _AUTO_LANES[1:]),
+    Lane("sparse", "bayes", 0.005, drift=1e-5, growth=5.0),  # a few readings among many matter
+    Lane("wide", "bayes", 1.0, growth=1.0),  # sharp edges, and rare cells
+)
+_DERIVING_BATCH_LANES = (
+    *(structs.replace(lane, is_plain=True) for lane in _AUTO_BATCH_LANES),
+    Lane("derived_adagrad", "adagrad", 0.1),
+)
 
 
-def rule_for(settings: LearningSettings) -> Rule:
+def rule_for(settings: LearningSettings, derives: bool) -> Rule:
     """The rule of a new model."""
     name, batched = settings.optimizer, settings.batch_size > 1
     lanes: tuple[Lane, ...] = _AUTO_BATCH_LANES if batched else _AUTO_LANES
+    if derives:
+        lanes = _DERIVING_BATCH_LANES if batched else _DERIVING_LANES
     if name != "auto":
         lanes = (Lane(name, name, settings.learning_rate or _DEFAULT_RATES[name]),)
     elif settings.model == "perceptron":

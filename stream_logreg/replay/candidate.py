@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from stream_logreg.arrays import Indices
 from stream_logreg.config.model import ModelSettings
-from stream_logreg.features.examples import Batch
+from stream_logreg.features.examples import Batch, Examples
 from stream_logreg.metrics.accounts import Scorecard
 from stream_logreg.metrics.scores import Scores
 from stream_logreg.model.model import Model
@@ -40,11 +38,9 @@ class Candidate(Scorecard):
         if self.river_check:
             self.river_check.add(result.traces)
         if self._base_rate:
-            none = np.zeros_like(result.examples.number_starts)
-            bare = result.examples._replace(
-                number_starts=none, category_starts=none, slot_count=0,
-                labels=batch.labels, tickets=batch.tickets,
-            )  # fmt: skip
+            bare = Examples.featureless(len(batch.events), self.model.outputs)._replace(
+                labels=batch.labels, weights=batch.weights, tickets=batch.tickets
+            )
             baselines = self._base_rate.process(bare).baseline_logits
             forecasts = forecasts._replace(baseline_logits=baselines)
         if self.training:  # these events were seen before, so their loss is kept apart

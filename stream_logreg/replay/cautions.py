@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from stream_logreg.events.fields import as_text, paths_in, quote
 from stream_logreg.events.flatten import CROSS_MARK
-from stream_logreg.events.selection import matcher
+from stream_logreg.events.selection import matcher, patterns_of_crosses
+from stream_logreg.features.derived.crosses import ASKED_TAG
 from stream_logreg.join.state import JoinOutcome
 from stream_logreg.metrics.accounts import Counts
 from stream_logreg.metrics.slices import ABSENT
@@ -19,34 +22,47 @@ ONE_CLASS = (
     "Every label{} was positive: all are of one class. If negatives get no label, see"
     " --missing-label; else check --positive and --missing.",
 )
-_FIELDS_SHOWN = 30
+_FIELDS_SHOWN, _CROSSES_READ = 30, 100_000
 
 
 def reading_cautions(pipeline: Pipeline) -> list[str]:
-    settings, parser, step = pipeline.settings.events, pipeline.parser, pipeline.model.step
-    sizes = pipeline.model.vocabulary.categories_by_field()
+    settings, parser, model = pipeline.settings.events, pipeline.parser, pipeline.model
+    step, sizes = model.step, model.vocabulary.count_by_field("category")
     found = [
         f"--{flag} {name} matched no field. Names are exact, in letter case too."
         for flag, name in sorted(parser.flattener.selection.unmatched)
     ]
-    if step and len(pipeline.model.vocabulary) < settings.max_features:
+    if step and settings.cross and not model.vocabulary.is_full:
+        crossed = set(sizes)
+        if model.deriver:
+            slots = np.flatnonzero(model.vocabulary.is_cross_of([ASKED_TAG]))[:_CROSSES_READ]
+            names = (model.vocabulary.name(slot) for slot in slots)
+            crossed = {str(name.field).replace(" × ", CROSS_MARK) for name in names}
+        cure = "check its names" if model.deriver else "its fields must hold categories"
         found += [
-            f"--cross {cross} made no feature: each field must hold strings, or be --categorical."
-            for cross in settings.cross
-            if not any(map(matcher(cross.replace(":", CROSS_MARK)), sizes))
+            f"--cross {':'.join(cross)} made no feature: {cure}."
+            for cross in patterns_of_crosses(settings)
+            if not any(map(matcher(CROSS_MARK.join(cross)), crossed))
         ]
     if parser.saw_ambiguous_weight:
         found.append(
             "The field 'weight' is read as a feature. If it is each event's weight in learning,"
             " give --weight weight."
         )
-    if step >= FEWEST_EVENTS:
-        found += [
-            f"The field {field!r} has {size:,} categories after {step:,} events. If it is an id,"
-            " a date or a number sent as text, --ignore it or send it as a number."
-            for field, size in sizes.most_common()
-            if 0.9 * step < size <= step
-        ]
+    unique = [field for field, size in sizes.most_common() if 0.9 * step < size <= step]
+    cure = "If it is an id, --ignore it. If it is text, a time or a number, give --derive."
+    if unique and model.deriver:  # which has read what it could from them
+        cure = "If it is an id, --ignore it."
+        read = {
+            field
+            for kind in ("word", "bin", "month")
+            for field in model.vocabulary.count_by_field(kind)
+        }
+        unique = [field for field in unique if field not in read]
+    found += [
+        f"The field {field!r} has {sizes[field]:,} categories after {step:,} events. {cure}"
+        for field in (unique if step >= FEWEST_EVENTS else ())
+    ]
     return found
 
 

@@ -7,7 +7,7 @@ from stream_logreg.replay.candidate import Candidate
 from stream_logreg.replay.charts import COLOURS, charts_of
 from stream_logreg.replay.ranking import Ranking
 from stream_logreg.replay.report import Report
-from stream_logreg.store.export import strongest_weights
+from stream_logreg.store.explain import strongest_weights
 
 WEIGHTS_SHOWN = 15
 

@@ -24,7 +24,8 @@ class Replay:
         # Reading an event costs more than learning it, so those that read alike share a pipeline.
         groups: dict[object, list[Candidate]] = {}
         for candidate in candidates:
-            groups.setdefault(candidate.pipeline.settings.events, []).append(candidate)
+            settings = candidate.pipeline.settings
+            groups.setdefault((settings.events, settings.derives), []).append(candidate)
         self._groups = list(groups.values())
         self.pipelines = [candidates[0].pipeline]
         if len(candidates) > 1:
@@ -32,10 +33,10 @@ class Replay:
                 Pipeline(group[0].pipeline.settings, {each.name: each.model for each in group})
                 for group in self._groups
             ]
-        self.slicers = {
-            events: [Slicer(field, events) for field in slice_fields]
-            for events in (pipeline.settings.events for pipeline in self.pipelines)
-        }
+        self.slicers: dict[str, list[Slicer]] = {}  # by candidate; those of a group share them
+        for group in self._groups:
+            slicers = [Slicer(field, group[0].pipeline.settings.events) for field in slice_fields]
+            self.slicers |= {each.name: slicers for each in group}
 
     def run(
         self,
@@ -67,7 +68,7 @@ class Replay:
         if results and is_first_pass:
             self.counts.add(results[0])
         for group, result in zip(self._groups, results, strict=False):
-            slicers = self.slicers[result.settings.events]
+            slicers = self.slicers[group[0].name]
             slices = {slicer.field: slicer.slices_of(result.batch.events) for slicer in slicers}
             for candidate, own in zip(group, result.models.values(), strict=True):
                 candidate.observe(result.batch, own, slices)

@@ -76,7 +76,7 @@ def _model(candidate: Candidate, replay: Replay, ranking: Ranking | None) -> Rep
             name: _figures(candidate.scores.summary(output), loss)
             for output, name in enumerate(pipeline.outputs)
         }
-    if (slicers := replay.slicers[pipeline.settings.events]) and ranking:
+    if (slicers := replay.slicers[candidate.name]) and ranking:
         report["slices"] = {each.field: _slices(candidate, each, ranking) for each in slicers}
     if candidate.training:
         report["training_loss"] = [each.summary().loss for each in candidate.training]

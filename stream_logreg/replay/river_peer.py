@@ -1,6 +1,7 @@
 """river's own LogisticRegression as a candidate, used as its manual shows."""
 
 import math
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from stream_logreg.config.model import EventSettings, LearningSettings
 from stream_logreg.events.event import NO_TICKET
-from stream_logreg.features.examples import Examples
+from stream_logreg.features import as_given
+from stream_logreg.features.examples import Batch, Vectors
 from stream_logreg.model.layout import Forecasts
 from stream_logreg.model.model import Model
 
@@ -31,7 +33,8 @@ class RiverPeer(Model):
         ]
         self._published: dict[int, list[float]] = {}
 
-    def process(self, examples: Examples, ends_batch: bool = False) -> Forecasts:
+    def run(self, batch: Batch, learn: Callable[[Vectors], Forecasts]) -> tuple[Forecasts, int]:
+        examples, from_text = as_given.encode(self.vocabulary, batch)
         slots, values = examples.number_slots, examples.number_values
         numbers = (
             dict(zip(slots[a:b].tolist(), values[a:b].tolist(), strict=True))
@@ -45,7 +48,7 @@ class RiverPeer(Model):
         logits = np.reshape(
             list(map(self._step, numbers, categories, *rest)), examples.labels.shape
         )
-        return super().process(examples, ends_batch)._replace(logits=logits)
+        return learn(self.scaled(examples))._replace(logits=logits), from_text
 
     def _step(
         self,

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from stream_logreg.metrics.scores import LOSS_NAMES
 from stream_logreg.replay.report import Report
 
+_READINGS_SHOWN = 3  # under a field's sum
 _SCORES = {"normalized_entropy": "NE", "auc": "AUC", "calibration": "calibration"}
 
 
@@ -138,8 +139,13 @@ def notes(report: Report) -> list[str]:
 
 def weights_table(weights: list[Report], title: str = "Strongest weights") -> Table:
     one_output = len({each["output"] for each in weights}) < 2
-    keys = [key for key in (weights[0] if weights else ()) if key != "output" or not one_output]
-    return Table(title, keys, [[each[key] for key in keys] for each in weights])
+    hidden = {"readings", "output"} if one_output else {"readings"}
+    keys = [key for key in (weights[0] if weights else ()) if key not in hidden]
+    rows = []
+    for term in weights:
+        parts = term.get("readings", [])[:_READINGS_SHOWN]
+        rows += [term, *(each | {"feature": f"  {each['feature']}"} for each in parts)]
+    return Table(title, keys, [[each[key] for key in keys] for each in rows])
 
 
 def _interval(difference: Report | None) -> str:

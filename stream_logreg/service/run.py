@@ -12,6 +12,7 @@ from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError
 from stream_logreg.events.event import Event
 from stream_logreg.events.flatten import pack
+from stream_logreg.features.derived.deriver import FIRST_SEARCH_STEP
 from stream_logreg.files.sinks import Sinks, refuse_overwriting, writable
 from stream_logreg.files.source import open_file, play
 from stream_logreg.kafka.connect import connect
@@ -60,7 +61,7 @@ def _warm_up(settings: ModelSettings) -> None:
     pipeline, labels = Pipeline(settings), (1.0,) * len(settings.events.label)
     number, quoted = (Event(None, None, pack({"x": x}), labels, 1.0, True) for x in (1.0, "1e0"))
     Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.predict_and_learn([number]))
-    Pipeline.restore(pipeline.save()).predict_and_learn([quoted])
+    Pipeline.restore(pipeline.save()).predict_and_learn([quoted] * FIRST_SEARCH_STEP)
 
 
 def _run_file(file: str, config: Config, monitor: Monitor, stop: threading.Event) -> Snapshot:

@@ -18,6 +18,7 @@ import msgspec
 import numpy as np
 import zstandard
 
+from stream_logreg.arrays import StoredArray
 from stream_logreg.errors import FatalError
 from stream_logreg.events.event import NO_TICKET, Arrival, Event, Labels, teaches
 from stream_logreg.events.fields import as_text
@@ -136,7 +137,8 @@ def _digest(join: bytes, saved: SavedPipeline) -> int:
     digest = zlib.crc32(join)
     for model in saved.models.values():
         digest = zlib.crc32(model.names, digest)
-        for array in (model.streaks, *model.parameters.values(), *model.waiting.values()):
+        groups = model.parameters, model.waiting, model.deriver
+        for array in (model.streaks, *(each for group in groups for each in group.values())):
             digest = zlib.crc32(array.data, digest)
     return digest
 
@@ -148,9 +150,11 @@ def fingerprint(model: Model) -> str:
         "table": model.table,
         "rows": np.arange(len(model.table)),
     }
+    if model.deriver:
+        arrays |= {f"deriver/{name}": each for name, each in model.deriver.save().items()}
     for name, array in sorted(arrays.items()):
         digest.update(_encode((name, array.shape)))
-        digest.update(array.data)
+        digest.update(StoredArray.of(array).data)
     return digest.hexdigest()[:32]
 
 

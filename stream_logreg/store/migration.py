@@ -15,7 +15,8 @@ from stream_logreg.arrays import StoredArray
 from stream_logreg.config.model import LearningSettings, ModelSettings
 from stream_logreg.events.flatten import pack, unpack
 from stream_logreg.events.selection import canonical
-from stream_logreg.features.names import END, NUMERIC_STREAK
+from stream_logreg.features.as_given import NUMERIC_STREAK
+from stream_logreg.features.names import END
 from stream_logreg.join.clocks import JoinClock, StreamClock
 from stream_logreg.join.join import MAX_NESTING
 from stream_logreg.join.state import JoinState, SavedJoin
@@ -63,9 +64,13 @@ def read_snapshot(data: memoryview) -> tuple[Pipeline, Provenance]:
     body = msgspec.msgpack.decode(data, type=_Body)
     if body.settings is None or body.provenance is None:
         raise ValueError("it holds a change to a model, not a whole one")
-    events, learning = body.settings.events, body.settings.learning
+    events = msgspec.structs.replace(body.settings.events, derive=False)
+    learning = body.settings.learning
     rule = Rule(_lanes(learning), Constants(5.0, 4.0, 10.0, 0.2, 1e-4, 10.0))
-    pipeline = Pipeline(body.settings, {DEFAULT_NAME: Model(learning, events, rule)})
+    pipeline = Pipeline(
+        ModelSettings(events, learning, body.settings.join),
+        {DEFAULT_NAME: Model(learning, events, rule)},
+    )
     _apply(pipeline, body)
     return pipeline, body.provenance
 
@@ -136,7 +141,9 @@ def _lanes(settings: LearningSettings) -> tuple[Lane, ...]:
         sgd = Lane("sgd", "sgd", 0.05), Lane("fast_sgd", "sgd", 0.5)
         return *sgd, Lane("adagrad", "adagrad", 0.2), Lane("fast_adagrad", "adagrad", 1.0)
     bayes = [("cautious", 0.1, 1e-5), ("bold", 2.0, 0.0), ("tracking", 0.5, 0.03)]
-    return Lane("sgd", "sgd", 0.1), *(Lane(name, "bayes", *rest) for name, *rest in bayes)
+    return Lane("sgd", "sgd", 0.1), *(
+        Lane(name, "bayes", rate, drift) for name, rate, drift in bayes
+    )
 
 
 def _columns(model: Model) -> list[str]:

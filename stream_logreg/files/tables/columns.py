@@ -21,13 +21,14 @@ from stream_logreg.events.selection import canonical, matcher, may_hold, pattern
 BATCH_CELLS, BATCH_CHARACTERS = 100_000, 2**20
 # What pandas calls its row numbers, in CSV that it has read back and in Parquet.
 _INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
+_FEATURE_ROLES = ("", "number", "category", "text")
 _encode = msgspec.json.Encoder().encode
 
 
 class Column(NamedTuple):
     title: str  # as the file has it
     name: str  # as the event has it
-    role: str  # label, id, time, weight, ignored, number or category; empty if its values decide
+    role: str  # label, id, time, weight, ignored, or how its feature is read, if a flag says
 
 
 def plan_columns(
@@ -53,6 +54,7 @@ def plan_columns(
         *((name, "") for cross in settings.cross for name in cross.split(":")),
         *((name, "") for name in only),
         *((name, "category") for name in patterns_of(settings, "categorical")),
+        *((name, "text") for name in patterns_of(settings, "text")),
         *((name, "number") for name in patterns_of(settings, "numeric")),
         *((name, "ignored") for name in patterns_of(settings, "ignore")),
         (settings.time, "time"),
@@ -63,7 +65,7 @@ def plan_columns(
     for name, role in wanted:
         for place in places_of(name, titles):
             title, _, former = columns[place]
-            is_dropped = former == "ignored" and role in ("", "number", "category")
+            is_dropped = former == "ignored" and role in _FEATURE_ROLES
             if not is_dropped:
                 columns[place] = Column(title, title if "*" in name else name, role or former)
 
@@ -111,7 +113,7 @@ class EventWriter:
         self._path = settings.features
         self._nested = nested
         roles = {column.role for column in columns}
-        has_features = not roles.isdisjoint(("", "number", "category"))
+        has_features = not roles.isdisjoint(_FEATURE_ROLES)
         # Elsewhere, a labelled row whose features are all blank is an event with no features.
         self._may_hold_late_labels = "id" in roles and ("time" in roles or not has_features)
         self._not_features = {

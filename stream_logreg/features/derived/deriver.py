@@ -1,0 +1,216 @@
+"""What a model that derives features keeps, and does, besides its weights.
+
+Crosses are sought at fixed steps, and names are dropped when the vocabulary is full. Neither
+depends on the clock, or on where batches were cut.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_logreg.arrays import Floats, Indices
+from stream_logreg.features import scaling
+from stream_logreg.features.derived import profile, text
+from stream_logreg.features.derived.crosses import (
+    FIRST_FOUND_TAG,
+    MAX_COLUMNS,
+    MAX_FOUND,
+    MAX_ORDER,
+    NO_MEMBER,
+    Crosses,
+)
+from stream_logreg.features.derived.encode import (
+    HISTORY_ROWS,
+    MAX_ENTRIES,
+    SEARCH_STEP,
+    STEP,
+    State,
+    encode,
+)
+from stream_logreg.features.derived.readings import MAX_READINGS, READING_RECORD, Reader
+from stream_logreg.features.derived.search import Errors, cells_of, search
+from stream_logreg.features.examples import Batch, Vectors
+from stream_logreg.features.vocabulary import Vocabulary
+
+# Searches are at doubling steps, and then at this interval. Each reads the events just before it.
+FIRST_SEARCH_STEP, LONGEST_INTERVAL, HISTORY_EVENTS = 256, 2**17, 2**14
+_SPELLED_BYTES = 8  # at most, for each packed byte
+
+Mask = NDArray[np.bool_]
+
+
+class Deriver:
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        asked: list[list[str]],
+        outputs: int,
+        scale: bool,
+        limit: float,
+    ) -> None:
+        self._vocabulary = vocabulary
+        self._counters = np.array([0, FIRST_SEARCH_STEP, 0], np.int64)
+        # What is large here takes no memory until it is written.
+        self._reader = Reader(
+            readings=np.empty(MAX_READINGS + 1, READING_RECORD),
+            spellings=np.empty(0, np.uint8),
+            used=np.zeros(2, np.int64),
+            profiles=np.zeros((1, profile.COLUMNS)),
+            folds=text.folds(),
+            scale=scale,
+            limit=limit,
+        )
+        self._crosses = _crosses_of(asked)
+        self._history = np.empty((HISTORY_EVENTS, MAX_COLUMNS), np.int32)
+        self._errors = np.empty((HISTORY_EVENTS, 3, outputs))  # gradient, curvature, weight
+        self._entries = np.empty(MAX_ENTRIES, np.uint64), np.empty(MAX_ENTRIES)
+
+    def encode(self, batch: Batch) -> Iterator[Vectors]:
+        """The batch, a part at a time. Each must be learned, and `note`d, before the next."""
+        packed, row, at = np.frombuffer(batch.packed, np.uint8), 0, 0
+        if len(self._reader.spellings) < _SPELLED_BYTES * len(packed):
+            spellings = np.empty(2 * _SPELLED_BYTES * len(packed), np.uint8)
+            self._reader = self._reader._replace(spellings=spellings)
+        starts = np.zeros(len(batch.events) + 1, np.int64)
+        whole = Vectors(
+            starts, starts[1:].copy(), *self._entries, batch.labels, batch.weights, batch.tickets, 0
+        )
+        while row < len(batch.events):
+            self._fit_profiles()
+            names, starts[row] = self._vocabulary.table, 0
+            state = State(names, self._reader, self._crosses, self._counters, self._history)
+            rest = whole.cut(row, len(batch.events))
+            count, at, needs_room = encode(state, packed, at, batch.learns[row:], rest)
+            if needs_room:
+                self._vocabulary.grow()
+            if count:
+                yield rest.cut(0, count)._replace(slot_count=len(self._vocabulary))
+            row += count
+
+    def note(self, vectors: Vectors, answers: Floats) -> Mask | None:
+        """`answers` are the probabilities that the model gave. If a search is due, it is made.
+
+        Returns which slots to keep, if crosses were given up because their fields are gone.
+        """
+        counters = self._counters
+        if counters[HISTORY_ROWS]:
+            learned = np.flatnonzero(~np.isnan(vectors.labels).all(axis=1))
+            rows = learned[-counters[HISTORY_ROWS] :]
+            labels, said = vectors.labels[rows], answers[rows]
+            weights = np.where(np.isnan(labels), 0, vectors.weights[rows, np.newaxis])
+            terms = np.nan_to_num(said - labels) * weights, said * (1 - said) * weights, weights
+            end = counters[HISTORY_ROWS]
+            self._errors[end - len(rows) : end] = np.stack(terms, axis=1)
+        return self._search() if counters[STEP] == counters[SEARCH_STEP] else None
+
+    def retain(self, kept: Mask) -> None:
+        """Drop the other names. Those that are kept move up, in their order."""
+        numbers, slots = self.number_slots(), np.where(kept, kept.cumsum() - 1, -1)
+        numbers = numbers[kept[numbers]]
+        profiles = np.zeros(self._reader.profiles.shape)
+        profiles[slots[numbers]] = self._reader.profiles[numbers]
+        self._reader = self._reader._replace(profiles=profiles)
+        cells = self._history[: self._counters[HISTORY_ROWS]]
+        cells[:] = np.append(0, slots + 1)[cells]
+        self._vocabulary.retain(kept)
+
+    def number_slots(self) -> Indices:
+        return np.flatnonzero(self._reader.profiles[: len(self._vocabulary), scaling.COUNT])
+
+    def describe(self, slot: int) -> dict[str, Any]:
+        """How a number is read, as `export` gives it."""
+        own = self._reader.profiles[slot]
+        *scales, rises, has_stand_in = profile.describe(own, int(self._counters[STEP]))
+        return dict(zip(("center", "factor", "log_center", "log_factor"), scales, strict=True)) | {
+            "varies": bool(own[scaling.VARIANCE] > scaling.SMALLEST_VARIANCE),
+            "rises": rises,
+            "stand_in": float(own[profile.STAND_IN]) if has_stand_in else None,
+        }
+
+    @property
+    def limit(self) -> float:
+        return scaling.limit_at(int(self._counters[STEP]), self._reader.limit)
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(each.nbytes for each in self._window())
+
+    def save(self) -> dict[str, NDArray[Any]]:
+        numbers, (history, errors) = self.number_slots(), self._window()
+        return {
+            "counters": self._counters,
+            "number_slots": numbers,
+            "profiles": self._reader.profiles[numbers],
+            "columns": self._crosses.columns,
+            "found": self._crosses.found,
+            "history": history,
+            "errors": errors,
+        }
+
+    def restore(self, saved: dict[str, NDArray[Any]]) -> None:
+        """The vocabulary must have been restored."""
+        self._fit_profiles()
+        self._counters[:] = saved["counters"]
+        self._reader.profiles[saved["number_slots"]] = saved["profiles"]
+        self._crosses.columns[:], self._crosses.found[:] = saved["columns"], saved["found"]
+        self._history[: len(saved["history"])] = 0
+        history, errors = self._window()
+        history[:], errors[:] = saved["history"], saved["errors"]
+
+    def _window(self) -> tuple[NDArray[np.int32], Floats]:
+        rows, columns = self._counters[HISTORY_ROWS], np.count_nonzero(self._crosses.columns)
+        return self._history[:rows, :columns], self._errors[:rows]
+
+    def _fit_profiles(self) -> None:
+        """Only the rows of numbers are ever written, so the others take no memory."""
+        if len(self._reader.profiles) <= self._vocabulary.capacity:
+            profiles = np.zeros((self._vocabulary.capacity + 1, profile.COLUMNS))
+            numbers = self.number_slots()
+            profiles[numbers] = self._reader.profiles[numbers]
+            self._reader = self._reader._replace(profiles=profiles)
+
+    def _search(self) -> Mask | None:
+        (history, terms), (columns, found, *_) = self._window(), self._crosses
+        cells, weights = np.array(history.T, np.int64, order="C"), terms[:, 2]
+        mean_weight = math.fsum(weights.flat) / np.count_nonzero(weights)
+        errors = Errors(terms[:, 0].T / mean_weight, terms[:, 1].T / mean_weight)
+        crosses = {at: tuple(each[each >= 0].tolist()) for at, each in enumerate(found)}
+        gone = [at for at, each in crosses.items() if each and not cells_of(cells, each).any()]
+        free = [at for at, each in crosses.items() if not each]
+        crosses = {at: each for at, each in crosses.items() if each and at not in gone}
+        if free:
+            crosses |= zip(
+                free, search(cells, errors, [*crosses.values()], len(free)), strict=False
+            )
+
+        # The next search takes the fields that it finds then, after those that crosses need.
+        needed = sorted({column for each in crosses.values() for column in each})
+        columns[:] = np.pad(columns[needed], (0, MAX_COLUMNS - len(needed)))
+        found[:] = NO_MEMBER
+        for at, each in crosses.items():
+            found[at, : len(each)] = list(map(needed.index, each))
+        self._counters[SEARCH_STEP] += min(self._counters[STEP], LONGEST_INTERVAL)
+        self._counters[HISTORY_ROWS] = 0
+        return (
+            ~self._vocabulary.is_cross_of([FIRST_FOUND_TAG + at for at in gone]) if gone else None
+        )
+
+
+def _crosses_of(asked: list[list[str]]) -> Crosses:
+    members = [[name.encode() for name in cross] for cross in asked]
+    order = max([MAX_ORDER, *map(len, members)])
+    spans, patterns = np.zeros((len(members), order, 2), np.int64), b""
+    for cross, own in enumerate(members):
+        for place, pattern in enumerate(own):
+            spans[cross, place] = len(patterns), len(patterns := patterns + pattern)
+    return Crosses(
+        columns=np.zeros(MAX_COLUMNS, np.uint64),
+        found=np.full((MAX_FOUND, MAX_ORDER), NO_MEMBER),
+        patterns=np.frombuffer(patterns, np.uint8).copy(),
+        asked=spans,
+        cells=np.zeros(MAX_COLUMNS, np.int64),
+        members=np.zeros(order, np.int64),
+    )

@@ -1,0 +1,208 @@
+"""The loop over a batch: each event's readings and crosses get their slots, and become its x."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_logreg.arrays import Bytes, Indices
+from stream_logreg.compiled import compiled, entry_point, sources_of
+from stream_logreg.events.event import MAX_FEATURES
+from stream_logreg.features import names as table
+from stream_logreg.features import packed as msgpack
+from stream_logreg.features import scaling
+from stream_logreg.features.derived import crosses as crossing
+from stream_logreg.features.derived import profile, readings, text
+from stream_logreg.features.derived.crosses import (
+    ASKED_TAG,
+    CROSS_SIZE,
+    FIRST_FOUND_TAG,
+    MAX_COLUMNS,
+    MAX_FOUND,
+    NO_MEMBER,
+    Crosses,
+)
+from stream_logreg.features.derived.readings import CATEGORY, MAX_READINGS, SIZE, Reader, Reading
+from stream_logreg.features.examples import INTERCEPT, Vectors
+from stream_logreg.features.names import (
+    COUNT,
+    CROSS,
+    EMPTY_KEY,
+    EQUALS,
+    IS_FULL,
+    READING,
+    UNKNOWN,
+    USED_BYTES,
+    Names,
+)
+
+# A call ends once it has made so many entries, which the model then finds in the processor's cache.
+ENOUGH_ENTRIES = 2**16
+MAX_ENTRIES = ENOUGH_ENTRIES + 1 + MAX_READINGS + MAX_FEATURES + MAX_FOUND
+# The events learned, the step of the next search, and the rows of the history that it will read.
+STEP, SEARCH_STEP, HISTORY_ROWS = range(3)
+
+
+class State(NamedTuple):
+    names: Names
+    reader: Reader
+    crosses: Crosses
+    counters: Indices
+    history: NDArray[np.int32]  # [events, MAX_COLUMNS]: each cell's slot + 1, or 0
+
+
+class _Event(NamedTuple):
+    packed: Bytes
+    learns: bool
+    out: Vectors
+    first: int  # of its entries there
+
+
+@compiled
+def _new_slot(state: State, event: _Event, reading: Reading) -> int:
+    names, size = state.names, reading.field_end - reading.field + reading.value_end - reading.value
+    if not table.has_room(names, size + 2):
+        return IS_FULL
+    end = table.copy(
+        event.packed, reading.field, reading.field_end, names.text, names.sizes[USED_BYTES]
+    )
+    if reading.kind == CATEGORY:
+        names.text[end], end = EQUALS, end + 1
+    elif reading.kind != SIZE:
+        names.text[end], names.text[end + 1], end = READING, reading.kind, end + 2
+    end = table.copy(state.reader.spellings, reading.value, reading.value_end, names.text, end)
+    return table.accept(names, reading.key, end)
+
+
+@compiled
+def _may_grow(names: Names, event: _Event) -> bool:
+    return bool(event.learns and names.sizes[COUNT] < names.max_named)
+
+
+@compiled
+def _put(names: Names, event: _Event, entry: int, slot: int, x: float, may_repeat: bool) -> int:
+    """Returns the next entry."""
+    rows, row = event.out.rows, np.uint64(slot + 1)
+    if may_repeat:
+        earlier = names.last_entry[np.uint64(slot)]
+        if event.first <= earlier < entry and rows[earlier] == row:
+            return entry
+        names.last_entry[np.uint64(slot)] = entry
+    rows[np.uint64(entry)], event.out.values[np.uint64(entry)] = row, x
+    return entry + 1
+
+
+@compiled
+def _put_cross(state: State, event: _Event, entry: int, tag: int, order: int) -> int:
+    """The cross of `crosses.members`. Returns the next entry, or IS_FULL."""
+    names, members = state.names, state.crosses.members[:order]
+    key, x, is_named = table.key_with(EMPTY_KEY, tag), CROSS_SIZE, True
+    for index in members:
+        member = state.reader.readings[index]
+        key, x = table.crossed_key(key, member.key), x * member.x
+        is_named &= member.slot >= 0
+    slot = table.find(names, key)
+    if slot == UNKNOWN and is_named and _may_grow(names, event):
+        end = names.sizes[USED_BYTES] + 2
+        for index in members:
+            own = state.reader.readings[index].slot
+            start, stop = names.starts[own], names.starts[own + 1] - 1
+            if not table.has_room(names, end - names.sizes[USED_BYTES] + 1 + stop - start):
+                return IS_FULL
+            names.text[end], end = CROSS, table.copy(names.text, start, stop, names.text, end + 1)
+        names.text[names.sizes[USED_BYTES]], names.text[names.sizes[USED_BYTES] + 1] = CROSS, tag
+        slot = table.accept(names, key, end)
+    return entry if slot == UNKNOWN else _put(names, event, entry, slot, x, tag == ASKED_TAG)
+
+
+@compiled
+def _put_crosses(state: State, event: _Event, entry: int) -> int:
+    crosses, reader, tries = state.crosses, state.reader, 0
+    found = MAX_FOUND if crosses.columns[0] else 0
+    for cross in range(-len(crosses.asked), found):
+        is_first = True
+        while cross >= 0 or tries < MAX_FEATURES:
+            if cross < 0:
+                tag, tries = ASKED_TAG, tries + 1
+                order = crossing.choose_next(crosses, cross, reader, event.packed, is_first)
+            else:
+                tag = FIRST_FOUND_TAG + cross
+                order = crossing.choose_found(crosses, cross) if is_first else 0
+            if not order:
+                break
+            is_first = False
+            if cross < 0 and crossing.has_repeated_field(crosses, reader, order):
+                continue
+            entry = _put_cross(state, event, entry, tag, order)
+            if entry == IS_FULL:
+                return IS_FULL
+    return entry
+
+
+@compiled
+def _put_event(state: State, event: _Event, row: int, is_recorded: bool) -> bool:
+    """False if the vocabulary needs room. Nothing has then changed that a second try would not."""
+    names, out, own = state.names, event.out, state.reader.readings[: state.reader.used[0]]
+    for reading in own:
+        reading.slot = table.find(names, reading.key)
+        if reading.slot == UNKNOWN and _may_grow(names, event):
+            reading.slot = _new_slot(state, event, reading)
+            if reading.slot == IS_FULL:
+                return False
+    out.rows[event.first], out.values[event.first], entry = INTERCEPT, 1.0, event.first + 1
+    for is_plain in (True, False):
+        out.derived_starts[row] = entry
+        for reading in own:
+            if reading.slot >= 0 and is_plain == (reading.kind == SIZE or reading.kind == CATEGORY):
+                entry = _put(names, event, entry, reading.slot, reading.x, not reading.column)
+    if is_recorded or state.crosses.columns[0]:
+        crossing.note_cells(state.crosses, state.reader, is_recorded)
+    out.starts[row + 1] = _put_crosses(state, event, entry)
+    return bool(out.starts[row + 1] != IS_FULL)
+
+
+@compiled
+def _remember(state: State, is_recorded: bool) -> None:
+    reader, counters = state.reader, state.counters
+    for reading in reader.readings[: reader.used[0]]:
+        if reading.kind == SIZE and reading.slot >= 0:
+            profile.observe(reader.profiles[np.uint64(reading.slot)], reading.raw, counters[STEP])
+    for column in range(MAX_COLUMNS if is_recorded else 0):
+        cell = state.crosses.cells[column]
+        slot = UNKNOWN if cell == NO_MEMBER else reader.readings[cell].slot
+        state.history[counters[HISTORY_ROWS], column] = slot + 1
+    counters[HISTORY_ROWS] += is_recorded
+    counters[STEP] += 1
+
+
+def _build(sources: str) -> Callable[..., tuple[int, int, bool]]:
+    def encode(
+        state: State, packed: Bytes, at: int, learns: NDArray[np.bool_], out: Vectors
+    ) -> tuple[int, int, bool]:
+        """Fill in `out`'s first rows from the features that start at `at`.
+
+        It stops after a row that makes a search due or fills the vocabulary. Returns the rows
+        that are done, the byte to go on from, and whether the vocabulary needs room first.
+        """
+        _ = sources
+        names, counters = state.names, state.counters
+        for row in range(len(learns)):
+            event = _Event(packed, learns[row], out, out.starts[row])
+            steps_left = counters[SEARCH_STEP] - counters[STEP]
+            is_recorded = event.learns and steps_left <= len(state.history)
+            end = readings.read_event(state.reader, names, packed, at, counters[STEP], event.learns)
+            if not _put_event(state, event, row, is_recorded):
+                return row, at, True
+            at = end
+            if event.learns:
+                _remember(state, is_recorded)
+            is_due = event.learns and (steps_left == 1 or names.sizes[COUNT] >= names.max_named)
+            if is_due or out.starts[row + 1] >= ENOUGH_ENTRIES:
+                return row + 1, at, False
+        return len(learns), at, False
+
+    return entry_point(encode)
+
+
+encode = _build(sources_of(crossing, msgpack, profile, readings, scaling, table, text))

@@ -1,0 +1,97 @@
+"""What is known of a numeric field: its scale, its logarithm's, and what is no size at all.
+
+A profile is a row of numbers that starts with the statistics of scaling.py.
+"""
+
+import math
+
+import numpy as np
+
+from stream_logreg.arrays import Floats
+from stream_logreg.compiled import compiled, entry_point
+from stream_logreg.features import scaling
+from stream_logreg.features.scaling import COUNT, MEAN, OUTLIER, SMALLEST_VARIANCE, VARIANCE
+
+# LOGS and INNER each start a count, a mean and a variance. INNER leaves out the two extremes.
+LOGS, INNER, LOWEST, HIGHEST, STAND_IN, RISES, TRIALS = 5, 8, 11, 12, 13, 14, 15
+COLUMNS = 16
+
+FEWEST_INNER, FEWEST_TRIALS = 8, 4
+# Of values that are over a standard deviation above the mean so far. A rising number's all are,
+# and at most half of a steady one's can be (Cantelli's inequality).
+RISING_SHARE = 0.75
+
+
+@compiled
+def rises(profile: Floats) -> bool:
+    trials = profile[TRIALS]
+    return bool(trials >= FEWEST_TRIALS and profile[RISES] > RISING_SHARE * trials)
+
+
+@compiled
+def is_stand_in(profile: Floats, value: float) -> bool:
+    """Such as −9999: an extreme that recurs, far from all the values between the extremes."""
+    return bool(value == profile[STAND_IN] and value < math.inf and _is_far(profile, value))
+
+
+@compiled
+def _is_far(profile: Floats, value: float) -> bool:
+    variance, distance = profile[INNER + VARIANCE], value - profile[INNER + MEAN]
+    is_known = profile[INNER + COUNT] >= FEWEST_INNER and variance > SMALLEST_VARIANCE
+    return bool(is_known and distance * distance > OUTLIER * OUTLIER * variance)
+
+
+@compiled
+def rough_log(value: float) -> float:
+    """log₂, made linear between powers of two."""
+    return float(np.float64(value).view(np.int64) - (1023 << 52)) * 2.0**-52
+
+
+@compiled
+def log_center_and_factor(profile: Floats) -> tuple[float, float]:
+    variance = profile[LOGS + VARIANCE]
+    return profile[LOGS + MEAN], 1 / math.sqrt(variance) if variance > SMALLEST_VARIANCE else 0.0
+
+
+@compiled
+def observe(profile: Floats, value: float, step: int) -> None:
+    if not profile[COUNT]:
+        profile[LOWEST] = profile[HIGHEST] = value
+        profile[STAND_IN] = math.inf
+    if is_stand_in(profile, value):
+        return
+    recurs = value == profile[LOWEST] or value == profile[HIGHEST]
+    if recurs and _is_far(profile, value) and not is_stand_in(profile, profile[STAND_IN]):
+        # It has been counted as a size until now, so the others' statistics take over.
+        profile[STAND_IN], profile[LOGS + COUNT], profile[LOGS + VARIANCE] = value, 0.0, 0.0
+        for column in (COUNT, MEAN, VARIANCE):
+            profile[column] = profile[INNER + column]
+        return
+    if profile[LOWEST] < value < profile[HIGHEST]:
+        _add(profile, INNER, value)
+    profile[LOWEST], profile[HIGHEST] = min(profile[LOWEST], value), max(profile[HIGHEST], value)
+    if profile[VARIANCE] > SMALLEST_VARIANCE:
+        rise = value - profile[MEAN]
+        profile[TRIALS] += 1
+        profile[RISES] += rise > 0 and rise * rise > profile[VARIANCE]
+    if value > 0:
+        _add(profile, LOGS, rough_log(value))
+    scaling.observe(profile, value, step)
+
+
+@compiled
+def _add(profile: Floats, first: int, value: float) -> None:
+    profile[first + COUNT] += 1
+    share, deviation = 1 / profile[first + COUNT], value - profile[first + MEAN]
+    profile[first + MEAN] += share * deviation
+    profile[first + VARIANCE] += share * deviation * deviation
+    profile[first + VARIANCE] *= 1 - share
+
+
+@entry_point
+def describe(profile: Floats, step: int) -> tuple[float, float, float, float, bool, bool]:
+    """The centre and factor of the size and of the log; whether it rises, and has a stand-in."""
+    center, factor = scaling.center_and_factor(profile, step)
+    log_center, log_factor = log_center_and_factor(profile)
+    has_stand_in = is_stand_in(profile, profile[STAND_IN])
+    return center, factor, log_center, log_factor, rises(profile), has_stand_in

@@ -1,0 +1,231 @@
+"""One event's values, each read in every way that could make sense. docs/features.md lists them.
+
+How a value is read does not depend on whether it came in quotes.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_logreg.arrays import Bytes, Floats, Indices
+from stream_logreg.compiled import compiled
+from stream_logreg.events.event import EXACT_WHOLE, MAX_NAME_LENGTH
+from stream_logreg.events.words import TEXT_MARK
+from stream_logreg.features import packed as msgpack
+from stream_logreg.features import scaling
+from stream_logreg.features.derived import profile, text
+from stream_logreg.features.derived.text import SECONDS_IN_A_DAY, SPACE
+from stream_logreg.features.names import (
+    EMPTY_KEY,
+    EQUALS,
+    KINDS,
+    READING,
+    UNKNOWN,
+    Key,
+    Names,
+    copy,
+    find,
+    key_of,
+    key_with,
+)
+
+SIZE, CATEGORY, BIN, DISTANCE, LOG, DECIMAL, HOUR, WEEKDAY, MONTH, WORD, PAIR = map(
+    ord, KINDS.values()
+)
+
+MAX_READINGS = 2**17  # of one event; any more are left out
+MEAN_DISTANCE = 0.8  # of a normal number from its mean, in standard deviations
+FIRST_EPOCH_S, LAST_EPOCH_S = 1e9, 4e9  # the years 2001 and 2096
+_TEXT_MARK = ord(TEXT_MARK)
+_SQRT_TWO_BITS = np.float64(math.sqrt(2)).view(np.int64) & (2**52 - 1)
+
+# `column` is the key of the field and kind, if an event has but one such reading and it is 1 or
+# absent. `field` is a span of the packed features, and `value` one of the spellings.
+_SPANS = [(name, "i4") for name in ("field", "field_end", "value", "value_end")]
+_NUMBERS = [("x", "f8"), ("raw", "f8"), ("slot", "i8"), ("kind", "i8")]
+READING_RECORD = np.dtype([("key", "u8"), ("column", "u8"), *_NUMBERS, *_SPANS])
+Reading = Any
+
+
+class Reader(NamedTuple):
+    readings: NDArray[Reading]  # [MAX_READINGS + 1]
+    spellings: Bytes
+    used: Indices  # of those two, for the event in hand
+    profiles: Floats  # by slot, and then one that stays empty
+    folds: text.Folds
+    scale: bool
+    limit: float
+
+
+class Field(NamedTuple):
+    key: Key
+    start: int
+    end: int
+
+
+@compiled
+def read_event(
+    reader: Reader, names: Names, packed: Bytes, at: int, step: int, learns: bool
+) -> int:
+    """Fill in `reader.readings`, but for their slots. Returns where the event's features end."""
+    reader.used[0] = reader.used[1] = 0
+    fields, at = msgpack.header(packed, at)
+    for _ in range(fields):
+        length, start = msgpack.header(packed, at)
+        at = start + length
+        field, value = Field(key_of(EMPTY_KEY, packed, start, at), start, at), math.nan
+        if packed[at] == msgpack.NIL:
+            at += 1
+        elif msgpack.is_number(packed[at]):
+            value, at = msgpack.number(packed, at)
+        elif msgpack.is_list(packed[at]):
+            at = _read_tokens(reader, field, packed, at)
+        else:
+            start, end, at = _trimmed(packed, at)
+            value = _read_string(reader, field, packed, start, end) if start < end else value
+        if not math.isnan(value):
+            slot = find(names, field.key)
+            own = reader.profiles[slot]  # the last one, if it is unknown
+            _read_number(reader, field, value, own, step if learns or slot != UNKNOWN else 0)
+    return at
+
+
+@compiled
+def _read_number(reader: Reader, field: Field, value: float, own: Floats, step: int) -> None:
+    has_size = not (profile.rises(own) or profile.is_stand_in(own, value))
+    z = scaling.standardize(own, value, step, reader.limit) if has_size else 0.0
+    # One that has no size is still read, as 0, so that its profile is kept up.
+    _add(reader, field, SIZE, (0, 0), z if reader.scale or not has_size else value).raw = value
+    spellings, start = reader.spellings, reader.used[1]
+    if has_size:
+        _add_cell(reader, field, BIN, _write_bin(value, spellings, start))
+        if own[scaling.VARIANCE] > scaling.SMALLEST_VARIANCE:
+            _add(reader, field, DISTANCE, (0, 0), abs(z) - MEAN_DISTANCE)
+        center, factor = profile.log_center_and_factor(own)
+        if value > 0 and factor:
+            z, limit = (
+                (profile.rough_log(value) - center) * factor,
+                scaling.limit_at(step, reader.limit),
+            )
+            _add(reader, field, LOG, (0, 0), min(limit, max(-limit, z)))
+
+    if abs(value) < EXACT_WHOLE:
+        start, hundredths = reader.used[1], int(value * 100 + math.copysign(0.5, value))
+        if value == int(value):
+            _add_cell(reader, field, CATEGORY, text.write_whole(int(value), spellings, start))
+        elif value == hundredths / 100:
+            end = reader.used[1] = text.write_whole(hundredths, spellings, start)
+            _add(reader, field, DECIMAL, (start, end), 1.0)
+
+    if value >= FIRST_EPOCH_S:
+        for unit in (1.0, 1e3, 1e6, 1e9):
+            if FIRST_EPOCH_S * unit <= value < LAST_EPOCH_S * unit:
+                days, seconds = divmod(int(value / unit), SECONDS_IN_A_DAY)
+                _add_time(reader, field, days, seconds // 3600)
+
+
+@compiled
+def _write_bin(value: float, out: Bytes, at: int) -> int:
+    """0, or the sign and ⌊2 log₂|value|⌋."""
+    if value == 0:
+        return text.write_whole(0, out, at)
+    out[at], bits = ord("+") if value > 0 else ord("-"), np.float64(abs(value)).view(np.int64)
+    halves = 2 * ((bits >> 52) - 1023) + ((bits & (2**52 - 1)) >= _SQRT_TWO_BITS)
+    return text.write_whole(int(halves), out, at + 1)
+
+
+@compiled
+def _read_string(reader: Reader, field: Field, packed: Bytes, start: int, end: int) -> float:
+    """Returns the number that it spells, which is yet to be read, or NaN."""
+    value, is_text = text.read_number(packed, start, end), packed[start] == _TEXT_MARK
+    if abs(value) < EXACT_WHOLE:
+        return value
+    is_date, days, hour = text.read_date(packed, start, end)
+    if is_date:
+        _add_time(reader, field, days, hour)
+    is_text |= end - start > MAX_NAME_LENGTH
+    if not (is_text or (is_date and hour >= 0)):
+        _add_cell(
+            reader, field, CATEGORY, copy(packed, start, end, reader.spellings, reader.used[1])
+        )
+    is_more = not is_date and math.isnan(value)
+    if is_text or (is_more and not text.is_one_token(packed, start, end, reader.folds)):
+        _read_words(reader, field, packed, start, end)
+    return value
+
+
+@compiled
+def _read_words(reader: Reader, field: Field, packed: Bytes, start: int, end: int) -> None:
+    """Each word, and each pair of neighbours. They count for less in a longer text."""
+    spellings, first = reader.spellings, reader.used[1]
+    last = reader.used[1] = text.write_words(packed, start, end, reader.folds, spellings, first)
+    count = 0
+    for at in range(first, last):
+        count += spellings[at] == SPACE
+    x, word, former = 1 / math.sqrt(math.sqrt(count)), first, first
+    for at in range(first, last):
+        if spellings[at] == SPACE:
+            _add(reader, field, WORD, (word, at), x)
+            if word > first:
+                _add(reader, field, PAIR, (former, at), x)
+            former, word = word, at + 1
+
+
+@compiled
+def _read_tokens(reader: Reader, field: Field, packed: Bytes, at: int) -> int:
+    count, at = msgpack.header(packed, at)
+    for _ in range(count):
+        start, end, at = _trimmed(packed, at)
+        end = copy(packed, start, end, reader.spellings, reader.used[1])
+        reading = _add_cell(reader, field, CATEGORY, end)
+        reading.column *= np.uint64(count == 1)
+    return at
+
+
+@compiled
+def _trimmed(packed: Bytes, at: int) -> tuple[int, int, int]:
+    """The span of the string at `at` without the spaces around it, and where it ends."""
+    length, start = msgpack.header(packed, at)
+    end = after = start + length
+    while start < end and (packed[start] == SPACE or 9 <= packed[start] <= 13):
+        start += 1
+    while start < end and (packed[end - 1] == SPACE or 9 <= packed[end - 1] <= 13):
+        end -= 1
+    return start, end, after
+
+
+@compiled
+def _add_time(reader: Reader, field: Field, days: int, hour: int) -> None:
+    for kind, part in ((HOUR, hour), (WEEKDAY, (days + 3) % 7), (MONTH, text.month_of(days))):
+        if part >= 0:
+            _add_cell(reader, field, kind, text.write_whole(part, reader.spellings, reader.used[1]))
+
+
+@compiled
+def _add_cell(reader: Reader, field: Field, kind: int, end: int) -> Reading:
+    """Its value has just been written to the spellings, up to `end`."""
+    reading = _add(reader, field, kind, (reader.used[1], end), 1.0)
+    reading.column, reader.used[1] = _key_of_kind(field, kind), end
+    return reading
+
+
+@compiled
+def _add(reader: Reader, field: Field, kind: int, span: tuple[int, int], x: float) -> Reading:
+    reading = reader.readings[np.uint64(reader.used[0])]
+    reader.used[0] += reader.used[0] < MAX_READINGS
+    reading.key = key_of(_key_of_kind(field, kind), reader.spellings, span[0], span[1])
+    reading.column, reading.kind, reading.x = 0, kind, x
+    reading.field, reading.field_end = field.start, field.end
+    reading.value, reading.value_end = span
+    return reading
+
+
+@compiled
+def _key_of_kind(field: Field, kind: int) -> Key:
+    if kind == SIZE:
+        return field.key
+    if kind == CATEGORY:
+        return key_with(field.key, EQUALS)
+    return key_with(key_with(field.key, READING), kind)

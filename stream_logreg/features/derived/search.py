@@ -1,0 +1,110 @@
+"""Finding crosses: the combinations of columns whose cells explain the recent errors.
+
+With e = a − y and h = a(1 − a), a cross scores Σ ((Σe)² − Σe²) / (Σh + DAMPING) over its cells.
+That is twice the loss that a weight for each cell would save on events that it was not fitted to.
+Where the cross says nothing, it is 0 on average, with a variance that the same sums give.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_logreg.arrays import Floats, Indices
+from stream_logreg.compiled import entry_point
+from stream_logreg.features.derived.crosses import MAX_ORDER
+
+DAMPING = 3.0
+LEAST_SCORE, LEAST_DEVIATIONS = 1.0, 3.0
+SHORTLIST, MOST_AT_ONCE = 40, 4
+MAX_WORK = 30_000_000  # labels times candidates: some tenths of a second
+_SUMS_BITS = 14
+_ODD = 0x5851F42D4C957F2D
+
+Cross = tuple[int, ...]  # columns, rising
+
+
+class Errors(NamedTuple):
+    """Each is [outputs, events], and is 0 where there was no label."""
+
+    gradients: Floats
+    curvatures: Floats
+
+
+def search(cells: Indices, errors: Errors, known: list[Cross], room: int) -> list[Cross]:
+    """`cells` is [columns, events], and is 0 where an event has none.
+
+    A candidate is a column, or a known cross, with one more column. Once one is chosen, what it
+    explains is taken out of the errors, so the next is no copy of it.
+    """
+    singles = [(column,) for column in range(len(cells))]
+    candidates = {
+        tuple(sorted((*base, column))): (base, column)
+        for base in [*singles, *(each for each in known if len(each) < MAX_ORDER)]
+        for column in range(len(cells))
+        if column not in base
+    }
+    candidates = {cross: parts for cross, parts in candidates.items() if cross not in known}
+    latest = slice(-MAX_WORK // (len(errors.gradients) * len(candidates) or 1), None)
+    cells, errors = cells[:, latest].copy(), Errors(*(each[:, latest].copy() for each in errors))
+    bases = {base: cells_of(cells, base) for base in {base for base, _ in candidates.values()}}
+    sums, places = np.zeros((2**_SUMS_BITS, 4)), np.zeros(cells.shape[1], np.uint64)
+
+    def score(cross: Cross, takes_out: bool = False) -> float:
+        base, column = candidates[cross]
+        return _score((bases[base], cells[column]), errors, (sums, places), takes_out)
+
+    shortlist = sorted(candidates, key=score, reverse=True)[:SHORTLIST]
+    chosen: list[Cross] = []
+    while shortlist and len(chosen) < min(room, MOST_AT_ONCE):
+        if score(best := max(shortlist, key=score), takes_out=True) < LEAST_SCORE:
+            break
+        shortlist.remove(best)
+        chosen.append(best)
+    return chosen
+
+
+def cells_of(cells: Indices, cross: Cross) -> Indices:
+    combined: Indices = cells[cross[0]]
+    for column in cross[1:]:
+        is_whole = (combined != 0) & (cells[column] != 0)
+        combined = np.where(is_whole, combined * _ODD + cells[column], 0)
+    return combined
+
+
+@entry_point
+def _score(
+    pair: tuple[Indices, Indices], errors: Errors, scratch: tuple[Floats, Any], takes_out: bool
+) -> float:
+    """0 unless it is beyond chance. It leaves the sums as it found them, at 0."""
+    (first, second), (sums, places) = pair, scratch
+    for event in range(len(places)):
+        mixed = np.uint64((first[event] * _ODD + second[event]) * _ODD)
+        place = mixed >> np.uint64(64 - _SUMS_BITS) | np.uint64(1)
+        places[event] = place * np.uint64(first[event] != 0 and second[event] != 0)  # which is never read
+    score = variance = 0.0
+    for output in range(len(errors.gradients)):
+        gradients, curvatures = errors.gradients[output], errors.curvatures[output]
+        for event, place in enumerate(places):
+            square = gradients[event] * gradients[event]
+            sums[place, 0] += gradients[event]
+            sums[place, 1] += curvatures[event]
+            sums[place, 2] += square
+            sums[place, 3] += square * square
+        for event in range(len(places) if takes_out else 0):
+            place = places[event]
+            if place:
+                gradients[event] -= curvatures[event] * sums[place, 0] / (sums[place, 1] + DAMPING)
+        for place in places:
+            total, curvature, squares, fourths = (
+                sums[place, 0],
+                sums[place, 1],
+                sums[place, 2],
+                sums[place, 3],
+            )
+            if squares or curvature:
+                share = (place != 0) / (curvature + DAMPING)
+                score += share * (total * total - squares)
+                variance += 2 * share * share * (squares * squares - fourths)
+                sums[place, 0] = sums[place, 1] = sums[place, 2] = sums[place, 3] = 0.0
+    return score if score > LEAST_DEVIATIONS * math.sqrt(max(variance, 0.0)) else 0.0
