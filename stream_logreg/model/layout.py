@@ -66,6 +66,7 @@ class Plan(NamedTuple):
     mixer_variance: float
     mixer_drift: float
     wild_logit: float
+    late_share: float
 
 
 USES = 0  # a column

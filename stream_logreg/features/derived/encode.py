@@ -23,7 +23,14 @@ from stream_logreg.features.derived.crosses import (
     NO_MEMBER,
     Crosses,
 )
-from stream_logreg.features.derived.readings import CATEGORY, MAX_READINGS, SIZE, Reader, Reading
+from stream_logreg.features.derived.readings import (
+    CATEGORY,
+    MAX_READINGS,
+    SIZE,
+    WORD,
+    Reader,
+    Reading,
+)
 from stream_logreg.features.examples import INTERCEPT, Vectors
 from stream_logreg.features.names import (
     COUNT,
@@ -154,7 +161,7 @@ def _put_event(state: State, event: _Event, row: int, is_recorded: bool) -> bool
     for is_plain in (True, False):
         out.derived_starts[row] = entry
         for reading in own:
-            if reading.slot >= 0 and is_plain == (reading.kind == SIZE or reading.kind == CATEGORY):
+            if reading.slot >= 0 and is_plain == (reading.kind in (SIZE, CATEGORY, WORD)):
                 entry = _put(names, event, entry, reading.slot, reading.x, not reading.column)
     if is_recorded or state.crosses.columns[0]:
         crossing.note_cells(state.crosses, state.reader, is_recorded)

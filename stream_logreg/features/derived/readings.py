@@ -36,6 +36,7 @@ SIZE, CATEGORY, BIN, DISTANCE, LOG, DECIMAL, HOUR, WEEKDAY, MONTH, WORD, PAIR = 
 )
 
 MAX_READINGS = 2**17  # of one event; any more are left out
+SHORT_TEXT_WORDS = 8
 MEAN_DISTANCE = 0.8  # of a normal number from its mean, in standard deviations
 FIRST_EPOCH_S, LAST_EPOCH_S = 1e9, 4e9  # the years 2001 and 2096
 _TEXT_MARK = ord(TEXT_MARK)
@@ -164,12 +165,12 @@ def _read_words(reader: Reader, field: Field, packed: Bytes, start: int, end: in
     count = 0
     for at in range(first, last):
         count += spellings[at] == SPACE
-    x, word, former = 1 / math.sqrt(math.sqrt(count)), first, first
+    x, word, former = min(1.0, math.sqrt(math.sqrt(SHORT_TEXT_WORDS / count))), first, first
     for at in range(first, last):
         if spellings[at] == SPACE:
             _add(reader, field, WORD, (word, at), x)
             if word > first:
-                _add(reader, field, PAIR, (former, at), x)
+                _add(reader, field, PAIR, (former, at), x / 2)
             former, word = word, at + 1
 
 

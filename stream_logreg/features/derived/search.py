@@ -81,7 +81,9 @@ def _score(
     for event in range(len(places)):
         mixed = np.uint64((first[event] * _ODD + second[event]) * _ODD)
         place = mixed >> np.uint64(64 - _SUMS_BITS) | np.uint64(1)
-        places[event] = place * np.uint64(first[event] != 0 and second[event] != 0)  # which is never read
+        places[event] = place * np.uint64(
+            first[event] != 0 and second[event] != 0
+        )  # which is never read
     score = variance = 0.0
     for output in range(len(errors.gradients)):
         gradients, curvatures = errors.gradients[output], errors.curvatures[output]
