@@ -14,6 +14,8 @@ from stream_logreg import OnlineModel
 from stream_logreg.events import flatten
 from stream_logreg.events.event import MAX_FEATURES, MAX_NAMES_LENGTH
 from stream_logreg.events.records import BadEventError
+from stream_logreg.features import as_given
+from stream_logreg.features.examples import Batch
 from stream_logreg.pipeline import Pipeline
 from tests.model.support import is_finite
 from tests.support import (
@@ -26,6 +28,8 @@ from tests.support import (
     settings,
     stream,
 )
+
+either_way = pytest.mark.parametrize("derive", [True, False])
 
 
 def test_plain_sgd_equals_an_independent_river_run():
@@ -81,8 +85,9 @@ def test_a_flag_that_is_sent_only_when_set_is_learned():
         assert prediction.probability == pytest.approx(prediction.label, abs=0.1)
 
 
-def test_memory_levels_off_under_a_million_distinct_ids():
-    pipeline, sizes = Pipeline(settings(max_features=20_000)), []
+@pytest.mark.parametrize(("derive", "slots"), [(False, 25_000), (True, 15_000)])
+def test_memory_levels_off_under_a_million_distinct_ids(derive, slots):
+    pipeline, sizes = Pipeline(settings(max_features=20_000, derive=derive)), []
     for first in range(0, 1_000_000, 50_000):
         ids = ([f"u{n + k}" for k in range(50)] for n in range(first, first + 50_000, 50))
         pipeline.step(records({"user": each, "label": first % 2} for each in ids))
@@ -92,21 +97,22 @@ def test_memory_levels_off_under_a_million_distinct_ids():
     gc.collect()
     held_bytes = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert set(sizes[2:]) == {25_000}
+    assert set(sizes[2:]) == {slots}
     assert held_bytes < 100_000
 
 
-def test_long_names_take_bounded_room_and_stay_apart():
+@either_way
+def test_long_names_take_bounded_room_and_stay_apart(derive):
     events = [{"url": "a" * 100_000 + end, "label": 1} for end in "xyx"]
-    names = learn(events)[0].model.vocabulary.names()
-    assert len(names) == 2
-    assert len(str(names)) < 300
+    names = learn(events, derive=derive)[0].model.vocabulary.names()
+    assert [each.kind for each in names].count("category") == 2
+    assert max(map(len, map(str, names))) < 100
 
 
 def test_a_numeric_field_that_turns_into_strings_is_still_read_as_numbers():
     events = stream(200)
     quoted = [e | {"features": e["features"] | {"y": str(e["features"]["y"])}} for e in events]
-    assert model_of(events[:50] + quoted[50:]) == model_of(events)
+    assert model_of(events[:50] + quoted[50:], derive=False) == model_of(events, derive=False)
 
 
 @pytest.mark.parametrize("strays", [[0], range(10), range(0, 3000, 50), range(1500, 1520)], ids=str)
@@ -118,13 +124,17 @@ def test_codes_that_are_sent_unquoted_do_not_retype_their_field(strays):
     mixed = [e | {"shop": int(e["shop"])} if at in strays else e for at, e in enumerate(events)]
     quoted = {f"shop={e['shop']}" for e in mixed if isinstance(e["shop"], str)}
     for batch in (7, 3000):
-        assert set(map(str, learn(mixed, batch)[0].model.vocabulary.names())) == {"shop", *quoted}
+        assert set(map(str, learn(mixed, batch, derive=False)[0].model.vocabulary.names())) == {
+            "shop",
+            *quoted,
+        }
 
 
 @pytest.mark.parametrize("text", ["0", "4711", "007", "250.1", "0.07", "9" * 18, "9" * 13 + ".99"])
 def test_a_code_in_a_field_that_has_held_a_number_is_read_both_ways(text):
-    result = Pipeline(settings()).step(records([{"x": 1, "label": 1}, {"x": text, "label": 1}]))
-    examples, _, _, from_text = result.published
+    pipeline = learn([], derive=False)[0]
+    events = pipeline.parser.parse_all(records([{"x": 1, "label": 1}, {"x": text, "label": 1}]))[0]
+    examples, from_text = as_given.encode(pipeline.model.vocabulary, Batch.of(events, 1))
     assert (examples.number_values[1], examples.category_starts[2], from_text) == (
         float(text),
         1,
@@ -133,18 +143,22 @@ def test_a_code_in_a_field_that_has_held_a_number_is_read_both_ways(text):
 
 
 @pytest.mark.parametrize("share", [0.25, 0.5, 0.9])
-def test_a_number_that_is_sometimes_quoted_is_learned_as_well(share):
+@either_way
+def test_a_number_that_is_sometimes_quoted_is_learned_as_well(share, derive):
     rng, values = random.Random(0), [at * 7919 % 2000 for at in range(6000)]
     events = [{"x": x, "label": x + rng.gauss(0, 300) > 1000} for x in values]
     mixed = [e | {"x": str(e["x"])} if e["x"] and rng.random() < share else e for e in events]
-    ours, clean = (log_loss(map(structs.asdict, learn(each)[1])) for each in (mixed, events))
+    ours, clean = (
+        log_loss(map(structs.asdict, learn(each, derive=derive)[1])) for each in (mixed, events)
+    )
     assert ours < 1.03 * clean
 
 
-def test_whole_numbers_that_turn_into_strings_are_still_read_as_numbers():
+@either_way
+def test_whole_numbers_that_turn_into_strings_are_still_read_as_numbers(derive):
     events = [{"age": 20 + at % 50, "label": at % 50 > 20} for at in range(200)]
     quoted = [event | {"age": str(event["age"])} for event in events]
-    assert model_of(events[:20] + quoted[20:]) == model_of(events)
+    assert model_of(events[:20] + quoted[20:], derive=derive) == model_of(events, derive=derive)
 
 
 @pytest.mark.parametrize("places", [[0], [0, 1], [1], [10], [2000], [500, 1000, 1500]], ids=str)
@@ -187,7 +201,7 @@ def test_an_event_is_refused_before_more_than_a_legal_ones_work(
 
 def test_a_step_of_heavy_events_takes_only_the_first_few():
     heavy = {"a": list(map(str, range(100))), "b": list(map(str, range(100))), "label": 1}
-    given, events = settings(cross="a:b"), [b"bad", *[heavy] * 9, b"bad"]
+    given, events = settings(cross="a:b", derive=False), [b"bad", *[heavy] * 9, b"bad"]
     result = Pipeline(given).step(records(events), max_work=150_000)
     assert (result.record_count, len(result.events), len(result.rejections)) == (4, 3, 1)
 

@@ -32,6 +32,7 @@ from stream_logreg.events.words import TEXT_MARK, words_of
 
 # Joins the fields of a cross, and likewise their values.
 CROSS_MARK = "\x1f"
+MAX_CODES = 1000  # a longer list of whole numbers is only a vector
 _NO_FLAGS: frozenset[str] = frozenset()
 _AS_TEXT = frozenset(["text", "numeric", "categorical"])
 
@@ -48,7 +49,7 @@ class Flattener:
         self.selection = Selection(settings)
         self._selects = bool(self.selection)
         self._missing = missing_values(settings.missing)
-        self._crosses = [] if derives else patterns_of_crosses(settings)
+        self._crosses = patterns_of_crosses(settings)
         # Of the event in hand, counted as they come, so that a refusal takes little work.
         self._features = self._characters = 0
 
@@ -104,7 +105,8 @@ class Flattener:
         if self._derives and (
             type(value) is str or (type(value) is int and EXACT_WHOLE <= abs(value) <= MAX_VALUE)
         ):
-            return canonical(str(value))[:MAX_TEXT_LENGTH]
+            text = canonical(str(value))
+            return _short(text) if text.isalnum() else text[:MAX_TEXT_LENGTH]
         if type(value) is str or "categorical" in flags:
             return _short(canonical(as_text(value)))
         if not -MAX_VALUE <= value <= MAX_VALUE:
@@ -126,7 +128,7 @@ class Flattener:
         is_tokens = "categorical" in flags or (str in kinds and "numeric" not in flags)
         if is_vector := bool(kinds & {dict, list}) or not is_tokens:
             self._collect(name + ".", _members(items), flat, flags, depth + 1)
-        may_be_codes = self._derives and kinds == {int}
+        may_be_codes = self._derives and kinds == {int} and len(items) <= MAX_CODES
         if self.selection.keeps(flags) and (may_be_codes or not is_vector):
             tokens = _tokens([each for each in items if not self._is_absent(each)])
             is_text = "text" in flags and not is_vector
@@ -170,10 +172,11 @@ class Flattener:
             raise _too_many()
 
     def _crossed(self, flat: Fields) -> Fields:
+        """They count toward the limit even where the model makes them."""
         choices = {
-            name: [value] if type(value) is str else value
+            name: value if type(value) is list else [value]
             for name, value in flat.items()
-            if type(value) is not float
+            if type(value) is not float or self._derives
         }
         crossed = {}
         for cross in self._crosses:
@@ -183,7 +186,8 @@ class Flattener:
             for names in itertools.product(*named):
                 values = [choices.get(name, []) for name in names]
                 self._count(math.prod(map(len, values)) or 1)
-                if len(set(names)) == len(set(cross)):  # `*` does not cross a field with itself
+                # `*` does not cross a field with itself.
+                if not self._derives and len(set(names)) == len(set(cross)):
                     combinations = map(CROSS_MARK.join, itertools.product(*values))
                     crossed[_short(CROSS_MARK.join(names))] = sorted(set(map(_short, combinations)))
         return crossed
@@ -209,7 +213,7 @@ def _is_object(item: object) -> bool:
 def _tokens(items: list[Any]) -> list[str]:
     if len(items) > MAX_FEATURES:
         raise _too_many()
-    return sorted({_short(canonical(as_text(item))) for item in items})
+    return sorted(map(_short, {canonical(as_text(item)) for item in items}))
 
 
 def check_depth(value: object, depth: int = 0) -> None:

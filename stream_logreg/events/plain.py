@@ -55,7 +55,6 @@ def allows_plain(settings: ModelSettings) -> bool:
     own = structs.replace(
         settings.events, max_features=_DEFAULTS.max_features, weight=None, derive=None
     )
-    own = structs.replace(own, cross=()) if settings.derives else own  # the model makes those
     has_weight_path = settings.events.weight not in (None, "none", "weight")
     return own == _DEFAULTS and not has_weight_path and settings.join.label_window is None
 

@@ -203,7 +203,8 @@ class Model:
             part = rows[first : first + _ROWS_MOVED]
             table[first : first + len(part)] = table[part]
         table[len(rows) :], self.parameters.counters[ROWS_USED] = 0, len(rows)
-        self.make_scratch()
+        if self.plan.batch_size > 1:
+            self.make_scratch()
 
     def _evict(self) -> None:
         """Free a quarter of the slots: those whose loss of weights would cost least, lately."""

@@ -88,14 +88,14 @@ def test_a_replay_that_learns_nothing_fails_and_says_why(tmp_path, events, cause
 
 @pytest.fixture
 def planted_error(monkeypatch):
-    process = Model.process
+    process = Model.learn
 
-    def overshoot(self, examples, **options):
-        forecasts = process(self, examples, **options)
+    def overshoot(self, *arguments):
+        forecasts = process(self, *arguments)
         self.parameters.table[1] *= 1 + 1e-5
         return forecasts
 
-    monkeypatch.setattr(Model, "process", overshoot)
+    monkeypatch.setattr(Model, "learn", overshoot)
 
 
 @pytest.mark.parametrize("flags", [[], PLAIN_SGD])
@@ -141,7 +141,9 @@ def test_standard_input_is_answered_as_it_comes_and_sigterm_saves(tmp_path):
     [
         ("--ignore Colour", "--ignore Colour matched no field"),
         ("--categorical nope", "--categorical nope matched no field"),
-        ("--cross x:y", "--cross x:y made no feature"),
+        ("--cross x:y --no-derive", "--cross x:y made no feature"),
+        ("--cross x:z", "--cross x:z made no feature"),
+        ("--id other --no-derive", "give --derive"),
         ("--label label --label lable", "for the output 'lable'"),
         ("--positive spam", "Every label was negative"),
         ("--id other", "'id' has 300 categories"),
@@ -155,7 +157,7 @@ def test_a_likely_misreading_is_pointed_out(tmp_path, flags, said):
 
 
 def test_a_sound_reading_draws_no_caution(file):
-    flags = ["--ignore", "y", "--cross", "colour:colour"]
+    flags = ["--ignore", "y", "--cross", "colour:x"]
     assert cli("replay", file, "--json", *flags).json["cautions"] == []
 
 

@@ -13,11 +13,12 @@ from stream_logreg.events.plain import PlainParser
 from stream_logreg.events.predictions import MAX_DEAD_LETTER_BYTES, dead_letter, encode_json
 from stream_logreg.events.records import Record
 from stream_logreg.pipeline import Pipeline
+from tests import support
 from tests.support import encoded, fingerprint_of, learn, model_of, stream
 
 
 def names(event, **given):
-    pipeline, _, rejections = learn([event], **given)
+    pipeline, _, rejections = learn([event], derive=False, **given)
     assert not rejections
     return list(map(str, pipeline.model.vocabulary.names()))
 
@@ -176,7 +177,11 @@ def test_debezium_inserts_teach_and_other_changes_do_not():
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3)
 nearly_plain = st.fixed_dictionaries(
-    {"features": st.dictionaries(st.text(max_size=2), scalars | st.just("long" * 51), max_size=4)},
+    {
+        "features": st.dictionaries(
+            st.text(max_size=2), scalars | st.sampled_from(["long" * 51, "[1]", 2**60]), max_size=4
+        )
+    },
     optional={"id": scalars, "label": st.integers(-1, 2) | scalars, "time": scalars},
 )
 
@@ -187,9 +192,9 @@ def meaning(event):
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=300)
-@given(st.lists(nearly_plain, max_size=5), st.none() | st.binary(max_size=2))
-def test_the_shortcut_for_plain_events_gives_what_the_parser_would(events, key):
-    shortcut, parser = PlainParser(), Parser(ModelSettings())
+@given(st.lists(nearly_plain, max_size=5), st.none() | st.binary(max_size=2), st.booleans())
+def test_the_shortcut_for_plain_events_gives_what_the_parser_would(events, key, derive):
+    shortcut, parser = PlainParser(derive), Parser(support.settings(derive=derive))
     for event in [*stream(2), *events, *events]:
         record = Record("t", 0, 0, None, key, encoded(event))
         found = shortcut.parse_all([record])

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from stream_logreg.events.event import Event
 from stream_logreg.events.flatten import pack
+from stream_logreg.features import as_given
 from stream_logreg.features.examples import Batch
 from stream_logreg.features.vocabulary import Name, Vocabulary
 
@@ -21,7 +22,7 @@ features = st.builds(
 
 
 def fnv(name):
-    state, parts = 0xCBF29CE484222325, [part.encode() for part in name if part is not None]
+    state, parts = 0xCBF29CE484222325, [part.encode() for part in name[:2] if part is not None]
     for byte in b"\xff".join(parts):
         state = (state ^ byte) * 0x100000001B3 % 2**64
     return state
@@ -50,7 +51,7 @@ def test_it_agrees_with_the_obvious_one_across_a_restart(rows, max_features):
     vocabulary, names = Vocabulary(max_features), []
     for batch in (rows[:3], rows[3:]):
         events = [Event(None, None, pack(flat), (1.0,), 1.0, learns) for flat, learns in batch]
-        out, _ = vocabulary.encode(Batch.of(events, 1))
+        out, _ = as_given.encode(vocabulary, Batch.of(events, 1))
         for row, (flat, learns) in enumerate(batch):
             numbers = slice(*out.number_starts[row : row + 2])
             assert (

@@ -69,7 +69,7 @@ def test_a_label_that_follows_at_once_teaches_what_an_inline_one_would():
     stream = [
         each for n in range(30) for each in (event(n % 7, n * 200), label(n % 7, n * 200, n % 2))
     ]
-    inline = [event(n % 7, 0, label=n % 2) for n in range(30)]
+    inline = [event(n % 7, n * 200, label=n % 2) for n in range(30)]
     assert fingerprint_of(Run(stream).pipeline) == model_of(inline)
 
 
@@ -240,7 +240,9 @@ def test_a_debezium_update_gives_the_insert_its_label_and_none_of_its_features()
     insert = {"op": "c", "ts_ms": START * 1000, "after": {"id": 1, "x": 2, "y": None}}
     update = {"op": "u", "ts_ms": START * 1000, "after": {"id": 1, "x": 9, "y": 1}}
     pipeline.step(as_records([insert, update]))
-    assert fingerprint_of(pipeline) == model_of([{"x": 2, "label": 1}])
+    assert fingerprint_of(pipeline) == model_of(
+        [{"x": 2, "label": 1, "ts_ms": START}], time="ts_ms"
+    )
 
 
 @pytest.mark.parametrize("policy", ["drop", "negative"])

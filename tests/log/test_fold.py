@@ -103,7 +103,7 @@ def test_work_adds_up_across_learners_that_are_killed(kafka):
 
 def test_after_a_clean_stop_nothing_is_left_to_learn_again(kafka):
     learner = learn(kafka, EVENTS)
-    with patch.object(Model, "process", side_effect=AssertionError):
+    with patch.object(Model, "learn", side_effect=AssertionError):
         assert state_digest(read_live(state_log(kafka)).pipeline) == state_digest(learner)
 
 
@@ -145,14 +145,14 @@ def test_a_standby_that_differs_by_a_mishap_takes_over_with_the_learners_model(k
 def test_after_a_crash_and_an_upgrade_the_tail_is_learned_under_the_new_rule(kafka, caplog):
     learn(kafka, EVENTS[:30])
     learn(kafka, EVENTS[30:60], killed=True)
-    tail, follower, process = commits(kafka)[-1].number, follow(kafka), Model.process
+    tail, follower, process = commits(kafka)[-1].number, follow(kafka), Model.learn
 
     def by_another_rule(self, examples):
         self.plan = self.plan._replace(l2=0.001)
         return process(self, examples)
 
     with (
-        patch.object(Model, "process", by_another_rule),
+        patch.object(Model, "learn", by_another_rule),
         patch.object(replica, "RULE_VERSION", 2),
         patch.object(writer, "RULE_VERSION", 2),
     ):

@@ -42,33 +42,48 @@ class SgdLane:
 class BayesianLane:
     """Each weight is a belief whose variance is its η."""
 
-    def __init__(self, prior_variance, drift):
+    def __init__(self, prior_variance, drift, growth=0):
         self.priors = defaultdict(lambda: prior_variance, {None: 10.0})
-        self.drift, self.weights, self.variances = drift, defaultdict(float), {}
+        self.drift, self.growth = drift, growth
+        self.weights, self.doubts = defaultdict(float), defaultdict(lambda: 1.0)
 
     def logit(self, x, _baseline):
         return sum(self.weights[name] * x[name] for name in x)
 
     def learn(self, x, z, y, weight):
-        variances = {name: self.variances.get(name, self.priors[name]) for name in x}
+        grown = {name: self.growth * self.weights[name] ** 2 * (name is not None) for name in x}
+        variances = {name: (self.priors[name] + grown[name]) * self.doubts[name] for name in x}
         of_logit = weight * sum(variances[name] * x[name] ** 2 for name in x)
         error, curvature = implicit_step(z, y, of_logit)
         gain = weight * curvature / (1 + curvature * of_logit)
         for name, variance in variances.items():
             self.weights[name] -= variance * weight * error * x[name]
-            variance = max(0, variance - gain * (variance * x[name]) ** 2)
-            self.variances[name] = variance + self.drift * (self.priors[name] - variance)
+            doubt = self.doubts[name] * max(0, 1 - gain * variance * x[name] ** 2)
+            self.doubts[name] = doubt + self.drift * (1 - doubt)
+
+
+class PlainLane:
+    def __init__(self, lane, derived):
+        self.lane, self.plain = lane, lambda x: {k: v for k, v in x.items() if k not in derived}
+
+    def logit(self, x, baseline):
+        return self.lane.logit(self.plain(x), baseline)
+
+    def learn(self, x, z, y, weight):
+        self.lane.learn(self.plain(x), z, y, weight)
 
 
 class Mix:
     """A Bayesian logistic regression on how far each lane is from the baseline, and on 1."""
 
-    def __init__(self):
-        self.coefficients = np.array([0.25, 0.25, 0.25, 0.25, 0])
-        self.covariance = 0.2 * np.eye(5)
-        self.covariance[:4, :4] += 0.2 / 16 - 0.2 / 4
+    def __init__(self, lanes, late_share):
+        self.coefficients = np.array([1 / lanes] * lanes + [0])
+        self.covariance = 0.2 * np.eye(lanes + 1)
+        self.covariance[:lanes, :lanes] += 0.2 / lanes**2 - 0.2 / lanes
+        self.late_share = late_share
 
     def learn(self, inputs, baseline, y, weight, delay):
+        weight *= max(self.late_share, 100 / (100 + delay))
         direction = self.covariance @ inputs
         of_logit = weight * direction @ inputs
         error, curvature = implicit_step(baseline + self.coefficients @ inputs, y, of_logit)
@@ -80,9 +95,13 @@ class Mix:
 
 
 class Auto:
-    def __init__(self):
+    def __init__(self, derived=()):
+        """`derived` are the names of the derived features, if there are any."""
         bayesian = [BayesianLane(0.1, 1e-5), BayesianLane(2.0, 0), BayesianLane(0.5, 0.03)]
-        self.lanes, self.mix = [SgdLane(0.1), *bayesian], Mix()
+        self.lanes = [SgdLane(0.1), *(PlainLane(lane, derived) for lane in bayesian)]
+        if derived:
+            self.lanes += [BayesianLane(0.005, 1e-5, growth=5), BayesianLane(1.0, 0, growth=1)]
+        self.mix = Mix(len(self.lanes), late_share=0.2 if derived else 1)
         self.steps, self.class_weights = 0, [0.0, 0.0]
 
     def predict(self, x):

@@ -10,8 +10,12 @@ from stream_logreg.model.ieee import probabilities
 from stream_logreg.model.model import Model, SavedModel
 
 
+def events_with(outputs):
+    return EventSettings(label=tuple(map(str, range(outputs))), derive=False)
+
+
 def model_with(outputs=1, **settings):
-    return Model(LearningSettings(**settings), EventSettings(label=tuple(map(str, range(outputs)))))
+    return Model(LearningSettings(**settings), events_with(outputs))
 
 
 def examples_of(numbers, labels, categories=None, weights=None, tickets=None):
@@ -34,7 +38,14 @@ def examples_of(numbers, labels, categories=None, weights=None, tickets=None):
 
 
 def cut(examples, start, stop=None):
-    return examples.cut(start, len(examples.tickets) if stop is None else stop)
+    stop = len(examples.tickets) if stop is None else stop
+    return examples._replace(
+        **{
+            name: getattr(examples, name)[start : stop + 1]
+            for name in ("number_starts", "category_starts")
+        },
+        **{name: getattr(examples, name)[start:stop] for name in ("labels", "weights", "tickets")},
+    )
 
 
 def unlabelled(examples):
@@ -87,7 +98,7 @@ def saved(model):
 
 
 def restored(model):
-    return Model.restore(saved(model), EventSettings(label=tuple(map(str, range(model.outputs)))))
+    return Model.restore(saved(model), events_with(model.outputs))
 
 
 def is_finite(model):

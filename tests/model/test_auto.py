@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 from scipy.optimize import brentq
 from sklearn.metrics import roc_auc_score
 
@@ -13,9 +14,10 @@ from stream_logreg.metrics.scores import Scores
 from stream_logreg.model.bayes import implicit_error
 from stream_logreg.model.ieee import probabilities
 from stream_logreg.model.layout import LOGISTIC
+from tests import support
 from tests.model import synthetic
 from tests.model.support import examples_of, log_loss, logistic_stream, model_with
-from tests.support import learn, records
+from tests.support import learn
 
 GRID = [
     *({"learning_rate": rate} for rate in (0.003, 0.01, 0.03, 0.1, 0.3)),
@@ -24,9 +26,8 @@ GRID = [
 
 
 def loss_over_best_of_grid(events):
-    examples = learn([])[0].step(records(events)).published.examples
     auto, *tuned = (
-        log_loss(examples.labels, model_with(**setup).process(examples).logits)
+        support.log_loss(list(map(structs.asdict, learn(events, **setup)[1])))
         for setup in [{}, *GRID]
     )
     return auto / min(tuned)

@@ -1,4 +1,5 @@
 import json
+import math
 import re
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from stream_logreg import OnlineModel
 from stream_logreg.store import files
 from stream_logreg.store.format import Snapshot
 from tests.harness import Site, cli
-from tests.support import learn, stream
+from tests.support import learn, settings, stream
 
 PAGE = Path(__file__).parents[2] / "docs" / "export.md"
 DOCUMENTED = {}
@@ -22,6 +23,16 @@ def varied(count):
             "user": {"zip": 100.0 + number % 5, "new": number % 2 == 0, "gone": None},
             "tags": ["a", f"t{number % 7}", "a"],
             "vector": [number % 3, None, 1e6 if number % 97 == 0 else 1.5],
+            "note": f"Größe {number % 11}€ 北京, x/{number % 4}" * (number % 20) + " ",
+            "seen": f"2024-0{1 + number % 9}-1{number % 7}" + "T07:00Z" * (number % 3 > 0),
+            "epoch": 1_700_000_000_000 + (number * 7919 % 500) * 10**7,
+            "row": number,
+            "price": -9999 if number % 9 == 0 else str(number % 40 / 4 + 1),
+            "large": 2**60 + number % 3,
+            "items": [{"sku": f"s{number % 3}", "n": 2}, {"n": number % 4}, {"n": math.nan}],
+            "codes": [number % 5, 7],
+            "parity": "ab"[(event["label"] + number) % 2] + "e\u0301",
+            "odd": number % 2,
         } | ({"sometimes": 1} if number % 4 else {})
     return events
 
@@ -36,8 +47,11 @@ def saved(tmp_path, events, **given):
     [
         {},
         {"categorical": "user.zip", "prior": 0.1, "negative_sample_rate": 0.5},
-        {"optimizer": "ftrl", "l1": 0.5},
-        {"learning_rate": 1e-7, "scale": False},
+        {"derive": False, "text": "note", "categorical": "u*", "missing": "-9999"},
+        {"text": ["seen", "parity"], "cross": ["odd:*", "x:y:tags"], "ignore": "v*"},
+        {"max_features": 200, "scale": False, "ignore": ["large", "epoch", "vector"]},
+        {"optimizer": "ftrl", "l1": 0.5, "ignore": "price"},
+        {"learning_rate": 1e-7, "scale": False, "only": ["x", "user", "vector"]},
         {"batch_size": 7},
     ],
     ids=str,
@@ -48,13 +62,14 @@ def test_the_documented_scorer_agrees_with_the_model(tmp_path, given):
     exported, model = cli("export", path).json, OnlineModel.load(path)
     for event in events[300:]:
         x = event["features"] | {"unknown": 3, "strange": "value"}
+        assert exported["export_version"] == (2 if settings(**given).derives else 1)
         expected = model.predict_proba_one(x)[True]
         assert DOCUMENTED["probability"](exported, x) == pytest.approx(expected, abs=1e-9)
 
 
 def test_crosses_and_shared_buckets_are_as_documented(tmp_path):
     events = [{"a": "x", "b": f"v{n % 9}", "label": n % 2} for n in range(200)]
-    path = saved(tmp_path, events, cross="a:b", max_features=12)
+    path = saved(tmp_path, events, cross="a:b", max_features=12, derive=False)
     exported, model = cli("export", path).json, OnlineModel.load(path)
 
     def weight(field, value):

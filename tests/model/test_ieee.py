@@ -12,13 +12,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stream_logreg.features import names
+from stream_logreg.features import as_given, scaling
+from stream_logreg.features.derived import encode, search
 from stream_logreg.model import ieee, loop
 from stream_logreg.store.format import state_digest
 from tests.support import learn, stream
 
 SETUPS = [
     {},
+    {"max_features": 200},
     {"prior": 0.1, "negative_sample_rate": 0.3, "l1": 1e-4, "l2": 1e-3},
     {"batch_size": 7},
     {"optimizer": "ftrl", "l1": 0.1},
@@ -56,7 +58,8 @@ def results():
 
 def floating_point_calls():
     """The functions of floats that the step's code needs from a library or from LLVM."""
-    functions = loop.run, names.encode, ieee._take_sigmoids, ieee.log
+    functions = loop.run, as_given.fill_rows, scaling._scale, encode.encode, search._score
+    functions += ieee._take_sigmoids, ieee.log
     code = "".join(text for each in functions for text in each.inspect_llvm().values())
     declared = re.findall(r"^declare ([^@]*)@([\w.]+)\((.*)", code, re.M)
     return sorted(

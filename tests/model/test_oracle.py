@@ -5,6 +5,8 @@ import math
 import numpy as np
 import pytest
 
+from stream_logreg.config.model import EventSettings, LearningSettings
+from stream_logreg.model.model import Model
 from tests.model.oracle import Auto
 from tests.model.support import examples_of, logistic_stream, model_with, ragged_stream, rows_of
 
@@ -20,8 +22,8 @@ STREAMS = {
 }
 
 
-def plain_logits(examples):
-    auto, waiting = Auto(), {}
+def plain_logits(examples, derived=()):
+    auto, waiting = Auto(derived), {}
     columns = examples.labels[:, 0], examples.weights, examples.tickets
     for x, y, weight, ticket in zip(rows_of(examples), *columns, strict=True):
         logit, published = waiting.pop(ticket, None) or auto.predict(x)
@@ -38,3 +40,13 @@ def test_every_logit_is_the_oracles(stream):
     ours = model_with(scale=False).process(examples).logits[:, 0]
     assert np.ptp(ours) > 1
     assert ours == pytest.approx(list(plain_logits(examples)), rel=0, abs=1e-9)
+
+
+@pytest.mark.parametrize("stream", ["ragged and weighted", "late labels"])
+def test_so_is_every_logit_of_the_lanes_for_derived_features(stream):
+    """The categories, whose slots start at 4, stand in for those."""
+    examples, model = STREAMS[stream](), Model(LearningSettings(scale=False), EventSettings())
+    vectors = model.scaled(examples)
+    first_categories = vectors.starts[:-1] + 1 + np.diff(examples.number_starts)
+    ours = model.learn(vectors._replace(derived_starts=first_categories)).logits[:, 0]
+    assert ours == pytest.approx(list(plain_logits(examples, range(4, 44))), rel=0, abs=1e-9)

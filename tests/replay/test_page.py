@@ -24,7 +24,14 @@ def test_the_page_in_a_browser_with_no_network(browser, tmp_path):
     for event in events:
         event["features"][MARKUP] = event["features"].pop("colour") + MARKUP
     file = write_events(tmp_path / "events", [*events, {"x": 1, "label": "<b>no</b>"}])
-    flags = ["--slice", MARKUP, "--candidate", "<i>slow</i>:learning-rate=0.001"]
+    flags = [
+        "--categorical",
+        MARKUP,
+        "--slice",
+        MARKUP,
+        "--candidate",
+        "<i>slow</i>:learning-rate=0.001",
+    ]
     report = cli("replay", file, *flags, "--html", tmp_path / "page.html", "--json").json
 
     page, complaints, requests = browser.new_context(offline=True).new_page(), [], []

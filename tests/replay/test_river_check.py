@@ -24,8 +24,9 @@ STREAM = ragged_stream(late=True)
 
 
 def run(check, model, examples, tracing="all"):
-    forecasts, traces = trace.process(model, examples, tracing)
-    check.add(traces)
+    tracer = trace.Tracer(model, tracing)
+    forecasts = tracer.learn(model.scaled(examples))
+    check.add(tracer.traces)
     return forecasts
 
 
@@ -94,13 +95,13 @@ def test_a_planted_error_in_the_update_is_caught(setup, tracing, plant):
 @both_forms
 def test_a_planted_error_in_the_published_logit_is_caught(tracing):
     model = model_with(2)
-    honest = model.process
+    honest = model.learn
 
     def process(examples):
         forecasts = honest(examples)
         return forecasts._replace(logits=forecasts.logits + 1e-6)
 
-    model.process = process
+    model.learn = process
     check = RiverCheck(model)
     run(check, model, STREAM, tracing)
     assert check.largest_difference > TOLERANCE

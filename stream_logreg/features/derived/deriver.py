@@ -108,11 +108,10 @@ class Deriver:
 
     def retain(self, kept: Mask) -> None:
         """Drop the other names. Those that are kept move up, in their order."""
-        numbers, slots = self.number_slots(), np.where(kept, kept.cumsum() - 1, -1)
-        numbers = numbers[kept[numbers]]
-        profiles = np.zeros(self._reader.profiles.shape)
-        profiles[slots[numbers]] = self._reader.profiles[numbers]
-        self._reader = self._reader._replace(profiles=profiles)
+        profiles, numbers = self._reader.profiles, self.number_slots()
+        slots, staying = np.where(kept, kept.cumsum() - 1, -1), numbers[kept[numbers]]
+        moved, profiles[numbers] = profiles[staying], 0
+        profiles[slots[staying]] = moved
         cells = self._history[: self._counters[HISTORY_ROWS]]
         cells[:] = np.append(0, slots + 1)[cells]
         self._vocabulary.retain(kept)
