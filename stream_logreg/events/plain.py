@@ -21,7 +21,7 @@ from stream_logreg.events.event import (
     MAX_NAME_LENGTH,
     Event,
 )
-from stream_logreg.events.fields import read_id, time_as_text
+from stream_logreg.events.fields import CHANGE_MARKS, read_id, time_as_text
 from stream_logreg.events.flatten import pack
 from stream_logreg.events.records import Record
 
@@ -32,8 +32,6 @@ _Short = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
 _Value = Annotated[float, Meta(gt=-EXACT_WHOLE, lt=EXACT_WHOLE)] | bool | _Short | None
 _LABELS = {None: None, 0: (0.0,), 1: (1.0,)}
 _DEFAULTS = EventSettings()
-# Text that may need another Unicode form, or be JSON itself; Debezium's marks.
-_CARE = (b"\\u", b'"{', b'"[', b'"(', b"__")
 _STRICT: dict[str, Any] = {"forbid_unknown_fields": True, "gc": False}
 _pack_as_ordered = msgspec.msgpack.Encoder().encode
 
@@ -59,6 +57,15 @@ def allows_plain(settings: ModelSettings) -> bool:
     return own == _DEFAULTS and not has_weight_path and settings.join.label_window is None
 
 
+def _may_need_care(text: bytes, events: int) -> bool:
+    """Whether a string may need another Unicode form, or be JSON itself. One byte is found many
+    times faster than two, so each pair is sought only if its rarer byte is there."""
+    if not text.isascii() or (text.count(b"{") > 2 * events and b'"{' in text):
+        return True
+    pairs = ((b"\\", b"\\u"), (b"[", b'"['), (b"(", b'"('))
+    return any(byte in text and pair in text for byte, pair in pairs)
+
+
 def _with_time(plain: Any) -> dict[str, Any]:
     features: dict[str, Any] = msgspec.to_builtins(plain.features)
     if features.get("time") is None:
@@ -79,7 +86,7 @@ class PlainParser:
         events = []
         try:
             texts: list[Any] = [record.decoded or record.value for record in records]
-            if not (joined := b"".join(texts)).isascii() or any(map(joined.__contains__, _CARE)):
+            if _may_need_care(b"".join(texts), len(texts)):
                 return None
             for record, text in zip(records, texts, strict=True):
                 if len(text) > MAX_EVENT_BYTES or len(record.key or b"") > MAX_KEY_BYTES:
@@ -91,6 +98,8 @@ class PlainParser:
                 if self._derives and plain.time is not None:
                     plain.features = _with_time(plain)
                 if type(plain.features) is dict:
+                    if not plain.features.keys().isdisjoint(CHANGE_MARKS):
+                        return None
                     self._expect(plain.features)
                     features = pack(plain.features)
                 else:

@@ -22,6 +22,7 @@ from stream_logreg.model.layout import (
     Forecasts,
     Parameters,
     Plan,
+    Rows,
     Scratch,
     Vector,
 )
@@ -114,10 +115,10 @@ def _copy(source: Forecasts, index: int, target: Forecasts, place: int) -> None:
 
 
 @compiled
-def _is_finite(model: Arrays, event: Vector) -> bool:
+def _is_finite(model: Arrays, rows: Rows) -> bool:
     """Statistics cannot overflow, so it starts with the first weight."""
     table, first, finite = model.parameters.table, model.plan.lanes[0, 0].weight, True
-    for row in event.rows:
+    for row in rows:
         for column in range(first, np.uint64(table.shape[1])):
             finite &= math.isfinite(table[row, column])
     return finite
@@ -127,7 +128,7 @@ def _is_finite(model: Arrays, event: Vector) -> bool:
 def _finish_batch(model: Arrays) -> bool:
     table, finite = model.parameters.table, True
     for output in range(len(model.plan.lanes)):
-        finite &= _is_finite(model, minibatch.finish(model.plan, table, model.scratch, output))
+        finite &= _is_finite(model, minibatch.finish(model.plan, table, model.scratch, output).rows)
     model.parameters.counters[EVENTS_IN_BATCH] = 0
     return finite
 
@@ -152,7 +153,9 @@ def _build(sources: str) -> Callable[[Arrays, Vectors, Forecasts, bool], bool]:
                 _copy(model.scratch.forecast, 0, out, index)
             if labelled:
                 _learn(model, vectors, index, x, out)
-                finite &= _is_finite(model, whole)
+                # In a mix every step is bounded, and a fault in one reaches the intercept.
+                changed = 1 if model.plan.mixed else len(whole.rows)
+                finite &= _is_finite(model, whole.rows[:changed])
             elif ticket != NO_TICKET:
                 _copy(out, index, model.waiting, ticket)
             if model.parameters.counters[EVENTS_IN_BATCH] == model.plan.batch_size:

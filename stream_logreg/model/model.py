@@ -212,9 +212,10 @@ class Model:
         squares = np.full(len(table), _LEAST_SQUARE * len(columns))
         for column in columns:  # one at a time, since numpy's sums may depend on the processor
             squares += table[:, column] * table[:, column]
-        kept = np.zeros(len(table), bool)
-        order = np.argsort(-table[:, USES] * squares, kind="stable")
-        kept[order[: self.vocabulary.table.max_named * 3 // 4]] = True
+        costs, staying = table[:, USES] * squares, self.vocabulary.table.max_named * 3 // 4
+        least = np.partition(costs, -staying)[-staying]
+        kept = costs > least
+        kept[np.flatnonzero(costs == least)[: staying - kept.sum()]] = True
         table[:, USES] /= 2
         self.retain(kept)
 

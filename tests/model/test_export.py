@@ -50,7 +50,7 @@ def saved(tmp_path, events, **given):
         {"derive": False, "text": "note", "categorical": "u*", "missing": "-9999"},
         {"text": ["seen", "parity"], "cross": ["odd:*", "x:y:tags"], "ignore": "v*"},
         {"max_features": 200, "scale": False, "ignore": ["large", "epoch", "vector"]},
-        {"optimizer": "ftrl", "l1": 0.5, "ignore": "price"},
+        {"optimizer": "ftrl", "l1": 0.5, "ignore": ["price", "note"]},
         {"learning_rate": 1e-7, "scale": False, "only": ["x", "user", "vector"]},
         {"batch_size": 7},
     ],

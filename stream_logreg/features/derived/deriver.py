@@ -36,7 +36,7 @@ from stream_logreg.features.examples import Batch, Vectors
 from stream_logreg.features.vocabulary import Vocabulary
 
 # Searches are at doubling steps, and then at this interval. Each reads the events just before it.
-FIRST_SEARCH_STEP, LONGEST_INTERVAL, HISTORY_EVENTS = 256, 2**17, 2**14
+FIRST_SEARCH_STEP, LONGEST_INTERVAL, HISTORY_EVENTS = 256, 2**18, 2**14
 _SPELLED_BYTES = 8  # at most, for each packed byte
 
 Mask = NDArray[np.bool_]

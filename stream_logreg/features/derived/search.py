@@ -15,7 +15,7 @@ from stream_logreg.compiled import entry_point
 from stream_logreg.features.derived.crosses import MAX_ORDER
 
 DAMPING = 3.0
-LEAST_SCORE, LEAST_DEVIATIONS = 1.0, 3.0
+LEAST_SCORE, LEAST_DEVIATIONS = 1.0, 4.0
 SHORTLIST, MOST_AT_ONCE = 40, 4
 MAX_WORK = 30_000_000  # labels times candidates: some tenths of a second
 _SUMS_BITS = 14
@@ -47,14 +47,23 @@ def search(cells: Indices, errors: Errors, known: list[Cross], room: int) -> lis
     candidates = {cross: parts for cross, parts in candidates.items() if cross not in known}
     latest = slice(-MAX_WORK // (len(errors.gradients) * len(candidates) or 1), None)
     cells, errors = cells[:, latest].copy(), Errors(*(each[:, latest].copy() for each in errors))
-    bases = {base: cells_of(cells, base) for base in {base for base, _ in candidates.values()}}
+    bases = {base: cells_of(cells, base) for base in [*singles, *known]}
     sums, places = np.zeros((2**_SUMS_BITS, 4)), np.zeros(cells.shape[1], np.uint64)
 
     def score(cross: Cross, takes_out: bool = False) -> float:
         base, column = candidates[cross]
         return _score((bases[base], cells[column]), errors, (sums, places), takes_out)
 
-    shortlist = sorted(candidates, key=score, reverse=True)[:SHORTLIST]
+    # What one member explains alone is for its own weights to learn.
+    alone = {
+        base: _score((each, each), errors, (sums, places), False) for base, each in bases.items()
+    }
+    scores = {
+        cross: each
+        for cross, (base, column) in candidates.items()
+        if (each := score(cross)) > max(alone[base], alone[singles[column]])
+    }
+    shortlist = sorted(scores, key=scores.__getitem__, reverse=True)[:SHORTLIST]
     chosen: list[Cross] = []
     while shortlist and len(chosen) < min(room, MOST_AT_ONCE):
         if score(best := max(shortlist, key=score), takes_out=True) < LEAST_SCORE:
