@@ -46,6 +46,20 @@ def late_clicks(count: int) -> Iterator[bytes]:
             )
 
 
+def visits(count: int) -> Iterator[bytes]:
+    """A unique id, a timestamp, and eight words out of a vocabulary that has no end."""
+    rng = np.random.default_rng(0)
+    for first in range(0, count, _BLOCK):
+        ranks = rng.zipf(1.3, (min(_BLOCK, count - first), 8))
+        labels = rng.logistic(size=len(ranks)) < (ranks == 2).sum(axis=1) - 2
+        for number, (words, label) in enumerate(
+            zip(ranks.tolist(), labels.tolist(), strict=True), first
+        ):
+            features = {"visit": f"v-{number:x}", "seen": 1_700_000_000_000 + 900 * number}
+            features["query"] = " ".join([f"w{word}" for word in words])
+            yield msgspec.json.encode({"features": features, "label": label})
+
+
 def _events(
     first: int,
     names: list[str],
