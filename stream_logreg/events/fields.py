@@ -180,14 +180,14 @@ def time_as_text(value: object) -> str | None:
     """In ISO 8601, by the clock that it was written by. None if it is no time.
 
     >>> time_as_text(86_400), time_as_text("2020-01-01T01:30+01:00"), time_as_text("soon")
-    ('1970-01-02T00', '2020-01-01T01', None)
+    ('1970-01-02T00:00', '2020-01-01T01:30', None)
     """
     with suppress(BadEventError, ValueError):
         if type(value) is str and "-" in value:
-            return datetime.fromisoformat(value).isoformat(timespec="hours")[:13]
+            return datetime.fromisoformat(value).isoformat(timespec="minutes")[:16]
         if value is not None:
             return (_EPOCH + timedelta(milliseconds=read_time_ms(value))).isoformat(
-                timespec="hours"
+                timespec="minutes"
             )
     return None
 

@@ -97,9 +97,10 @@ class Flattener:
             if (value := read_number(text, "point")) is None and not is_missing(text):
                 raise _bad_feature(name, f"is {quote(text)}, and --numeric wants a number")
             return self._scalar(name, value, flags)
+        if "text" in flags and self._derives:
+            return TEXT_MARK + canonical(as_text(value))[:MAX_TEXT_LENGTH]
         if "text" in flags:
-            text = canonical(as_text(value))[:MAX_TEXT_LENGTH]
-            return TEXT_MARK + text if self._derives else _tokens(words_of(text))
+            return _tokens([value], flags)
         if self._derives and "categorical" in flags:
             return _tokens([value])  # a token is read in no other way
         if self._derives and (
@@ -125,16 +126,14 @@ class Flattener:
         if kinds == {dict}:
             self._collect_objects(name, list(filter(_is_object, items)), flat, flags, depth)
             return
-        is_tokens = "categorical" in flags or (str in kinds and "numeric" not in flags)
+        is_tokens = flags & {"categorical", "text"} or (str in kinds and "numeric" not in flags)
         if is_vector := bool(kinds & {dict, list}) or not is_tokens:
             self._collect(name + ".", _members(items), flat, flags, depth + 1)
         may_be_codes = self._derives and kinds == {int} and len(items) <= MAX_CODES
         if self.selection.keeps(flags) and (may_be_codes or not is_vector):
-            tokens = _tokens([each for each in items if not self._is_absent(each)])
-            is_text = "text" in flags and not is_vector
-            self._put(
-                name, self._scalar(name, " ".join(tokens), flags) if is_text else tokens, flat
-            )
+            tokens = _tokens([each for each in items if not self._is_absent(each)], flags)
+            self._features -= len(tokens) * is_vector  # they have been counted
+            self._put(name, tokens, flat)
 
     def _collect_objects(
         self, name: str, objects: list[Fields], flat: Fields, flags: frozenset[str], depth: int
@@ -149,14 +148,13 @@ class Flattener:
                 columns[field] += value if type(value) is list else [value]
             self._features -= len(own)
         for field, values in columns.items():
-            if all(type(value) is float for value in values):
+            if values and all(type(value) is float for value in values):
                 self._put(field, self._scalar(field, math.fsum(values), _NO_FLAGS), flat)
                 if self._derives and all(map(float.is_integer, values)):
                     self._put(field + "[]", _tokens(values), flat)  # they may be codes
-            elif all(type(value) is str and value.startswith(TEXT_MARK) for value in values):
-                self._put(field, " ".join(values)[:MAX_TEXT_LENGTH], flat)
             else:
-                self._put(field, _tokens(values), flat)
+                is_text = str(values[0]).startswith(TEXT_MARK) if values else False
+                self._put(field, _tokens(values, frozenset(["text"] * is_text)), flat)
 
     def _put(self, name: str, value: Any, flat: Fields) -> None:
         if value is None:
@@ -210,7 +208,9 @@ def _is_object(item: object) -> bool:
     return type(item) is dict
 
 
-def _tokens(items: list[Any]) -> list[str]:
+def _tokens(items: list[Any], flags: frozenset[str] = _NO_FLAGS) -> list[str]:
+    if "text" in flags:
+        items = words_of(canonical(" ".join(map(as_text, items))[:MAX_TEXT_LENGTH]))
     if len(items) > MAX_FEATURES:
         raise _too_many()
     return sorted(map(_short, {canonical(as_text(item)) for item in items}))

@@ -5,6 +5,7 @@ A name gets its slot when it is first learned from, so scoring never changes the
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -113,12 +114,11 @@ class Vocabulary:
         fields = Counter(re.findall(rb"\xfe([^\xfb-\xff]*+)" + mark, bytes([END]) + self.save()))
         return Counter({field.decode(): count for field, count in fields.items()})
 
-    def is_cross_of(self, tags: list[int]) -> NDArray[np.bool_]:
-        """For each slot."""
+    def is_cross_of(self, tags: Sequence[int] = range(128)) -> NDArray[np.bool_]:
+        """For each slot: whether it is a derived cross with one of these tags."""
         text, starts = self.table.text, self.table.starts[: len(self)]
-        return np.asarray(
-            (text[starts] == CROSS) & np.isin(text.take(starts + 1, mode="clip"), tags)
-        )
+        has_tag = np.isin(text.take(starts + 1, mode="clip"), tags)
+        return np.asarray((text[starts] == CROSS) & has_tag)
 
     def slot(self, field: str, category: str | None = None) -> int:
         """Negative if the name is unknown."""

@@ -40,11 +40,11 @@ class Arrays(NamedTuple):
 
 
 # An event's whole x, and the part of it that is not derived. A lane's `is_plain` picks one.
-Event = tuple[Vector, Vector]
+WholeAndPlain = tuple[Vector, Vector]
 
 
 @compiled
-def _predict(model: Arrays, x: Event, output: int) -> None:
+def _predict(model: Arrays, x: WholeAndPlain, output: int) -> None:
     plan, (table, counters, all_totals, mixers), now = (
         model.plan,
         model.parameters,
@@ -64,7 +64,7 @@ def _predict(model: Arrays, x: Event, output: int) -> None:
 
 
 @compiled
-def _teach_lanes(model: Arrays, x: Event, output: int, weight: float, label: float) -> None:
+def _teach_lanes(model: Arrays, x: WholeAndPlain, output: int, weight: float, label: float) -> None:
     plan, table = model.plan, model.parameters.table
     for index, logit in enumerate(model.scratch.forecast.lane_logits[0, output]):
         lane = plan.lanes[output, index]
@@ -81,7 +81,7 @@ def _teach_lanes(model: Arrays, x: Event, output: int, weight: float, label: flo
 
 
 @compiled
-def _learn(model: Arrays, vectors: Vectors, index: int, x: Event, out: Forecasts) -> None:
+def _learn(model: Arrays, vectors: Vectors, index: int, x: WholeAndPlain, out: Forecasts) -> None:
     """The lanes learn from their present logits, and the mixer from those that were published."""
     plan, (table, counters, all_totals, mixers) = model.plan, model.parameters
     for output, label in enumerate(vectors.labels[index]):

@@ -6,21 +6,27 @@ from typing import Any
 import numpy as np
 
 from stream_logreg.events.flatten import unpack
+from stream_logreg.features.derived.crosses import CROSS_SIZE
 from stream_logreg.features.examples import Batch, Vectors
 from stream_logreg.features.vocabulary import Name
-from stream_logreg.model.layout import Forecasts
+from stream_logreg.model.layout import USES, Forecasts
 from stream_logreg.pipeline import Pipeline
 
 Term = dict[str, Any]
 
 
 def strongest_weights(pipeline: Pipeline, count: int) -> list[dict[str, Any]]:
-    """A number's weight is for its scaled value, unless scaling is off."""
-    name, weights = pipeline.model.vocabulary.name, pipeline.model.served().weights
-    order = np.argsort(-np.abs(weights), axis=None, kind="stable")[:count]
+    """A number's weight is for its scaled value, unless scaling is off. Where features are derived
+    most names are rare, and their weights mostly chance, so each is ranked by its use as well."""
+    model, weights = pipeline.model, pipeline.model.served().weights
+    strengths = weights**2
+    if model.deriver:
+        weights[model.vocabulary.is_cross_of()] *= CROSS_SIZE
+        strengths = weights**2 * model.table[1:, USES, np.newaxis]
+    order = np.argsort(-strengths, axis=None, kind="stable")[:count]
     return [
         {
-            "feature": str(name(int(slot))),
+            "feature": str(model.vocabulary.name(int(slot))),
             "output": pipeline.outputs[output],
             "weight": float(weights[slot, output]),
         }
@@ -47,7 +53,8 @@ def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
         terms.append(_term("(intercept)", label, 1.0, served.intercepts[output]))
         by_field = defaultdict(list)
         for slot, name in names.items():
-            term = _term(str(name), label, x[slot], served.weights[slot, output])
+            size = 1.0 if isinstance(name, Name) else CROSS_SIZE  # shown as part of the weight
+            term = _term(str(name), label, x[slot] / size, served.weights[slot, output] * size)
             by_field[name.field if model.deriver else slot].append(term)
         terms += [_summed(str(field), readings) for field, readings in by_field.items()]
 

@@ -246,7 +246,7 @@ def test_avros_json_unions_are_read():
     unions = {"id": {"string": "a"}, "label": {"int": 1}, "weight": {"double": 2}}
     event = parsed(unions | {"time": {"long": 9}, "features": {"x": {"int": 3}}}, label_window="1h")
     assert (event.id, event.labels, event.weight, event.arrival.time_ms) == ("a", (1,), 2, 9000)
-    assert unpack(event.features) == {"x": 3, "time": "1970-01-01T00"}
+    assert unpack(event.features) == {"x": 3, "time": "1970-01-01T00:00"}
 
 
 def test_debeziums_flattened_rows_mean_what_op_does():

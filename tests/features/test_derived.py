@@ -59,6 +59,15 @@ THURSDAY = {"weekday of f = Thursday", "month of f = 2"}
         ("070", {"f=070"}),
         ("2024-02-29T14:05:00+09:00", THURSDAY | {"hour of f = 14"}),
         ("2024-02-29", THURSDAY | {"f=2024-02-29"}),
+        ("2024-02-29t02:05:00.123456789+01:00[Europe/Paris]", THURSDAY | {"hour of f = 2"}),
+        ("2024/02/29 2:05 PM", THURSDAY | {"hour of f = 14"}),
+        (
+            "12:05am",
+            {"hour of f = 0", "f=12:05am", *(f'f has "{w}"' for w in ("12", "05am", "12 05am"))},
+        ),
+        ("0000-00-00", {"f=0000-00-00"}),
+        ("+070.123", {"f", "f in [64, 91)"}),
+        (".", {"f=."}),
         ("7590-VHVEG", {"f=7590-VHVEG"}),
         ("Да, ДА", {"f=Да, ДА", 'f has "да"', 'f has "да да"'}),
         ("a.io/b", {"f=a.io/b", *(f'f has "{each}"' for each in ("a", "io", "b", "a io", "io b"))}),
@@ -76,6 +85,7 @@ def test_a_values_readings_have_plain_names(value, expected):
 def test_flags_overrule_how_a_value_looks():
     assert read("70", categorical="f") == read(70, categorical="f") == {"f=70"}
     assert read("70", text="f") == {'f has "70"'}
+    assert read(["not", "so good"], text="f") == {"f=not", "f=so", "f=good"}
     assert read("A-b", text="f", derive=False) == {"f=a", "f=b"}
     assert read(70, derive=False) == read(70, optimizer="sgd") == {"f"}
     assert read(70, optimizer="sgd", derive=True) == read(70)
@@ -179,8 +189,13 @@ def with_field(events, make):
 
 @pytest.mark.parametrize(
     "rising",
-    [lambda at: at, lambda at: 1.7e12 + 6e4 * at + at * 7919 % 10**5, lambda at: at // 400],
-    ids=["a row number", "a time with jitter", "a day"],
+    [
+        lambda at: at,
+        lambda at: 1.7e12 + 6e4 * at + at * 7919 % 10**5,
+        lambda at: at // 400,
+        lambda at: 10**6 - at,
+    ],
+    ids=["a row number", "a time with jitter", "a day", "a countdown"],
 )
 def test_a_number_that_only_rises_is_no_size(rising):
     model = OnlineModel()
@@ -282,3 +297,17 @@ def test_an_explanation_sums_a_fields_readings(tmp_path):
     assert amount["logit"] == pytest.approx(sum(each["logit"] for each in amount["readings"]))
     assert sum(term["logit"] for term in event["terms"]) == pytest.approx(event["logits"]["label"])
     assert "amount in [64, 91)" in cli(*ask).out
+
+
+def test_the_strongest_weights_are_not_those_of_names_that_were_seen_once(tmp_path):
+    events = with_field(stream(3000), lambda at, _: {"visit": f"v{at}"})
+    cli("replay", write_events(tmp_path / "in", events), "--save", tmp_path / "model")
+    found = [
+        each["feature"] for each in cli("inspect", tmp_path / "model", "--json").json["weights"]
+    ]
+    assert found[0] == "x"
+    assert not any("visit" in each for each in found[:8])
+
+
+def test_codes_do_not_count_toward_the_limit_twice():
+    assert not learn([{str(n): list(range(1000)) for n in range(12)}])[2]

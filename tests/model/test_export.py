@@ -3,13 +3,16 @@ import math
 import re
 from pathlib import Path
 
+import hypothesis
 import pytest
+from hypothesis import strategies as st
 
 from stream_logreg import OnlineModel
 from stream_logreg.store import files
+from stream_logreg.store.export import export_weights
 from stream_logreg.store.format import Snapshot
 from tests.harness import Site, cli
-from tests.support import learn, settings, stream
+from tests.support import learn, records, settings, stream
 
 PAGE = Path(__file__).parents[2] / "docs" / "export.md"
 DOCUMENTED = {}
@@ -65,6 +68,26 @@ def test_the_documented_scorer_agrees_with_the_model(tmp_path, given):
         assert exported["export_version"] == (2 if settings(**given).derives else 1)
         expected = model.predict_proba_one(x)[True]
         assert DOCUMENTED["probability"](exported, x) == pytest.approx(expected, abs=1e-9)
+
+
+pieces = ["2024-02-30", "0000-00-00", "1999/12/31", "T", " ", "6:11", "23:59", "25:00", "PM", "am"]
+pieces += ["0", "7", "1700000000", ".", "5e", "-", "+", "_", "Éa", "北", "$", "é" * 30]
+strings = st.lists(st.sampled_from(pieces), max_size=5).map("".join)
+scalars = strings | st.integers(-(10**19), 10**19) | st.floats(1e-9, 1e19) | st.booleans()
+values = scalars | st.lists(scalars | st.none(), max_size=3)
+values |= st.lists(st.fixed_dictionaries({"a": strings, "b": st.integers(0, 9)}), max_size=3)
+
+
+@hypothesis.settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@hypothesis.given(st.lists(st.dictionaries(st.sampled_from("ftc"), values), min_size=1, max_size=4))
+def test_it_agrees_on_any_values(features):
+    events = [{"features": x, "label": at % 2} for at, x in enumerate(features * 2)]
+    pipeline = learn(events, text="t", categorical="c", cross="f:*")[0]
+    exported = json.loads(json.dumps(export_weights(pipeline)))
+    _, predictions = pipeline.step(records({"features": x} for x in features)).predictions(0.5)
+    for x, prediction in zip(features, predictions, strict=True):
+        expected = pytest.approx(prediction.probability, abs=1e-9)
+        assert DOCUMENTED["probability"](exported, x) == expected
 
 
 def test_crosses_and_shared_buckets_are_as_documented(tmp_path):

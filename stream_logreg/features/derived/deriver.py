@@ -23,10 +23,10 @@ from stream_logreg.features.derived.crosses import (
     Crosses,
 )
 from stream_logreg.features.derived.encode import (
+    AGE,
     HISTORY_ROWS,
     MAX_ENTRIES,
-    SEARCH_STEP,
-    STEP,
+    SEARCH_AGE,
     State,
     encode,
 )
@@ -99,12 +99,12 @@ class Deriver:
         if counters[HISTORY_ROWS]:
             learned = np.flatnonzero(~np.isnan(vectors.labels).all(axis=1))
             rows = learned[-counters[HISTORY_ROWS] :]
-            labels, said = vectors.labels[rows], answers[rows]
+            labels, given = vectors.labels[rows], answers[rows]
             weights = np.where(np.isnan(labels), 0, vectors.weights[rows, np.newaxis])
-            terms = np.nan_to_num(said - labels) * weights, said * (1 - said) * weights, weights
+            terms = np.nan_to_num(given - labels) * weights, given * (1 - given) * weights, weights
             end = counters[HISTORY_ROWS]
             self._errors[end - len(rows) : end] = np.stack(terms, axis=1)
-        return self._search() if counters[STEP] == counters[SEARCH_STEP] else None
+        return self._search() if counters[AGE] == counters[SEARCH_AGE] else None
 
     def retain(self, kept: Mask) -> None:
         """Drop the other names. Those that are kept move up, in their order."""
@@ -122,16 +122,16 @@ class Deriver:
     def describe(self, slot: int) -> dict[str, Any]:
         """How a number is read, as `export` gives it."""
         own = self._reader.profiles[slot]
-        *scales, rises, has_stand_in = profile.describe(own, int(self._counters[STEP]))
+        *scales, trends, has_stand_in = profile.describe(own, int(self._counters[AGE]))
         return dict(zip(("center", "factor", "log_center", "log_factor"), scales, strict=True)) | {
             "varies": bool(own[scaling.VARIANCE] > scaling.SMALLEST_VARIANCE),
-            "rises": rises,
+            "trends": trends,
             "stand_in": float(own[profile.STAND_IN]) if has_stand_in else None,
         }
 
     @property
     def limit(self) -> float:
-        return scaling.limit_at(int(self._counters[STEP]), self._reader.limit)
+        return scaling.limit_at(int(self._counters[AGE]), self._reader.limit)
 
     @property
     def size_bytes(self) -> int:
@@ -191,7 +191,7 @@ class Deriver:
         found[:] = NO_MEMBER
         for at, each in crosses.items():
             found[at, : len(each)] = list(map(needed.index, each))
-        self._counters[SEARCH_STEP] += min(self._counters[STEP], LONGEST_INTERVAL)
+        self._counters[SEARCH_AGE] += min(self._counters[AGE], LONGEST_INTERVAL)
         self._counters[HISTORY_ROWS] = 0
         return (
             ~self._vocabulary.is_cross_of([FIRST_FOUND_TAG + at for at in gone]) if gone else None

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from stream_logreg.arrays import Bytes, Indices
 from stream_logreg.compiled import compiled, entry_point, sources_of
-from stream_logreg.events.event import MAX_FEATURES
 from stream_logreg.features import names as table
 from stream_logreg.features import packed as msgpack
 from stream_logreg.features import scaling
@@ -46,9 +45,10 @@ from stream_logreg.features.names import (
 
 # A call ends once it has made so many entries, which the model then finds in the processor's cache.
 ENOUGH_ENTRIES = 2**16
-MAX_ENTRIES = ENOUGH_ENTRIES + 1 + MAX_READINGS + MAX_FEATURES + MAX_FOUND
-# The events learned, the step of the next search, and the rows of the history that it will read.
-STEP, SEARCH_STEP, HISTORY_ROWS = range(3)
+MAX_ENTRIES = ENOUGH_ENTRIES + 1 + 2 * MAX_READINGS + MAX_FOUND
+# The events that were derived and learned, how many the next search is due at, and the rows of the
+# history that it will read.
+AGE, SEARCH_AGE, HISTORY_ROWS = range(3)
 
 
 class State(NamedTuple):
@@ -59,7 +59,7 @@ class State(NamedTuple):
     history: NDArray[np.int32]  # [events, MAX_COLUMNS]: each cell's slot + 1, or 0
 
 
-class _Event(NamedTuple):
+class _Row(NamedTuple):
     packed: Bytes
     learns: bool
     out: Vectors
@@ -67,7 +67,7 @@ class _Event(NamedTuple):
 
 
 @compiled
-def _new_slot(state: State, event: _Event, reading: Reading) -> int:
+def _new_slot(state: State, event: _Row, reading: Reading) -> int:
     names, size = state.names, reading.field_end - reading.field + reading.value_end - reading.value
     if not table.has_room(names, size + 2):
         return IS_FULL
@@ -83,12 +83,12 @@ def _new_slot(state: State, event: _Event, reading: Reading) -> int:
 
 
 @compiled
-def _may_grow(names: Names, event: _Event) -> bool:
+def _may_grow(names: Names, event: _Row) -> bool:
     return bool(event.learns and names.sizes[COUNT] < names.max_named)
 
 
 @compiled
-def _put(names: Names, event: _Event, entry: int, slot: int, x: float, may_repeat: bool) -> int:
+def _put(names: Names, event: _Row, entry: int, slot: int, x: float, may_repeat: bool) -> int:
     """Returns the next entry."""
     rows, row = event.out.rows, np.uint64(slot + 1)
     if may_repeat:
@@ -101,7 +101,7 @@ def _put(names: Names, event: _Event, entry: int, slot: int, x: float, may_repea
 
 
 @compiled
-def _put_cross(state: State, event: _Event, entry: int, tag: int, order: int) -> int:
+def _put_cross(state: State, event: _Row, entry: int, tag: int, order: int) -> int:
     """The cross of `crosses.members`. Returns the next entry, or IS_FULL."""
     names, members = state.names, state.crosses.members[:order]
     key, x, is_named = table.key_with(EMPTY_KEY, tag), CROSS_SIZE, True
@@ -124,31 +124,27 @@ def _put_cross(state: State, event: _Event, entry: int, tag: int, order: int) ->
 
 
 @compiled
-def _put_crosses(state: State, event: _Event, entry: int) -> int:
+def _put_crosses(state: State, event: _Row, entry: int) -> int:
+    """Returns the next entry, or IS_FULL."""
     crosses, reader, tries = state.crosses, state.reader, 0
-    found = MAX_FOUND if crosses.columns[0] else 0
-    for cross in range(-len(crosses.asked), found):
+    for cross in range(len(crosses.asked)):
         is_first = True
-        while cross >= 0 or tries < MAX_FEATURES:
-            if cross < 0:
-                tag, tries = ASKED_TAG, tries + 1
-                order = crossing.choose_next(crosses, cross, reader, event.packed, is_first)
-            else:
-                tag = FIRST_FOUND_TAG + cross
-                order = crossing.choose_found(crosses, cross) if is_first else 0
+        while entry != IS_FULL and tries < MAX_READINGS:
+            order = crossing.choose_next(crosses, cross, reader, event.packed, is_first)
             if not order:
                 break
-            is_first = False
-            if cross < 0 and crossing.has_repeated_field(crosses, reader, order):
-                continue
-            entry = _put_cross(state, event, entry, tag, order)
-            if entry == IS_FULL:
-                return IS_FULL
+            if not crossing.has_repeated_field(crosses, reader, order):
+                entry = _put_cross(state, event, entry, ASKED_TAG, order)
+            is_first, tries = False, tries + 1
+    for cross in range(MAX_FOUND if crosses.columns[0] else 0):
+        order = crossing.choose_found(crosses, cross)
+        if order and entry != IS_FULL:
+            entry = _put_cross(state, event, entry, FIRST_FOUND_TAG + cross, order)
     return entry
 
 
 @compiled
-def _put_event(state: State, event: _Event, row: int, is_recorded: bool) -> bool:
+def _put_event(state: State, event: _Row, row: int, is_recorded: bool) -> bool:
     """False if the vocabulary needs room. Nothing has then changed that a second try would not."""
     names, out, own = state.names, event.out, state.reader.readings[: state.reader.used[0]]
     for reading in own:
@@ -174,13 +170,13 @@ def _remember(state: State, is_recorded: bool) -> None:
     reader, counters = state.reader, state.counters
     for reading in reader.readings[: reader.used[0]]:
         if reading.kind == SIZE and reading.slot >= 0:
-            profile.observe(reader.profiles[np.uint64(reading.slot)], reading.raw, counters[STEP])
+            profile.observe(reader.profiles[np.uint64(reading.slot)], reading.raw, counters[AGE])
     for column in range(MAX_COLUMNS if is_recorded else 0):
         cell = state.crosses.cells[column]
         slot = UNKNOWN if cell == NO_MEMBER else reader.readings[cell].slot
         state.history[counters[HISTORY_ROWS], column] = slot + 1
     counters[HISTORY_ROWS] += is_recorded
-    counters[STEP] += 1
+    counters[AGE] += 1
 
 
 def _build(sources: str) -> Callable[..., tuple[int, int, bool]]:
@@ -195,10 +191,10 @@ def _build(sources: str) -> Callable[..., tuple[int, int, bool]]:
         _ = sources
         names, counters = state.names, state.counters
         for row in range(len(learns)):
-            event = _Event(packed, learns[row], out, out.starts[row])
-            steps_left = counters[SEARCH_STEP] - counters[STEP]
+            event = _Row(packed, learns[row], out, out.starts[row])
+            steps_left = counters[SEARCH_AGE] - counters[AGE]
             is_recorded = event.learns and steps_left <= len(state.history)
-            end = readings.read_event(state.reader, names, packed, at, counters[STEP], event.learns)
+            end = readings.read_event(state.reader, names, packed, at, counters[AGE], event.learns)
             if not _put_event(state, event, row, is_recorded):
                 return row, at, True
             at = end

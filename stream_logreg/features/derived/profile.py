@@ -17,15 +17,16 @@ LOGS, INNER, LOWEST, HIGHEST, STAND_IN, RISES, TRIALS = 5, 8, 11, 12, 13, 14, 15
 COLUMNS = 16
 
 FEWEST_INNER, FEWEST_TRIALS = 8, 4
-# Of values that are over a standard deviation above the mean so far. A rising number's all are,
-# and at most half of a steady one's can be (Cantelli's inequality).
-RISING_SHARE = 0.75
+# A trend is the share of values that were over a standard deviation above the mean so far, less
+# that of those so far below. A row number's is 1, and a steady number's is under a half in size.
+LEAST_TREND = 0.8
 
 
 @compiled
-def rises(profile: Floats) -> bool:
+def trends(profile: Floats) -> bool:
+    """Whether it only rises, or only falls."""
     trials = profile[TRIALS]
-    return bool(trials >= FEWEST_TRIALS and profile[RISES] > RISING_SHARE * trials)
+    return bool(trials >= FEWEST_TRIALS and abs(profile[RISES]) > LEAST_TREND * trials)
 
 
 @compiled
@@ -73,7 +74,7 @@ def observe(profile: Floats, value: float, step: int) -> None:
     if profile[VARIANCE] > SMALLEST_VARIANCE:
         rise = value - profile[MEAN]
         profile[TRIALS] += 1
-        profile[RISES] += rise > 0 and rise * rise > profile[VARIANCE]
+        profile[RISES] += math.copysign(1.0, rise) if rise * rise > profile[VARIANCE] else 0.0
     if value > 0:
         _add(profile, LOGS, rough_log(value))
     scaling.observe(profile, value, step)
@@ -90,8 +91,8 @@ def _add(profile: Floats, first: int, value: float) -> None:
 
 @entry_point
 def describe(profile: Floats, step: int) -> tuple[float, float, float, float, bool, bool]:
-    """The centre and factor of the size and of the log; whether it rises, and has a stand-in."""
+    """The centre and factor of the size and of the log; whether it trends, and has a stand-in."""
     center, factor = scaling.center_and_factor(profile, step)
     log_center, log_factor = log_center_and_factor(profile)
     has_stand_in = is_stand_in(profile, profile[STAND_IN])
-    return center, factor, log_center, log_factor, rises(profile), has_stand_in
+    return center, factor, log_center, log_factor, trends(profile), has_stand_in

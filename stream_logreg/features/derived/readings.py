@@ -95,7 +95,7 @@ def read_event(
 
 @compiled
 def _read_number(reader: Reader, field: Field, value: float, own: Floats, step: int) -> None:
-    has_size = not (profile.rises(own) or profile.is_stand_in(own, value))
+    has_size = not (profile.trends(own) or profile.is_stand_in(own, value))
     z = scaling.standardize(own, value, step, reader.limit) if has_size else 0.0
     # One that has no size is still read, as 0, so that its profile is kept up.
     _add(reader, field, SIZE, (0, 0), z if reader.scale or not has_size else value).raw = value
@@ -124,7 +124,7 @@ def _read_number(reader: Reader, field: Field, value: float, own: Floats, step: 
         for unit in (1.0, 1e3, 1e6, 1e9):
             if FIRST_EPOCH_S * unit <= value < LAST_EPOCH_S * unit:
                 days, seconds = divmod(int(value / unit), SECONDS_IN_A_DAY)
-                _add_time(reader, field, days, seconds // 3600)
+                _add_time(reader, field, True, days, seconds // 3600)
 
 
 @compiled
@@ -143,16 +143,19 @@ def _read_string(reader: Reader, field: Field, packed: Bytes, start: int, end: i
     value, is_text = text.read_number(packed, start, end), packed[start] == _TEXT_MARK
     if abs(value) < EXACT_WHOLE:
         return value
-    is_date, days, hour = text.read_date(packed, start, end)
-    if is_date:
-        _add_time(reader, field, days, hour)
+    is_date, days = text.read_date(packed, start, end)
+    has_parts = math.isnan(value) and not text.is_one_token(packed, start, end, reader.folds)
+    hour = text.read_hour(packed, start, end) if has_parts and not is_text else -1
+    if is_date or hour >= 0:
+        _add_time(reader, field, is_date, days, hour)
+    if is_date and hour >= 0:
+        return value
     is_text |= end - start > MAX_NAME_LENGTH
-    if not (is_text or (is_date and hour >= 0)):
+    if not is_text:
         _add_cell(
             reader, field, CATEGORY, copy(packed, start, end, reader.spellings, reader.used[1])
         )
-    is_more = not is_date and math.isnan(value)
-    if is_text or (is_more and not text.is_one_token(packed, start, end, reader.folds)):
+    if is_text or has_parts:
         _read_words(reader, field, packed, start, end)
     return value
 
@@ -198,9 +201,9 @@ def _trimmed(packed: Bytes, at: int) -> tuple[int, int, int]:
 
 
 @compiled
-def _add_time(reader: Reader, field: Field, days: int, hour: int) -> None:
+def _add_time(reader: Reader, field: Field, has_date: bool, days: int, hour: int) -> None:
     for kind, part in ((HOUR, hour), (WEEKDAY, (days + 3) % 7), (MONTH, text.month_of(days))):
-        if part >= 0:
+        if hour >= 0 if kind == HOUR else has_date:
             _add_cell(reader, field, kind, text.write_whole(part, reader.spellings, reader.used[1]))
 
 

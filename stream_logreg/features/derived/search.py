@@ -87,12 +87,11 @@ def _score(
 ) -> float:
     """0 unless it is beyond chance. It leaves the sums as it found them, at 0."""
     (first, second), (sums, places) = pair, scratch
+    # Events that lack a member go to place 0, which counts for nothing.
     for event in range(len(places)):
         mixed = np.uint64((first[event] * _ODD + second[event]) * _ODD)
         place = mixed >> np.uint64(64 - _SUMS_BITS) | np.uint64(1)
-        places[event] = place * np.uint64(
-            first[event] != 0 and second[event] != 0
-        )  # which is never read
+        places[event] = place * np.uint64(first[event] != 0 and second[event] != 0)
     score = variance = 0.0
     for output in range(len(errors.gradients)):
         gradients, curvatures = errors.gradients[output], errors.curvatures[output]

@@ -13,6 +13,7 @@ from stream_logreg.events.words import MAX_WORD_LENGTH, folded
 
 SPACE = ord(" ")
 SECONDS_IN_A_DAY = 86_400
+MAX_TIME_BYTES = 64
 _ALONE = 1 << 24  # marks a character that is a word by itself
 _FOLDED_CHARACTERS = 0x20000  # later ones are kept as they are
 _POWERS_OF_TEN = np.array([float(f"1e{power}") for power in range(128)])
@@ -36,11 +37,13 @@ def _digit(text: Bytes, at: int, end: int) -> int:
 
 @compiled
 def read_number(text: Bytes, at: int, end: int) -> float:
-    """The value of a number as JSON spells it, or NaN. A zero in front makes a code of it."""
+    """The value of a decimal number, or NaN. A zero in front of a whole one makes a code of it."""
     sign = -1.0 if text[at] == ord("-") else 1.0
-    at += sign < 0
-    if _digit(text, at, end) < 0 or (text[at] == ord("0") and _digit(text, at + 1, end) >= 0):
+    at += text[at] == ord("-") or text[at] == ord("+")
+    if at == end or (_digit(text, at, end) < 0 and text[at] != ord(".")):
         return math.nan
+    first_digit = at
+    is_padded = text[at] == ord("0") and _digit(text, at + 1, end) >= 0
     digits, power, in_fraction = np.uint64(0), 0, False
     while at < end:
         digit = _digit(text, at, end)
@@ -53,8 +56,10 @@ def read_number(text: Bytes, at: int, end: int) -> float:
         else:
             break
         at += 1
+    if (is_padded and not in_fraction) or at == first_digit:
+        return math.nan
     if at < end:
-        if text[at] | 32 != ord("e") or at + 1 == end:
+        if _lower(text[at]) != ord("e") or at + 1 == end:
             return math.nan
         first = at + 1 + (text[at + 1] == ord("-") or text[at + 1] == ord("+"))
         exponent = _digits(text, first, end, end) if 0 < end - first <= 2 else -1
@@ -79,19 +84,40 @@ def _digits(text: Bytes, start: int, stop: int, end: int) -> int:
 
 
 @compiled
-def read_date(text: Bytes, at: int, end: int) -> tuple[bool, int, int]:
-    """For 2024-01-31, with or without a time: True, days since 1970, and the hour as it is
-    written, or −1."""
-    if end - at < 10 or text[at + 4] != text[at + 7] or text[at + 4] | 2 != ord("/"):  # or "-"
-        return False, 0, -1
+def _lower(letter: int) -> int:
+    return letter | 32
+
+
+@compiled
+def read_hour(text: Bytes, start: int, end: int) -> int:
+    """That of the first H:MM or HH:MM in a short text, as it is written, or −1."""
+    for colon in range(start + 1, end - 2 if end - start <= MAX_TIME_BYTES else 0):
+        if text[colon] != ord(":") or _digits(text, colon + 1, colon + 3, end) < 0:
+            continue
+        first = colon
+        while first > start and _digit(text, first - 1, end) >= 0:
+            first -= 1
+        if 0 < colon - first <= 2:
+            hour = _digits(text, first, colon, end)
+            half = _lower(text[end - 2]) if _lower(text[end - 1]) == ord("m") else 0
+            if half == ord("a") or half == ord("p"):
+                return hour % 12 + 12 * (half == ord("p"))
+            return hour if hour < 24 else -1
+    return -1
+
+
+@compiled
+def read_date(text: Bytes, at: int, end: int) -> tuple[bool, int]:
+    """Whether it starts with a date such as 2024-01-31 or 2024/01/31, and the days since 1970."""
+    if end - at < 10 or text[at + 4] != text[at + 7] or text[at + 4] not in (ord("-"), ord("/")):
+        return False, 0
     year, month = _digits(text, at, at + 4, end), _digits(text, at + 5, at + 7, end)
-    day, hour = _digits(text, at + 8, at + 10, end), _digits(text, at + 11, at + 13, end)
-    has_time = 0 <= hour < 24 and (text[at + 10] == ord("T") or text[at + 10] == SPACE)
-    is_date = year > 0 and 1 <= month <= 12 and 1 <= day <= 31
+    day = _digits(text, at + 8, at + 10, end)
+    is_date = year > 0 and 1 <= month <= 12 and 1 <= day <= 31 and _digit(text, at + 10, end) < 0
     # In years that start in March, a leap day comes last.
     year, month = year - (month < 3), (month + 9) % 12
     days = 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + day
-    return is_date and (end - at == 10 or (has_time and end - at <= 40)), days - 719_469, hour
+    return is_date, days - 719_469
 
 
 @compiled
