@@ -13,20 +13,21 @@ from stream_logreg.features import scaling
 from stream_logreg.features.scaling import COUNT, MEAN, OUTLIER, SMALLEST_VARIANCE, VARIANCE
 
 # LOGS and INNER each start a count, a mean and a variance. INNER leaves out the two extremes.
-LOGS, INNER, LOWEST, HIGHEST, STAND_IN, RISES, TRIALS = 5, 8, 11, 12, 13, 14, 15
-COLUMNS = 16
+LOGS, INNER, LOWEST, HIGHEST, STAND_IN, RISES, TRIALS, RECORDS = 5, 8, *range(11, 17)
+COLUMNS = 17
 
-FEWEST_INNER, FEWEST_TRIALS = 8, 4
+FEWEST_INNER = 8
+FEWEST_RECORDS = 6  # new extremes; a number that has changed its level once or twice has no trend
 # A trend is the share of values that were over a standard deviation above the mean so far, less
 # that of those so far below. A row number's is 1, and a steady number's is under a half in size.
-LEAST_TREND = 0.8
+LEAST_TREND = 0.75
 
 
 @compiled
 def trends(profile: Floats) -> bool:
     """Whether it only rises, or only falls."""
-    trials = profile[TRIALS]
-    return bool(trials >= FEWEST_TRIALS and abs(profile[RISES]) > LEAST_TREND * trials)
+    has_moved = profile[RECORDS] >= FEWEST_RECORDS
+    return bool(has_moved and abs(profile[RISES]) > LEAST_TREND * profile[TRIALS])
 
 
 @compiled
@@ -70,6 +71,8 @@ def observe(profile: Floats, value: float, step: int) -> None:
         return
     if profile[LOWEST] < value < profile[HIGHEST]:
         _add(profile, INNER, value)
+    elif not recurs:
+        profile[RECORDS] += 1
     profile[LOWEST], profile[HIGHEST] = min(profile[LOWEST], value), max(profile[HIGHEST], value)
     if profile[VARIANCE] > SMALLEST_VARIANCE:
         rise = value - profile[MEAN]
