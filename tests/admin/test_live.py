@@ -132,7 +132,7 @@ def test_rewind_learns_the_input_again(kafka, topic):
 
 
 def test_a_file_is_promoted_and_waiting_events_keep_waiting(kafka, topic, tmp_path):
-    site, window = Site(kafka, topic), ["--label-window", "1h"]
+    site, window = Site(kafka, topic), ["--label-window", "1h", "--ignore", "time"]
     site.produce([event("a", 0), label("a", 1), event("b", 2)])
     site.learn_all(*window, "--save", tmp_path / "model")
     site.produce([label("b", 3), event("c", 4), event("d", 5)])

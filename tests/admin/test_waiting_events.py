@@ -69,8 +69,8 @@ def test_a_reset_to_other_settings_keeps_events_and_labels(poisoned, other):
 
 def test_waiting_events_are_read_as_the_new_model_reads():
     kafka, features = memory_kafka(), {"user": {"email": "e"}, "zip": 7, "os": "ios", "a": "b"}
-    learn(kafka, [event(1, 0, features=features)], settings(**JOIN, cross="os:a"))
-    other = settings(**JOIN, ignore="user", categorical="zip", cross="zip:os")
+    learn(kafka, [event(1, 0, features=features)], settings(**JOIN, cross="os:a", derive=False))
+    other = settings(**JOIN, ignore="user", categorical="zip", cross="zip:os", derive=False)
     reset(state_log(kafka), None, Snapshot(Pipeline(other)))
     [waiting] = read_live(state_log(kafka)).pipeline.join.waiting.entries.values()
     assert unpack(waiting.features) == {
