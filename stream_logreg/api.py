@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import msgspec
 
+from stream_logreg.changes import without_challengers
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import EventSettings, LearningSettings
@@ -87,7 +88,8 @@ class OnlineModel:
     @classmethod
     def _of(cls, snapshot: Snapshot) -> Self:
         model = cls()
-        model._pipeline, model._provenance = snapshot
+        pipeline, model._provenance = snapshot
+        model._pipeline = without_challengers(pipeline, *pipeline.challengers)
         return model
 
     def _logits(self, x: Mapping[Any, Any]) -> Any:

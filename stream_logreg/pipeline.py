@@ -6,21 +6,26 @@ It touches no socket, file, clock or metrics library. Its result depends only on
 records, never on where batches were cut or when state was saved.
 """
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, Self
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from stream_logreg.config.change import Change
 from stream_logreg.config.model import EventSettings, JoinSettings, ModelSettings
 from stream_logreg.errors import FatalError
-from stream_logreg.events.event import Event
+from stream_logreg.events.event import NO_TICKET, Event
 from stream_logreg.events.parser import Parser
 from stream_logreg.events.records import Record
+from stream_logreg.events.views import View, add_view, view_of
 from stream_logreg.features.examples import Batch
 from stream_logreg.join.join import LabelJoin
 from stream_logreg.join.state import Joined, SavedJoin
+from stream_logreg.model.challenger import Challenger, SavedChallenger, Trial
 from stream_logreg.model.model import Model, SavedModel
 from stream_logreg.model.trace import Tracer, Tracing
 from stream_logreg.result import ModelResult, StepResult
@@ -33,18 +38,34 @@ class SavedPipeline(Struct, forbid_unknown_fields=True):
     join_settings: JoinSettings
     join: SavedJoin | None
     models: dict[str, SavedModel]
+    challengers: dict[str, SavedChallenger]
+    overflowed: list[str]
+    changes: list[Change]
 
 
 class Pipeline:
-    """One parser, one join, and named models. The first is the one that is published."""
+    """One parser, one join, and named models. The first is the one that is published.
 
-    def __init__(self, settings: ModelSettings, models: dict[str, Model] | None = None) -> None:
+    The others, of a replay, read events as it does and are scored alike. Challengers may read them
+    in their own way, see only the events that teach or wait, and never stop the step.
+    """
+
+    def __init__(
+        self,
+        settings: ModelSettings,
+        models: dict[str, Model] | None = None,
+        challengers: dict[str, Challenger] | None = None,
+    ) -> None:
         """`settings` are the published model's. With no `models`, it is new and alone."""
         self.settings = settings
         self.outputs = settings.events.label
         self.parser = Parser(settings)
         self.join = LabelJoin.of(settings)
         self.models = models or {DEFAULT_NAME: Model(settings.learning, settings.events)}
+        self.challengers = challengers or {}
+        self.overflowed: list[str] = []  # the challengers that were dropped for it
+        self.changes: list[Change] = []
+        self._arrange_views()
         # Of the input, as (topic, number). The next step tells the join of them.
         self.partitions: Iterable[tuple[str, int]] = ()
         # Models share nothing, so the `map` of a pool of threads gives the same results.
@@ -53,6 +74,15 @@ class Pipeline:
     @property
     def model(self) -> Model:
         return next(iter(self.models.values()))
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.models))
+
+    @property
+    def tickets(self) -> list[int]:
+        """Those of the events that wait for labels."""
+        return [each.ticket for each in self.join.waiting.entries.values()] if self.join else []
 
     @property
     def pending(self) -> int:
@@ -68,6 +98,8 @@ class Pipeline:
         says how many records were taken, which may be none. The rest must be given again.
         """
         events, rejections, count = self.parser.parse_all(records, max_work)
+        for parser in self._view_parsers:
+            add_view(events, parser)
         if self.join:
             events, self.partitions = self.join.notices(self.partitions) + events, ()
         result = self.apply(events, tracing, max_work)
@@ -108,20 +140,68 @@ class Pipeline:
             return name, ModelResult(forecasts, tracer.traces, numbers_read_from_text)
 
         results = dict(self.map(run, self.models, self.models.values()))
-        return StepResult(self.settings, len(events), [], events, counts, batch, results)
+        result = StepResult(self.settings, len(events), [], events, counts, batch, results, {}, [])
+        return self._challenge(result) if self.challengers else result
+
+    def _challenge(self, result: StepResult) -> StepResult:
+        # These are the rows that the log holds, so a follower's challengers see just the same.
+        rows = result.batch.learns | (result.batch.tickets != NO_TICKET)
+        if not rows.any():
+            return result
+        events = list(itertools.compress(result.batch.events, rows.tolist()))
+        batches = [result.batch if rows.all() else Batch.of(events, len(self.outputs))]
+        for place in range(len(self.views) - 1):
+            seen = [structs.replace(each, features=each.views[place]) for each in events]
+            packed = b"".join([each.views[place] for each in events])
+            batches.append(batches[0]._replace(events=seen, packed=packed))
+
+        trials: dict[str, Trial] = {}
+        logits = result.published.forecasts.logits[rows]
+        for name, challenger in self.challengers.items():
+            with suppress(FatalError):
+                trials[name] = challenger.run(batches[self._places[name]], self.model, logits)
+        if overflowed := [name for name in self.challengers if name not in trials]:
+            self._drop(overflowed)
+        return result._replace(trials=trials, overflowed=overflowed)
+
+    def _drop(self, overflowed: list[str]) -> None:
+        former = list(self.views)
+        self.overflowed = sorted([*self.overflowed, *overflowed])
+        self.challengers = {n: each for n, each in self.challengers.items() if n not in overflowed}
+        self._arrange_views()
+        if self.join and list(self.views) != former:
+            saved, places = self.join.save(), list(map(former.index, self.views))
+            saved.waiting = [each.with_views(map(each.view, places)) for each in saved.waiting]
+            self.join = LabelJoin.of(self.settings)
+            assert self.join
+            self.join.restore(saved)
+
+    def _arrange_views(self) -> None:
+        # Each with the settings of a model that reads so. The published model's is the first.
+        self.views: dict[View, ModelSettings] = {view_of(self.settings): self.settings}
+        self._places: dict[str, int] = {}
+        for name, each in self.challengers.items():
+            self.views.setdefault(view := view_of(each.settings), each.settings)
+            self._places[name] = list(self.views).index(view)
+        self._view_parsers = [Parser(each) for each in list(self.views.values())[1:]]
 
     def save(self) -> SavedPipeline:
         """The whole state. It shares memory with the pipeline, so use it before the next step."""
         models = {name: model.save() for name, model in self.models.items()}
         join = self.join.save() if self.join else None
-        return SavedPipeline(self.settings.events, self.settings.join, join, models)
+        challengers = {name: each.save() for name, each in self.challengers.items()}
+        settings = self.settings.events, self.settings.join
+        return SavedPipeline(*settings, join, models, challengers, self.overflowed, self.changes)
 
     @classmethod
     def restore(cls, saved: SavedPipeline) -> Self:
         events = saved.event_settings
         models = {name: Model.restore(model, events) for name, model in saved.models.items()}
         learning = next(iter(models.values())).settings
-        pipeline = cls(ModelSettings(events, learning, saved.join_settings), models)
+        join = saved.join_settings
+        challengers = {n: Challenger.restore(each, join) for n, each in saved.challengers.items()}
+        pipeline = cls(ModelSettings(events, learning, join), models, challengers)
+        pipeline.overflowed, pipeline.changes = saved.overflowed, saved.changes
         if pipeline.join and saved.join:
             pipeline.join.restore(saved.join)
         return pipeline
@@ -129,11 +209,17 @@ class Pipeline:
     @property
     def size_bytes(self) -> int:
         """About what `save` holds."""
-        arrays = (model.size_bytes for model in self.models.values())
-        return sum(arrays) + (self.join.size_bytes if self.join else 0)
+        arrays = sum(model.size_bytes for model in self.every_model)
+        return arrays + (self.join.size_bytes * len(self.views) if self.join else 0)
+
+    @property
+    def every_model(self) -> list[Model]:
+        return [*self.models.values(), *(each.model for each in self.challengers.values())]
 
     def forget_waiting_events(self) -> None:
         """For a model that goes on elsewhere in the input, where their labels will not come."""
         self.join = LabelJoin.of(self.settings)
-        for model in self.models.values():
+        for model in self.every_model:
             model.tickets_used = 0
+        for challenger in self.challengers.values():
+            challenger.unjudged = set()

@@ -12,6 +12,7 @@ from stream_logreg.events.predictions import Prediction, ScoredPrediction, by_ou
 from stream_logreg.events.records import Record, Rejection
 from stream_logreg.features.examples import Batch
 from stream_logreg.join.state import JoinOutcome
+from stream_logreg.model.challenger import Trial
 from stream_logreg.model.ieee import probabilities
 from stream_logreg.model.layout import Forecasts
 from stream_logreg.model.trace import Trace
@@ -31,6 +32,8 @@ class StepResult(NamedTuple):
     join_counts: Counter[JoinOutcome]
     batch: Batch  # what the join made of them: the rows that the models saw
     models: dict[str, ModelResult]
+    trials: dict[str, Trial]  # of the challengers, if any row concerned them
+    overflowed: list[str]  # the challengers that were dropped
 
     @property
     def published(self) -> ModelResult:
@@ -56,8 +59,9 @@ class StepResult(NamedTuple):
             forecasts.steps[rows].tolist(),
             strict=True,
         )
+        name = next(iter(self.models))
         return records, [
-            kind(event.id, value, decision, label, step, record.partition, record.offset)
+            kind(event.id, value, decision, label, step, record.partition, record.offset, name)
             for event, record, value, decision, label, step in columns
         ]
 

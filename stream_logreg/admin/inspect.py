@@ -6,6 +6,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from stream_logreg.config.base import spell
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import ModelSettings
@@ -18,6 +20,8 @@ from stream_logreg.log.follower import read_live
 from stream_logreg.log.past import state_at_text
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.replica import Replica
+from stream_logreg.metrics.scores import LOSS_NAMES
+from stream_logreg.pipeline import Pipeline
 from stream_logreg.store import files
 from stream_logreg.store.explain import explain, strongest_weights
 from stream_logreg.store.format import Snapshot, fingerprint
@@ -41,6 +45,7 @@ def inspect_model(file: str | None, config: Config) -> tuple[dict[str, Any], Mod
     snapshot, replica = read_model(file, config)
     pipeline, provenance = snapshot
     report = {
+        "model": pipeline.name,
         "step": pipeline.model.step,
         "fingerprint": fingerprint(pipeline.model),
         "features": len(pipeline.model.vocabulary),
@@ -52,6 +57,17 @@ def inspect_model(file: str | None, config: Config) -> tuple[dict[str, Any], Mod
         "offsets": {name: position.offsets for name, position in provenance.topics.items()},
         "lanes": pipeline.model.lane_shares(),
         "weights": strongest_weights(pipeline, options.top),
+        "challengers": [_challenger(pipeline, name) for name in pipeline.challengers],
+        "overflowed": pipeline.overflowed,
+        "changes": [
+            {
+                "time": show_moment(each.time_ms),
+                "step": each.step,
+                "kind": each.kind,
+                "what": each.text,
+            }
+            for each in pipeline.changes
+        ],
     }
     if replica:
         report |= {"commit": replica.head.number, "time": show_moment(replica.head.time_ms)}
@@ -67,6 +83,24 @@ def inspect_model(file: str | None, config: Config) -> tuple[dict[str, Any], Mod
     if save_path:
         files.save(save_path, snapshot)
     return report, pipeline.settings
+
+
+def _challenger(pipeline: Pipeline, name: str) -> dict[str, Any]:
+    """Its figures are of the labels since it joined, and are None before the first."""
+    each = pipeline.challengers[name]
+    standing, loss = each.standing(pipeline.model), LOSS_NAMES[each.settings.learning.model]
+    return {
+        "name": name,
+        "settings": each.settings.describe(),
+        "since": show_moment(each.since_ms),
+        "step": each.model.step,
+        "fingerprint": fingerprint(each.model),
+        "labels": each.timeline.count,
+        "measure": standing and ("error_rate" if standing.by_errors else loss),
+        "value": standing and standing.value,
+        "published_value": standing and standing.published_value,
+        "difference": standing and msgspec.to_builtins(standing.difference),
+    }
 
 
 def _read_event(given: str) -> bytes:

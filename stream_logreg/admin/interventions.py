@@ -4,6 +4,7 @@ Each takes over the log as an instance would, makes one commit and resigns. The 
 reads that commit as any other, and carries on from it. Nothing is erased, so a rollback undoes it.
 """
 
+import copy
 import secrets
 from collections.abc import Callable
 from contextlib import closing
@@ -11,7 +12,10 @@ from typing import NamedTuple
 
 from stream_logreg.admin.inheritance import Inheritance, inherit
 from stream_logreg.admin.shards import refuse_another_count, refuse_other_family, refuse_unshardable
-from stream_logreg.errors import FatalError, UnavailableError
+from stream_logreg.changes import recorded
+from stream_logreg.config.change import ChangeKind
+from stream_logreg.config.model import ModelSettings
+from stream_logreg.errors import FatalError, SettingError, UnavailableError
 from stream_logreg.kafka.protocol import Offsets, Partition, is_same_topic
 from stream_logreg.kafka.stream import require_topics
 from stream_logreg.log.address import Address
@@ -32,6 +36,7 @@ ATTEMPTS = 5
 class Order(NamedTuple):
     inputs: Positions  # where reading resumes
     make_state: Callable[[], Inheritance] | None = None  # None leaves the model as it is
+    kind: ChangeKind = "change"
 
 
 class Done(NamedTuple):
@@ -47,22 +52,25 @@ def rollback(log: StateLog, model: Snapshot, rewind: bool) -> Done:
     def decide(replica: Replica | None) -> Order:
         if replica is None:
             raise log.no_model()
-        if differences := replica.pipeline.settings.differences(pipeline.settings):
+        live, is_earlier = replica.pipeline, model.provenance.live_name == log.address.name
+        if not is_earlier and (differences := live.settings.differences(pipeline.settings)):
             raise FatalError(
-                f"{'; '.join(differences)}, so running instances would stop. To change settings,"
-                f" run `{log.address.command('reset')} --load FILE`, and restart them with the new"
-                " ones. `inspect --at ... --save FILE` writes an earlier state to a file"
+                f"{'; '.join(differences)}. To make a file of other settings live, run"
+                f" `{log.address.command('change')} --candidate NAME:load=FILE`, and then `promote`"
             )
+        # What is undone stays on record, so instances may have the flags of either side.
+        heir = copy.copy(pipeline)
+        known = dict.fromkeys([*(pipeline.changes if is_earlier else ()), *live.changes])
+        heir.changes = sorted(known, key=lambda change: change.time_ms)
         if not rewind:
-            is_earlier = model.provenance.live_name == log.address.name
-            return Order(
-                replica.head.inputs, lambda: inherit(pipeline, replica.pipeline, is_earlier)
-            )
+            inputs = inputs_for(log, replica, pipeline.settings, read)
+            return Order(inputs, lambda: inherit(heir, live, is_earlier), "rollback")
         if not is_still_held(log.cluster, read):
             raise FatalError("--rewind: the input that followed that state is not in the topic")
-        if offsets_in(read).keys() != offsets_in(replica.head.inputs).keys():
+        inputs = inputs_for(log, replica, pipeline.settings, read)
+        if offsets_in(read).keys() != offsets_in(inputs).keys():
             raise FatalError("--rewind: that model did not read the live model's partitions")
-        return Order(read, lambda: Inheritance(pipeline))
+        return Order(read, lambda: Inheritance(heir), "rollback")
 
     return intervene(log, decide)
 
@@ -93,7 +101,7 @@ def reset(log: StateLog, topic: str | None, model: Snapshot) -> Done:
                 pipeline.forget_waiting_events()
             return inherit(pipeline, replica.pipeline) if replica else Inheritance(pipeline)
 
-        return Order(inputs, make_state)
+        return Order(inputs, make_state, "reset")
 
     return intervene(log, decide)
 
@@ -103,7 +111,7 @@ def skip(log: StateLog, past: Offsets) -> dict[Partition, tuple[int, int]]:
 
     An output topic that was deleted is made again.
     """
-    cluster, name = log.cluster, log.address.name
+    cluster = log.cluster
 
     def decide(replica: Replica | None) -> Order:
         if replica is None:
@@ -115,8 +123,9 @@ def skip(log: StateLog, past: Offsets) -> dict[Partition, tuple[int, int]]:
         for partition, offset in past.items():
             if offset >= ends.get(partition, 0):
                 raise FatalError(f"the model's input has no offset {offset} in {partition}")
-        base = Address(name.rpartition(".")[0] if shard else name)
-        ensure_output_topics(cluster, base, topics[replica.events_topic].partitions)
+        ensure_output_topics(
+            cluster, _address_of(log, shard), topics[replica.events_topic].partitions
+        )
         saved, offsets = offsets_in(inputs), {}
         for partition in partitions:
             same_topic = is_same_topic(inputs[partition.topic].id, topics[partition.topic].id)
@@ -130,29 +139,67 @@ def skip(log: StateLog, past: Offsets) -> dict[Partition, tuple[int, int]]:
     return {partition: move for partition, move in moves.items() if move[0] != move[1]}
 
 
+def inputs_for(
+    log: StateLog, replica: Replica, settings: ModelSettings, read: Positions
+) -> Positions:
+    """Where a model of these settings reads on. A labels topic that the live one lacks is read
+    from where `read` says, or else from its start."""
+    inputs, names = replica.head.inputs, settings.input_topics(replica.events_topic)
+    if inputs.keys() >= set(names):
+        return {name: inputs[name] for name in names}
+    address = _address_of(log, replica.head.shard)
+    address.refuse_own(names)
+    topics = require_topics(log.cluster, names)
+    refuse_unshardable(address, topics)
+    known = read if is_still_held(log.cluster, read) else {}
+    offsets = first_offsets(log.cluster, own_partitions(topics, address.shard), topics, None, known)
+    return positions_at(offsets, topics) | {name: inputs[name] for name in names if name in inputs}
+
+
+def _address_of(log: StateLog, shard: tuple[int, int] | None) -> Address:
+    name = log.address.name
+    return Address(name.rpartition(".")[0] if shard else name, shard)
+
+
 def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
     """`decide` may refuse. It is asked before the learner is fenced, and again after."""
-    heads: list[Commit | None] = []  # a commit that seemed to fail may have happened
+    token = secrets.token_hex(8)
+    attempts: list[Done] = []  # a commit that seemed to fail may have happened
+
+    def has_happened(replica: Replica | None) -> bool:
+        return bool(replica and any(each.token == token for each in replica.pipeline.changes))
+
+    def commit(writer: LogWriter, replica: Replica | None) -> None:
+        with writer.checking(SettingError):
+            inputs, make_state, kind = decide(replica)
+        head, live = (replica.head, replica.pipeline) if replica else (None, None)
+        if make_state is None:
+            attempts.append(Done(attempts[0].before if attempts else head, inputs, None))
+            writer.commit_note(Kind.SKIP, inputs)
+            return
+        heir = make_state()
+        pipeline = recorded(heir.pipeline, live, kind, log.clock.wall_ms(), token)
+        attempts.append(Done(head, inputs, heir._replace(pipeline=pipeline)))
+        writer.commit_snapshot(Kind.REPLACE, pipeline, inputs)
+
     for attempts_left in reversed(range(ATTEMPTS)):
         try:
             if (head := log.head()) is None:
                 decide(None)  # which may create the topic
             with closing(Follower.at_end(log, head)) as follower:
-                order, replica = decide(follower.replica), follower.replica
-                if replica and order == Order(replica.head.inputs):
-                    return Done(heads[0] if heads else replica.head, order.inputs, None)
+                if not has_happened(replica := follower.replica):
+                    order = decide(replica)
+                    if replica and order == Order(replica.head.inputs):
+                        before = attempts[0].before if attempts else replica.head
+                        return Done(before, order.inputs, None)
+                    follower.catch_up()  # what is left for after the fence holds predictions up
                 writer = LogWriter(follower, secrets.token_hex(8))
-            with writer.checking():
-                inputs, make_state = decide(follower.replica)
-            heads.append(follower.replica.head if follower.replica else None)
-            if inheritance := make_state() if make_state else None:
-                writer.commit_snapshot(Kind.REPLACE, inheritance.pipeline, inputs)
-            else:
-                writer.commit_note(Kind.SKIP, inputs)
+            if not has_happened(follower.replica):
+                commit(writer, follower.replica)
             writer.commit_note(Kind.RESIGN)
             break
         except UnavailableError:
             # Most likely the learner fenced us in turn, before it could see who had fenced it.
             if not attempts_left:
                 raise
-    return Done(heads[0], inputs, inheritance)
+    return attempts[-1]

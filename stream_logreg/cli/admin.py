@@ -1,9 +1,11 @@
-"""`feed`, `inspect`, `export`, `rollback`, `reset` and `skip`"""
+"""`feed`, `inspect`, `export`, `change`, `promote`, `rollback`, `reset` and `skip`"""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+from stream_logreg.admin import change as changing
 from stream_logreg.admin import interventions
 from stream_logreg.admin.feed import feed as feed
 from stream_logreg.admin.inheritance import Inheritance
@@ -31,19 +33,69 @@ def inspect(file: str | None, config: Config) -> None:
         f"step {report['step']:,}, {report['features']:,} features,"
         f" {report['pending']:,} events waiting, fingerprint {report['fingerprint']}",
         f"settings: {settings.describe()}",
+        *([f"published: {report['model']}"] if report["changes"] or report["challengers"] else []),
+        *(f"the challenger {name} overflowed, and was dropped" for name in report["overflowed"]),
         *(f"next offsets in {topic}: {offsets}" for topic, offsets in report["offsets"].items()),
     )
     if "history" in report:
         terminal.say(f"commit {report['commit']}, of {report['time']}")
     rows = [list(snapshot.values()) for snapshot in report.get("history", [])]
-    history = Table("Retained snapshots", ["time", "step", "commit"], rows)
+    changes = [list(change.values()) for change in report["changes"]]
+    history = [
+        Table("Retained snapshots", ["time", "step", "commit"], rows),
+        Table("Changes", ["time", "step", "kind", "what"], changes),
+        _challengers_table(report["challengers"]),
+    ]
     if event := report.get("event"):
-        terminal.print_tables(history, weights_table(event["terms"], "Terms of the logit"))
+        terminal.print_tables(*history, weights_table(event["terms"], "Terms of the logit"))
         if event["unknown"]:
             terminal.say(f"not known to the model: {', '.join(event['unknown'])}")
         terminal.say(*(f"logit of {name}: {logit:.6g}" for name, logit in event["logits"].items()))
     else:
-        terminal.print_tables(history, weights_table(report["weights"]))
+        terminal.print_tables(*history, weights_table(report["weights"]))
+
+
+def _challengers_table(challengers: list[dict[str, Any]]) -> Table:
+    keys, rows = ["name", "since", "labels", "measure", "value", "published_value"], []
+    for each in challengers:
+        difference, text = each["difference"], "no labels yet"
+        if difference and difference["low"] is None:
+            text = f"{difference['mean']:+.3g}, from too few labels to tell"
+        elif difference:
+            word = "better" if difference["mean"] < 0 else "worse"
+            text = "{mean:+.3g} ({low:+.3g} to {high:+.3g}), ".format_map(difference)
+            text += word if difference["significant"] else "not clear"
+        rows.append([*(each[key] for key in keys), text, each["settings"]])
+    headers = [*keys[:-1], "published", "difference (95%)", "settings"]
+    return Table("Challengers, since each joined", headers, rows)
+
+
+def change(_file: None, config: Config) -> None:
+    request = changing.Request.of(config)
+    with StateLog.open(config) as log:
+        _say_done(log, changing.change(log, request))
+
+
+def promote(name: str | None, config: Config) -> None:
+    if not name:
+        raise SettingError("give the name of a challenger; `inspect` lists them")
+    with StateLog.open(config) as log:
+        _say_done(log, changing.promote(log, name))
+
+
+def _say_done(log: StateLog, done: interventions.Done) -> None:
+    if not (done.inheritance and done.before):
+        terminal.say("Nothing had to change.")
+        return
+    pipeline = done.inheritance.pipeline
+    terminal.say(
+        f"Changed {log.address.name}, at step {pipeline.model.step:,}.",
+        *_losses(done.inheritance),
+        f"The published model has {len(pipeline.model.vocabulary):,} features, and"
+        f" {pipeline.pending:,} events wait for labels.",
+        f"settings: {pipeline.settings.describe()}",
+        f"To undo this: {log.address.command('rollback')} --to commit:{done.before.number}",
+    )
 
 
 def export(file: str | None, config: Config) -> None:
@@ -96,6 +148,10 @@ def reset(_file: None, config: Config) -> None:
 
 
 def _losses(inheritance: Inheritance | None) -> Iterator[str]:
+    """What changed, and what was lost by it."""
+    if inheritance and (text := inheritance.pipeline.changes[-1].text):
+        yield f"{text}."
+    yield from inheritance.notes if inheritance else ()
     if inheritance and (count := inheritance.lost_events):
         yield f"{count:,} waiting events are dropped: the new model has no join, or other labels."
     if inheritance and (count := inheritance.forgotten_labels):

@@ -28,6 +28,7 @@ class Command(NamedTuple):
     own_settings: tuple[Selection, ...]
     # Settings that mean something else to other commands, and could do harm if taken from theirs.
     only_flags: tuple[str, ...] = ()
+    metavar: str = "FILE"
 
     @property
     def settings(self) -> tuple[Selection, ...]:
@@ -50,6 +51,7 @@ COMMANDS = {
             process.RunSettings,
             *_READING,
         ),
+        only_flags=("candidate",),
     ),
     "feed": Command(
         "Put a file's events on a topic, keyed by id",
@@ -73,6 +75,18 @@ COMMANDS = {
         only_flags=("save",),
     ),
     "export": Command("Print the served weights as JSON", _MODEL_FILE, ("topic name at load",)),
+    "change": Command(
+        "Change a live model's settings or its challengers, and keep what it has learned",
+        None,
+        ("topic name unset", process.ChangeSettings, *_MODEL),
+        only_flags=("candidate", "drop", "unset"),
+    ),
+    "promote": Command(
+        "Publish a challenger's predictions from now on",
+        "the challenger",
+        ("topic name",),
+        metavar="NAME",
+    ),
     "rollback": Command(
         "Put a live model back to an earlier state, or make a model file live",
         "a model file to make live, in place of --to",
@@ -115,10 +129,14 @@ def parse(arguments: Sequence[str]) -> tuple[str, str | None, Config]:
     config.read_environment(os.environ)
     for key in COMMANDS[name].only_flags:
         config.values.pop(key, None)
+    asked = {each.name for each in options_of("unset", process.ChangeSettings, *_MODEL)}
+    if name == "change" and flags.keys() & asked:
+        # The instances' file may be of an earlier version, and would undo the changes since.
+        config.values = {key: value for key, value in config.values.items() if key not in asked}
     for key, value in flags.items():
         config.set(key, value, flag(key))
     needs_broker = flags.keys() & {"brokers", "shard", "start", "start_after", "history"}
-    if file and needs_broker and name not in ("feed", "rollback"):
+    if file and needs_broker and name not in ("feed", "rollback", "promote"):
         raise SettingError(f"give a file or {flag(min(needs_broker))}, not both")
     if file and name in ("run", "replay"):
         # A file has no labels topic, whatever a loaded model had.
@@ -148,14 +166,14 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
             name,
             help=command.summary,
             description=f"{command.summary}.",
-            usage=f"stream-logreg {name} {'[FILE] ' * bool(command.file)}[settings]",
+            usage=f"stream-logreg {name} {f'[{command.metavar}] ' * bool(command.file)}[settings]",
             epilog=f"A flag beats a {variable('*')} variable, which beats the config file.",
             allow_abbrev=False,
         )
         if name not in arguments:
             continue
         if command.file:
-            subparser.add_argument("file", nargs="?", metavar="FILE", help=command.file)
+            subparser.add_argument("file", nargs="?", metavar=command.metavar, help=command.file)
         subparser.add_argument(
             "--config", action=_Once, metavar="FILE", help="Read settings from a TOML file"
         )

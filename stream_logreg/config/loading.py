@@ -92,6 +92,16 @@ class Config:
             raise SettingError(f"{origin}: {error}") from None
         self.values[option.name] = not value if option is negated else value
 
+    def apply_unset(self) -> None:
+        """Give each of a model's settings that `unset` names its default."""
+        defaults = dict(ModelSettings().items())
+        for key in self.values.pop("unset", ()):
+            if (name := key.removeprefix("--").replace("-", "_")) not in defaults:
+                raise SettingError(f"--unset {key}: a model has none such{suggest(name, defaults)}")
+            if name in self.values:
+                raise SettingError(f"give {flag(name)} or --unset {key}, not both")
+            self.values[name] = defaults[name]
+
     def __call__(self, group: type[Group], base: Group | None = None) -> Group:
         """The group's settings. Those not given come from `base`, or are the defaults."""
         values = structs.asdict(base) if base else {}
@@ -125,10 +135,11 @@ class Config:
         join = self(JoinSettings, base.join)
         if self.values.get("implied_label") and "missing_label" not in self.values:
             join = structs.replace(join, missing_label="negative")  # or there would be none
+        learning = base.learning
+        if self.values.get("optimizer") == "auto":  # a rate would select sgd
+            learning = structs.replace(learning, learning_rate=None)
         return ModelSettings(
-            self(EventSettings, base.events),
-            self(LearningSettings, base.learning),
-            join,
+            self(EventSettings, base.events), self(LearningSettings, learning), join
         )
 
 

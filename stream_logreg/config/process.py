@@ -9,6 +9,7 @@ from stream_logreg.config.base import Settings
 from stream_logreg.errors import SettingError
 
 _Text = str | None
+_CHALLENGER = "A challenger, as in fast:learning-rate=0.1 or retrained:load=FILE"
 
 
 class ProcessSettings(Settings, frozen=True):
@@ -19,6 +20,7 @@ class ProcessSettings(Settings, frozen=True):
     shard: Annotated[_Text, "I/N: be the model NAME.I, on one Nth of the partitions"] = None
     at: Annotated[_Text, "Take a live model as it was at a time, an age (2h) or a step"] = None
     load: Annotated[_Text, "Take the model, with its settings, from this file"] = None
+    unset: Annotated[tuple[str, ...], "Put this setting back to its default, as in cross"] = ()
     freeze: Annotated[bool, "Score with --load's model, and learn nothing"] = False
     save: Annotated[_Text, "Write the whole model to this file"] = None
     threshold: Annotated[float, Meta(gt=0, lt=1), "Predict 1 above this probability"] = 0.5
@@ -41,6 +43,8 @@ class RunSettings(Settings, frozen=True):
         seconds=10
     )
     history: Annotated[str, "How much of the state log to keep: an age, a size or both"] = "24h,5GB"
+    candidate: Annotated[tuple[str, ...], _CHALLENGER] = ()
+    slice: Annotated[tuple[str, ...], "Export scores for the commonest values of this field"] = ()
 
     def __post_init__(self) -> None:
         if self.start and self.start_after:
@@ -72,6 +76,13 @@ class ReplaySettings(Settings, frozen=True):
     predictions: Annotated[_Text, "Write the first model's predictions here, as JSON Lines"] = None
     check_river: Annotated[bool, "Check every prediction and update against river"] = False
     epochs: Annotated[int, Meta(ge=1), "Passes over the input; later ones give training loss"] = 1
+
+
+class ChangeSettings(Settings, frozen=True):
+    """Challengers"""
+
+    candidate: Annotated[tuple[str, ...], _CHALLENGER] = ()
+    drop: Annotated[tuple[str, ...], "Remove the challenger of this name"] = ()
 
 
 class SkipSettings(Settings, frozen=True):

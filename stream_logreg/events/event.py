@@ -43,6 +43,7 @@ class Event(Struct, gc=False):
     learns: bool  # a join clears this for an event that it does not teach at once
     arrival: Arrival | None = None
     ticket: int = NO_TICKET  # from a join: the models keep their forecasts under it
+    views: tuple[bytes, ...] = ()  # its features for challengers that read it otherwise
 
     @property
     def is_notice(self) -> bool:

@@ -28,6 +28,7 @@ class Prediction(msgspec.Struct, gc=False):
     step: int
     partition: int
     offset: int
+    model: str  # the name of the one that made it
 
 
 class ScoredPrediction(Prediction, rename={"probability": "score"}):

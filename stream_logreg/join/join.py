@@ -162,7 +162,9 @@ class LabelJoin:
         if self._must_wait(labels) and not self._make_way_for(entry):
             return
         event.ticket = self._new_ticket()
-        entry = msgspec.structs.replace(entry, ticket=event.ticket, features=event.features)
+        entry = msgspec.structs.replace(
+            entry, ticket=event.ticket, features=event.features, views=event.views
+        )
         self.waiting.put(entry)
         if labels is not None:
             self._attach(entry, labels)
@@ -229,9 +231,8 @@ class LabelJoin:
     def _release(self, event: Pending, labels: Labels | None) -> None:
         """Stop waiting for an event, and learn from it if it has labels."""
         if labels is not None and event.weight > 0:
-            row = Event(
-                None, event.id, event.features, labels, event.weight, True, ticket=event.ticket
-            )
+            row = Event(None, event.id, event.features, labels, event.weight, True)
+            row.ticket, row.views = event.ticket, event.views
             self._rows.append(row)
             self.state.has_taught = True
             self._work_left -= len(event.features) + _BYTES_AN_ENTRY

@@ -2,8 +2,10 @@
 
 import heapq
 from collections import OrderedDict
+from collections.abc import Iterable
+from typing import Self
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from stream_logreg.events.event import NO_TICKET, Labels
 
@@ -19,6 +21,15 @@ class Pending(Struct, frozen=True, order=True, array_like=True, gc=False):
     weight: float = 1.0
     ticket: int = NO_TICKET
     features: bytes = b""
+    views: tuple[bytes, ...] = ()  # these count toward no cap, or a challenger could evict events
+
+    def view(self, place: int) -> bytes:
+        """The first is the published model's."""
+        return self.views[place - 1] if place else self.features
+
+    def with_views(self, views: Iterable[bytes]) -> Self:
+        first, *others = views
+        return structs.replace(self, features=first, views=tuple(others))
 
     @property
     def lot(self) -> int:

@@ -55,6 +55,10 @@ class Address:
     def dead_letters(self) -> str:
         return f"{self.base}.dead-letters"
 
+    def refuse_own(self, input_topics: list[str]) -> None:
+        if looped := {self.predictions, self.dead_letters, self.state.topic} & set(input_topics):
+            raise SettingError(f"the model would read its own {min(looped)!r}; use another --name")
+
     def command(self, verb: str) -> str:
         """How to run a command on this model, for a message."""
         # Only `reset` may find no log to tell it that the model is a shard.

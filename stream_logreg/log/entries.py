@@ -15,7 +15,7 @@ from stream_logreg.store.provenance import Positions
 class Kind(StrEnum):
     LEARN = "learn"  # the chunks hold the events that changed the state
     SNAPSHOT = "snapshot"  # the chunks hold the whole state, which has not changed
-    REPLACE = "replace"  # the chunks hold a whole new state: a first start, a rollback, a reset
+    REPLACE = "replace"  # the chunks hold a whole new state: a first start, or an operator's
     HEARTBEAT = "heartbeat"
     SKIP = "skip"  # an operator moved the input offsets
     RESIGN = "resign"  # a standby may take over at once

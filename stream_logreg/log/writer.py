@@ -114,12 +114,13 @@ class LogWriter:
         return Tail(size_bytes, self._work_s, self._log.clock.wall_ms() - latest.time_ms)
 
     @contextmanager
-    def checking(self) -> Iterator[None]:
+    def checking(self, refusal: type[Exception] = FatalError) -> Iterator[None]:
         """For checks that send nothing. One that fails is believed only if this is still the
-        writer: to one that was fenced meanwhile, its successor's progress looks like damage."""
+        writer: to one that was fenced meanwhile, its successor's progress looks like damage.
+        A check fails by `FatalError`, or by the `refusal`."""
         try:
             yield
-        except FatalError:
+        except (FatalError, refusal):
             if self._snapshots:
                 self.commit_note(Kind.RESIGN)
             else:

@@ -13,8 +13,8 @@ from stream_logreg.join.state import JoinOutcome
 from stream_logreg.metrics.drift import Drift
 from stream_logreg.metrics.scores import SUMS, Scores
 from stream_logreg.metrics.slices import MAX_SLICES
-from stream_logreg.metrics.timeline import Timeline, add_at
 from stream_logreg.model.layout import Forecasts
+from stream_logreg.model.timeline import Timeline, add_at
 from stream_logreg.result import StepResult
 
 
@@ -54,7 +54,7 @@ class Scorecard:
     def __init__(self, settings: ModelSettings, threshold: float) -> None:
         learning, outputs = settings.learning, len(settings.events.label)
         self.scores = Scores(learning, outputs, threshold)
-        self.timeline = Timeline(outputs)
+        self.timeline = Timeline(outputs, len(SUMS))
         self.slice_sums: dict[str, Floats] = defaultdict(
             lambda: np.zeros((MAX_SLICES, outputs, len(SUMS)))
         )

@@ -2,7 +2,7 @@
 
 Sums are counters that start at zero in each process and count only what was committed, so rates
 add up correctly over any window and any number of instances. No label holds a feature, an id or
-the text of an error.
+the text of an error, but for the values of a field that `--slice` names.
 """
 
 from dataclasses import dataclass
@@ -63,6 +63,39 @@ QUALITY = [
     Metric("max_features", "gauge", "The number of slots past which new features share."),
 ]
 
+_LOSSES = ("log_loss", "perceptron_loss", "squared_loss")
+_CANDIDATE, _SLICE = ("candidate",), ("field", "value", "output")
+
+CHALLENGERS = [
+    *(
+        Metric(f"candidate_{loss}", "summary", f"A challenger's `{loss}`.", _CANDIDATE + _OUTPUT)
+        for loss in _LOSSES
+    ),
+    Metric(
+        "candidate_gain",
+        "gauge",
+        "The share of the published model's loss that a challenger has saved since it joined.",
+        _CANDIDATE,
+    ),
+    Metric("candidate_least_gain", "gauge", "The low end of its 95% interval.", _CANDIDATE),
+    Metric(
+        "last_change_timestamp_seconds",
+        "gauge",
+        "When an operator last did this to the model.",
+        ("action",),
+    ),
+]
+
+SLICES = [
+    *(
+        Metric(f"slice_{name}", "summary", f"One slice's `{name}`.", _SLICE)
+        for loss in _LOSSES
+        for name in (loss, f"baseline_{loss}")
+    ),
+    Metric("slice_positives", "counter", "The weight of its positive labels.", _SLICE),
+    Metric("slice_expected_positives", "counter", "Probabilities given to its labels.", _SLICE),
+]
+
 STREAM = [
     Metric("events", "counter", "Records read."),
     Metric("predictions", "counter", "Predictions published, or given by `serve`."),
@@ -113,4 +146,6 @@ SERVING = [
     ),
 ]
 
-CATALOGUE = {metric.name: metric for metric in (*QUALITY, *STREAM, *PROCESS, *SERVING)}
+CATALOGUE = {
+    metric.name: metric for metric in (*QUALITY, *CHALLENGERS, *SLICES, *STREAM, *PROCESS, *SERVING)
+}

@@ -1,43 +1,109 @@
 """Which slice of the stream each event is in, by the value of one field."""
 
+from collections import Counter
+
 import numpy as np
 
-from stream_logreg.arrays import Indices
+from stream_logreg.arrays import Floats, Indices
 from stream_logreg.config.model import EventSettings
 from stream_logreg.events.document import read_document
 from stream_logreg.events.event import NO_TICKET, Event
 from stream_logreg.events.fields import as_text, take_scalar
+from stream_logreg.events.flatten import unpack
 from stream_logreg.events.selection import canonical
+from stream_logreg.features.examples import Batch
 
 MAX_SLICES = 1000
+MAX_LIVE_SLICES = 20  # of one field, besides that of all its other values
+_HALF_LIFE_LABELS = 20_000
 _MAX_VALUE_LENGTH = 100
 OTHER, ABSENT = "(other)", "(absent)"
 
 
-class Slicer:
+class FieldReader:
     """The field is a dotted path in the event or in its features. It need not be a feature."""
+
+    def __init__(self, field: str) -> None:
+        self.field = field
+        self._waiting: dict[int, tuple[str, str]] = {}  # ids and values, by ticket
+
+    def value_of(self, event: Event, settings: EventSettings) -> str:
+        """Call it with each row in turn."""
+        if event.record is None:
+            event_id, text = self._waiting.pop(event.ticket, (None, ""))
+            return text if event_id == event.id else self._from_features(event, settings)
+        document = read_document(event.record, settings.paths)
+        paths = self.field, f"{settings.features}.{self.field}"
+        found = (value for path in paths if (value := take_scalar(document, path)) is not None)
+        text = _text(next(found, ABSENT))
+        if event.ticket != NO_TICKET:
+            self._waiting[event.ticket] = as_text(event.id), text
+        return text
+
+    def _from_features(self, event: Event, settings: EventSettings) -> str:
+        """For an event that another process scored."""
+        name = self.field.removeprefix(settings.features + ".")
+        value = unpack(event.features or b"").get(name)
+        value = value[0] if type(value) is list and len(value) == 1 else value
+        return OTHER if value is None or type(value) is list else _text(value)
+
+
+class Slicer:
+    """For a replay: each of the first values has a slice."""
 
     def __init__(self, field: str, settings: EventSettings) -> None:
         self.field = field
         self.values: dict[str, int] = {}  # from 1; slice 0 is all the others
-        self._paths = field, f"{settings.features}.{field}"
-        self._all_paths = settings.paths
-        self._waiting: dict[int, int] = {}
+        self._reader, self._settings = FieldReader(field), settings
 
     def slices_of(self, events: list[Event]) -> Indices:
         return np.array([self._slice_of(event) for event in events], np.int64)
 
     def _slice_of(self, event: Event) -> int:
-        if event.record is None:
-            return self._waiting.pop(event.ticket, 0)
-        document = read_document(event.record, self._all_paths)
-        found = (
-            value for path in self._paths if (value := take_scalar(document, path)) is not None
-        )
-        text = canonical(as_text(next(found, ABSENT)))[:_MAX_VALUE_LENGTH]
-        if len(self.values) < MAX_SLICES - 1:
+        text = self._reader.value_of(event, self._settings)
+        if len(self.values) < MAX_SLICES - 1 and text != OTHER:
             self.values.setdefault(text, len(self.values) + 1)
-        index = self.values.get(text, 0)
-        if event.ticket != NO_TICKET:
-            self._waiting[event.ticket] = index
-        return index
+        return self.values.get(text, 0)
+
+
+class LiveSlicer:
+    """For a stream with no end: the values that are commonest lately have slices.
+
+    A value loses its slice only to one that is twice as common, so that series seldom come and go.
+    """
+
+    def __init__(self, field: str) -> None:
+        self.values: dict[str, int] = {}  # as a `Slicer`'s
+        self._reader = FieldReader(field)
+        self._counts: Counter[str] = Counter()
+        self._labels = 0  # since the counts were last halved
+
+    def slices_of(self, batch: Batch, settings: EventSettings, sums: Floats) -> Indices:
+        """`sums` are by slice. Those of a value that loses its own go to the others'."""
+        texts = [self._reader.value_of(event, settings) for event in batch.events]
+        learned = [text for text, learns in zip(texts, batch.learns, strict=True) if learns]
+        counts, values = self._counts, self.values
+        counts.update(learned)
+        outsiders = dict.fromkeys(t for t in learned if t not in values and t != OTHER)
+        for text in sorted(outsiders, key=lambda each: -counts[each]):
+            place = len(values) + 1
+            if place > MAX_LIVE_SLICES:
+                rarest = min(values, key=counts.__getitem__)
+                if counts[text] <= 2 * counts[rarest] + 1:
+                    break
+                place = values.pop(rarest)
+                sums[0] += sums[place]
+                sums[place] = 0
+            values[text] = place
+
+        self._labels += len(learned)
+        is_aged = self._labels >= _HALF_LIFE_LABELS
+        if is_aged or len(counts) > 2 * MAX_SLICES:
+            kept = dict(counts.most_common(MAX_SLICES)) | {text: counts[text] for text in values}
+            self._counts = Counter({text: count >> is_aged for text, count in kept.items()})
+            self._labels *= not is_aged
+        return np.array([values.get(text, 0) for text in texts], np.int64)
+
+
+def _text(value: object) -> str:
+    return canonical(as_text(value))[:_MAX_VALUE_LENGTH]

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from stream_logreg.changes import without_challengers
 from stream_logreg.config.base import flag
+from stream_logreg.config.candidates import COMMON, RIVER, config_of, tables_of
 from stream_logreg.config.loading import Config
-from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings
+from stream_logreg.config.model import LearningSettings
 from stream_logreg.config.process import (
     ReplaySettings,
 )
@@ -18,17 +20,12 @@ from stream_logreg.replay.river_peer import RiverPeer
 from stream_logreg.store.files import first_model
 from stream_logreg.store.format import Snapshot
 
-RIVER = "river"
 _RIVER_TAKES = {"learning_rate", "l2", "scale"}
-# These decide which labels there are and what each weighs, so losses compare only if they agree.
-_COMMON = {"label", "positive", "id", "features", "weight", "time", "negative_sample_rate"}
-_COMMON |= set(JoinSettings.__struct_fields__)
-_OWN_GROUPS = (EventSettings, LearningSettings, JoinSettings, "load freeze")
 
 
 def candidates_of(config: Config) -> list[Candidate]:
     """Each starts from the command's own settings. A lone one is set against those."""
-    tables = _from_flags(config(ReplaySettings).candidate) or config.candidate_tables
+    tables = tables_of(config(ReplaySettings).candidate) or config.candidate_tables
     if not isinstance(tables, dict) or not all(isinstance(each, dict) for each in tables.values()):
         raise SettingError("in the config file, each candidate is a table: [candidates.NAME]")
     if len(tables) < 2:
@@ -41,7 +38,7 @@ def candidates_of(config: Config) -> list[Candidate]:
     for other in candidates[1:]:
         for name, value in other.judged.items():
             is_open = name == "weight" and None in (value, first[name])
-            if name in _COMMON and value != first[name] and not is_open:
+            if name in COMMON and value != first[name] and not is_open:
                 raise SettingError(
                     f"{candidates[0].name} and {other.name} differ in {flag(name)}, so their"
                     " losses would not compare; give it once, for all candidates"
@@ -49,36 +46,14 @@ def candidates_of(config: Config) -> list[Candidate]:
     return candidates
 
 
-def _from_flags(specifications: tuple[str, ...]) -> dict[str, dict[str, Any]]:
-    """
-    >>> _from_flags(("a:l2=0.1,no-scale", "b:ignore=x,ignore=y"))
-    {'a': {'l2': '0.1', 'no-scale': True}, 'b': {'ignore': ['x', 'y']}}
-    """
-    tables: dict[str, dict[str, Any]] = {}
-    for specification in specifications:
-        name, _, pairs = specification.partition(":")
-        if not name or "=" in name or name in tables:
-            raise SettingError(
-                f"--candidate {specification}: give a new name, then its settings,"
-                " as in fast:learning-rate=0.1,l2=0.01"
-            )
-        values: dict[str, list[Any]] = {}
-        for key, equals, value in (pair.partition("=") for pair in pairs.split(",") if pair):
-            values.setdefault(key.strip().removeprefix("--"), []).append(value if equals else True)
-        tables[name] = {key: found if len(found) > 1 else found[0] for key, found in values.items()}
-    return tables
-
-
 def _candidate(name: str, table: Mapping[str, Any], config: Config, has_rivals: bool) -> Candidate:
-    own = Config(*_OWN_GROUPS)
-    for key, value in table.items():
-        own.set(key, value, f"{key!r} of the candidate {name!r}")
+    own = config_of(name, table)
     inherited = config.values
     if name == RIVER or "load" in own.values:
         if name == RIVER and (others := own.values.keys() - _RIVER_TAKES):
             raise SettingError(f"the candidate river does not take {flag(min(others))}")
         # It has its own way to learn.
-        apart = {*LearningSettings.__struct_fields__, "load", "freeze"} - _COMMON
+        apart = {*LearningSettings.__struct_fields__, "load", "freeze"} - COMMON
         inherited = {key: value for key, value in inherited.items() if key not in apart}
     if own.values.get("optimizer") == "auto":  # a rate would select sgd
         inherited = {key: value for key, value in inherited.items() if key != "learning_rate"}
@@ -91,6 +66,9 @@ def _candidate(name: str, table: Mapping[str, Any], config: Config, has_rivals: 
     # A frozen model keeps the correction that it was trained with. The rate describes the input.
     rate = own.values.pop("negative_sample_rate", None) if freeze else None
     start = _river(own) if name == RIVER else first_model(own)
+    start = start._replace(
+        pipeline=without_challengers(start.pipeline, *start.pipeline.challengers)
+    )
     start.pipeline.model.frozen = freeze
     if has_rivals or freeze:
         start.pipeline.forget_waiting_events()

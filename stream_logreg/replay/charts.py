@@ -13,8 +13,8 @@ from matplotlib.ticker import EngFormatter
 
 from stream_logreg.arrays import Floats
 from stream_logreg.metrics import scores
-from stream_logreg.metrics.timeline import mean_of
 from stream_logreg.model.ieee import probabilities
+from stream_logreg.model.timeline import mean_of
 from stream_logreg.replay.candidate import Candidate
 from stream_logreg.replay.ranking import Ranking
 

@@ -6,17 +6,8 @@ from msgspec import Struct
 
 from stream_logreg.arrays import Floats
 from stream_logreg.metrics import scores
-from stream_logreg.metrics.timeline import Measure, margin_of_difference, mean_of
+from stream_logreg.model.timeline import Difference, Measure, column, difference_of, mean_of
 from stream_logreg.replay.candidate import Candidate
-
-
-class Difference(Struct):
-    """Negative is better. The interval is of 95%, and is None if there are too few events."""
-
-    mean: float
-    low: float | None
-    high: float | None
-    significant: bool
 
 
 class Place(Struct):
@@ -59,10 +50,6 @@ def rank(candidates: list[Candidate]) -> Ranking | None:
     return Ranking(name, measure, baseline, first.scores.summary().positive_rate, places)
 
 
-def column(index: int) -> Measure:
-    return lambda sums: sums[..., index]
-
-
 def _errors(sums: Floats) -> Floats:
     missed = sums[..., scores.POSITIVES] - sums[..., scores.TRUE_POSITIVES]
     return missed + sums[..., scores.FALSE_POSITIVES]
@@ -79,8 +66,4 @@ def _mean(candidate: Candidate, measure: Measure) -> float:
 
 
 def _difference(first: Candidate, its: Measure, second: Candidate, theirs: Measure) -> Difference:
-    mean = _mean(first, its) - _mean(second, theirs)
-    margin = margin_of_difference((first.timeline, its), (second.timeline, theirs))
-    if margin is None:
-        return Difference(mean, None, None, False)
-    return Difference(mean, mean - margin, mean + margin, abs(mean) > margin)
+    return difference_of((first.timeline, its), (second.timeline, theirs))

@@ -8,7 +8,7 @@ import numpy as np
 from stream_logreg.join.state import JoinOutcome
 from stream_logreg.metrics import scores
 from stream_logreg.metrics.slices import OTHER, Slicer
-from stream_logreg.metrics.timeline import mean_of
+from stream_logreg.model.timeline import mean_of
 from stream_logreg.replay.candidate import Candidate
 from stream_logreg.replay.cautions import reading_cautions, report_cautions, unmatched_cautions
 from stream_logreg.replay.ranking import Ranking

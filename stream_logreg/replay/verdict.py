@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_logreg.events.records import NO_FAULT
 from stream_logreg.metrics.scores import LABELS, POSITIVES, WEIGHT
-from stream_logreg.metrics.timeline import MAX_BLOCKS, Timeline
+from stream_logreg.model.timeline import MAX_BLOCKS, Timeline
 from stream_logreg.replay.cautions import ONE_CLASS
 from stream_logreg.replay.ranking import Ranking
 from stream_logreg.replay.replay import Replay

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
 
+from stream_logreg.admin.change import challengers_of
 from stream_logreg.admin.shards import refuse_another_count
+from stream_logreg.config.base import flag
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.config.process import RunSettings
@@ -34,6 +36,7 @@ class Job:
     decode: Decode | None = None
     provenance: Provenance = field(default_factory=Provenance)  # that first model's
     keep_going: bool = False
+    challengers: dict[str, Config] = field(default_factory=dict)
 
     @classmethod
     def of(cls, config: Config, settings: ModelSettings, provenance: Provenance) -> Self:
@@ -51,12 +54,11 @@ class Job:
             decode=registry_decoder(config(RegistrySettings)),
             provenance=provenance,
             keep_going=config.process.keep_going,
+            challengers=challengers_of(run.candidate),
         )
 
     def __post_init__(self) -> None:
-        own = {self.address.predictions, self.address.dead_letters, self.address.state.topic}
-        if looped := own.intersection(self.input_topics):
-            raise SettingError(f"the model would read its own {min(looped)!r}; use another --name")
+        self.address.refuse_own(self.input_topics)
 
     @property
     def input_topics(self) -> list[str]:
@@ -71,16 +73,29 @@ class Job:
         return min(self.takeover_after_s / 5, 2.0)
 
     def refuse_another_model(self, replica: Replica) -> None:
+        """Settings that the model has had before are no reason to stop."""
         refuse_another_count(self.address, replica.head.shard)
-        if sorted(replica.head.inputs) != sorted(self.input_topics):
+        stored, is_replaceable = replica.pipeline.settings, replica.head.kind is Kind.REFUSED
+        topics = self.input_topics if is_replaceable else stored.input_topics(self.topic)
+        if sorted(replica.head.inputs) != sorted(topics):
             raise SettingError(
                 f"the model {self.address.name!r} reads {', '.join(replica.head.inputs)}, not"
                 f" {', '.join(self.input_topics)}; give a new model its own --name"
             )
-        differences = replica.pipeline.settings.differences(self.settings)
-        if differences and replica.head.kind is not Kind.REFUSED:
+        had = [stored, *(each.former for each in replica.pipeline.changes if each.former)]
+        if not is_replaceable and all(each.differences(self.settings) for each in had):
             raise SettingError(
-                f"{'; '.join(differences)}. Restore the"
-                " settings, give a new model its own --name, or replace this one with"
-                f" `{self.address.command('reset')}` and the new settings"
+                f"{'; '.join(stored.differences(self.settings))}. Restore the settings, give a new"
+                " model its own --name, or give these to the model, which keeps what it has"
+                f" learned: `{self.address.command('change')} {self._flags_from(stored)}`"
             )
+
+    def _flags_from(self, stored: ModelSettings) -> str:
+        ours, defaults = dict(self.settings.items()), dict(ModelSettings().items())
+        words = [] if ours == defaults else [self.settings.describe()]
+        words += [
+            f"--unset {flag(name)[2:]}"
+            for name, value in stored.items()
+            if value != ours[name] == defaults[name] and name not in ("derive", "weight")
+        ]
+        return " ".join(words)

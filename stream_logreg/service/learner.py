@@ -3,8 +3,11 @@
 import logging
 from collections.abc import Iterable
 
+from stream_logreg.admin.change import with_challengers
 from stream_logreg.admin.inheritance import inherit
 from stream_logreg.admin.shards import refuse_other_family
+from stream_logreg.changes import recorded
+from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.predictions import dead_letter, encode_json_lines
 from stream_logreg.events.records import Record
 from stream_logreg.events.setup import Setup, SetupError
@@ -47,7 +50,7 @@ class Learner:
         self._writer = writer
         self._monitor = monitor
         cluster = log.cluster
-        self._inputs = require_topics(cluster, job.input_topics)
+        self._inputs = require_topics(cluster, writer.inputs if replica else job.input_topics)
         if replica is None:
             ensure_output_topics(cluster, job.address, self._inputs[job.topic].partitions)
             self._create_model()
@@ -73,9 +76,15 @@ class Learner:
             if is_new
             else None
         )
+        self._admit_challengers()
         if ends is not None:
+            # A labels topic that a change has brought was not there to be measured at the start.
+            measured = {partition.topic for partition in ends}
+            others = [partition for partition in starts if partition.topic not in measured]
+            ends = ends | cluster.end_offsets(others) if others else ends
             ends = {partition: ends.get(partition, 0) for partition in starts}
-        self._stream = TopicStream(cluster, log.clock, job.settings, starts, ends, job.decode)
+        settings = self._pipeline.settings
+        self._stream = TopicStream(cluster, log.clock, settings, starts, ends, job.decode)
         self._pipeline.partitions = list(starts)
         if replica and replica.differs:
             # Its rule is not the last learner's. Followers must go on from the state that it has.
@@ -122,6 +131,21 @@ class Learner:
         read = Provenance(self._writer.inputs, live_name=self._job.address.name)
         return Snapshot(self._pipeline, read)
 
+    def _admit_challengers(self) -> None:
+        """Each of `--candidate` joins once, so a restart undoes no drop and no promotion."""
+        live, now_ms = self._pipeline, self._log.clock.wall_ms()
+        known = {live.name, *live.challengers}.union(*(each.challengers for each in live.changes))
+        if not (new := {n: each for n, each in self._job.challengers.items() if n not in known}):
+            return
+        try:
+            pipeline, notes = with_challengers(live, new, now_ms)
+        except (FatalError, SettingError) as error:
+            logger.warning("going on without --candidate: %s", error)
+            return
+        self._pipeline = recorded(pipeline, live, "challenger", now_ms)
+        self._writer.commit_snapshot(Kind.REPLACE, self._pipeline, self._writer.inputs)
+        logger.info("%s", " ".join([f"{self._pipeline.changes[-1].text}.", *notes]))
+
     def _judge(self, setup: Setup, records: list[Record]) -> None:
         """Records that trickle in are too few to judge, so doubtful ones wait here for more."""
         clock, step = self._log.clock, self._pipeline.model.step
@@ -136,7 +160,8 @@ class Learner:
 
     def _learn(self, records: list[Record]) -> None:
         started_s = self._log.clock.monotonic_s()
-        result = self._pipeline.step(records, self._monitor.spot_check.tracing, MAX_STEP_BYTES)
+        max_work = MAX_STEP_BYTES / (1 + len(self._pipeline.challengers))
+        result = self._pipeline.step(records, self._monitor.spot_check.tracing, max_work)
         self._stream.give_back(records[result.record_count :])
         took_s, outputs = self._log.clock.monotonic_s() - started_s, self._outputs(result)
         with self._monitor.committing(Kind.LEARN, self._writer):

@@ -58,7 +58,10 @@ class Service:
 
     def _serve(self, log: StateLog) -> Snapshot | None:
         job, cluster = self._job, log.cluster
-        inputs = require_topics(cluster, job.input_topics)
+        # A live model may have left the labels topic that the flags name.
+        is_new = not cluster.describe([job.address.state.topic])
+        inputs = require_topics(cluster, job.input_topics if is_new else [job.topic])
+        inputs |= cluster.describe(job.input_topics)
         refuse_unshardable(job.address, inputs)
         if self._ends_at_start is None:
             self._ends_at_start = cluster.end_offsets(partitions_of(inputs))
@@ -66,6 +69,7 @@ class Service:
 
         follower = Follower.at_end(log, log.head())
         if follower.replica is None:
+            inputs = require_topics(cluster, job.input_topics)
             refuse_other_family(log, inputs)
             judge_backlog(job, log, inputs)
         if not self._stand_by(follower, state_topic):

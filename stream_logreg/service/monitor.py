@@ -1,7 +1,7 @@
 """What a process tells the outside: its metrics, its health, and a progress line."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 
@@ -14,9 +14,11 @@ from stream_logreg.join.state import JoinOutcome
 from stream_logreg.kafka.protocol import Offsets
 from stream_logreg.log.entries import Kind
 from stream_logreg.log.writer import LogWriter
+from stream_logreg.metrics import catalogue
 from stream_logreg.metrics.accounts import Counts, Scorecard
 from stream_logreg.metrics.readings import Readings
-from stream_logreg.metrics.scores import LOSS_NAMES
+from stream_logreg.metrics.scores import LOSS_NAMES, SUMS
+from stream_logreg.metrics.slices import OTHER, LiveSlicer
 from stream_logreg.model.ieee import probabilities
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.replay.cautions import (
@@ -26,6 +28,7 @@ from stream_logreg.replay.cautions import (
     unmatched_cautions,
 )
 from stream_logreg.result import StepResult
+from stream_logreg.service.comparisons import Comparisons
 from stream_logreg.service.spot_check import SpotCheck
 
 log = logging.getLogger(__name__)
@@ -47,30 +50,57 @@ class Role(StrEnum):
 
 
 class Monitor:
-    def __init__(self, name: str, settings: ModelSettings, threshold: float, clock: Clock) -> None:
+    def __init__(
+        self,
+        name: str,
+        settings: ModelSettings,
+        threshold: float,
+        clock: Clock,
+        slices: Sequence[str] = (),
+    ) -> None:
+        """`settings` are the process's. Those of the model that it is shown take their place."""
         self.readings = readings = Readings(name, self._show_accounts)
         self.spot_check = SpotCheck(readings)
         self.role = Role.RESTORING
         self.lag: Offsets = {}
-        self._settings, self._clock = settings, clock
-        self._counts, self._scorecard = Counts(), Scorecard(settings, threshold)
-        self._loss = LOSS_NAMES[settings.learning.model]
-        self._probable = settings.events.label if settings.learning.model == "logistic" else ()
+        self._given, self._threshold, self._clock = settings, threshold, clock
+        self._counts, self._comparisons = Counts(), Comparisons(readings)
+        self._slicers = {field: LiveSlicer(field) for field in slices}
         self._turned_s = self._reported_s = clock.monotonic_s()
         self._reported_events = 0
         self._advised: set[str] = set()
-        window = settings.join.label_window
-        self._labels_due_s = clock.wall_ms() / 1000 + window.total_seconds() if window else None
+        self._start_scores(settings)
+        self._adopt(settings)
 
         # A counter that appears only with its first increase hides that increase from `rate`.
         readings.set("state_written_bytes", 0)
         readings.observe("prediction_delay_seconds", [])
         for kind in (Kind.LEARN, Kind.SNAPSHOT, Kind.HEARTBEAT):
             readings.observe("commit_duration_seconds", [], kind)
+
+    def _start_scores(self, settings: ModelSettings) -> None:
+        self._settings, self._scorecard = settings, Scorecard(settings, self._threshold)
+        self._loss = LOSS_NAMES[settings.learning.model]
+        self._probable = settings.events.label if settings.learning.model == "logistic" else ()
+        for metric in catalogue.QUALITY:
+            if "output" in metric.labels:
+                self.readings.clear(metric.name)
         for output in self._probable:
-            readings.observe("probability", [], output)
-        readings.set("join_max_pending", settings.join.max_pending if window else None)
-        readings.set("max_features", settings.events.max_features)
+            self.readings.observe("probability", [], output)
+
+    def _adopt(self, settings: ModelSettings) -> None:
+        if _scoring(settings) != _scoring(self._settings):
+            self._start_scores(settings)
+        self._settings, window = settings, settings.join.label_window
+        now_s = self._clock.wall_ms() / 1000
+        self._labels_due_s = now_s + window.total_seconds() if window else None
+        for metric in catalogue.STREAM:
+            if metric.name.startswith(("join", "first_labels")):
+                self.readings.clear(metric.name)
+        self.readings.set("join_max_pending", settings.join.max_pending if window else None)
+        self.readings.set("max_features", settings.events.max_features)
+        if differences := settings.differences(self._given):
+            log.warning("following the model's stored settings: %s", "; ".join(differences))
 
     def is_alive(self) -> bool:
         return self._clock.monotonic_s() - self._turned_s < STUCK_AFTER_S
@@ -94,6 +124,11 @@ class Monitor:
     def show_model(self, pipeline: Pipeline) -> None:
         model, show = pipeline.model, self.readings.set
         with self.readings.lock:
+            if pipeline.settings != self._settings:
+                self._adopt(pipeline.settings)
+            self._comparisons.show(pipeline)
+            for action, time_ms in {each.kind: each.time_ms for each in pipeline.changes}.items():
+                show("last_change_timestamp_seconds", time_ms / 1000, action)
             show("step", model.step)
             show("features", len(model.vocabulary))
             for name, (count, _) in zip(pipeline.outputs, model.labels_of_one_class(), strict=True):
@@ -103,6 +138,7 @@ class Monitor:
                 show("join_held_seconds", join.held_ms / 1000)
                 due_s = None if join.state.has_taught else self._labels_due_s
                 show("first_labels_due_timestamp_seconds", due_s)
+            self.readings.clear("lane_share")
             for lane, share in model.lane_shares().items():
                 show("lane_share", share, lane)
 
@@ -122,7 +158,12 @@ class Monitor:
         delays_s = np.maximum(self._clock.wall_ms() - times_ms[times_ms > 0], 0) / 1000
         with self.readings.lock:
             self._counts.add(result)
-            alarms = self._scorecard.add(batch, forecasts, {})
+            events, sums = self._settings.events, self._scorecard.slice_sums
+            slices = {
+                f: each.slices_of(batch, events, sums[f]) for f, each in self._slicers.items()
+            }
+            alarms = self._scorecard.add(batch, forecasts, slices)
+            self._comparisons.count(pipeline, result)
             self.readings.observe("prediction_delay_seconds", delays_s)
             for name, logits in zip(self._probable, forecasts.logits.T, strict=False):
                 self.readings.observe("probability", probabilities(logits[batch.scored]), name)
@@ -130,6 +171,8 @@ class Monitor:
         self.spot_check.observe(pipeline.model, result.published.traces)
         for step in alarms:
             log.warning("drift: the loss has worsened, at step %d", step)
+        for name in result.overflowed:
+            log.warning("the challenger %s is dropped, because its weights overflowed", name)
         self.advise(pipeline)
         if result.published.numbers_read_from_text:
             log.warning("a numeric field arrives as strings, which are read as numbers")
@@ -196,3 +239,25 @@ class Monitor:
             # A former learner's recent scores would stand still beside its successor's.
             show(f"recent_{self._loss}", recent.loss if role is Role.LEARNER else None, name)
             show("recent_auc", recent.auc if role is Role.LEARNER else None, name)
+        self._show_slices()
+
+    def _show_slices(self) -> None:
+        show = self.readings.set
+        for metric in catalogue.SLICES:
+            self.readings.clear(metric.name)
+        for field, slicer in self._slicers.items():
+            for value, place in ({OTHER: 0} | slicer.values).items():
+                by_output = self._scorecard.slice_sums[field][place].tolist()
+                for output, row in zip(self._settings.events.label, by_output, strict=True):
+                    sums, labels = dict(zip(SUMS, row, strict=True)), (field, value, output)
+                    baseline = sums["weight"], sums["baseline_loss"]
+                    show(f"slice_{self._loss}", (sums["weight"], sums["loss"]), *labels)
+                    show(f"slice_baseline_{self._loss}", baseline, *labels)
+                    show("slice_positives", sums["positives"], *labels)
+                    if self._probable:
+                        show("slice_expected_positives", sums["predicted"], *labels)
+
+
+def _scoring(settings: ModelSettings) -> object:
+    """Sums that differ in this cannot be added up."""
+    return settings.events.label, settings.learning.model, settings.learning.negative_sample_rate

@@ -4,23 +4,22 @@ import functools
 import logging
 import threading
 
+from stream_logreg.admin.change import challengers_of, with_challengers
 from stream_logreg.clock import Clock
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.loading import Config
-from stream_logreg.config.model import ModelSettings
+from stream_logreg.config.process import RunSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError
-from stream_logreg.events.event import Event
-from stream_logreg.events.flatten import pack
-from stream_logreg.features.derived.deriver import FIRST_SEARCH_STEP
 from stream_logreg.files.sinks import Sinks, refuse_overwriting, writable
 from stream_logreg.files.source import open_file, play
 from stream_logreg.kafka.connect import connect
-from stream_logreg.pipeline import DEFAULT_NAME, Pipeline
+from stream_logreg.pipeline import DEFAULT_NAME
 from stream_logreg.service.http import serving
 from stream_logreg.service.job import Job
 from stream_logreg.service.lifecycle import Service
 from stream_logreg.service.monitor import Monitor, Role
+from stream_logreg.service.warm_up import warm_up
 from stream_logreg.store import files
 from stream_logreg.store.format import Snapshot
 from stream_logreg.store.provenance import Provenance, Recognizer
@@ -31,18 +30,19 @@ log = logging.getLogger(__name__)
 def run(file: str | None, config: Config, stop: threading.Event) -> None:
     """Returns at the input's end, if it has one, or once `stop` is set."""
     save_path = writable("--save", config.process.save)
-    settings = (first := files.first_model(config)).pipeline.settings
+    settings = (first := _first_model(config, quiet=True)).pipeline.settings
     job = None if file else Job.of(config, settings, first.provenance)
     del first  # a loaded model may be large
     name = job.address.name if job else config.process.name or DEFAULT_NAME
-    monitor = Monitor(name, settings, config.threshold_for(settings), Clock())
+    slices = config(RunSettings).slice
+    monitor = Monitor(name, settings, config.threshold_for(settings), Clock(), slices)
 
     probes = {"/livez": monitor.is_alive, "/readyz": monitor.is_ready}
     with serving(config.process.listen, monitor.readings, probes) as url:
         log.info("metrics are at %s/metrics", url)
         with monitor.spot_check.running():
             if job:
-                _warm_up(settings)
+                warm_up()
                 connect_anew = functools.partial(connect, config(ConnectionSettings))
                 snapshot = Service(job, connect_anew, monitor, Clock(), stop).run()
             else:
@@ -56,19 +56,22 @@ def run(file: str | None, config: Config, stop: threading.Event) -> None:
         raise FatalError(f"stopped before the model was restored, so {save_path} is unwritten")
 
 
-def _warm_up(settings: ModelSettings) -> None:
-    """Compile the loops now. A learner that did so at its first event would seem to be dead."""
-    pipeline, labels = Pipeline(settings), (1.0,) * len(settings.events.label)
-    number, quoted = (Event(None, None, pack({"x": x}), labels, 1.0, True) for x in (1.0, "1e0"))
-    Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.predict_and_learn([number]))
-    Pipeline.restore(pipeline.save()).predict_and_learn([quoted] * FIRST_SEARCH_STEP)
+def _first_model(config: Config, quiet: bool = False) -> Snapshot:
+    """With those of its challengers that a loaded model does not have already."""
+    pipeline, provenance = files.first_model(config, quiet)
+    wanted, known = challengers_of(config(RunSettings).candidate), pipeline.challengers
+    new = {name: each for name, each in wanted.items() if name not in known}
+    pipeline, notes = with_challengers(pipeline, new, Clock().wall_ms())
+    for note in () if quiet else notes:
+        log.info("%s", note)
+    return Snapshot(pipeline, provenance)
 
 
 def _run_file(file: str, config: Config, monitor: Monitor, stop: threading.Event) -> Snapshot:
     options = config.process
     refuse_overwriting([file], [options.rejects, options.save])
     refuse_overwriting([options.load], [options.rejects])
-    pipeline, provenance = files.first_model(config)
+    pipeline, provenance = _first_model(config)
     source = open_file(file, pipeline.settings, config(FileSettings))
     recognizer = Recognizer(provenance, Provenance())
     monitor.show_model(pipeline)

@@ -23,6 +23,7 @@ from stream_logreg.metrics.readings import Readings
 from stream_logreg.service.http import serving
 from stream_logreg.service.recovery import Recovery
 from stream_logreg.service.scorer import Scorer
+from stream_logreg.service.warm_up import warm_up
 from stream_logreg.store import files
 
 log = logging.getLogger(__name__)
@@ -60,6 +61,7 @@ def serve(file: str | None, config: Config, stop: threading.Event) -> None:
         if file:
             stop.wait()
         else:
+            warm_up()
             connect_anew = functools.partial(connect, config(ConnectionSettings))
             scorer.follow(Recovery(connect_anew, Address.of(options), Clock(), stop, readings))
 

@@ -1,17 +1,19 @@
 """Model files. A reader sees the old file or the new one, never a part of either."""
 
+import logging
 import os
 import secrets
 import shutil
 from pathlib import Path
 
-from msgspec import structs
-
+from stream_logreg.changes import differences, with_settings
 from stream_logreg.config.loading import Config
-from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.model.carry import CannotCarryError
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import Snapshot, decode_snapshot, encode_snapshot
+
+log = logging.getLogger(__name__)
 
 
 def save(path: Path, snapshot: Snapshot) -> None:
@@ -37,22 +39,17 @@ def load(path: Path) -> Snapshot:
     return decode_snapshot(data, str(path))
 
 
-def first_model(config: Config) -> Snapshot:
-    """A new model, or the one in `--load`. That brings its settings. Only those may differ that
-    describe the input at hand: the join's, and how weights, numbers and absent values are sent."""
+def first_model(config: Config, quiet: bool = False) -> Snapshot:
+    """A new model, or the one in `--load`. That brings its settings, and is carried over to any
+    others that are given. Unless it is `quiet`, this logs what that changes."""
     path = config.process.load
     if path is None:
         return Snapshot(Pipeline(config.model_settings()))
-    pipeline, provenance = load(Path(path))
-    stored = pipeline.settings
-    wanted = config.model_settings(stored)
-    of_input = {name: getattr(stored.events, name) for name in ("weight", "numeric", "missing")}
-    fixed = ModelSettings(structs.replace(wanted.events, **of_input), wanted.learning, stored.join)
-    if differences := stored.differences(fixed):
-        raise SettingError(f"{'; '.join(differences)}. A model keeps its settings: see {path}")
-    if wanted != stored:
-        saved = structs.replace(
-            pipeline.save(), event_settings=wanted.events, join_settings=wanted.join
-        )
-        pipeline = Pipeline.restore(saved)
+    stored, provenance = load(Path(path))
+    try:
+        pipeline, notes = with_settings(stored, config)
+    except CannotCarryError as error:
+        raise SettingError(f"{path}: {error}") from None
+    if not quiet and (changed := "; ".join(differences(stored, pipeline))):
+        log.warning("%s", " ".join([f"in the model from {path}, {changed}.", *notes]))
     return Snapshot(pipeline, provenance)

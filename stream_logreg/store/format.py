@@ -22,8 +22,8 @@ from stream_logreg.arrays import StoredArray
 from stream_logreg.errors import FatalError
 from stream_logreg.events.event import NO_TICKET, Arrival, Event, Labels, teaches
 from stream_logreg.events.fields import as_text
-from stream_logreg.events.flatten import pack
-from stream_logreg.model.model import Model
+from stream_logreg.events.views import NO_FEATURES
+from stream_logreg.model.model import Model, SavedModel
 from stream_logreg.model.rule import RULE_VERSION
 from stream_logreg.pipeline import Pipeline, SavedPipeline
 from stream_logreg.result import StepResult
@@ -34,7 +34,6 @@ FORMAT_VERSION = 2
 
 _MAGIC = b"SLOGREG\n"
 _VERSION, _CHECKSUM, _BODY = slice(8, 10), slice(10, 42), slice(42, None)
-_NO_FEATURES = pack({})
 
 
 class Snapshot(NamedTuple):
@@ -51,9 +50,10 @@ class _Event(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     features: bytes | None
     labels: Labels | None
     weight: float = 1.0
-    # Only a join needs the rest.
+    # Only a join needs these two.
     id: str | None = None
     arrival: Arrival | None = None
+    views: tuple[bytes, ...] = ()  # for challengers
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -79,7 +79,7 @@ def decode_snapshot(data: bytes | bytearray, source: str) -> Snapshot:
         if version < FORMAT_VERSION:
             return Snapshot(*migration.read_snapshot(body))
         stored = msgspec.msgpack.decode(zstandard.decompress(body), type=_Snapshot)
-        if any(model.rule_version > RULE_VERSION for model in stored.pipeline.models.values()):
+        if any(model.rule_version > RULE_VERSION for model in _models_in(stored.pipeline)):
             raise ValueError("it learns by a later rule")
         return Snapshot(Pipeline.restore(stored.pipeline), stored.provenance)
 
@@ -87,7 +87,9 @@ def decode_snapshot(data: bytes | bytearray, source: str) -> Snapshot:
 def encode_events(result: StepResult) -> bytes:
     """What a follower needs to repeat a step. Empty if the step changed nothing."""
     if result.settings.join.label_window is None:
-        logged = [_Event(e.features, e.labels, e.weight) for e in result.events if e.learns]
+        logged = [
+            _Event(e.features, e.labels, e.weight, views=e.views) for e in result.events if e.learns
+        ]
     else:
         logged = list(map(_logged_for_join, result.events))
     return _seal(logged) if logged else b""
@@ -96,9 +98,9 @@ def encode_events(result: StepResult) -> bytes:
 def _logged_for_join(e: Event) -> _Event:
     """Every event moves the clock, but only one that is learned or waits needs its features."""
     is_only_scored = e.features is not None and not e.learns and e.ticket == NO_TICKET
-    features = _NO_FEATURES if is_only_scored else e.features
+    features, views = (NO_FEATURES, ()) if is_only_scored else (e.features, e.views)
     event_id = None if e.id is None else as_text(e.id)
-    return _Event(features, e.labels, e.weight, event_id, e.arrival)
+    return _Event(features, e.labels, e.weight, event_id, e.arrival, views)
 
 
 def decode_commit(data: bytes | bytearray, source: str) -> Callable[[Pipeline], int | None]:
@@ -109,7 +111,14 @@ def decode_commit(data: bytes | bytearray, source: str) -> Callable[[Pipeline], 
             return migration.read_commit(body)
         events = [
             Event(
-                None, e.id, e.features, e.labels, e.weight, teaches(e.labels, e.weight), e.arrival
+                None,
+                e.id,
+                e.features,
+                e.labels,
+                e.weight,
+                teaches(e.labels, e.weight),
+                e.arrival,
+                views=e.views,
             )
             for e in _decode_events(zstandard.decompress(body))
         ]
@@ -120,27 +129,33 @@ def step_digest(pipeline: Pipeline, result: StepResult) -> int:
     """A CRC of every logit that a follower computes too, and of what every event changes."""
     rows = result.batch.learns | (result.batch.tickets != NO_TICKET)
     digest = zlib.crc32(pipeline.pending.to_bytes(8))
-    for name, model in pipeline.models.items():
+    logits = [each.forecasts.lane_logits[rows] for each in result.models.values()]
+    logits += [each.forecasts.lane_logits for each in result.trials.values()]
+    for model, lane_logits in zip(pipeline.every_model, logits, strict=False):
         table, *others = model.parameters
-        for array in (result.models[name].forecasts.lane_logits[rows], table[0], *others):
+        for array in (lane_logits, table[0], *others):
             digest = zlib.crc32(array.tobytes(), digest)
     return digest
 
 
 def state_digest(pipeline: Pipeline) -> int:
-    """A CRC of all that events can change. Settings, and how a snapshot is laid out, are not."""
+    """A CRC of all that events can change. Settings, scores and a snapshot's layout are not."""
     saved = pipeline.save()
     return _digest(_encode(saved.join), saved)
 
 
 def _digest(join: bytes, saved: SavedPipeline) -> int:
     digest = zlib.crc32(join)
-    for model in saved.models.values():
+    for model in _models_in(saved):
         digest = zlib.crc32(model.names, digest)
         groups = model.parameters, model.waiting, model.deriver
         for array in (model.streaks, *(each for group in groups for each in group.values())):
             digest = zlib.crc32(array.data, digest)
     return digest
+
+
+def _models_in(saved: SavedPipeline) -> list[SavedModel]:
+    return [*saved.models.values(), *(each.model for each in saved.challengers.values())]
 
 
 def fingerprint(model: Model) -> str:

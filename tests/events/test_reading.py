@@ -140,7 +140,7 @@ def test_the_key_serves_as_the_id():
     result = pipeline.step([Record("t", 3, 17, None, b"k1", b'{"features": {}}')])
     assert encode_json(result.predictions(0.5)[1]) == (
         b'[{"id":"k1","probability":0.5,"prediction":0,"label":null,'
-        b'"step":0,"partition":3,"offset":17}]'
+        b'"step":0,"partition":3,"offset":17,"model":"default"}]'
     )
 
 

@@ -3,7 +3,7 @@ import pytest
 from river import compose, linear_model, preprocessing
 
 from stream_logreg.metrics import scores
-from stream_logreg.metrics.timeline import Timeline, margin_of_difference
+from stream_logreg.model.timeline import Timeline, margin_of_difference
 from tests.harness import cli
 from tests.support import log_loss, model_of, stream, write_events
 
@@ -92,7 +92,7 @@ def test_a_comparison_that_makes_no_sense_is_refused(file, flags, cause):
 
 
 def timeline_of(losses, batch):
-    timeline, terms = Timeline(1), np.ones((len(losses), 1, len(scores.SUMS)))
+    timeline, terms = Timeline(1, len(scores.SUMS)), np.ones((len(losses), 1, len(scores.SUMS)))
     terms[:, 0, scores.LOSS] = losses
     for first in range(0, len(terms), batch):
         timeline.add(terms[first : first + batch])

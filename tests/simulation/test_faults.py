@@ -1,5 +1,6 @@
 """To repeat a failure: `Scenario(seed).run()`."""
 
+import itertools
 from collections import Counter
 
 import pytest
@@ -10,8 +11,10 @@ from stream_logreg.log import retention, writer
 from stream_logreg.log.follower import Follower
 from stream_logreg.service import learner
 from stream_logreg.service.learner import Learner
+from tests.simulation.changes import Changes
 from tests.simulation.late_labels import LateLabels
 from tests.simulation.scenario import Scenario
+from tests.simulation.world import Killed
 
 
 @pytest.fixture(autouse=True)
@@ -64,6 +67,23 @@ def test_faults_change_nothing(seeds):
 def test_a_label_that_is_in_time_by_its_own_clock_is_never_lost(seeds):
     commands = {command for each in run_seeds(seeds, LateLabels) for command in each.commands}
     assert commands == {"rollback", "reset", "skip"}
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(60), pytest.param(range(1000, 3000), marks=pytest.mark.exhaustive)], ids=str
+)
+def test_faults_during_changes_change_nothing(seeds):
+    assert all(each.world.faults for each in run_seeds(seeds, Changes))
+
+
+@pytest.mark.parametrize("stride", [7, pytest.param(1, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("fault", [Killed, UnavailableError])
+def test_a_command_may_fail_before_or_after_each_of_its_calls(fault, stride):
+    """Each run plants the fault at the same call of every command."""
+    for call in itertools.count(0, stride):
+        if not Changes(call, planted=(call, fault)).run().struck:
+            break
+    assert call > 30
 
 
 def test_a_seed_repeats_its_run():

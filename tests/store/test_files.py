@@ -84,15 +84,16 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     assert OnlineModel.load(path).step == 0
 
 
-def test_a_loaded_model_brings_its_settings_and_refuses_others(tmp_path):
+def test_a_loaded_model_brings_its_settings_and_is_carried_over_to_others(tmp_path):
     first, model = write_events(tmp_path / "first", EVENTS[:19]), tmp_path / "model"
     last = write_events(tmp_path / "last", EVENTS[19:])
     cli("replay", first, "--optimizer", "ftrl", "--save", model)
     [resumed] = cli("replay", last, "--load", model, "--json").json["models"]
     assert resumed["fingerprint"] == model_of(EVENTS, optimizer="ftrl")
     result = cli("replay", last, "--load", model, "--optimizer", "sgd")
-    assert result.status == 2
-    assert "--optimizer is ftrl in the model, but sgd here" in result.err
+    assert (result.status, "--optimizer goes from ftrl to sgd" in result.err) == (0, True)
+    result = cli("replay", last, "--load", model, "--model", "adaline")
+    assert (result.status, "cannot use the weights of logistic" in result.err) == (2, True)
     assert "--optimizer ftrl" in cli("inspect", model).out
 
 

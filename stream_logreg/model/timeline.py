@@ -9,30 +9,46 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from msgspec import Struct
 
-from stream_logreg.arrays import Floats, Indices
+from stream_logreg.arrays import Floats, Indices, StoredArray
 from stream_logreg.compiled import entry_point
-from stream_logreg.metrics.scores import SUMS, WEIGHT
 
+WEIGHT = 1  # the column of the labels' weight, after that of their count
 MAX_BLOCKS = 1024
 STRETCHES = 20
 _STUDENT_T = 2.093  # two-sided 95%, with STRETCHES − 1 degrees of freedom
 _FEWEST_EVENTS = 100
 
-# From [..., SUMS] to the weighted total of one thing.
+# From [..., columns] to the weighted total of one thing.
 Measure = Callable[[Floats], Floats]
+
+
+class Difference(Struct):
+    """Negative is better. The interval is of 95%, and is None if there are too few events."""
+
+    mean: float
+    low: float | None
+    high: float | None
+    significant: bool
+
+
+class SavedTimeline(Struct, forbid_unknown_fields=True):
+    count: int
+    block_size: int
+    blocks: StoredArray
 
 
 class Timeline:
     """No sum depends on where batches were cut."""
 
-    def __init__(self, outputs: int) -> None:
+    def __init__(self, outputs: int, columns: int) -> None:
         self.count = 0
         self._block_size = 1
-        self._blocks = np.zeros((MAX_BLOCKS, outputs, len(SUMS)))
+        self._blocks = np.zeros((MAX_BLOCKS, outputs, columns))
 
     def add(self, terms: Floats) -> None:
-        """`terms` is [events, outputs, SUMS]."""
+        """`terms` is [events, outputs, columns]."""
         while len(terms):
             if self.count == MAX_BLOCKS * self._block_size:
                 halved = self._blocks[::2] + self._blocks[1::2]
@@ -55,11 +71,32 @@ class Timeline:
         ends = np.append(firsts[1:] * self._block_size, self.count)
         return ends, np.add.reduceat(self._blocks[:used], firsts)
 
+    def save(self) -> SavedTimeline:
+        used = self._blocks[: -(-self.count // self._block_size)]
+        return SavedTimeline(self.count, self._block_size, StoredArray.of(used))
+
+    def restore(self, saved: SavedTimeline) -> None:
+        self.count, self._block_size = saved.count, saved.block_size
+        self._blocks[: saved.blocks.shape[0]] = saved.blocks.view()
+
+
+def column(index: int) -> Measure:
+    return lambda sums: sums[..., index]
+
 
 def mean_of(measure: Measure, sums: Floats) -> Floats:
-    """For sums of [..., outputs, SUMS]: each output's mean, added up, as the objective is."""
+    """For sums of [..., outputs, columns]: each output's mean, added up, as the objective is."""
     weights = sums[..., WEIGHT]
     return np.asarray((measure(sums) / np.where(weights, weights, 1)).sum(axis=-1))
+
+
+def difference_of(*pair: tuple[Timeline, Measure]) -> Difference:
+    """The first mean less the second, over the same events."""
+    first, second = (float(mean_of(measure, timeline.total)) for timeline, measure in pair)
+    mean, margin = first - second, margin_of_difference(*pair)
+    if margin is None:
+        return Difference(mean, None, None, False)
+    return Difference(mean, mean - margin, mean + margin, abs(mean) > margin)
 
 
 def margin_of_difference(*pair: tuple[Timeline, Measure]) -> float | None:

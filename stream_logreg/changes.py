@@ -1,0 +1,235 @@
+"""Changes to a pipeline: other settings, a challenger more or less, a promotion.
+
+Each leaves the pipeline as it is, and gives one that takes its place and may share its models.
+One that is refused raises `SettingError`.
+"""
+
+import copy
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import structs
+
+from stream_logreg.config.base import flag, spell
+from stream_logreg.config.candidates import COMMON
+from stream_logreg.config.change import MAX_CHANGES, Change, ChangeKind
+from stream_logreg.config.loading import Config
+from stream_logreg.config.model import ModelSettings
+from stream_logreg.errors import SettingError
+from stream_logreg.events.views import translator
+from stream_logreg.join.clocks import JoinClock
+from stream_logreg.join.state import SavedJoin
+from stream_logreg.model.carry import CannotCarryError, Carried, carry, take_forecasts
+from stream_logreg.model.challenger import MAX_CHALLENGERS, Challenger
+from stream_logreg.model.model import Model
+from stream_logreg.pipeline import Pipeline
+
+
+class Outcome(NamedTuple):
+    pipeline: Pipeline
+    notes: tuple[str, ...] = ()  # for the operator: what was decided, and what is lost
+
+
+def with_settings(live: Pipeline, given: Config) -> Outcome:
+    """Settings that are not given stay. Challengers take on those that all models must share."""
+    before, (settings, notes) = live.settings, _resolved(given, live.settings, live.model)
+    if settings == before:
+        return Outcome(live)
+    carried = carry(live.model, before, settings)
+    challengers = {name: copy.copy(each) for name, each in live.challengers.items()}
+    for each in challengers.values():
+        if (own := _sharing(each.settings, settings)) != each.settings:
+            each.model, each.settings = carry(each.model, each.settings, own).model, own
+    if len(settings.events.label) != len(before.events.label) and (challengers or live.pending):
+        raise CannotCarryError("--label: waiting events and challengers are for other outputs")
+    new = _in_place_of(live, settings, live.name, carried.model, challengers)
+    notes += _losses(carried, live.model.step, before, settings)
+    if lost := live.pending - new.pending:
+        notes.append(f"{lost:,} waiting events are dropped, since there is no --label-window.")
+    return Outcome(new, tuple(notes))
+
+
+def with_challenger(
+    live: Pipeline, name: str, given: Config, loaded: Pipeline | None, now_ms: int
+) -> Outcome:
+    """It starts from the `loaded` model, or else from the published one."""
+    if name == live.name or name in live.challengers:
+        raise SettingError(f"there is a model named {name!r} already; choose another name")
+    if len(live.challengers) >= MAX_CHALLENGERS:
+        raise SettingError(f"there can be {MAX_CHALLENGERS} challengers; --drop one first")
+    shared, source = dict(live.settings.items()), loaded or live
+    stated, notes = _resolved(given, source.settings, source.model, live.settings)
+    deciding = {"label", "positive"} if loaded else set()
+    for key, value in stated.items():
+        if key in (COMMON & given.values.keys()) | deciding and value != shared[key]:
+            raise SettingError(
+                f"{name} and {live.name} differ in {flag(key)}, so their losses would not compare"
+            )
+    settings = _sharing(stated, live.settings)
+    try:
+        carried = carry(source.model, source.settings, settings)
+        model = carried.model
+        notes += _losses(carried, source.model.step, source.settings, settings)
+    except CannotCarryError as error:
+        if loaded:
+            raise
+        model, notes = Model(settings.learning, settings.events), [f"{error}. It starts anew."]
+    if loaded:
+        notes += _fields_read_again(live.settings, settings)
+    take_forecasts(model, live.model)
+    challengers = live.challengers | {name: Challenger(settings, model, now_ms, live.tickets)}
+    new = _in_place_of(live, live.settings, live.name, live.model, challengers)
+    return Outcome(new, tuple(f"{name}: {note}" for note in dict.fromkeys(notes)))
+
+
+def without_challengers(live: Pipeline, *names: str) -> Pipeline:
+    for name in names:
+        _challenger(live, name)
+    others = {name: each for name, each in live.challengers.items() if name not in names}
+    return _in_place_of(live, live.settings, live.name, live.model, others) if names else live
+
+
+def promoted(live: Pipeline, name: str, now_ms: int) -> Outcome:
+    """Every comparison begins anew, since it was with the former model."""
+    if name == live.name:
+        return Outcome(live)
+    winner, former = _challenger(live, name), Challenger(live.settings, live.model, now_ms)
+    challengers = {
+        other: Challenger(each.settings, each.model, now_ms, each.unjudged | winner.unjudged)
+        for other, each in ({live.name: former} | live.challengers).items()
+        if other != name
+    }
+    new = _in_place_of(live, winner.settings, name, winner.model, challengers)
+    is_logistic = [each.settings.learning.model == "logistic" for each in (live, new)]
+    field = "probability" if is_logistic[1] else "score"
+    notes = (f'Predictions now have a "{field}".',) if is_logistic[0] != is_logistic[1] else ()
+    return Outcome(new, notes)
+
+
+def recorded(
+    new: Pipeline, live: Pipeline | None, kind: ChangeKind, now_ms: int, token: str = ""
+) -> Pipeline:
+    """`new`, with its taking the place of `live` added to its changes."""
+    text = "; ".join(differences(live, new)) if live else ""
+    former = live.settings if live and kind != "reset" else None
+    change = Change(kind, now_ms, new.model.step, text, former, tuple(new.challengers), token)
+    new, changes = copy.copy(new), [*new.changes, change]
+    # The first settings are the likeliest to linger in a deployment.
+    new.changes = changes[:1] + changes[1:][1 - MAX_CHANGES :]
+    return new
+
+
+def differences(live: Pipeline, new: Pipeline) -> Iterator[str]:
+    if new.name != live.name:
+        yield f"{new.name} is published in place of {live.name}"
+    yield from _changed_settings(live.settings, new.settings)
+    for name, each in live.challengers.items():
+        successor = new.challengers.get(name)
+        is_replaced = successor and new.name == live.name and successor.since_ms != each.since_ms
+        if name != new.name and (successor is None or is_replaced):
+            yield f"the challenger {name} is dropped"
+    for name, each in new.challengers.items():
+        former = live.challengers.get(name)
+        if former is None or (new.name == live.name and former.since_ms != each.since_ms):
+            yield f"{name} is a challenger, with {each.settings.describe()}"
+
+
+def hand_over(join: SavedJoin, live: Pipeline, new: Pipeline) -> None:
+    """Give `new`, in which nothing waits, this state of the join of `live`."""
+    assert live.join
+    assert new.join
+    state, tables = join.state, [join.waiting, join.early, join.settled]
+    if change_ms := new.join.window_ms - live.join.window_ms:
+        tables = [
+            [structs.replace(each, deadline_ms=each.deadline_ms + change_ms) for each in table]
+            for table in tables
+        ]
+    if new.settings.join.labels_topic != live.settings.join.labels_topic:
+        clock = JoinClock(events=state.clock.events, event_partitions=state.clock.event_partitions)
+        state = structs.replace(state, clock=clock, observed=None)
+    if (former := list(live.views)) != list(new.views):
+        translators = [translator(live.settings, each) for each in new.views.values()]
+        places = [former.index(view) if view in former else None for view in new.views]
+        tables[0] = [
+            event.with_views(
+                translate(event.features) if place is None else event.view(place)
+                for place, translate in zip(places, translators, strict=True)
+            )
+            for event in tables[0]
+        ]
+    new.join.restore(SavedJoin(state, *tables))
+
+
+def _in_place_of(
+    live: Pipeline,
+    settings: ModelSettings,
+    name: str,
+    model: Model,
+    challengers: dict[str, Challenger],
+) -> Pipeline:
+    new = Pipeline(settings, {name: model}, challengers)
+    new.changes = live.changes
+    new.overflowed = [each for each in live.overflowed if each not in challengers]
+    if live.join and new.join:
+        hand_over(live.join.save(), live, new)
+    return new
+
+
+def _challenger(live: Pipeline, name: str) -> Challenger:
+    if name not in live.challengers:
+        why = ", since its weights overflowed" * (name in live.overflowed)
+        others = ", ".join(live.challengers) or "none"
+        raise SettingError(f"there is no challenger named {name!r}{why}. There are: {others}")
+    return live.challengers[name]
+
+
+def _resolved(
+    given: Config, before: ModelSettings, model: Model, shared: ModelSettings | None = None
+) -> tuple[ModelSettings, list[str]]:
+    """Only `--derive` and `--no-derive` change what is read by a model that has learned."""
+    base = structs.replace(before, join=shared.join) if shared else before
+    settings = given.model_settings(base)
+    if settings.derives == before.derives or settings.events.derive is not None or not model.step:
+        return settings, []
+    events = structs.replace(settings.events, derive=before.derives)
+    note = (
+        "It goes on deriving features, unlike a new model of these settings: see --no-derive."
+        if before.derives
+        else "It still derives no features, unlike a new model of these settings: see --derive."
+    )
+    return structs.replace(settings, events=events), [note]
+
+
+def _sharing(own: ModelSettings, published: ModelSettings) -> ModelSettings:
+    events, learning = (
+        structs.replace(
+            ours, **{key: getattr(theirs, key) for key in COMMON if hasattr(theirs, key)}
+        )
+        for ours, theirs in [(own.events, published.events), (own.learning, published.learning)]
+    )
+    return structs.replace(published, events=events, learning=learning)
+
+
+def _changed_settings(before: ModelSettings, after: ModelSettings) -> Iterator[str]:
+    former, present = (dict(each.items()) | {"derive": each.derives} for each in (before, after))
+    for name, value in present.items():
+        if value != former[name]:
+            yield f"{flag(name)} goes from {spell(former[name])} to {spell(value)}"
+
+
+def _losses(carried: Carried, step: int, before: ModelSettings, after: ModelSettings) -> list[str]:
+    notes = _fields_read_again(before, after)
+    if lost := carried.lost_features:
+        total = lost + len(carried.model.vocabulary)
+        notes.append(f"{lost:,} of {total:,} features are dropped, with their weights.")
+    if carried.has_new_lanes:
+        notes.append("The new update rule starts from the served weights.")
+    former, present = ((each.events.label, each.events.positive) for each in (before, after))
+    if step and former != present:
+        notes.append("The label is taken to mean what it did. For another target, use `reset`.")
+    return notes
+
+
+def _fields_read_again(before: ModelSettings, after: ModelSettings) -> list[str]:
+    fields = ", ".join(each for each in before.events.ignore if each not in after.events.ignore)
+    return [f"--ignore no longer names {fields}, which will be read and stored."] if fields else []

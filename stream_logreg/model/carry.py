@@ -1,0 +1,230 @@
+"""A model with other settings, which starts from all that an existing one has learned.
+
+Under the same lanes, every number is kept. Under others, each lane starts from the served weights,
+and is as sure of them as the former lanes were.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_logreg.arrays import Floats, StoredArray
+from stream_logreg.config.model import ModelSettings
+from stream_logreg.errors import SettingError
+from stream_logreg.features import scaling
+from stream_logreg.features.derived import profile
+from stream_logreg.features.derived.deriver import FIRST_SEARCH_STEP, HISTORY_EVENTS
+from stream_logreg.features.derived.encode import SEARCH_STEP, STEP
+from stream_logreg.features.examples import Examples
+from stream_logreg.features.vocabulary import Name
+from stream_logreg.model.layout import ADAGRAD, BAYES, FTRL, NEGATIVE_WEIGHT, USES
+from stream_logreg.model.model import Model
+from stream_logreg.model.optimizers import FTRL_BETA
+from stream_logreg.model.pruning import evidence, first_variances, prune
+from stream_logreg.model.rule import rule_for
+
+# Where nothing was kept of how sure a weight is, it counts as some tens of events' worth.
+_SOME_EVIDENCE = 10.0
+_STATISTICS = len(scaling.COLUMNS)
+
+
+class CannotCarryError(SettingError):
+    """What was learned would mean nothing under the new settings."""
+
+
+class Carried(NamedTuple):
+    model: Model
+    lost_features: int = 0
+    has_new_lanes: bool = False
+
+
+def carry(model: Model, before: ModelSettings, after: ModelSettings) -> Carried:
+    """`model` has the settings `before`, and is left as it is."""
+    if not model.step:
+        new = Model(after.learning, after.events)
+        if new.outputs == model.outputs:
+            take_forecasts(new, model)
+        return Carried(new)
+    _refuse(model, before, after)
+    old = Model.restore(model.save(), before.events)
+    if before.learning.batch_size != after.learning.batch_size:
+        old.finish_batch()
+    lost = prune(old, before, after)
+    statistics, known = _statistics(old), evidence(old)
+    if known is None:
+        known = np.full((len(old.table), old.outputs), min(old.step / 10, _SOME_EVIDENCE))
+    is_rescaled = before.learning.scale != after.learning.scale
+    if is_rescaled:
+        _rescale(old, statistics, known)
+
+    new = _successor(old, before, after, statistics)
+    has_new_lanes = is_rescaled or _lanes(old) != _lanes(new)
+    if has_new_lanes:
+        intercepts = _start_from_served(new, old, known)
+    else:
+        for place, name in enumerate(old.columns):
+            if name in new.columns:
+                new.table[:, new.columns.index(name)] = old.table[:, place]
+        new.parameters.mixers[:], intercepts = old.parameters.mixers, _lane_intercepts(old)
+    # A prior or a sampling rate moves every logit, and what is served must stay where it was.
+    shift = old.plan.sampling_shift - new.plan.sampling_shift
+    new.table[0, new.plan.lanes["weight"]] += intercepts - _lane_intercepts(new) + shift
+    if before.learning != after.learning or lost or has_new_lanes:
+        _align_ftrl(new)
+    take_forecasts(new, old)
+    new.make_scratch()
+    return Carried(new, lost, has_new_lanes)
+
+
+def take_forecasts(heir: Model, source: Model) -> None:
+    """Make what `source` said of the events that wait for labels count as said by `heir`."""
+    count, shift = source.tickets_used, source.plan.sampling_shift - heir.plan.sampling_shift
+    heir.reserve(0, count)
+    heir.tickets_used, ours, theirs = count, heir.waiting, source.waiting
+    lanes = theirs.lane_logits if _lanes(heir) == _lanes(source) else theirs.logits[..., np.newaxis]
+    ours.lane_logits[:count] = lanes[:count] + shift
+    ours.logits[:count] = theirs.logits[:count] + shift
+    ours.baseline_logits[:count] = theirs.baseline_logits[:count] + shift
+    ours.steps[:count] = theirs.steps[:count]
+
+
+def _refuse(model: Model, before: ModelSettings, after: ModelSettings) -> None:
+    former, labels = before.events.label, after.events.label
+    if before.learning.model != after.learning.model:
+        raise CannotCarryError(
+            f"--model {after.learning.model} cannot use the weights of {before.learning.model},"
+            " which are in other units"
+        )
+    if len(former) != len(labels) or any(
+        new != old and new in former for old, new in zip(former, labels, strict=True)
+    ):
+        raise CannotCarryError(
+            f"--label: the weights are for {', '.join(former)}. An output can be renamed, but not"
+            " added, removed or moved"
+        )
+    has_no_statistics = not (before.learning.scale or before.derives)
+    if after.learning.scale and has_no_statistics and _is_of_kind(model, "size").any():
+        raise CannotCarryError(
+            "--scale cannot use weights that were learned with --no-scale, because the numbers'"
+            " means and variances were not kept"
+        )
+
+
+def _lanes(model: Model) -> object:
+    lanes = [(lane.name, lane.optimizer, lane.is_plain) for lane in model.rule.lanes]
+    return lanes, model.plan.derives, model.plan.auto
+
+
+def _is_of_kind(model: Model, *kinds: str) -> NDArray[np.bool_]:
+    names = model.vocabulary.names()
+    return np.array([isinstance(name, Name) and name.kind in kinds for name in names], bool)
+
+
+def _statistics(model: Model) -> Floats:
+    """[slots, scaling's columns], wherever the model keeps them."""
+    statistics = np.zeros((len(model.vocabulary), _STATISTICS))
+    if model.deriver:
+        saved = model.deriver.save()
+        statistics[saved["number_slots"]] = saved["profiles"][:, :_STATISTICS]
+    elif model.settings.scale:
+        statistics[:] = model.table[1:, :_STATISTICS]
+    return statistics
+
+
+def _rescale(model: Model, statistics: Floats, known: Floats) -> None:
+    """Turn the weights of scaled numbers into those of raw ones, or the other way round."""
+    centers, factors = np.zeros(len(statistics)), np.zeros(len(statistics))
+    scaling.describe(statistics, model.step, centers, factors)
+    [slots] = np.nonzero(statistics[:, scaling.COUNT])
+    centers, factors = centers[slots, np.newaxis], factors[slots, np.newaxis]
+    inverses = np.divide(1, factors, out=np.zeros_like(factors), where=factors > 0)
+    columns = model.plan.lanes["weight"].ravel()
+    cells = np.ix_(slots + 1, columns)
+    if model.settings.scale:
+        model.table[cells] *= factors
+        model.table[0, columns] -= (model.table[cells] * centers).sum(axis=0)
+        known[slots + 1] *= inverses**2
+    else:
+        model.table[0, columns] += (model.table[cells] * centers).sum(axis=0)
+        model.table[cells] *= inverses
+        known[slots + 1] *= factors**2
+
+
+def _successor(
+    old: Model, before: ModelSettings, after: ModelSettings, statistics: Floats
+) -> Model:
+    """With the names, the statistics and the counts of `old`, but no weights yet."""
+    rules = (rule_for(each.learning, each.derives) for each in (before, after))
+    blank = Model(after.learning, after.events, old.rule if next(rules) == next(rules) else None)
+    saved, former = blank.save(), old.save()
+    saved.names, saved.streaks = former.names, former.streaks
+    saved.parameters |= {name: former.parameters[name] for name in ("counters", "totals")}
+    saved.parameters["table"] = StoredArray.of(np.zeros((len(old.table), len(blank.columns))))
+    if blank.deriver and old.deriver:
+        saved.deriver = former.deriver
+    elif blank.deriver:
+        first = _begin_deriving(blank.deriver.save(), statistics, old.step)
+        saved.deriver = {name: StoredArray.of(each) for name, each in first.items()}
+
+    new = Model.restore(saved, after.events)
+    if new.deriver:
+        new.table[:, USES] = old.table[:, USES] if old.deriver else 1.0
+    elif after.learning.scale:
+        new.table[1:, :_STATISTICS] = statistics
+    rates = after.learning.negative_sample_rate, before.learning.negative_sample_rate
+    new.parameters.totals[:, NEGATIVE_WEIGHT] *= rates[0] / rates[1]
+    return new
+
+
+def _begin_deriving(blank: dict[str, Any], statistics: Floats, step: int) -> dict[str, Any]:
+    [slots] = np.nonzero(statistics[:, scaling.COUNT])
+    profiles = np.zeros((len(slots), profile.COLUMNS))
+    profiles[:, :_STATISTICS], profiles[:, profile.STAND_IN] = statistics[slots], np.inf
+    profiles[:, profile.LOWEST] = profiles[:, profile.HIGHEST] = statistics[slots, scaling.MEAN]
+    counters = blank["counters"].copy()
+    counters[STEP] = step
+    counters[SEARCH_STEP] = step + min(max(step, FIRST_SEARCH_STEP), HISTORY_EVENTS)
+    return blank | {"counters": counters, "number_slots": slots, "profiles": profiles}
+
+
+def _start_from_served(new: Model, old: Model, known: Floats) -> Floats:
+    """Returns [outputs, 1]: the logit that every lane is to give an event with no features."""
+    were_plain = old.plan.lanes["is_plain"].astype(bool)
+    if were_plain.any() and not new.deriver:
+        # These lanes have learned to do without the features that are now gone.
+        shares = were_plain * np.maximum(old.coefficients[:, :-1], 0.01)
+        old.coefficients[:, :-1], old.coefficients[:, -1] = shares / shares.sum(1, keepdims=True), 0
+    served, lanes = old.served(), new.plan.lanes
+    is_seen = np.ones(len(new.table), bool)
+    if lanes["is_plain"].any() and old.deriver:
+        is_seen[1:] = _is_of_kind(new, "size", "category", "word")
+    if not is_seen.all():
+        # Only the lanes that see every feature can give what was served.
+        is_whole = 1 - lanes["is_plain"]
+        new.coefficients[:, :-1] = is_whole / is_whole.sum(axis=1, keepdims=True)
+
+    for place, lane in enumerate(lanes[0]):
+        seen = is_seen[:, np.newaxis] | (not lane["is_plain"])
+        new.table[1:, lanes["weight"][:, place]] = served.weights * seen[1:]
+        if lane["optimizer"] == BAYES:
+            certainties = 1 - 1 / (1 + first_variances(new, place) * known)
+            new.table[:, lanes["memory"][:, place]] = certainties * seen
+        elif lane["optimizer"] in (ADAGRAD, FTRL):
+            new.table[:, lanes["memory"][:, place]] = known * seen
+    return np.asarray(served.intercepts[:, np.newaxis] - old.plan.sampling_shift)
+
+
+def _lane_intercepts(model: Model) -> Floats:
+    return np.asarray(model.process(Examples.featureless(1, model.outputs)).lane_logits[0])
+
+
+def _align_ftrl(model: Model) -> None:
+    """FTRL computes each weight anew from its sums, so those must lead to the weight it has."""
+    l1, l2 = np.zeros((2, len(model.table)))
+    l1[1:], l2[1:] = model.plan.l1, model.plan.l2
+    for lane in model.plan.lanes.ravel():
+        if lane["optimizer"] == FTRL:
+            weights, squares = model.table[:, lane["weight"]], model.table[:, lane["memory"]]
+            sums = -weights * ((FTRL_BETA + np.sqrt(squares)) / lane["rate"] + l2)
+            model.table[:, int(lane["memory"]) + 1] = sums - np.sign(weights) * l1

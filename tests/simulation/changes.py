@@ -1,0 +1,137 @@
+"""Changes, challengers, a promotion and a rollback, while instances and the commands crash."""
+
+import itertools
+import json
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+
+from stream_logreg import changes
+from stream_logreg.admin.audit import audit
+from stream_logreg.admin.change import change, promote, with_challengers
+from stream_logreg.admin.inheritance import inherit
+from stream_logreg.admin.interventions import rollback
+from stream_logreg.config.model import JoinSettings, ModelSettings
+from stream_logreg.errors import UnavailableError
+from stream_logreg.events.predictions import encode_json
+from stream_logreg.log.entries import Commit, Kind, decode_entry
+from stream_logreg.log.follower import read_live
+from stream_logreg.log.past import Point, state_at
+from stream_logreg.log.reader import StateLog
+from stream_logreg.log.retention import History
+from stream_logreg.pipeline import Pipeline
+from stream_logreg.store.format import Snapshot, decode_snapshot, encode_snapshot, state_digest
+from tests.admin.support import request
+from tests.simulation.scenario import ADDRESS, Scenario
+from tests.simulation.world import Faulty, Killed
+
+SETTING = request(l2=0.01, cross="c:x")
+CHALLENGERS = request(candidate=["blind:ignore=c", "plain:no-derive,optimizer=ftrl"])
+
+
+class Saboteur:
+    """Stands for the world in one command's calls, and fails one of them, before or after it."""
+
+    def __init__(self, scenario, call, fault):
+        self._scenario, self._call, self._fault = scenario, call, fault
+        self._calls = itertools.count()
+
+    def __getattr__(self, name):
+        return getattr(self._scenario.world, name)
+
+    def disturb(self, call, moment):
+        if next(self._calls) == self._call:
+            self._scenario.struck += 1
+            raise self._fault
+
+
+class Changes(Scenario):
+    """With a `planted` fault, that is the only one."""
+
+    def __init__(self, seed, planted=None):
+        super().__init__(seed)
+        self.planted, self.struck = planted, 0
+        self.job = replace(self.job, history=History())  # the check reads the whole log
+
+    def choose(self):
+        late = JoinSettings(timedelta(seconds=8), "negative")
+        return 1, ModelSettings(join=self.world.random.choice([JoinSettings(), late]))
+
+    def feed(self):
+        if self.planted:
+            self.world.fault_rate = 0
+        operator = self.world.spawn(self.operate)
+        super().feed()
+        self.world.fault_rate = 0
+        while not operator.dead:
+            self.world.sleep(0.2)
+
+    def live(self):
+        log = StateLog(self.world.kafka.connect(), ADDRESS, self.world)
+        while not log.head():
+            self.world.sleep(0.2)
+        return read_live(log)
+
+    def operate(self):
+        """After a command that failed, the operator looks whether it happened."""
+        world = self.world
+        world.sleep(1.5)
+        past = self.live()
+        self.past_offset = past.head.inputs["events"].offsets[0]
+        commands = [
+            lambda log: change(log, SETTING),
+            lambda log: change(log, CHALLENGERS),
+            lambda log: promote(log, "blind"),
+            lambda log: rollback(log, past.snapshot, rewind=False),
+        ]
+        for done, command in enumerate(commands):
+            world.sleep(world.random.uniform(0.2, 1))
+            disturber = Saboteur(self, *self.planted) if self.planted else world
+            while len(self.live().pipeline.changes) == done:
+                with suppress(Killed, UnavailableError):
+                    cluster = Faulty(disturber, world.kafka.connect())
+                    command(StateLog(cluster, ADDRESS, world))
+
+    def check(self):
+        """The unbroken run makes each change where the log says that it was made."""
+        kafka = self.world.kafka
+        entries = map(decode_entry, kafka.committed(ADDRESS.state.topic))
+        commits = [each for each in entries if isinstance(each, Commit)]
+        _, *made = [c.inputs["events"].offsets[0] for c in commits if c.kind is Kind.REPLACE]
+        saved = []
+
+        def remember(live):
+            saved.append(encode_snapshot(Snapshot(live)))
+            return live
+
+        steps = [
+            remember,
+            lambda live: changes.with_settings(live, SETTING.settings).pipeline,
+            lambda live: with_challengers(live, CHALLENGERS.challengers, 0).pipeline,
+            lambda live: changes.promoted(live, "blind", 0).pipeline,
+            lambda live: inherit(decode_snapshot(saved[0], "").pipeline, live, True).pipeline,
+            lambda live: live,
+        ]
+        log, records = StateLog(kafka.connect(), ADDRESS, self.world), kafka.committed("events")
+        bounds = itertools.pairwise([0, self.past_offset, *made, len(records)])
+        unbroken, expected = Pipeline(self.settings), []
+        for (start, end), step in zip(bounds, steps, strict=True):
+            unbroken.partitions = [("events", 0)]
+            if start < end:
+                expected += unbroken.step(records[start:end]).predictions(0.5)[1]
+            if unbroken.name == "blind":
+                self.check_challengers(log, commits, unbroken)
+            unbroken = step(unbroken)
+        published = [record.value for record in kafka.committed(ADDRESS.predictions)]
+        assert list(map(json.loads, published)) == [json.loads(encode_json(e)) for e in expected]
+        assert state_digest(read_live(log).pipeline) == state_digest(unbroken)
+        assert audit(log, 0, lambda _: None).fault is None
+
+    def check_challengers(self, log, commits, unbroken):
+        """Just before the rollback."""
+        last = [each.number for each in commits if each.kind is Kind.REPLACE][-1]
+        live = state_at(log, Point("number", last - 1)).pipeline
+        assert state_digest(live) == state_digest(unbroken)
+        assert {name: each.standing(live.model) for name, each in live.challengers.items()} == {
+            name: each.standing(unbroken.model) for name, each in unbroken.challengers.items()
+        }
