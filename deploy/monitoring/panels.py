@@ -99,6 +99,7 @@ def board(
     title: str,
     rows: Mapping[str, Sequence[Panel]],
     *variables: dashboard.CustomVariable,
+    annotations: Sequence[dashboard.AnnotationQuery] = (),
 ) -> str:
     """The dashboard's JSON. The first row is one line of tiles; the others have three to a line."""
     link = dashboard.DashboardLink("Dashboards").type(models.DashboardLinkType.DASHBOARDS)
@@ -112,6 +113,7 @@ def board(
         .tooltip(models.DashboardCursorSync.CROSSHAIR)
         .link(link.tags([_TAG]).include_vars(True).keep_time(True))
         .variables([source, _choice("job", ""), _choice("model", '{job=~"$job"}'), *variables])
+        .annotations(list(annotations))
     )
     ids = itertools.count(1)
     for number, (heading, panels) in enumerate(rows.items()):
@@ -120,6 +122,24 @@ def board(
         for panel in panels:
             built.with_panel(panel.id(next(ids)).span(WIDTH // across))
     return JSONEncoder(sort_keys=True, indent=2).encode(built.build()) + "\n"
+
+
+class _PrometheusMarks(models.AnnotationQuery):
+    """Prometheus's own options stand beside the common ones, which alone the SDK knows."""
+
+    options: Mapping[str, object]
+
+    def to_json(self) -> dict[str, object]:
+        return super().to_json() | dict(self.options)
+
+
+def marks(name: str, colour: str, moments_s: str, title: str) -> dashboard.AnnotationQuery:
+    """A line across every graph, at each moment that the query has as a value."""
+    model = _PrometheusMarks(name=name, datasource=_SOURCE, enable=True, icon_color=colour)
+    model.options = {"expr": f"1000 * {moments_s}", "useValueForTime": True, "titleFormat": title}
+    builder = dashboard.AnnotationQuery()
+    builder._internal = model
+    return builder
 
 
 def durations(name: str, description: str, values: Sequence[str]) -> dashboard.CustomVariable:

@@ -9,10 +9,11 @@ from deploy.monitoring.panels import (
     board,
     durations,
     graph,
+    marks,
     spread,
     tile,
 )
-from deploy.monitoring.queries import MODEL, OUTPUT, Queries
+from deploy.monitoring.queries import CANDIDATE, MODEL, OUTPUT, SLICE, Queries
 
 Q = Queries("$window", SELECTOR)
 RATES = Queries("$__rate_interval", SELECTOR)
@@ -30,6 +31,8 @@ def dashboard() -> str:
         "Loss": _loss(),
         "Probabilities": _probabilities(),
         "Decisions and labels": _decisions(),
+        "Challengers": _challengers(),
+        "Slices": _slices(),
         "Inside the model": _inside(),
     }
     window = durations(
@@ -37,7 +40,10 @@ def dashboard() -> str:
         f"What each figure is taken over. Ratios need {MIN_LABELS} labels of each class in it.",
         ["15m", "1m", "5m", "1h", "6h", "1d"],
     )
-    return board("stream-logreg-quality", "stream-logreg: model quality", rows, window)
+    moments = Q.level("last_change_timestamp_seconds", f"{MODEL}, action")
+    changes = marks("Changes and promotions", "purple", moments, "{{model}}: {{action}}")
+    title = "stream-logreg: model quality"
+    return board("stream-logreg-quality", title, rows, window, annotations=[changes])
 
 
 def _verdict() -> list[Panel]:
@@ -176,6 +182,67 @@ def _decisions() -> list[Panel]:
             units.Number,
             {"{{model}}": f"round({Q.count('drift_alarms', MODEL)})"},
         ).min(0),
+    ]
+
+
+def _challengers() -> list[Panel]:
+    losses, absent = ("log_loss", "squared_loss", "perceptron_loss"), "No challenger"
+    theirs = Q.mean(*(f"candidate_{loss}" for loss in losses), by=f"{CANDIDATE}, output")
+    return [
+        graph(
+            "Challengers' loss",
+            "Each is judged by what it said before the label came, as the published model is.",
+            units.Number,
+            {
+                f"{_EACH}, {{{{candidate}}}}": theirs,
+                f"{_EACH}, published": f"({Q.mean(*losses)}) and on ({OUTPUT}) ({theirs})",
+            },
+            absent,
+        ).min(0),
+        graph(
+            "Gain since joining",
+            "The share of the published model's loss that a challenger has saved. It is clearly"
+            " better once the low end of the 95% interval is above 0.",
+            units.PercentUnit,
+            {
+                "{{model}} {{candidate}}": Q.level("candidate_gain", CANDIDATE),
+                "{{model}} {{candidate}}, at least": Q.level("candidate_least_gain", CANDIDATE),
+            },
+            absent,
+        ),
+    ]
+
+
+def _slices() -> list[Panel]:
+    each, absent = f"{_EACH}, {{{{field}}}}={{{{value}}}}", "No --slice, or no labels"
+    losses = ("log_loss", "squared_loss", "perceptron_loss")
+    ratios = (
+        f"{Q.count(f'slice_{loss}', SLICE, part='_sum')}"
+        f" / ({Q.count(f'slice_baseline_{loss}', SLICE, part='_sum')} > 0)"
+        for loss in losses[:2]
+    )
+    return [
+        graph(
+            "Loss by slice",
+            "For the commonest values of each field that `run --slice` names.",
+            units.Number,
+            {each: Q.mean(*(f"slice_{loss}" for loss in losses), by=SLICE)},
+            absent,
+        ).min(0),
+        graph(
+            "Loss ÷ baseline by slice",
+            "The baseline predicts the whole stream's share of positives. A small slice is noisy.",
+            units.Number,
+            {each: " or ".join(ratios)},
+            absent,
+        ).min(0),
+        graph(
+            "Calibration by slice",
+            "Expected positives over actual ones. A small slice is noisy.",
+            units.Number,
+            {each: Q.share("slice_expected_positives", "slice_positives", SLICE)},
+            absent,
+        ),
     ]
 
 

@@ -10,6 +10,8 @@ from stream_logreg.metrics.catalogue import CATALOGUE
 
 MODEL = "job, model"
 OUTPUT = "job, model, output"
+CANDIDATE = "job, model, candidate"
+SLICE = "job, model, field, value, output"
 
 # An idle learner commits a heartbeat every two seconds.
 SILENT_AFTER_S = 60
@@ -43,13 +45,13 @@ class Queries:
         buckets = self.rate(name, f"{by}, le", where, "_bucket")
         return f"histogram_quantile({share}, {buckets}) >= 0"
 
-    def share(self, part: str, whole: str) -> str:
-        return f"{self.count(part)} / ({self.count(whole)} > 0)"
+    def share(self, part: str, whole: str, by: str = OUTPUT) -> str:
+        return f"{self.count(part, by)} / ({self.count(whole, by)} > 0)"
 
-    def mean(self, *summaries: str) -> str:
+    def mean(self, *summaries: str, by: str = OUTPUT) -> str:
         """Of whichever of these a model exports."""
         return " or ".join(
-            f"{self.count(name, part='_sum')} / ({self.count(name, part='_count')} > 0)"
+            f"{self.count(name, by, part='_sum')} / ({self.count(name, by, part='_count')} > 0)"
             for name in summaries
         )
 

@@ -1,13 +1,19 @@
 """docs/metrics.md"""
 
+from typing import get_args
+
 from deploy.monitoring.queries import Queries
+from stream_logreg.config.change import ChangeKind
 from stream_logreg.events.records import Reason
 from stream_logreg.join.state import JoinOutcome
 from stream_logreg.metrics import catalogue
+from stream_logreg.metrics.slices import ABSENT, MAX_LIVE_SLICES, OTHER
 from stream_logreg.service.monitor import Role
 
 _SECTIONS = {
     "The model": catalogue.QUALITY,
+    "Challengers and changes": catalogue.CHALLENGERS,
+    "Slices": catalogue.SLICES,
     "The stream": catalogue.STREAM,
     "The process": catalogue.PROCESS,
     "Scoring over HTTP": catalogue.SERVING,
@@ -30,12 +36,17 @@ be added over instances, across restarts and takeovers. This is the log loss ove
 - A figure that is undefined is left out, and never given as 0.
 - A model exports only its own loss. The perceptron and Adaline have no metrics about probabilities.
 - Only the learner exports `recent_` gauges and lag. The `join` metrics need `--label-window`.
-- A standby exports `step`, `features`, `lane_share` and `join_pending` too, so take their `max`.
+- A standby exports `step`, `features`, `lane_share`, `join_pending` and the challengers' gains
+  too, so take their `max`.
 - `serve` exports its own table, `step`, `predictions_total`, `recoveries_total` and `build_info`.
 """
 
 _LABELS = {
     "output": "The path given to `--label`",
+    "candidate": "A challenger's name. Metrics without it are of the published model",
+    "action": ", ".join(f"`{each}`" for each in get_args(ChangeKind)),
+    "field": "The path given to `--slice`",
+    "value": f"At most {MAX_LIVE_SLICES} of that field's values or `{ABSENT}`, and `{OTHER}`",
     "lane": "An update rule of the optimizer",
     "reason": ", ".join(f"`{each}`" for each in Reason),
     "outcome": ", ".join(f"`{each}`" for each in JoinOutcome),

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import yaml
 
-from deploy.monitoring.queries import MODEL, OUTPUT, Queries
+from deploy.monitoring.queries import CANDIDATE, MODEL, OUTPUT, Queries
 from stream_logreg.replay.cautions import FEWEST_OF_ONE_CLASS, FEWEST_UNMATCHED
 from stream_logreg.replay.river_check import TOLERANCE
 
@@ -34,7 +34,7 @@ RECORDS = {
 
 class Alert(NamedTuple):
     name: str
-    severity: Literal["critical", "warning"]
+    severity: Literal["critical", "warning", "info"]
     condition: str
     lasting: str
     summary: str
@@ -165,6 +165,14 @@ ALERTS = [
         f"\nand on (model) max_over_time({LEARNERS}[5m]) > 0",
         "10m",
         "is served from a state that is {{ $value | humanizeDuration }} old",
+    ),
+    Alert(
+        "ChallengerIsBetter",
+        "info",
+        f"max by ({CANDIDATE}) ({RECENT.over('last_over_time', 'candidate_least_gain')}) > 0.01",
+        "1h",
+        "has a challenger, {{ $labels.candidate }}, whose loss is lower by"
+        " {{ $value | humanizePercentage }} or more",
     ),
 ]
 

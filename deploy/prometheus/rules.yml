@@ -175,3 +175,11 @@ groups:
     annotations:
       summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} is served from a state that is {{ $value | humanizeDuration }} old.
       runbook: docs/runbook.md#servedmodelstale
+  - alert: StreamLogregChallengerIsBetter
+    expr: max by (job, model, candidate) (last_over_time(stream_logreg_candidate_least_gain[10m])) > 0.01
+    for: 1h
+    labels:
+      severity: info
+    annotations:
+      summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} has a challenger, {{ $labels.candidate }}, whose loss is lower by {{ $value | humanizePercentage }} or more.
+      runbook: docs/runbook.md#challengerisbetter

@@ -20,6 +20,7 @@ from tests.operations.support import RULES, output_of, tool
 
 DUE = "first_labels_due_timestamp_seconds"
 JOINED = 'join{outcome="joined"}'
+GAIN = 'candidate_least_gain{candidate="c"}'
 SERVED = "model_timestamp_seconds"
 
 
@@ -60,6 +61,7 @@ FAULTS = {
     "RepeatedRecoveries": since(120, lambda minute: {"recoveries": int(minute % 3 == 0)}),
     "RepeatedRecoveries: crashes": since(120, lambda minute: {"start": minute // 3 * 180}),
     "ServedModelStale": lambda minute: {SERVED: min(minute, 120) * 60},
+    "ChallengerIsBetter": since(60, {GAIN: 0.03}),
 }
 
 HARMLESS = {
@@ -83,6 +85,8 @@ HARMLESS = {
     "a backlog that shrinks": since(60, lambda minute: {LAG: 10**7 - minute * 1000}),
     "a small lag that grows": lambda minute: {LAG: minute * 10},
     "one outage with many retries": lambda minute: {"recoveries": 20 * (minute in (90, 91))},
+    "a challenger that is hardly better": since(0, {GAIN: 0.005}),
+    "a challenger's lucky half hour": lambda minute: {GAIN: 0.05 if 60 < minute < 90 else -0.1},
     "a served model that keeps up": lambda minute: {SERVED: minute * 60 - 2},
 }
 

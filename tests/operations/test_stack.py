@@ -6,6 +6,7 @@ It is one test, because each step needs the history that those before it made.
 import json
 import math
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
@@ -57,6 +58,7 @@ def test_dashboards_and_alerts_tell_the_truth(kafka, topic, tmp_path):
     feed, names = Feed(site), {key: f"{topic}-{key}" for key in MODELS}
     with ExitStack() as stack:
         run = ["run", *site.flags, "--takeover-after", "3s"]
+        run += ["--candidate", "blind:ignore=x", "--slice", "colour"]
         learner = stack.enter_context(Process(*run))
         learner.await_role("learner")
         others = [
@@ -135,3 +137,7 @@ def every_query_returns_data(prometheus, server):
                 found = wait_for(lambda target=target: answer(target), f"data in {panel['title']}")
                 assert all(math.isfinite(value) for _, value in found), panel["title"]
                 assert panel["type"] != "stat" or len(found) == 1, panel["title"]
+    [marks] = dashboards()["model-quality"]["annotations"]["list"]
+    moments_ms = [value for _, value in prometheus.panel(marks)]
+    assert moments_ms
+    assert all(0 < time.time() - each / 1000 < 3600 for each in moments_ms)
