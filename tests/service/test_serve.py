@@ -30,7 +30,7 @@ def test_one_event_or_a_list_and_nothing_is_learned(server):
     status, answers = post(server, EVENTS[:2] * 2)
     assert status == 200
     assert answers[:2] == answers[2:]
-    assert answers[0].keys() == {"id", "probability", "prediction", "step"}
+    assert answers[0].keys() == {"id", "probability", "prediction", "step", "model"}
     assert post(server, EVENTS[0]) == (200, answers[0])
     assert post(server, []) == (200, [])
     assert post(server, b'[{"x": NaN}]') == post(server, [{}])

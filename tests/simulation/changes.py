@@ -1,7 +1,6 @@
 """Changes, challengers, a promotion and a rollback, while instances and the commands crash."""
 
 import itertools
-import json
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -68,16 +67,18 @@ class Changes(Scenario):
 
     def live(self):
         log = StateLog(self.world.kafka.connect(), ADDRESS, self.world)
-        while not log.head():
+        while True:
+            with suppress(UnavailableError):
+                if log.head():
+                    return read_live(log)
             self.world.sleep(0.2)
-        return read_live(log)
 
     def operate(self):
         """After a command that failed, the operator looks whether it happened."""
         world = self.world
         world.sleep(1.5)
         past = self.live()
-        self.past_offset = past.head.inputs["events"].offsets[0]
+        self.past_commit = past.head.number
         commands = [
             lambda log: change(log, SETTING),
             lambda log: change(log, CHALLENGERS),
@@ -97,7 +98,7 @@ class Changes(Scenario):
         kafka = self.world.kafka
         entries = map(decode_entry, kafka.committed(ADDRESS.state.topic))
         commits = [each for each in entries if isinstance(each, Commit)]
-        _, *made = [c.inputs["events"].offsets[0] for c in commits if c.kind is Kind.REPLACE]
+        _, *before = [each.number - 1 for each in commits if each.kind is Kind.REPLACE]
         saved = []
 
         def remember(live):
@@ -110,28 +111,41 @@ class Changes(Scenario):
             lambda live: with_challengers(live, CHALLENGERS.challengers, 0).pipeline,
             lambda live: changes.promoted(live, "blind", 0).pipeline,
             lambda live: inherit(decode_snapshot(saved[0], "").pipeline, live, True).pipeline,
-            lambda live: live,
         ]
         log, records = StateLog(kafka.connect(), ADDRESS, self.world), kafka.committed("events")
-        bounds = itertools.pairwise([0, self.past_offset, *made, len(records)])
-        unbroken, expected = Pipeline(self.settings), []
-        for (start, end), step in zip(bounds, steps, strict=True):
-            unbroken.partitions = [("events", 0)]
-            if start < end:
-                expected += unbroken.step(records[start:end]).predictions(0.5)[1]
-            if unbroken.name == "blind":
-                self.check_challengers(log, commits, unbroken)
-            unbroken = step(unbroken)
+        unbroken, expected, start = Pipeline(self.settings), [], 0
+        for number, step in zip([self.past_commit, *before], steps, strict=True):
+            then = state_at(log, Point("number", number))
+            end = then.head.inputs["events"].offsets[0]
+            expected += predict(unbroken, records[start:end])
+            if then.pipeline.join and then.pipeline.join.state.observed:
+                close_as_many(unbroken, then.pipeline, records[end])
+            assert state_digest(then.pipeline) == state_digest(unbroken)
+            assert standings(then.pipeline) == standings(unbroken)
+            unbroken, start = step(unbroken), end
+        expected += predict(unbroken, records[start:])
         published = [record.value for record in kafka.committed(ADDRESS.predictions)]
-        assert list(map(json.loads, published)) == [json.loads(encode_json(e)) for e in expected]
+        assert published == list(map(encode_json, expected))
         assert state_digest(read_live(log).pipeline) == state_digest(unbroken)
         assert audit(log, 0, lambda _: None).fault is None
 
-    def check_challengers(self, log, commits, unbroken):
-        """Just before the rollback."""
-        last = [each.number for each in commits if each.kind is Kind.REPLACE][-1]
-        live = state_at(log, Point("number", last - 1)).pipeline
-        assert state_digest(live) == state_digest(unbroken)
-        assert {name: each.standing(live.model) for name, each in live.challengers.items()} == {
-            name: each.standing(unbroken.model) for name, each in unbroken.challengers.items()
-        }
+
+def predict(pipeline, records):
+    pipeline.partitions = [("events", 0)]
+    return pipeline.step(records).predictions(0.5)[1] if records else []
+
+
+def close_as_many(unbroken, live, record):
+    """A step may end among the windows that one record closes, and a change may come there."""
+
+    def entries(pipeline):
+        return len(pipeline.join.waiting) + len(pipeline.join.early) + len(pipeline.join.settled)
+
+    unbroken.apply(unbroken.join.notices([("events", 0)]))
+    event = unbroken.parser.parse(record)
+    event.arrival.cut_after = entries(unbroken) - entries(live)
+    unbroken.apply([event])
+
+
+def standings(pipeline):
+    return {name: each.standing(pipeline.model) for name, each in pipeline.challengers.items()}

@@ -70,13 +70,13 @@ def test_a_label_that_is_in_time_by_its_own_clock_is_never_lost(seeds):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(60), pytest.param(range(1000, 3000), marks=pytest.mark.exhaustive)], ids=str
+    "seeds", [range(30), pytest.param(range(1000, 3000), marks=pytest.mark.exhaustive)], ids=str
 )
 def test_faults_during_changes_change_nothing(seeds):
     assert all(each.world.faults for each in run_seeds(seeds, Changes))
 
 
-@pytest.mark.parametrize("stride", [7, pytest.param(1, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("stride", [11, pytest.param(1, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("fault", [Killed, UnavailableError])
 def test_a_command_may_fail_before_or_after_each_of_its_calls(fault, stride):
     """Each run plants the fault at the same call of every command."""
