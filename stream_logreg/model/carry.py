@@ -15,7 +15,7 @@ from stream_logreg.errors import SettingError
 from stream_logreg.features import scaling
 from stream_logreg.features.derived import profile
 from stream_logreg.features.derived.deriver import FIRST_SEARCH_STEP, HISTORY_EVENTS
-from stream_logreg.features.derived.encode import SEARCH_STEP, STEP
+from stream_logreg.features.derived.encode import AGE, SEARCH_AGE
 from stream_logreg.features.examples import Examples
 from stream_logreg.features.vocabulary import Name
 from stream_logreg.model.layout import ADAGRAD, BAYES, FTRL, NEGATIVE_WEIGHT, USES
@@ -183,8 +183,8 @@ def _begin_deriving(blank: dict[str, Any], statistics: Floats, step: int) -> dic
     profiles[:, :_STATISTICS], profiles[:, profile.STAND_IN] = statistics[slots], np.inf
     profiles[:, profile.LOWEST] = profiles[:, profile.HIGHEST] = statistics[slots, scaling.MEAN]
     counters = blank["counters"].copy()
-    counters[STEP] = step
-    counters[SEARCH_STEP] = step + min(max(step, FIRST_SEARCH_STEP), HISTORY_EVENTS)
+    counters[AGE] = step  # the statistics count in steps, and go on
+    counters[SEARCH_AGE] = step + min(max(step, FIRST_SEARCH_STEP), HISTORY_EVENTS)
     return blank | {"counters": counters, "number_slots": slots, "profiles": profiles}
 
 

@@ -97,7 +97,7 @@ def _reader(
             return False
         former = former_flags(field) or frozenset()
         new = flags - former
-        if after.derives and "text" in flags:
+        if after.derives and "text" in (new if before.derives else flags):
             return kind in _WORDS
         if "text" in flags | former and not (before.derives and after.derives):
             return is_same_kind and "text" in flags & former
