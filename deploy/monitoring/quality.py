@@ -257,8 +257,8 @@ def _inside() -> list[Panel]:
         ).min(0),
         graph(
             "Vocabulary",
-            "Features as a share of --max-features. Past 100%, new features share hashed slots,"
-            " and this levels off below 150%.",
+            "Features as a share of --max-features. At 100%, a model that derives frees a quarter."
+            " In any other, new features then share hashed slots, up to 125%.",
             units.PercentUnit,
             {"{{model}}": f"{Q.level('features')} / {Q.level('max_features')}"},
         ).min(0),

@@ -1,4 +1,4 @@
-"""The settings that define a model. They are stored with it, and a restart may not change them."""
+"""The settings that define a model. They are stored with it, and only `change` alters them."""
 
 import shlex
 from collections.abc import Iterator

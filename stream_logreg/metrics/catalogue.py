@@ -60,7 +60,7 @@ QUALITY = [
     Metric("river_difference", "gauge", "The largest relative difference from river so far."),
     Metric("step", "gauge", "Events that the model has learned in its whole life."),
     Metric("features", "gauge", "Slots in use, shared ones included."),
-    Metric("max_features", "gauge", "The number of slots past which new features share."),
+    Metric("max_features", "gauge", "The slots at which names are dropped, or new ones share."),
 ]
 
 _LOSSES = ("log_loss", "perceptron_loss", "squared_loss")
