@@ -11,8 +11,8 @@ from stream_logreg.service.monitor import Monitor
 
 def warm_up() -> None:
     """For both kinds of model, since a change or a challenger may bring either at any time."""
-    number, quoted = (Event(None, None, pack({"x": x}), (1.0,), 1.0, True) for x in (1.0, "1e0"))
+    number, quoted = (Event(None, None, pack({"x": x}), (1.0,), 1.0, True) for x in (1.0, "2e0"))
     for derive in (True, False):
         pipeline = Pipeline(settings := ModelSettings(EventSettings(derive=derive)))
         Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.predict_and_learn([number]))
-        Pipeline.restore(pipeline.save()).predict_and_learn([quoted] * FIRST_SEARCH_STEP)
+        Pipeline.restore(pipeline.save()).predict_and_learn([number, quoted] * FIRST_SEARCH_STEP)

@@ -37,11 +37,12 @@ def search(cells: Indices, errors: Errors, known: list[Cross], room: int) -> lis
     A candidate is a column, or a known cross, with one more column. Once one is chosen, what it
     explains is taken out of the errors, so the next is no copy of it.
     """
-    singles = [(column,) for column in range(len(cells))]
+    columns = [column for column, own in enumerate(cells) if _can_be_crossed(own)]
+    singles = [(column,) for column in columns]
     candidates = {
         tuple(sorted((*base, column))): (base, column)
         for base in [*singles, *(each for each in known if len(each) < MAX_ORDER)]
-        for column in range(len(cells))
+        for column in columns
         if column not in base
     }
     candidates = {cross: parts for cross, parts in candidates.items() if cross not in known}
@@ -61,7 +62,7 @@ def search(cells: Indices, errors: Errors, known: list[Cross], room: int) -> lis
     scores = {
         cross: each
         for cross, (base, column) in candidates.items()
-        if (each := score(cross)) > max(alone[base], alone[singles[column]])
+        if (each := score(cross)) > max(alone[base], alone[(column,)])
     }
     shortlist = sorted(scores, key=scores.__getitem__, reverse=True)[:SHORTLIST]
     chosen: list[Cross] = []
@@ -71,6 +72,12 @@ def search(cells: Indices, errors: Errors, known: list[Cross], room: int) -> lis
         shortlist.remove(best)
         chosen.append(best)
     return chosen
+
+
+def _can_be_crossed(cells: Indices) -> bool:
+    """Not if all events are in one cell, or if most are alone in theirs."""
+    counts = np.unique(cells[cells != 0], return_counts=True)[1]
+    return bool(2 * len(counts) <= counts.sum() and 0 < counts.max(initial=0) < len(cells))
 
 
 def cells_of(cells: Indices, cross: Cross) -> Indices:
