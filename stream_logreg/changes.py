@@ -36,6 +36,8 @@ def with_settings(live: Pipeline, given: Config) -> Outcome:
     if settings == before:
         return Outcome(live)
     carried = carry(live.model, before, settings)
+    if carried.lost_features and not len(carried.model.vocabulary):
+        raise CannotCarryError("these settings name none of the model's features: check the names")
     challengers = {name: copy.copy(each) for name, each in live.challengers.items()}
     for each in challengers.values():
         if (own := _sharing(each.settings, settings)) != each.settings:
@@ -43,9 +45,17 @@ def with_settings(live: Pipeline, given: Config) -> Outcome:
     if len(settings.events.label) != len(before.events.label) and (challengers or live.pending):
         raise CannotCarryError("--label: waiting events and challengers are for other outputs")
     new = _in_place_of(live, settings, live.name, carried.model, challengers)
-    notes += _losses(carried, live.model.step, before, settings)
+    notes += _notes_on(carried, live.model.step, before, settings)
     if lost := live.pending - new.pending:
         notes.append(f"{lost:,} waiting events are dropped, since there is no --label-window.")
+    elif (closed := _overdue(new) - _overdue(live)) > 0:
+        fate = "learned as negatives" if settings.join.missing_label == "negative" else "dropped"
+        notes.append(
+            f"The new window closes {closed:,} waiting events. With no label they are {fate}."
+        )
+    for name, each in challengers.items():
+        if fields := _no_longer_ignored(settings, each.settings):
+            notes.append(f"The challenger {name} still reads {fields}, so that is still stored.")
     return Outcome(new, tuple(notes))
 
 
@@ -69,7 +79,7 @@ def with_challenger(
     try:
         carried = carry(source.model, source.settings, settings)
         model = carried.model
-        notes += _losses(carried, source.model.step, source.settings, settings)
+        notes += _notes_on(carried, source.model.step, source.settings, settings)
     except CannotCarryError as error:
         if loaded:
             raise
@@ -103,7 +113,7 @@ def promoted(live: Pipeline, name: str, now_ms: int) -> Outcome:
     is_logistic = [each.settings.learning.model == "logistic" for each in (live, new)]
     field = "probability" if is_logistic[1] else "score"
     notes = (f'Predictions now have a "{field}".',) if is_logistic[0] != is_logistic[1] else ()
-    return Outcome(new, notes)
+    return Outcome(new, (*notes, *_fields_read_again(live.settings, winner.settings)))
 
 
 def recorded(
@@ -217,7 +227,9 @@ def _changed_settings(before: ModelSettings, after: ModelSettings) -> Iterator[s
             yield f"{flag(name)} goes from {spell(former[name])} to {spell(value)}"
 
 
-def _losses(carried: Carried, step: int, before: ModelSettings, after: ModelSettings) -> list[str]:
+def _notes_on(
+    carried: Carried, step: int, before: ModelSettings, after: ModelSettings
+) -> list[str]:
     notes = _fields_read_again(before, after)
     if lost := carried.lost_features:
         total = lost + len(carried.model.vocabulary)
@@ -230,6 +242,18 @@ def _losses(carried: Carried, step: int, before: ModelSettings, after: ModelSett
     return notes
 
 
+def _overdue(pipeline: Pipeline) -> int:
+    """The waiting events whose windows the stream's time has passed."""
+    if not (join := pipeline.join):
+        return 0
+    now_ms = join.state.clock.events.now_ms
+    return sum(each.deadline_ms <= now_ms for each in join.waiting.entries.values())
+
+
+def _no_longer_ignored(before: ModelSettings, after: ModelSettings) -> str:
+    return ", ".join(each for each in before.events.ignore if each not in after.events.ignore)
+
+
 def _fields_read_again(before: ModelSettings, after: ModelSettings) -> list[str]:
-    fields = ", ".join(each for each in before.events.ignore if each not in after.events.ignore)
+    fields = _no_longer_ignored(before, after)
     return [f"--ignore no longer names {fields}, which will be read and stored."] if fields else []

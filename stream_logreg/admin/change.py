@@ -23,7 +23,7 @@ MAX_NAME_LENGTH = 64
 
 
 class Request(NamedTuple):
-    """It is carried out in this order."""
+    """What one `change` asks for: challengers to drop, then settings, then challengers to add."""
 
     drop: tuple[str, ...]
     settings: Config
@@ -58,7 +58,10 @@ def with_challengers(live: Pipeline, challengers: dict[str, Config], now_ms: int
     notes: tuple[str, ...] = ()
     for name, own in challengers.items():
         loaded = files.load(Path(path)).pipeline if (path := own.process.load) else None
-        live, more = changes.with_challenger(live, name, own, loaded, now_ms)
+        try:
+            live, more = changes.with_challenger(live, name, own, loaded, now_ms)
+        except SettingError as error:
+            raise SettingError(f"--candidate {name}: {error}") from None
         notes += more
     return Outcome(live, notes)
 

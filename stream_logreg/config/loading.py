@@ -97,7 +97,9 @@ class Config:
         defaults = dict(ModelSettings().items())
         for key in self.values.pop("unset", ()):
             if (name := key.removeprefix("--").replace("-", "_")) not in defaults:
-                raise SettingError(f"--unset {key}: a model has none such{suggest(name, defaults)}")
+                raise SettingError(
+                    f"--unset {key}: a model has no such setting{suggest(name, defaults)}"
+                )
             if name in self.values:
                 raise SettingError(f"give {flag(name)} or --unset {key}, not both")
             self.values[name] = defaults[name]

@@ -103,6 +103,16 @@ def _refuse(model: Model, before: ModelSettings, after: ModelSettings) -> None:
             f"--label: the weights are for {', '.join(former)}. An output can be renamed, but not"
             " added, removed or moved"
         )
+    rate = after.learning.learning_rate
+    keeps_rate = after.learning.optimizer != "auto" and rate == before.learning.learning_rate
+    if (
+        before.learning.scale > after.learning.scale
+        and keeps_rate
+        and _is_of_kind(model, "size").any()
+    ):
+        raise CannotCarryError(
+            "--no-scale needs a new --learning-rate too: the present one suits scaled numbers"
+        )
     has_no_statistics = not (before.learning.scale or before.derives)
     if after.learning.scale and has_no_statistics and _is_of_kind(model, "size").any():
         raise CannotCarryError(
@@ -155,8 +165,10 @@ def _successor(
     old: Model, before: ModelSettings, after: ModelSettings, statistics: Floats
 ) -> Model:
     """With the names, the statistics and the counts of `old`, but no weights yet."""
-    rules = (rule_for(each.learning, each.derives) for each in (before, after))
-    blank = Model(after.learning, after.events, old.rule if next(rules) == next(rules) else None)
+    keeps_rule = rule_for(before.learning, before.derives) == rule_for(
+        after.learning, after.derives
+    )
+    blank = Model(after.learning, after.events, old.rule if keeps_rule else None)
     saved, former = blank.save(), old.save()
     saved.names, saved.streaks = former.names, former.streaks
     saved.parameters |= {name: former.parameters[name] for name in ("counters", "totals")}

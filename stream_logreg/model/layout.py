@@ -66,7 +66,6 @@ class Plan(NamedTuple):
     mixer_variance: float
     mixer_drift: float
     wild_logit: float
-    late_share: float
 
 
 USES = 0  # a column

@@ -17,7 +17,6 @@ from stream_logreg.model.bayes import implicit_error
 from stream_logreg.model.layout import LOGISTIC, Plan
 
 COEFFICIENTS = 0
-PROMPT_STEPS = 100  # a label that is this late counts half, or for the rule's `late_share`
 
 
 def first_mixer(lanes: int, variance: float) -> Floats:
@@ -48,7 +47,6 @@ def learn(
 ) -> None:
     """`published` is the lanes' logits, the baseline, and how many steps ago they were given."""
     logits, baseline, delay = published
-    weight *= max(plan.late_share, PROMPT_STEPS / (PROMPT_STEPS + max(0, delay)))
     covariance, inputs, directions = mixer[1:], scratch[0], scratch[1]
     size = len(covariance)
     for lane in range(size - 1):

@@ -31,7 +31,6 @@ class Constants(Struct, frozen=True, forbid_unknown_fields=True):
     mixer_variance: float  # of a coefficient, at the start
     mixer_drift: float  # how far such a variance returns to that, for each unit of error
     wild_logit: float  # a lane that is this far from the baseline gets half of that drift
-    late_share: float = 1.0  # of its weight, that a very late label has in the mix
 
 
 class Rule(Struct, frozen=True, forbid_unknown_fields=True):
@@ -87,5 +86,4 @@ def rule_for(settings: LearningSettings, derives: bool) -> Rule:
     elif settings.model == "adaline":
         # Neither can diverge: AdaGrad's step is bounded, and the Bayesian one never overshoots.
         lanes = (Lane("adagrad", "adagrad", 0.1) if batched else Lane("bayes", "bayes", 0.1, 1e-4),)
-    # Among more lanes, a mix that learns late is more easily misled by one run of labels.
-    return Rule(lanes, structs.replace(_CONSTANTS, late_share=0.2) if derives else _CONSTANTS)
+    return Rule(lanes, _CONSTANTS)

@@ -76,14 +76,12 @@ class PlainLane:
 class Mix:
     """A Bayesian logistic regression on how far each lane is from the baseline, and on 1."""
 
-    def __init__(self, lanes, late_share):
+    def __init__(self, lanes):
         self.coefficients = np.array([1 / lanes] * lanes + [0])
         self.covariance = 0.2 * np.eye(lanes + 1)
         self.covariance[:lanes, :lanes] += 0.2 / lanes**2 - 0.2 / lanes
-        self.late_share = late_share
 
     def learn(self, inputs, baseline, y, weight, delay):
-        weight *= max(self.late_share, 100 / (100 + delay))
         direction = self.covariance @ inputs
         of_logit = weight * direction @ inputs
         error, curvature = implicit_step(baseline + self.coefficients @ inputs, y, of_logit)
@@ -101,7 +99,7 @@ class Auto:
         self.lanes = [SgdLane(0.1), *(PlainLane(lane, derived) for lane in bayesian)]
         if derived:
             self.lanes += [BayesianLane(0.005, 1e-5, growth=5), BayesianLane(1.0, 0, growth=1)]
-        self.mix = Mix(len(self.lanes), late_share=0.2 if derived else 1)
+        self.mix = Mix(len(self.lanes))
         self.steps, self.class_weights = 0, [0.0, 0.0]
 
     def predict(self, x):

@@ -6,9 +6,10 @@ import random
 import numpy as np
 import pytest
 
+from stream_logreg import changes
 from stream_logreg.errors import SettingError
 from stream_logreg.store.format import state_digest
-from tests.admin.support import changed
+from tests.admin.support import challenged, changed, request
 from tests.store.test_files import restored
 from tests.support import learn, records, stream
 
@@ -107,6 +108,8 @@ def test_a_setting_that_is_changed_and_changed_back_changes_no_bit(kind):
 @pytest.mark.parametrize("other", [{"scale": False}, {"negative_sample_rate": 0.1}], ids=str)
 def test_other_units_serve_the_same_logits(kind, other):
     before = learn(EVENTS[:2000], **kind)[0]
+    if before.settings.learning.optimizer != "auto":
+        other = other | {"learning_rate": 1e-3}
     assert logits(changed(before, **other)) == pytest.approx(logits(before), abs=0.02)
 
 
@@ -145,3 +148,21 @@ def test_a_cross_goes_with_its_flag_or_with_one_of_its_fields(derive):
 def test_what_cannot_be_carried_over_is_refused(other, cause):
     with pytest.raises(SettingError, match=cause):
         changed(learn(EVENTS[:9], learning_rate=0.01, scale=False)[0], **other)
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "cause"),
+    [({}, {"only": "typo"}, "none of"), ({"learning_rate": 0.02}, {"scale": False}, "new --learn")],
+)
+def test_a_change_that_would_ruin_the_model_is_refused(kind, given, cause):
+    with pytest.raises(SettingError, match=cause):
+        changed(learn(EVENTS, **kind)[0], **given)
+
+
+def test_it_says_what_a_shorter_window_closes_and_what_a_challenger_still_reads():
+    events = [each | {"time": at, "label": None} for at, each in enumerate(stream(100), 1)]
+    live = challenged(learn(events, label_window="1h", missing_label="negative")[0], "b:l2=0.1")
+    after, notes = changes.with_settings(live, request(label_window="30s", ignore="y").settings)
+    assert "closes 69 waiting events. With no label they are learned as negatives" in notes[0]
+    assert "b still reads y" in notes[1]
+    assert "no longer names y" in changes.promoted(after, "b", 0).notes[0]

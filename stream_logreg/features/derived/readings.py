@@ -37,6 +37,8 @@ SIZE, CATEGORY, BIN, DISTANCE, LOG, DECIMAL, HOUR, WEEKDAY, MONTH, WORD, PAIR = 
 
 MAX_READINGS = 2**17  # of one event; any more are left out
 SHORT_TEXT_WORDS = 8
+# A weekday or a month is the same for a long run of events, and would take the intercept's part.
+CALENDAR_SIZE = 0.25
 MEAN_DISTANCE = 0.8  # of a normal number from its mean, in standard deviations
 FIRST_EPOCH_S, LAST_EPOCH_S = 1e9, 4e9  # the years 2001 and 2096
 _TEXT_MARK = ord(TEXT_MARK)
@@ -204,7 +206,8 @@ def _trimmed(packed: Bytes, at: int) -> tuple[int, int, int]:
 def _add_time(reader: Reader, field: Field, has_date: bool, days: int, hour: int) -> None:
     for kind, part in ((HOUR, hour), (WEEKDAY, (days + 3) % 7), (MONTH, text.month_of(days))):
         if hour >= 0 if kind == HOUR else has_date:
-            _add_cell(reader, field, kind, text.write_whole(part, reader.spellings, reader.used[1]))
+            end = text.write_whole(part, reader.spellings, reader.used[1])
+            _add_cell(reader, field, kind, end).x = 1.0 if kind == HOUR else CALENDAR_SIZE
 
 
 @compiled
