@@ -104,6 +104,7 @@ def test_a_clean_stop_hands_over_at_once(kafka, topic, client):
     assert_unbroken(site, events)
 
 
+@pytest.mark.parametrize("client", ["kafka-python", pytest.param("librdkafka", marks=LONG)])
 def test_a_broker_restart_with_a_twin_and_a_sigterm_during_recovery(private_kafka, topic, client):
     kafka = private_kafka()
     site, events = Site(kafka, topic, client), [*stream(2000), b"bad", *stream(2000, 1, 2000)]

@@ -39,7 +39,6 @@ def run_seeds(seeds, scenario=Scenario):
     "seeds",
     [
         range(250),
-        range(250, 500),
         *(
             pytest.param(range(first, first + 2000), marks=pytest.mark.exhaustive)
             for first in range(0, 20_000, 2000)
