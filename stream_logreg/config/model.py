@@ -51,6 +51,10 @@ class EventSettings(Settings, frozen=True):
     def paths(self) -> tuple[str, ...]:
         return self.features, self.id, self.time, self.weight or "weight", *self.label
 
+    def feature_name(self, path: str) -> str:
+        """A field may be named from the top of the event, or from its features."""
+        return path.removeprefix(self.features + ".")
+
     def __post_init__(self) -> None:
         if len(set(self.label)) < len(self.label):
             raise SettingError("--label names the same output twice")

@@ -39,7 +39,7 @@ class Parser:
         self._missing = missing_values(paths.missing)
         self._id_of_label = join.labels_id or paths.id
         self._time_of_label = join.labels_time or paths.time
-        name = paths.time.removeprefix(paths.features + ".")
+        name = paths.feature_name(paths.time)
         is_kept = settings.derives and self.flattener.selection.keeps_field(name)
         self._time_name = name if is_kept else None
         # Debezium says what happened to a row beside its "after", or in the row once flattened.

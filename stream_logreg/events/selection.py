@@ -27,13 +27,12 @@ def matcher(pattern: str) -> Callable[[str], object]:
 
 
 def patterns_of(settings: EventSettings, flag: str) -> list[str]:
-    """A field may be named from the top of the event, or from its features."""
-    return [each.removeprefix(settings.features + ".") for each in getattr(settings, flag)]
+    return [settings.feature_name(each) for each in getattr(settings, flag)]
 
 
 def patterns_of_crosses(settings: EventSettings) -> list[list[str]]:
     return [
-        [canonical(each).removeprefix(settings.features + ".") for each in cross.split(":")]
+        [settings.feature_name(canonical(each)) for each in cross.split(":")]
         for cross in settings.cross
     ]
 

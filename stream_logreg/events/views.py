@@ -56,7 +56,7 @@ def translator(source: ModelSettings, target: ModelSettings) -> Callable[[bytes]
     """From one view to another, as far as the first allows, for events whose records are gone."""
     flags_of = flags_by_name(target.events)
     flatten = Flattener(structs.replace(target.events, ignore=(), only=()), target.derives).flatten
-    time = source.events.time.removeprefix(source.events.features + ".")
+    time = source.events.feature_name(source.events.time)
     only_derived = time if source.derives and not target.derives else None
 
     def translate(features: bytes) -> bytes:

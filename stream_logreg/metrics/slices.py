@@ -42,7 +42,7 @@ class FieldReader:
 
     def _from_features(self, event: Event, settings: EventSettings) -> str:
         """For an event that another process scored."""
-        name = self.field.removeprefix(settings.features + ".")
+        name = settings.feature_name(self.field)
         value = unpack(event.features or b"").get(name)
         value = value[0] if type(value) is list and len(value) == 1 else value
         return OTHER if value is None or type(value) is list else _text(value)
