@@ -73,6 +73,8 @@ def carry(model: Model, before: ModelSettings, after: ModelSettings) -> Carried:
     if before.learning != after.learning or lost or has_new_lanes:
         _align_ftrl(new)
     take_forecasts(new, old)
+    read = {name.field for name in new.vocabulary.names()} if lost else old.presence.hits
+    new.presence = old.presence.among(read)
     new.make_scratch()
     return Carried(new, lost, has_new_lanes)
 

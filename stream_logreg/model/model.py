@@ -17,6 +17,7 @@ from stream_logreg.events.selection import patterns_of_crosses
 from stream_logreg.features import as_given, scaling
 from stream_logreg.features.derived.deriver import Deriver
 from stream_logreg.features.examples import Batch, Examples, Vectors
+from stream_logreg.features.presence import Presence
 from stream_logreg.features.vocabulary import Vocabulary
 from stream_logreg.model import loop, mixer
 from stream_logreg.model.ieee import probabilities
@@ -52,6 +53,7 @@ class SavedModel(Struct, forbid_unknown_fields=True):
     parameters: dict[str, StoredArray]
     waiting: dict[str, StoredArray]
     deriver: dict[str, StoredArray]
+    presence: Presence = Presence()
 
 
 class Served(NamedTuple):
@@ -76,6 +78,7 @@ class Model:
         self.rule = rule or rule_for(settings, derives)
         self.frozen = False  # if so, a pipeline shows it no labels
         self.vocabulary = Vocabulary(events.max_features)
+        self.presence = Presence()
         self.plan, self.columns = lay_out(settings, self.rule, outputs, derives)
         self.deriver: Deriver | None = None
         if derives:
@@ -97,6 +100,7 @@ class Model:
         model = cls(saved.settings, events, saved.rule)
         stored = {name: each.view() for name, each in (saved.parameters | saved.waiting).items()}
         table = stored.pop("table")
+        model.presence = saved.presence
         model.vocabulary.extend(saved.names)
         model.vocabulary.streaks[:] = saved.streaks.view()
         if model.deriver:
@@ -124,6 +128,7 @@ class Model:
             parameters={name: StoredArray.of(each) for name, each in parameters._asdict().items()},
             waiting={name: StoredArray.of(waiting[name][: self.tickets_used]) for name in waiting},
             deriver={name: StoredArray.of(each) for name, each in derived.items()},
+            presence=self.presence,
         )
 
     @property
@@ -149,6 +154,7 @@ class Model:
     def run(self, batch: Batch, learn: Callable[[Vectors], Forecasts]) -> tuple[Forecasts, int]:
         """Make the batch into vectors, and give them to `learn`: this model's, or one that calls
         it. Also returns how many numbers were read from strings against their field's habit."""
+        self.presence = self.presence.after(batch)
         if self.deriver is None:
             examples, from_text = as_given.encode(self.vocabulary, batch)
             return learn(self.scaled(examples)), from_text
