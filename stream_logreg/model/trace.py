@@ -1,4 +1,5 @@
-"""Single steps, written down in full so that a checker can repeat them later and elsewhere."""
+"""What is written down as a model learns: single steps in full, so that a checker can repeat them
+later and elsewhere, and the reasons for its predictions."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -10,6 +11,7 @@ from stream_logreg.events.event import NO_TICKET
 from stream_logreg.features.examples import Vectors
 from stream_logreg.model.layout import Forecasts
 from stream_logreg.model.model import Model
+from stream_logreg.model.reasons import Explanation, explanations
 
 # No row, the first few that have a label, or every row.
 Tracing = Literal["none", "sample", "all"]
@@ -31,12 +33,34 @@ class Trace(NamedTuple):
 class Tracer:
     """Its `learn` is the model's, with the same results and the same state afterwards."""
 
-    def __init__(self, model: Model, tracing: Tracing) -> None:
+    def __init__(self, model: Model, tracing: Tracing, reasons: int = 0) -> None:
+        """`reasons` is how many each explanation lists. With 0 there are no explanations."""
         self.traces: list[Trace] = []
+        self.explanations: list[Explanation] = []  # for each row, and within it each output
+        self.terms = np.zeros((0, 0))  # of the latest vectors
+        self._reasons = reasons
         self._model = model
         self._tracing = tracing
 
     def learn(self, vectors: Vectors) -> Forecasts:
+        if not self._reasons:
+            return self._learn(vectors)
+        self.terms = np.zeros((vectors.starts[-1], self._model.outputs))
+        model, parts = self._model, []
+        model.reserve(vectors.slot_count + 1, 0)
+        for row in range(len(vectors.tickets)):
+            entries = slice(*vectors.starts[row : row + 2])
+            lanes = model.parameters.table[vectors.rows[entries]][:, model.plan.lanes["weight"]]
+            weights = (lanes * model.coefficients[:, :-1]).sum(axis=2)
+            self.terms[entries] = weights * vectors.values[entries, np.newaxis]
+            parts.append(self._learn(vectors.cut(row, row + 1)))
+        forecasts, names = Forecasts.joined(parts or [model.learn(vectors)]), model.vocabulary.table
+        self.explanations += explanations(
+            names, vectors, self.terms, forecasts.logits, self._reasons
+        )
+        return forecasts
+
+    def _learn(self, vectors: Vectors) -> Forecasts:
         model, count, parts, done = self._model, len(vectors.tickets), [], 0
         rows: Iterable[int] = range(count if self._tracing == "all" else 0)
         if self._tracing == "sample":
@@ -47,9 +71,8 @@ class Tracer:
                 parts.append(model.learn(vectors.cut(done, row)))
             parts.append(self._trace(vectors.cut(row, row + 1)))
             done = row + 1
-        return Forecasts.joined(
-            [*parts, model.learn(vectors.cut(done, count) if done else vectors)]
-        )
+        rest = vectors.cut(done, count) if done else vectors
+        return Forecasts.joined([*parts, model.learn(rest)])
 
     def _trace(self, event: Vectors) -> Forecasts:
         model, entries = self._model, slice(*event.starts)

@@ -1,18 +1,30 @@
 """A model's served weights in plain words: the strongest, and those that made an event's logit."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_logreg.arrays import Floats
+from stream_logreg.events.event import MAX_FEATURES, Event
 from stream_logreg.events.flatten import unpack
 from stream_logreg.features.derived.crosses import CROSS_SIZE
 from stream_logreg.features.examples import Batch, Vectors
 from stream_logreg.features.vocabulary import Name
 from stream_logreg.model.layout import USES, Forecasts
+from stream_logreg.model.model import Model
+from stream_logreg.model.reasons import Explanation
+from stream_logreg.model.trace import Tracer
 from stream_logreg.pipeline import Pipeline
 
 Term = dict[str, Any]
+
+
+class _Scored(NamedTuple):
+    logits: list[float]
+    explanations: list[Explanation]
+    x: dict[int, float]  # by slot
+    terms: Floats  # [those slots, outputs]
 
 
 def strongest_weights(pipeline: Pipeline, count: int) -> list[dict[str, Any]]:
@@ -34,28 +46,49 @@ def strongest_weights(pipeline: Pipeline, count: int) -> list[dict[str, Any]]:
     ]
 
 
-def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
-    """An event's logits, the terms that add up to them, and its values that have no weight."""
-    model, event = pipeline.model, pipeline.parser.parse_to_score(text)
-    x: dict[int, float] = {}  # by slot
+def reasons_of(model: Model, features: bytes, count: int = MAX_FEATURES) -> list[Explanation]:
+    """For each output, the `count` fields that move the logit of an event most, as `--reasons`
+    gives them. The features are packed. Nothing is learned."""
+    return _score(model, features, count).explanations
+
+
+def _score(model: Model, features: bytes, count: int) -> _Scored:
+    tracer = Tracer(model, "none", count)
+    x: dict[int, float] = {}
 
     def score(vectors: Vectors) -> Forecasts:
         entries = slice(1, vectors.starts[1])
-        x.update(
-            zip((vectors.rows[entries] - 1).tolist(), vectors.values[entries].tolist(), strict=True)
-        )
-        return model.learn(vectors)
+        slots, values = (vectors.rows[entries] - 1).tolist(), vectors.values[entries].tolist()
+        x.update(zip(slots, values, strict=True))
+        return tracer.learn(vectors)
 
-    [logits] = model.run(Batch.of([event], model.outputs), score)[0].logits.tolist()
-    served, names = model.served(), {slot: model.vocabulary.name(slot) for slot in x}
+    batch = Batch.of([Event(None, None, features, None, 1.0, False)], model.outputs)
+    [logits] = model.run(batch, score)[0].logits.tolist()
+    return _Scored(logits, tracer.explanations, x, tracer.terms[1:])
+
+
+def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
+    """An event's logits, the terms that add up to them, and its values that have no weight.
+
+    Where features are derived the terms are its reasons, each with the readings that make it up.
+    """
+    model, event = pipeline.model, pipeline.parser.parse_to_score(text)
+    logits, explanations, x, shares = _score(model, event.features or b"", MAX_FEATURES)
+    weights, names = model.served().weights, {slot: model.vocabulary.name(slot) for slot in x}
     terms = []
     for output, label in enumerate(pipeline.outputs):
-        terms.append(_term("(intercept)", label, 1.0, served.intercepts[output]))
+        intercept = explanations[output].intercept
+        terms.append(_term("(intercept)", label, 1.0, intercept, intercept))
         by_field = defaultdict(list)
-        for slot, name in names.items():
-            size = 1.0 if isinstance(name, Name) else CROSS_SIZE  # shown as part of the weight
-            term = _term(str(name), label, x[slot] / size, served.weights[slot, output] * size)
-            by_field[name.field if model.deriver else slot].append(term)
+        for (slot, name), share in zip(names.items(), shares[:, output].tolist(), strict=True):
+            members = (name,) if isinstance(name, Name) else name.members
+            # A cross's size is shown as part of its weight, of which each field gets as much.
+            size, parts = (CROSS_SIZE, len(members)) if members[1:] else (1.0, 1)
+            feature = f"1/{parts} of {name}" if parts > 1 else str(name)
+            weight = weights[slot, output] * size / parts
+            for member in members:
+                term = _term(feature, label, x[slot] / size, weight, share / parts)
+                by_field[member.field if model.deriver else slot].append(term)
         terms += [_summed(str(field), readings) for field, readings in by_field.items()]
 
     known = {name.field for name in names.values()} if model.deriver else set()
@@ -72,14 +105,13 @@ def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
     }
 
 
-def _term(feature: str, output: str, value: float, weight: float) -> Term:
-    weight = float(weight)
+def _term(feature: str, output: str, value: float, weight: float, logit: float) -> Term:
     return {
         "feature": feature,
         "output": output,
         "value": value,
-        "weight": weight,
-        "logit": value * weight,
+        "weight": float(weight),
+        "logit": logit,
     }
 
 

@@ -97,8 +97,8 @@ def test_a_planted_error_in_the_published_logit_is_caught(tracing):
     model = model_with(2)
     honest = model.learn
 
-    def process(examples):
-        forecasts = honest(examples)
+    def process(examples, *more):
+        forecasts = honest(examples, *more)
         return forecasts._replace(logits=forecasts.logits + 1e-6)
 
     model.learn = process
