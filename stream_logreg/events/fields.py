@@ -25,8 +25,9 @@ _FIRST_EPOCH_MS = 1e11
 _LAST_EPOCH_MS = 253_402_300_799_999  # the end of the year 9999
 
 # Avro's JSON form of a union is an object whose one key is the value's type.
-_AVRO_BRANCH = re.compile(r"boolean|int|long|float|double|string|array|map|(\w++\.)++[A-Z]\w*+")
+AVRO_BRANCH = re.compile(r"boolean|int|long|float|double|string|array|map|(\w++\.)++[A-Z]\w*+")
 _SPARK_VECTOR = re.compile(r"\((\d+, ?\[.*\])\)")
+JSON_STARTS = ("{", "[", "(")  # of text that may hold other fields
 CHANGE_MARKS = ("__op", "__deleted")  # what Debezium adds to a row that it has flattened
 
 quote = reprlib.repr
@@ -53,8 +54,12 @@ def take(document: dict[str, Any], path: str) -> Any:
 
 
 def take_scalar(document: dict[str, Any], path: str) -> Any:
-    """As `take`, for an id, a label, a weight or a time. NaN and empty text are None."""
-    value = take(document, path)
+    """As `take`, for an id, a label, a weight or a time."""
+    return as_scalar(take(document, path))
+
+
+def as_scalar(value: Any) -> Any:
+    """NaN and empty text are None."""
     value = unwrapped(value) if type(value) is dict else value
     return value if value == value and value != "" else None
 
@@ -65,9 +70,9 @@ def unwrapped(value: Any) -> Any:
     >>> [unwrapped(each) for each in ({"int": 1}, "[1, 2]", "[a]", "(9,[7],[0.5])")]
     [1, [1, 2], '[a]', {'size': 9, 'indices': [7], 'values': [0.5]}]
     """
-    if type(value) is dict and len(value) == 1 and _AVRO_BRANCH.fullmatch(next(iter(value))):
+    if type(value) is dict and len(value) == 1 and AVRO_BRANCH.fullmatch(next(iter(value))):
         [value] = value.values()
-    if type(value) is str and value.startswith(("{", "[", "(")):
+    if type(value) is str and value.startswith(JSON_STARTS):
         with suppress(ValueError):
             if sparse := _SPARK_VECTOR.fullmatch(value):
                 parts = from_json(f"[{sparse[1]}]".encode())

@@ -9,7 +9,8 @@ import hashlib
 import itertools
 import math
 from collections import defaultdict
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -24,7 +25,7 @@ from stream_logreg.events.event import (
     MAX_TEXT_LENGTH,
     MAX_VALUE,
 )
-from stream_logreg.events.fields import as_text, missing_values, quote, unwrapped
+from stream_logreg.events.fields import JSON_STARTS, as_text, missing_values, quote, unwrapped
 from stream_logreg.events.numbers import is_missing, read_number
 from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.events.selection import Selection, canonical, matcher, patterns_of_crosses
@@ -34,12 +35,23 @@ from stream_logreg.events.words import TEXT_MARK, words_of
 CROSS_MARK = "\x1f"
 MAX_CODES = 1000  # a longer list of whole numbers is only a vector
 _NO_FLAGS: frozenset[str] = frozenset()
-_AS_TEXT = frozenset(["text", "numeric", "categorical"])
+AS_TEXT = frozenset(["text", "numeric", "categorical"])
 
 pack = msgspec.msgpack.Encoder(order="sorted").encode
 unpack = msgspec.msgpack.Decoder().decode
 
 Fields = dict[str, Any]
+
+
+class Place(NamedTuple):
+    """Where an object stands among an event's features."""
+
+    prefix: str  # of its members' names
+    flags: frozenset[str]  # that name it, or an object that holds it
+    depth: int
+
+
+TOP = Place("", _NO_FLAGS, 1)
 
 
 class Flattener:
@@ -59,12 +71,35 @@ class Flattener:
         >>> Flattener(EventSettings()).flatten(order)
         {'user.age': 41.0, 'items.#': 2.0, 'items.sku': ['a', 'b'], 'items.n': 3.0}
         """
-        flat: Fields = {}
-        self._features = self._characters = 0
-        self._collect("", _members(fields), flat, _NO_FLAGS, depth=1)
+        return self.extend({}, [(TOP, _members(fields))])
+
+    def extend(self, flat: Fields, objects: Iterable[tuple[Place, Fields]]) -> Fields:
+        """Add these objects' members to the fields that are flat already, and then the crosses."""
+        self._characters = 0
+        self._features = sum([len(v) or 1 if type(v) is list else 1 for v in flat.values()])
+        for (prefix, flags, depth), members in objects:
+            self._collect(prefix, members, flat, flags, depth)
         if self._crosses:
             flat |= self._crossed(flat)
         return flat
+
+    def leaves_as_they_are(self, values: list[Any]) -> bool:
+        """For scalars that no flag names: true only if each is its own flat value."""
+        if self._missing and not self._missing.isdisjoint(values):
+            return False
+        strings = list(filter(str.__instancecheck__, values))
+        text = "\n" + "\n".join(strings)
+        return (
+            max(map(len, strings), default=0) <= MAX_NAME_LENGTH
+            and (text.isascii() or canonical(text) == text)
+            and not any(mark in text and f"\n{mark}" in text for mark in JSON_STARTS)
+        )
+
+    def flat_value(self, name: str, flags: frozenset[str], value: Any) -> Any:
+        """For a scalar. Raises `BadEventError` too if it is text that holds other fields."""
+        if self._derives and not flags & AS_TEXT and unwrapped(value) is not value:
+            raise _bad_feature(name, "holds other fields")
+        return self._scalar(name, value, flags)
 
     def _collect(
         self, prefix: str, fields: Fields, flat: Fields, inherited: frozenset[str], depth: int
@@ -80,7 +115,7 @@ class Flattener:
             flags = self.selection.flags_of(name, inherited) if self._selects else inherited
             if flags is None or value is None:
                 continue
-            if self._derives and (kind is dict or (kind is str and not flags & _AS_TEXT)):
+            if self._derives and (kind is dict or (kind is str and not flags & AS_TEXT)):
                 kind = type(value := unwrapped(value))
             if kind is dict:
                 self._collect(name + ".", _members(value), flat, flags, depth + 1)
@@ -112,7 +147,7 @@ class Flattener:
             return _short(canonical(as_text(value)))
         if not -MAX_VALUE <= value <= MAX_VALUE:
             raise _bad_feature(name, f"is {quote(value)}, outside ±{MAX_VALUE:g}")
-        return float(value)
+        return value if type(value) is bool else float(value)
 
     def _is_absent(self, value: Any) -> bool:
         if value is None or value != value:
@@ -139,7 +174,7 @@ class Flattener:
         self, name: str, objects: list[Fields], flat: Fields, flags: frozenset[str], depth: int
     ) -> None:
         """Their count; for each field, the sum of its numbers or else the set of its values."""
-        self._collect(name + ".", {"#": len(objects)}, flat, flags - _AS_TEXT, depth + 1)
+        self._collect(name + ".", {"#": len(objects)}, flat, flags - AS_TEXT, depth + 1)
         columns: dict[str, list[Any]] = defaultdict(list)
         for each in objects:
             own: Fields = {}
@@ -148,6 +183,7 @@ class Flattener:
                 columns[field] += value if type(value) is list else [value]
             self._features -= len(own)
         for field, values in columns.items():
+            values = [float(value) if type(value) is bool else value for value in values]
             if values and all(type(value) is float for value in values):
                 self._put(field, self._scalar(field, math.fsum(values), _NO_FLAGS), flat)
                 if self._derives and all(map(float.is_integer, values)):
@@ -174,7 +210,7 @@ class Flattener:
         choices = {
             name: value if type(value) is list else [value]
             for name, value in flat.items()
-            if type(value) is not float or self._derives
+            if type(value) in (str, list) or self._derives
         }
         crossed = {}
         for cross in self._crosses:

@@ -3,18 +3,16 @@ import math
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec import structs
 
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.event import MAX_DEPTH, MAX_EVENT_BYTES, MAX_FEATURES
 from stream_logreg.events.flatten import unpack
 from stream_logreg.events.parser import Parser
-from stream_logreg.events.plain import PlainParser
 from stream_logreg.events.predictions import MAX_DEAD_LETTER_BYTES, dead_letter, encode_json
 from stream_logreg.events.records import Record
 from stream_logreg.pipeline import Pipeline
 from tests import support
-from tests.support import encoded, fingerprint_of, learn, model_of, stream
+from tests.support import fingerprint_of, learn, model_of, stream
 
 
 def names(event, **given):
@@ -44,6 +42,12 @@ def test_without_a_features_member_the_other_fields_are_the_features():
 def test_a_label_among_the_features_does_not_leak():
     event = {"payload": {"key": 7, "y": 1, "x": 3}}
     assert names(event, features="payload", label="payload.y", id="payload.key") == ["x"]
+
+
+def test_a_weight_among_the_features_is_the_weight_and_no_feature():
+    parser = Parser(support.settings(features="row", weight="row.w"))
+    event = parser.parse(support.records([{"row": {"w": 3, "x": 2}}])[0])
+    assert (event.weight, unpack(event.features)) == (3, {"x": 2})
 
 
 def test_ignore_categorical_and_cross():
@@ -173,33 +177,6 @@ def test_debezium_inserts_teach_and_other_changes_do_not():
     pipeline, _, rejections = learn([*changes, None], **paths)
     assert [each.reason for each in rejections] == ["updated", "deleted", "deleted"]
     assert fingerprint_of(pipeline) == model_of([{"x": 2, "label": 1}, {"x": 3, "label": 0}])
-
-
-scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3)
-nearly_plain = st.fixed_dictionaries(
-    {
-        "features": st.dictionaries(
-            st.text(max_size=2), scalars | st.sampled_from(["long" * 51, "[1]", 2**60]), max_size=4
-        )
-    },
-    optional={"id": scalars, "label": st.integers(-1, 2) | scalars, "time": scalars},
-)
-
-
-def meaning(event):
-    present = [(name, value) for name, value in unpack(event.features).items() if value is not None]
-    return structs.replace(event, features=present)
-
-
-@settings(derandomize=True, deadline=None, database=None, max_examples=300)
-@given(st.lists(nearly_plain, max_size=5), st.none() | st.binary(max_size=2), st.booleans())
-def test_the_shortcut_for_plain_events_gives_what_the_parser_would(events, key, derive):
-    shortcut, parser = PlainParser(derive), Parser(support.settings(derive=derive))
-    for event in [*stream(2), *events, *events]:
-        record = Record("t", 0, 0, None, key, encoded(event))
-        found = shortcut.parse_all([record])
-        assert found or event in events
-        assert found is None or meaning(found[0]) == meaning(parser.parse(record))
 
 
 def test_the_order_of_keys_and_tokens_changes_nothing():

@@ -1,0 +1,206 @@
+"""Records of one layout into events, a column at a time.
+
+msgspec checks types as it decodes, and the rules of `RecordParser` and `Flattener` are called only
+for the columns that need them. A record that does not fit, for whatever reason, gives None.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from stream_logreg.events.event import MAX_KEY_BYTES, Arrival, Event, teaches
+from stream_logreg.events.fields import as_scalar, read_id, read_weight, time_as_text
+from stream_logreg.events.flatten import AS_TEXT, pack
+from stream_logreg.events.layout import Feature, Layout, Path
+from stream_logreg.events.record_parser import RecordParser
+from stream_logreg.events.records import BadEventError, Record
+from stream_logreg.events.shape import Kind
+
+# No record this small can pass a limit on its features or names, but by its crosses.
+MAX_RECORD_BYTES = 12_000
+_MISFITS = (BadEventError, msgspec.DecodeError, UnicodeDecodeError, RecursionError, TypeError)
+_pack_in_order = msgspec.msgpack.Encoder().encode
+_SHORTEST_LONG_MAP = b"\xde\x00\x10"
+
+
+class Columns:
+    """One run of records, decoded. `misfits` are the rows that have proved not to fit."""
+
+    def __init__(self, layout: Layout, decode: Callable[[Any], Any], texts: list[Any]) -> None:
+        self.misfits: set[int] = set()
+        self._empty, self._rows = layout.empty, len(texts)
+        self._columns: dict[Path, list[Any]] = {}
+        self._columns[()] = self.map(decode, texts, instead=layout.empty[()])
+
+    def __getitem__(self, path: Path | None) -> list[Any]:
+        if path is None:
+            return [None] * self._rows
+        if path not in self._columns:
+            column = list(map(attrgetter(path[-1]), self[path[:-1]]))
+            if empty := self._empty.get(path):
+                column = [each or empty for each in column]
+            self._columns[path] = column
+        return self._columns[path]
+
+    def map(self, rule: Callable[..., Any], *columns: Iterable[Any], instead: Any = None) -> Any:
+        results: list[Any] = []
+        remaining = map(rule, *columns)
+        while len(results) < self._rows:
+            try:
+                results.extend(remaining)
+            except _MISFITS:
+                self.misfits.add(len(results))
+                results.append(instead)
+        return results
+
+
+class ColumnParser:
+    def __init__(self, layout: Layout, parser: RecordParser) -> None:
+        self._layout, self._parser, self._paths = layout, parser, parser.settings.events
+        self._decode = msgspec.json.Decoder(layout.type).decode
+        self._time = layout.found.get(self._paths.time)
+        self._time_name = parser.time_name if self._time else None
+        self._scalars = [each for each in layout.features if each.kind is not Kind.ANY]
+        self._others = [each for each in layout.features if each.kind is Kind.ANY]
+        names = [each.name for each in self._scalars]
+        self._ends_by_rows = bool(self._others or self._paths.cross or self._time_name in names)
+        if self._time_name and not self._ends_by_rows:
+            names = sorted([*names, self._time_name])
+        self._names = names
+        fields: list[Any] = [(f"m{at}", Any, None) for at in range(len(names))]
+        rename = {field: name for (field, *_), name in zip(fields, names, strict=True)}
+        self._flat = msgspec.defstruct("Flat", fields, rename=rename, omit_defaults=True, gc=False)
+        # An object that has just these members, in order, is packed as it was decoded.
+        self._whole = next(
+            (
+                path
+                for path, each in layout.empty.items()
+                if _members(each) == _members(self._flat())
+            ),
+            None,
+        )
+        if any(each.path[:-1] != self._whole for each in self._scalars):
+            self._whole = None
+
+    def parse(self, records: list[Record]) -> Iterator[Event | None]:
+        """What `RecordParser.parse` would give for each, to the byte, or None."""
+        labels_topic = self._parser.settings.join.labels_topic
+        texts = [
+            text
+            if type(text := record.decoded or record.value) is bytes
+            and len(text) <= MAX_RECORD_BYTES
+            and len(record.key or b"") <= MAX_KEY_BYTES
+            and record.topic != labels_topic
+            else None
+            for record in records
+        ]
+        columns, found = Columns(self._layout, self._decode, texts), self._layout.found
+        times = [as_scalar(each) for each in columns[self._time]] if self._time else columns[None]
+        flats = self._flat_scalars(columns, times)
+
+        ids = columns[found.get(self._paths.id)]
+        if None in ids:
+            ids = columns.map(read_id, ids, map(attrgetter("key"), records))
+        given_labels = [columns[found.get(path)] for path in self._paths.label]
+        labels = columns.map(_remembering(self._read_labels), *given_labels)
+        weights: Iterable[float] = repeat(1.0)
+        learns = [each is not None for each in labels]
+        if path := found.get(self._layout.weight):
+            weights = columns.map(read_weight, map(as_scalar, columns[path]), instead=1.0)
+            learns = list(map(teaches, labels, weights))
+        arrivals: Iterable[Arrival | None] = repeat(None)
+        if self._parser.settings.join.label_window is not None:
+            times_ms = columns.map(self._parser.time_ms, times, records)
+            partitions, is_flat = map(attrgetter("partition"), records), self._layout.is_flat
+            arrivals = map(Arrival, times_ms, partitions, repeat(False), repeat(is_flat))
+
+        # Lazily, since these may be large, and the caller may stop early.
+        features = (
+            self._finish_rows(columns, flats, times) if self._ends_by_rows else _packed(flats)
+        )
+        events = map(Event, records, ids, features, labels, weights, learns, arrivals)
+        if not (self._ends_by_rows or columns.misfits):
+            return events
+        return (None if row in columns.misfits else each for row, each in enumerate(events))
+
+    def _read_labels(self, *values: Any) -> Any:
+        return self._parser.read_labels(list(map(as_scalar, values)))
+
+    def _flat_scalars(self, columns: Columns, times: list[Any]) -> Iterable[Any]:
+        """For each row, the features that keep their own names, as one Struct."""
+        changed = {
+            each.name: values
+            for each in self._scalars
+            if (values := self._changed_values(columns, each)) is not None
+        }
+        paths = {each.name: each.path for each in self._scalars}
+
+        def column(name: str) -> list[Any]:
+            return changed[name] if name in changed else columns[paths[name]]
+
+        if not self._ends_by_rows:
+            # A record with no features may be a late label.
+            bare: Iterable[int] = range(len(times))
+            for values in map(column, paths):
+                if not (bare := [row for row in bare if values[row] is None]):
+                    break
+            columns.misfits.update(bare)
+            if self._time_name:
+                changed[self._time_name] = list(map(time_as_text, times))
+        if self._whole is not None and not changed:
+            return columns[self._whole]
+        return map(self._flat, *map(column, self._names)) if self._names else repeat(self._flat())
+
+    def _changed_values(self, columns: Columns, feature: Feature) -> list[Any] | None:
+        """The feature's flat values, or None if they are those that were decoded."""
+        flattener = self._parser.flattener
+        if feature.kind <= Kind.NUMBER and not self._paths.missing:
+            return None
+        values = columns[feature.path]
+        if feature.kind <= Kind.STRING and flattener.leaves_as_they_are(values):
+            return None
+        rule = functools.partial(flattener.flat_value, feature.name, feature.flags)
+        is_category = feature.flags & AS_TEXT == {"categorical"}
+        return list(columns.map(_remembering(rule) if is_category else rule, values))
+
+    def _finish_rows(
+        self, columns: Columns, flats: Iterable[Any], times: list[Any]
+    ) -> Iterator[bytes | None]:
+        """Add what has other names than its member's: lists, open objects and crosses."""
+        parser, others = self._parser, [(each, columns[each.path]) for each in self._others]
+        for row, (scalars, time) in enumerate(zip(flats, times, strict=False)):
+            flat = {}
+            if row not in columns.misfits:
+                objects = [(each.place, {each.key: values[row]}) for each, values in others]
+                try:
+                    flat = parser.flattener.extend(msgspec.to_builtins(scalars), objects)
+                except BadEventError:
+                    flat = {}
+            if any(value != [] for value in flat.values()):
+                yield pack(parser.with_time(flat, time))
+            else:
+                columns.misfits.add(row)
+                yield None
+
+
+def _remembering(rule: Callable[..., Any]) -> Callable[..., Any]:
+    return functools.lru_cache(None, typed=True)(rule)
+
+
+def _members(struct: Any) -> list[tuple[str, bool]]:
+    return [(each.encode_name, each.required) for each in msgspec.structs.fields(struct)]
+
+
+def _packed(flats: Iterable[Any]) -> list[bytes]:
+    packed = list(map(_pack_in_order, flats))
+    # msgspec chooses a map's header before it leaves out the nulls. `pack` gives the shortest.
+    if packed[0][0] == _SHORTEST_LONG_MAP[0] and min(packed) < _SHORTEST_LONG_MAP:
+        return [
+            bytes([0x80 | each[2]]) + each[3:] if each < _SHORTEST_LONG_MAP else each
+            for each in packed
+        ]
+    return packed

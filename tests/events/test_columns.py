@@ -1,0 +1,141 @@
+"""Reading by columns against its oracle, the parser of one record."""
+
+import copy
+import json
+import random
+
+import pytest
+
+from stream_logreg.events.parser import Parser
+from stream_logreg.events.record_parser import RecordParser
+from stream_logreg.events.records import BadEventError, Record
+from tests.support import settings
+
+ROW = {
+    "amount": 12.5,
+    "count": 3,
+    "ok": True,
+    "city": "Oslo",
+    "note": "won't ship",
+    "user": {"age": 41, "zip": 1234, "geo": {"lat": 59.9, "long": 10.7}},
+}
+WIDE = {f"x{number}": number / 7 for number in range(40)}
+LISTS = ROW | {"tags": ["a", "b"], "items": [{"sku": "b", "n": 1}], "vector": [0.5, 2]}
+HEAD = {"id": "a1", "label": 1, "time": "2026-01-05T10:30:00Z"}
+PATHS = {"features": "data.row", "label": "data.row.y", "id": "meta.id", "time": "meta.at"}
+NESTED = {"meta": {"id": 7, "at": 1767609000123, "trace": {"spans": [1]}}}
+NESTED |= {"data": {"row": ROW | {"y": "yes", "w": 2}}}
+JOIN = {"label_window": "1h"}
+STREAMS = {
+    "plain": ({"id": 1, "label": 0, "features": {"b": 1.5, "a": "x", "c": False}}, {}),
+    "sorted": ({"label": 0, "features": dict(sorted(WIDE.items())[:17])}, {}),
+    "wide": (HEAD | {"features": WIDE, "weight": 2}, {}),
+    "nested": (HEAD | {"features": ROW}, {}),
+    "flat": (HEAD | ROW, {}),
+    "flat, with only features": ({"a": 1, "b": 2}, {}),
+    "flat, with a weight": (HEAD | ROW | {"weight": 70}, {"weight": "none"}),
+    "flat, joined": (HEAD | ROW, JOIN),
+    "lists": (HEAD | {"features": LISTS}, {}),
+    "lists, flat, joined": (HEAD | LISTS, JOIN | {"labels_topic": "labels"}),
+    "two times": (HEAD | {"features": ROW | {"time": 5}}, {}),
+    "dots": (HEAD | {"features": ROW | {"user.name": "Ann"}}, {}),
+    "paths": (NESTED, PATHS | {"weight": "data.row.w", "ignore": "user.geo"} | JOIN),
+    "only": (HEAD | {"features": LISTS}, {"only": ["user.a*", "items.n", "city"]}),
+    "flags": (HEAD | ROW, {"categorical": "user.z*", "text": "note", "numeric": "amount"}),
+    "missing": (HEAD | ROW, {"missing": ["-9999", "x", "1"], "positive": "1"}),
+    "crosses": (HEAD | LISTS, {"cross": ["city:*", "ok:tags"]}),
+    "outputs": ({"a": 1, "b": "no", "features": ROW}, {"label": ["a", "b"]}),
+    "debezium": (
+        {"op": "c", "before": None, "after": ROW | {"y": 1}},
+        {"features": "after", "label": "after.y"},
+    ),
+}
+DEEP = json.loads("[" * 17 + "]" * 17)
+VALUES = [None, True, False, 0, 1, -1, 2, 1.0, -0.0, 0.1, -9999, 2**53, 2**53 + 1, 10**20, 1e21]
+VALUES += [10**400, float("nan"), float("inf"), "", " ", "1", "x", "u", "d", "NA", "1,5", "é"]
+VALUES += ["e\u0301", "\u0301", "\ud800", "a\n[1]", "[1]", "[a]", '{"k": 1}', "(9,[7],[0.5])"]
+VALUES += ["long" * 51, "a b" * 99, "2026-01-05", 1767609000, [], [1, 2], ["a"], [{"n": True}], {}]
+VALUES += [{"a": 1}, {"long": 1}, {"size": 2, "indices": [1], "values": [3]}, DEEP, "x" * 13_000]
+KEYS = ["new", "id", "label", "time", "weight", "features", "__op", "__deleted", "op", "schema"]
+KEYS += ["payload", "string", "indices", "user.age", "meta.id", "data.row", "items.n", "vector.0"]
+KEYS += ["e\u0301", "é", 'a"b', "", "k" * 201, "age", "y"]
+
+
+def objects_in(value):
+    inner = (objects_in(each) for each in value.values() if type(each) is dict)
+    return [value, *(each for found in inner for each in found)]
+
+
+def mutated(event, rng):
+    event = copy.deepcopy(event)
+    target = rng.choice(objects_in(event))
+    key = rng.choice(KEYS if rng.random() < 0.3 or not target else list(target))
+    if (draw := rng.random()) < 0.7:
+        target[key] = copy.deepcopy(rng.choice(VALUES))
+    elif draw < 0.9:
+        target.pop(key, None)
+    else:
+        for other in [each for each in target if each != key and rng.random() < 0.9]:
+            del target[other]
+    return event
+
+
+def record_of(event, rng):
+    text = json.dumps(event, ensure_ascii=rng.random() < 0.5).encode(errors="surrogatepass")
+    if rng.random() < 0.01:
+        text = rng.choice([None, b"", text[:-1], b"[%s]" % text, text.replace(b": 1", b": -0")])
+    topic, key = "labels" if rng.random() < 0.02 else "events", rng.choice([None, b"k", b"\xff"])
+    key = b"k" * 20_000 if rng.random() < 0.005 else key
+    return Record(topic, rng.randrange(2), 0, rng.choice([None, 5]), key, text)
+
+
+def one_by_one(parser, records):
+    events, faults = [], []
+    for record in records:
+        try:
+            events.append(parser.parse(record))
+        except BadEventError as error:
+            faults.append((record, error.reason, str(error)))
+    return events, faults
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(2), pytest.param(range(2, 30), marks=pytest.mark.exhaustive)], ids=str
+)
+@pytest.mark.parametrize("derive", [True, False])
+@pytest.mark.parametrize("name", STREAMS)
+def test_a_record_means_the_same_whatever_came_before_it(name, derive, seeds):
+    usual, given = STREAMS[name]
+    for seed in seeds:
+        rng, chosen = random.Random(seed), settings(derive=derive, **given)
+        parser, oracle = Parser(chosen), RecordParser(chosen)
+        # The shape is learned from the usual event, or from an odd one, and is widened after.
+        first = usual
+        for _ in range(seed % 4):
+            first = mutated(first, rng)
+        for events in [first] * 40, *([mutated(first, rng) for _ in range(100)] for _ in range(3)):
+            records = [record_of(event, rng) for event in events]
+            parsed, rejections, _ = parser.parse_all(records)
+            expected, faults = one_by_one(oracle, records)
+            assert list(map(repr, parsed)) == list(map(repr, expected))
+            assert [(each.record, each.reason, each.message) for each in rejections] == faults
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_only_the_odd_records_of_a_stream_are_read_one_by_one(name, monkeypatch):
+    usual, given = STREAMS[name]
+    parser = Parser(settings(**given))
+    records = [Record("events", 0, at, 5, None, json.dumps(usual).encode()) for at in range(100)]
+    parser.parse_all(records)
+
+    alone, parse = [], parser.parse
+    monkeypatch.setattr(parser, "parse", lambda record: alone.append(record) or parse(record))
+    records[50] = Record("events", 0, 50, 5, None, b"{")
+    events, [rejection], _ = parser.parse_all(records)
+    assert (len(events), alone) == (99, [rejection.record])
+
+
+def test_an_empty_member_for_the_features_does_not_make_events_flat():
+    records = [Record("events", 0, 0, 5, None, b'{"features": {}, "weight": 2, "label": 1}')] * 50
+    parser = Parser(settings())
+    assert parser.parse_all(records)[0] == parser.parse_all(records)[0]
