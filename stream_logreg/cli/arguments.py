@@ -29,6 +29,7 @@ class Command(NamedTuple):
     # Settings that mean something else to other commands, and could do harm if taken from theirs.
     only_flags: tuple[str, ...] = ()
     metavar: str = "FILE"
+    common: str = "brokers name"  # the settings that `--help` shows first
 
     @property
     def settings(self) -> tuple[Selection, ...]:
@@ -52,11 +53,13 @@ COMMANDS = {
             *_READING,
         ),
         only_flags=("candidate",),
+        common="brokers topic name label ignore label_window threshold load",
     ),
     "feed": Command(
         "Put a file's events on a topic, keyed by id",
         "a file of events, or - for standard input",
         ("topic", process.FeedSettings, EventSettings, FileSettings),
+        common="brokers topic partitions id",
     ),
     "replay": Command(
         "Evaluate and compare models offline, or audit a live one",
@@ -67,12 +70,14 @@ COMMANDS = {
             *_READING,
         ),
         only_flags=("save",),
+        common="label positive ignore label_window html candidate predictions save",
     ),
     "inspect": Command(
         "Show a model's settings, history and strongest weights",
         _MODEL_FILE,
         ("topic name at load save json", process.InspectSettings),
         only_flags=("save",),
+        common="brokers name event at save",
     ),
     "export": Command("Print the served weights as JSON", _MODEL_FILE, ("topic name at load",)),
     "change": Command(
@@ -80,6 +85,7 @@ COMMANDS = {
         None,
         ("topic name unset", process.ChangeSettings, *_MODEL),
         only_flags=("candidate", "drop", "unset"),
+        common="brokers name candidate drop unset",
     ),
     "promote": Command(
         "Publish a challenger's predictions from now on",
@@ -92,6 +98,7 @@ COMMANDS = {
         "a model file to make live, in place of --to",
         ("topic name load", process.RollbackSettings),
         only_flags=("load", "to", "rewind"),
+        common="brokers name to rewind",
     ),
     "serve": Command(
         "Score events over HTTP, with a live model or a model file",
@@ -118,8 +125,9 @@ def parse(arguments: Sequence[str]) -> tuple[str, str | None, Config]:
     name, file = flags.pop("command"), flags.pop("file", None)
     if unknown:
         word = unknown[0].partition("=")[0]
-        known = [flag(option.name) for option in options_of(*COMMANDS[name].settings)]
-        hint = suggest(word, known) if word.startswith("-") else ""
+        options = options_of(*COMMANDS[name].settings)
+        known = [flag(option.name) for option in options if not option.is_secret]
+        hint = suggest(word, [*known, "--config"]) if word.startswith("-") else ""
         raise SettingError(f"`{name}` does not take {word}{hint}")
 
     # A config file or the environment may serve several commands, so any known key is allowed.
@@ -169,22 +177,35 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
             usage=f"stream-logreg {name} {f'[{command.metavar}] ' * bool(command.file)}[settings]",
             epilog=f"A flag beats a {variable('*')} variable, which beats the config file.",
             allow_abbrev=False,
+            add_help=False,
         )
-        if name not in arguments:
-            continue
-        if command.file:
-            subparser.add_argument("file", nargs="?", metavar=command.metavar, help=command.file)
-        subparser.add_argument(
-            "--config", action=_Once, metavar="FILE", help="Read settings from a TOML file"
-        )
-        for each in command.settings:
-            section = (
-                subparser if isinstance(each, str) else subparser.add_argument_group(each.__doc__)
-            )
-            # A secret has no flag, because every user of the machine can read a command line.
-            for option in (option for option in options_of(each) if not option.is_secret):
-                section.add_argument(flag(option.name), default=argparse.SUPPRESS, **_how(option))
+        if name in arguments:
+            _add_settings(subparser, command)
     return parser
+
+
+def _add_settings(parser: argparse.ArgumentParser, command: Command) -> None:
+    common, general = map(parser.add_argument_group, ("Common settings", "General"))
+    if command.file:
+        common.add_argument("file", nargs="?", metavar=command.metavar, help=command.file)
+    general.add_argument("-h", "--help", action="help", help="Show this list")
+    general.add_argument(
+        "--config", action=_Once, metavar="FILE", help="Read settings from a TOML file"
+    )
+    options, first = (
+        {option.name: option for option in options_of(*command.settings)},
+        command.common.split(),
+    )
+    sections = [(common, [options[name] for name in first])]
+    for each in command.settings:
+        section = general if isinstance(each, str) else parser.add_argument_group(each.__doc__)
+        sections.append(
+            (section, [option for option in options_of(each) if option.name not in first])
+        )
+    for section, own in sections:
+        # A secret has no flag, because every user of the machine can read a command line.
+        for option in (option for option in own if not option.is_secret):
+            section.add_argument(flag(option.name), default=argparse.SUPPRESS, **_how(option))
 
 
 class _Once(argparse.Action):

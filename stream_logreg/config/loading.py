@@ -146,8 +146,19 @@ class Config:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=0)
-    return f"; the nearest is {nearest[0]}"
+    """A name that is spelled almost alike, or else one that holds the word. It may be none.
+
+    >>> [suggest(word, ["--label-window", "--l2"]) for word in ("--lable_window", "--window", "-v")]
+    ['; the nearest is --label-window', '; the nearest is --label-window', '']
+    """
+
+    def plain(name: str) -> str:
+        return name.lower().replace("-", "_").strip("_")
+
+    names, word = {plain(name): name for name in known}, plain(word)
+    near = difflib.get_close_matches(word, names, n=1, cutoff=0.75)
+    near += sorted((name for name in names if f"_{word}_" in f"_{name}_"), key=len)
+    return f"; the nearest is {names[near[0]]}" if near else ""
 
 
 def _coerce(value: Any, kind: inspect.Type) -> Any:

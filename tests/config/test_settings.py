@@ -1,5 +1,6 @@
 import json
 import logging
+import re
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 
 from stream_logreg.cli import logs
 from stream_logreg.cli.arguments import COMMANDS, parse
+from stream_logreg.config.loading import options_of
 from tests.harness import cli
 
 
@@ -66,9 +68,35 @@ def test_a_wrong_call_exits_2_and_says_why(arguments, cause):
     assert "hunter2" not in result.err
 
 
+@pytest.mark.parametrize(
+    ("word", "near"),
+    [
+        ("--broker", "--brokers"),
+        ("--window", "--label-window"),
+        ("--confg", "--config"),
+        ("--verbose", None),
+        ("--gpu", None),
+        ("--epochs", None),
+    ],
+)
+def test_a_name_is_suggested_only_if_it_is_near(word, near):
+    assert cli("run", word).err.strip().partition("; the nearest is ")[2] == (near or "")
+
+
 @pytest.mark.parametrize("command", COMMANDS)
-def test_help_loads_nothing_heavy(command):
-    arguments = [sys.executable, "-X", "importtime", "-m", "stream_logreg", command, "--help"]
+def test_help_lists_a_few_common_settings_and_then_each_other_once(command, capsys):
+    with pytest.raises(SystemExit):
+        parse([command, "--help"])
+    text = capsys.readouterr().out
+    listed = re.findall(r"(?m)^  --([\w-]+)", text)
+    common = re.findall(r"(?m)^  --([\w-]+)", text.partition("\nGeneral:")[0])
+    assert 2 <= len(common) <= 8
+    names = [each.name for each in options_of(*COMMANDS[command].settings) if not each.is_secret]
+    assert sorted(listed) == sorted(name.replace("_", "-") for name in [*names, "config"])
+
+
+def test_help_loads_nothing_heavy():
+    arguments = [sys.executable, "-X", "importtime", "-m", "stream_logreg", "run", "--help"]
     result = subprocess.run(arguments, capture_output=True, text=True, check=True)
     assert "--brokers" in result.stdout
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
