@@ -30,6 +30,7 @@ def replay(file: str | None, config: Config) -> None:
         terminal.say(tables.counts(report), report["verdict"])
         terminal.print_tables(
             tables.ranking_table(report),
+            *tables.threshold_tables(report),
             *tables.output_tables(report),
             *tables.slice_tables(report),
             *tables.input_tables(report),

@@ -50,6 +50,7 @@ class Summary(Struct, frozen=True):
     calibration: float | None  # predicted positives over actual ones
     brier: float | None
     auc: float | None
+    average_precision: float | None
     accuracy: float | None
     precision: float | None
     recall: float | None
@@ -112,6 +113,7 @@ class Scores:
         each = [_select(self._tally.sums, one, recent).tolist() for one in outputs]
         loss = sum(one[LOSS] / one[WEIGHT] for one in each if one[WEIGHT])
         baseline = sum(one[BASELINE_LOSS] / one[WEIGHT] for one in each if one[WEIGHT])
+        histogram = self.histogram(output, recent)
         return Summary(
             labels=int(sums[LABELS]),
             positive_rate=_ratio(positives, weight),
@@ -120,7 +122,8 @@ class Scores:
             normalized_entropy=_ratio(loss, baseline) if self._logistic else None,
             calibration=_ratio(sums[PREDICTED], positives) if self._logistic else None,
             brier=_ratio(sums[SQUARED_ERROR], weight) if self._logistic else None,
-            auc=_area_under_roc(self.histogram(output, recent)),
+            auc=_area_under_roc(histogram),
+            average_precision=_average_precision(histogram),
             accuracy=_ratio(weight - (positives - hits) - sums[FALSE_POSITIVES], weight),
             precision=_ratio(hits, hits + sums[FALSE_POSITIVES]),
             recall=_ratio(hits, positives),
@@ -149,6 +152,14 @@ def _area_under_roc(histogram: Floats) -> float | None:
     negatives, positives = histogram
     outranked = np.cumsum(negatives) - negatives / 2
     return _ratio(float(positives @ outranked), float(positives.sum() * negatives.sum()))
+
+
+def _average_precision(histogram: Floats) -> float | None:
+    """The mean, over the positives, of the precision among all that score as high or higher."""
+    negatives, positives = histogram[:, ::-1]
+    hits, flagged, has_some = positives.cumsum(), (negatives + positives).cumsum(), positives > 0
+    precisions = hits[has_some] / flagged[has_some]
+    return _ratio(float(positives[has_some] @ precisions), float(positives.sum()))
 
 
 @compiled

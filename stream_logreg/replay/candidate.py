@@ -10,6 +10,7 @@ from stream_logreg.metrics.scores import Scores
 from stream_logreg.model.model import Model
 from stream_logreg.replay.river_check import RiverCheck
 from stream_logreg.replay.river_peer import RiverPeer
+from stream_logreg.replay.thresholds import Thresholds
 from stream_logreg.result import ModelResult
 from stream_logreg.store.format import Snapshot
 from stream_logreg.store.provenance import Recognizer
@@ -21,6 +22,7 @@ class Candidate(Scorecard):
         super().__init__(judged, threshold)
         self.judged = judged
         self.name = name
+        self.thresholds = Thresholds(judged.learning, len(judged.events.label), threshold)
         self.pipeline, self.provenance = start
         self.model = self.pipeline.model
         self.is_ours = not isinstance(self.model, RiverPeer)
@@ -47,5 +49,6 @@ class Candidate(Scorecard):
             self.training[-1].add(batch.labels, batch.weights, forecasts)
             return
         self.add(batch, forecasts, slices)
+        self.thresholds.add(batch.labels, batch.weights, forecasts.logits)
         if self.recognizer:
             self.recognizer.add(batch.events)

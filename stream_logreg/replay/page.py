@@ -34,6 +34,7 @@ def render_page(report: Report, ranking: Ranking, candidates: list[Candidate]) -
         counts=tables.counts(report),
         notes=tables.notes(report),
         ranking=tables.ranking_table(report),
+        thresholds=tables.threshold_tables(report),
         details=[*details, *tables.input_tables(report)],
         legend=[(each.name, colour) for each, colour in zip(drawn, COLOURS, strict=False)],
         loss_chart=loss_chart,

@@ -9,6 +9,8 @@ from stream_logreg.metrics import scores
 from stream_logreg.model.timeline import Difference, Measure, column, difference_of, mean_of
 from stream_logreg.replay.candidate import Candidate
 
+RARE = 0.1  # as a share of the labels
+
 
 class Place(Struct):
     name: str
@@ -27,16 +29,19 @@ class Ranking(NamedTuple):
 
 def rank(candidates: list[Candidate]) -> Ranking | None:
     """By their loss. Models with different losses go by their errors, against those of always
-    guessing the commoner class."""
+    guessing the commoner class. If the other is rare, the errors on each class count for half."""
     if not all(candidate.timeline.count for candidate in candidates):
         return None
     first = candidates[0]
     name = scores.LOSS_NAMES[first.model.settings.model]
     measure, baseline = column(scores.LOSS), column(scores.BASELINE_LOSS)
+    positive_rate = first.scores.summary().positive_rate
     if any(
         candidate.model.settings.model != first.model.settings.model for candidate in candidates
     ):
         name, measure, baseline = "error_rate", _errors, _errors_of_majority(first.timeline.total)
+        if positive_rate and has_rare_class(positive_rate):
+            name, (measure, baseline) = "balanced_error_rate", _balanced(positive_rate)
     ranked = sorted(candidates, key=lambda candidate: _mean(candidate, measure))
     places = [
         Place(
@@ -47,7 +52,26 @@ def rank(candidates: list[Candidate]) -> Ranking | None:
         )
         for each in ranked
     ]
-    return Ranking(name, measure, baseline, first.scores.summary().positive_rate, places)
+    return Ranking(name, measure, baseline, positive_rate, places)
+
+
+def has_rare_class(positive_rate: float) -> bool:
+    """If so, a model that never predicts it is accurate, and accuracy says little."""
+    return 0 < min(positive_rate, 1 - positive_rate) < RARE
+
+
+def _balanced(positive_rate: float) -> tuple[Measure, Measure]:
+    """A model's errors, and those of a coin, each over twice the share of its class."""
+
+    def weigh(missed: Floats, false: Floats) -> Floats:
+        return missed / (2 * positive_rate) + false / (2 * (1 - positive_rate))
+
+    positives, weight = column(scores.POSITIVES), column(scores.WEIGHT)
+    hits, false = column(scores.TRUE_POSITIVES), column(scores.FALSE_POSITIVES)
+    return (
+        lambda sums: weigh(positives(sums) - hits(sums), false(sums)),
+        lambda sums: weigh(positives(sums), weight(sums) - positives(sums)) / 2,
+    )
 
 
 def _errors(sums: Floats) -> Floats:

@@ -63,6 +63,7 @@ def _model(candidate: Candidate, replay: Replay, ranking: Ranking | None) -> Rep
         "learned": 0 if model.frozen else candidate.timeline.count,
         **_figures(candidate.scores.summary(), loss),
         "recent": _figures(candidate.scores.summary(recent=True), loss),
+        "thresholds": msgspec.to_builtins(candidate.thresholds.rows()),
         "blind_guesses": candidate.blind_guesses,
         "drift_alarms": candidate.drift_alarms,
         "lanes": model.lane_shares() if is_ours else None,
@@ -74,6 +75,7 @@ def _model(candidate: Candidate, replay: Replay, ranking: Ranking | None) -> Rep
     if len(pipeline.outputs) > 1:
         report["outputs"] = {
             name: _figures(candidate.scores.summary(output), loss)
+            | {"thresholds": msgspec.to_builtins(candidate.thresholds.rows(output))}
             for output, name in enumerate(pipeline.outputs)
         }
     if (slicers := replay.slicers[candidate.name]) and ranking:

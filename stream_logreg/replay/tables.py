@@ -1,12 +1,28 @@
 """A report's tables and notes, as text. The terminal and the page show the same ones."""
 
+import math
 from typing import Any, NamedTuple
 
 from stream_logreg.metrics.scores import LOSS_NAMES
+from stream_logreg.replay.ranking import has_rare_class
 from stream_logreg.replay.report import Report
 
 _READINGS_SHOWN = 3  # under a field's sum
-_SCORES = {"normalized_entropy": "NE", "auc": "AUC", "calibration": "calibration"}
+_SCORES = {
+    "normalized_entropy": "NE",
+    "auc": "AUC",
+    "average_precision": "average precision",
+    "calibration": "calibration",
+}
+
+
+class Figure(NamedTuple):
+    """A number that is spelled already."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
 
 
 class Table(NamedTuple):
@@ -36,21 +52,45 @@ def cell(value: object) -> str:
 def ranking_table(report: Report) -> Table:
     models = {model["name"]: model for model in report["models"]}
     measure, places = report["ranked_by"], report["ranking"]
+    rate = report["models"][0]["positive_rate"]
+    shown = _SCORES if has_rare_class(rate) else _SCORES | {"accuracy": "accuracy"}
     rows = [
         [
             place["name"],
             place["value"],
             _interval(place["from_best"]),
-            *(models[place["name"]][score] for score in (*_SCORES, "accuracy")),
+            *(models[place["name"]][score] for score in shown),
         ]
         for place in places
     ]
     gain = places[0]["from_base_rate"]
     low, high = (None, None) if gain["low"] is None else (-gain["high"], -gain["low"])
     behind = _interval(gain | {"mean": -gain["mean"], "low": low, "high": high})
-    rows.append(["(base rate)", places[0]["value"] - gain["mean"], behind, *[None] * 4])
-    headers = ["model", _words(measure), "behind the best (95%)", *_SCORES.values(), "accuracy"]
+    # Flagging at random has the precision of the positives' share, whatever the recall.
+    guess = [rate if score == "average_precision" else None for score in shown]
+    rows.append(["(base rate)", places[0]["value"] - gain["mean"], behind, *guess])
+    headers = ["model", _words(measure), "behind the best (95%)", *shown.values()]
     return Table("Ranking", headers, rows)
+
+
+def threshold_tables(report: Report) -> list[Table]:
+    """The best model's: one for each output."""
+    [best] = (each for each in report["models"] if each["name"] == report["ranking"][0]["name"])
+    return [
+        Table(
+            f"Thresholds of {best['name']}" + f" for {output}" * ("outputs" in best),
+            ["threshold", "flagged", "precision", "recall", ""],
+            [
+                [
+                    Figure(f"{row['threshold']:.10g}"),
+                    *(_percent(row[key]) for key in ("flagged", "precision", "recall")),
+                    "in use" * row["in_use"],
+                ]
+                for row in figures["thresholds"]
+            ],
+        )
+        for output, figures in best.get("outputs", {"": best}).items()
+    ]
 
 
 def output_tables(report: Report) -> list[Table]:
@@ -112,7 +152,8 @@ def input_tables(report: Report) -> list[Table]:
 
 def counts(report: Report) -> str:
     events, rejected, labels = report["events"], report["rejected"], report["models"][0]["labels"]
-    return f"{events:,} records read, {rejected:,} rejected, {labels:,} labels."
+    rate = _percent(report["models"][0]["positive_rate"])
+    return f"{events:,} records read, {rejected:,} rejected, {labels:,} labels, {rate} positive."
 
 
 def notes(report: Report) -> list[str]:
@@ -146,6 +187,17 @@ def weights_table(weights: list[Report], title: str = "Strongest weights") -> Ta
         parts = term.get("readings", [])[:_READINGS_SHOWN]
         rows += [term, *(each | {"feature": f"  {each['feature']}"} for each in parts)]
     return Table(title, keys, [[each[key] for key in keys] for each in rows])
+
+
+def _percent(share: float | None) -> Figure | None:
+    """
+    >>> [cell(_percent(each)) for each in (0, 0.000012345, 0.0227, 0.5, 1)]
+    ['0.0%', '0.0012%', '2.3%', '50.0%', '100.0%']
+    """
+    if share is None:
+        return None
+    decimals = max(1, -1 - math.floor(math.log10(share))) if share else 1
+    return Figure(f"{share:.{decimals}%}")
 
 
 def _interval(difference: Report | None) -> str:

@@ -48,6 +48,9 @@ def test_weighted_scores_equal_scikit_learn(threshold):
         "calibration": pytest.approx(chances @ weights / (labels @ weights)),
         "brier": pytest.approx(score(metrics.brier_score_loss, chances)),
         "auc": pytest.approx(score(metrics.roc_auc_score, chances), abs=1e-4),
+        "average_precision": pytest.approx(
+            score(metrics.average_precision_score, chances), abs=1e-3
+        ),
         "accuracy": pytest.approx(score(metrics.accuracy_score, chances > threshold)),
         "precision": pytest.approx(score(metrics.precision_score, chances > threshold)),
         "recall": pytest.approx(score(metrics.recall_score, chances > threshold)),

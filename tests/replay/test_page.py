@@ -41,9 +41,14 @@ def test_the_page_in_a_browser_with_no_network(browser, tmp_path):
     page.goto((tmp_path / "page.html").as_uri())
 
     assert page.inner_text("h1") == report["verdict"]
-    assert page.locator("h2").all_inner_texts()[:7] == [
+    assert page.locator("h2").all_inner_texts()[:8] == [
         *("Loss over time", "Calibration", "ROC", "Precision and recall"),
-        *(f"Log loss by {MARKUP}", "Strongest weights of default", "Rejects"),
+        *(
+            "Thresholds of default",
+            f"Log loss by {MARKUP}",
+            "Strongest weights of default",
+            "Rejects",
+        ),
     ]
     for text in (f"{MARKUP}=red{MARKUP}", "<i>slow</i>", "<b>no</b>"):
         assert text in page.inner_text("body")
