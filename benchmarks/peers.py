@@ -6,7 +6,11 @@ python -m benchmarks.peers file river FILE
 
 import gc
 import json
+import math
+import re
 import sys
+from collections import deque
+from datetime import datetime
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,8 +18,9 @@ from typing import Any
 import orjson
 
 # From an event's bytes to its prediction's.
-Step = Callable[[bytes], bytes]
+Step = Callable[[bytes], bytes | None]
 Learner = Callable[[dict[str, Any], int], float]
+WORD = re.compile(r"\w+")
 
 
 def river_model(features: dict[str, Any]) -> Any:
@@ -72,14 +77,60 @@ def wabbit_learner() -> Learner:
     return learn
 
 
+def order_features(order: dict[str, Any], at: datetime) -> dict[str, float]:
+    """What we derive from an order, but for the crosses."""
+    customer, device = order["customer"], order["device"]
+    x = {"verified": float(customer["verified"]), f"age={customer['age_days']}": 1.0}
+    for name, value in (("amount", order["amount"]), ("age", customer["age_days"])):
+        x[name] = math.log1p(value)
+        x[f"{name} bin {math.floor(2 * math.log2(value)) if value else None}"] = 1.0
+    x[f"currency={order['currency']}"] = x[f"country={customer['country']}"] = 1.0
+    x[f"os={device['os']}"] = x[f"city={device['geo']['city']}"] = 1.0
+    x[f"hour={at.hour}"] = x[f"weekday={at.weekday()}"] = x[f"month={at.month}"] = 1.0
+    for field, text in (("note", order["note"]), ("city", device["geo"]["city"])):
+        for word in WORD.findall(text.lower()):
+            x[f"{field} has {word}"] = 1.0
+    return x
+
+
+def order_step(loads: Any, dumps: Any) -> Step:
+    """Orders wait in a dict, and are learned when their hour is over. A label has no answer."""
+    from river import linear_model
+
+    model = linear_model.LogisticRegression()
+    waiting: dict[str, list[Any]] = {}
+    deadlines: deque[tuple[float, str]] = deque()
+
+    def step(value: bytes) -> bytes | None:
+        event = loads(value)
+        order_id, at = event["meta"]["id"], datetime.fromisoformat(event["meta"]["at"])
+        now_s = at.timestamp()
+        while deadlines and deadlines[0][0] < now_s:
+            model.learn_one(*waiting.pop(deadlines.popleft()[1]))
+        if "order" not in event:
+            if order_id in waiting:
+                waiting[order_id][1] = True
+            return None
+        x = order_features(event["order"], at)
+        waiting[order_id] = [x, False]
+        deadlines.append((now_s + 3600, order_id))
+        probability = model.predict_proba_one(x)[True]
+        answer = {"id": order_id, "probability": probability, "prediction": probability > 0.5}
+        return dumps(answer)  # type: ignore[no-any-return]
+
+    return step
+
+
 def step_of(model: str, client: str) -> Step | None:
     if model == "nothing":
         return None
     if model == "constant":
         return lambda _: b'{"id":"123456","probability":0.1234567890123456,"prediction":false}'
-    learn = river_learner() if model == "river" else wabbit_learner()
     loads: Any = orjson.loads if client == "librdkafka" else json.loads
     dumps: Any = orjson.dumps if client == "librdkafka" else lambda x: json.dumps(x).encode()
+    if model == "orders":
+        return order_step(loads, dumps)
+    learn = river_learner() if model == "river" else wabbit_learner()
 
     def step(value: bytes) -> bytes:
         event = loads(value)
@@ -102,7 +153,8 @@ def with_librdkafka(step: Step | None, brokers: str, topic: str, count: int) -> 
     while count > 0:
         messages: list[Any] = consumer.consume(min(count, 5000), 0.1)
         for message in messages:
-            produce(out, step(message.value()) if step else message.value(), message.key())
+            if value := step(message.value()) if step else message.value():
+                produce(out, value, message.key())
         producer.poll(0)
         while len(producer) > 50_000:
             producer.poll(0.01)
@@ -125,8 +177,8 @@ def with_kafka_python(step: Step | None, brokers: str, topic: str, count: int) -
     while count > 0:
         for partition, records in consumer.poll(100).items():
             for record in records:
-                value = step(record.value) if step else record.value
-                send(out, value, record.key, partition=partition.partition)
+                if value := step(record.value) if step else record.value:
+                    send(out, value, record.key, partition=partition.partition)
             count -= len(records)
         producer.flush()
     consumer.close()

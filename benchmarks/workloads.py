@@ -1,6 +1,9 @@
 """The synthetic streams that speed is measured on. Each is the same every time."""
 
+import itertools
+from collections import deque
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 import msgspec
 import numpy as np
@@ -32,6 +35,35 @@ def clicks(count: int) -> Iterator[tuple[bytes, bytes]]:
         logits = sum(truth[column] for truth, column in zip(truths, ranks.T, strict=True)) - 3
         rows = [[f"{rank * 2654435761 % 2**32:08x}" for rank in row] for row in ranks.tolist()]
         yield from _events(first, names, rows, np.asarray(logits), rng)
+
+
+def orders(count: int) -> Iterator[tuple[bytes, bytes]]:
+    """Raw events of about 400 bytes, ten a second: nested, with a timestamp and text. One in ten
+    is followed ten minutes later by a positive label, which is one of the `count` records."""
+    return itertools.islice(_orders(), count)
+
+
+def _orders() -> Iterator[tuple[bytes, bytes]]:
+    rng, labels = np.random.default_rng(0), deque[tuple[int, str]]()
+    for number in itertools.count():
+        moment = datetime.fromtimestamp(1_767_225_600 + number / 10, UTC)
+        meta = {"id": f"order-{number}", "at": moment.isoformat(timespec="milliseconds")}
+        if labels and labels[0][0] <= number:
+            label = {"meta": meta | {"id": labels.popleft()[1]}, "fraud": True}
+            yield label["meta"]["id"].encode(), msgspec.json.encode(label)
+        ranks = rng.zipf(1.3, 12).tolist()
+        amount, age = round(rng.lognormal(3, 1), 2), int(rng.integers(2000))
+        order = {
+            "amount": amount,
+            "currency": ("EUR", "USD", "GBP")[ranks[0] % 3],
+            "customer": {"country": f"C{ranks[1] % 50}", "age_days": age, "verified": age > 90},
+            "device": {"os": f"os{ranks[2] % 8}", "geo": {"city": f"Città {ranks[3] % 5000}"}},
+            "note": " ".join([f"word{rank % 20_000}" for rank in ranks[4:]]),
+        }
+        if rng.logistic() < (amount > 60) + (age < 90) + (2 in ranks[4:]) - 3.2:
+            labels.append((number + 6000, meta["id"]))
+        meta |= {"source": "checkout", "trace": f"{number * 2654435761:032x}"}
+        yield meta["id"].encode(), msgspec.json.encode({"meta": meta, "order": order})
 
 
 def late_clicks(count: int) -> Iterator[bytes]:
@@ -74,3 +106,7 @@ def _events(
 
 
 WORKLOADS = {"numeric": numeric, "clicks": clicks}
+ORDER_FLAGS = [
+    *("--features", "order", "--id", "meta.id", "--time", "meta.at", "--label", "fraud"),
+    *("--label-window", "1h", "--missing-label", "negative"),
+]

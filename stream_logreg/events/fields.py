@@ -1,5 +1,6 @@
 """Finding an event's id, label, weight and time, and reading each."""
 
+import functools
 import math
 import re
 import reprlib
@@ -165,12 +166,12 @@ def read_time_ms(value: object) -> int:
     try:
         if type(value) is str:
             # Eight digits are a date, as in 20200101.
-            is_epoch = value.replace(".", "", 1).isdigit() and len(value) != 8
+            is_epoch = "-" not in value and value.replace(".", "", 1).isdigit() and len(value) != 8
             value = float(value) if is_epoch else _iso_seconds(value)
         if type(value) is float or type(value) is int:
             time_ms = round(value * 1000 if value < _FIRST_EPOCH_MS else value)
-            for _ in ("microseconds", "nanoseconds"):
-                time_ms //= 1000 if time_ms > _LAST_EPOCH_MS else 1
+            if time_ms > _LAST_EPOCH_MS:  # microseconds, or else nanoseconds
+                time_ms //= 1000 if time_ms // 1000 <= _LAST_EPOCH_MS else 1_000_000
             if 0 <= time_ms <= _LAST_EPOCH_MS:
                 return time_ms
     except (ValueError, OverflowError):
@@ -187,14 +188,18 @@ def time_as_text(value: object) -> str | None:
     >>> time_as_text(86_400), time_as_text("2020-01-01T01:30+01:00"), time_as_text("soon")
     ('1970-01-02T00:00', '2020-01-01T01:30', None)
     """
-    with suppress(BadEventError, ValueError):
+    try:
         if type(value) is str and "-" in value:
-            return datetime.fromisoformat(value).isoformat(timespec="minutes")[:16]
-        if value is not None:
-            return (_EPOCH + timedelta(milliseconds=read_time_ms(value))).isoformat(
-                timespec="minutes"
-            )
-    return None
+            moment = datetime.fromisoformat(value)
+            return value[:16] if value[4:14:3] == "--T:" else moment.isoformat()[:16]
+        return None if value is None else _minute_as_text(read_time_ms(value) // 60_000)
+    except ValueError:
+        return None
+
+
+@functools.lru_cache(2**10)
+def _minute_as_text(minutes: int) -> str:
+    return (_EPOCH + timedelta(minutes=minutes)).isoformat(timespec="minutes")
 
 
 def _iso_seconds(text: str) -> float:

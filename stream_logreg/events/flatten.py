@@ -84,16 +84,15 @@ class Flattener:
         return flat
 
     def leaves_as_they_are(self, values: list[Any]) -> bool:
-        """For scalars that no flag names: true only if each is its own flat value."""
+        """For short scalars that no flag names: true only if each is its own flat value."""
         if self._missing and not self._missing.isdisjoint(values):
             return False
-        strings = list(filter(str.__instancecheck__, values))
-        text = "\n" + "\n".join(strings)
-        return (
-            max(map(len, strings), default=0) <= MAX_NAME_LENGTH
-            and (text.isascii() or canonical(text) == text)
-            and not any(mark in text and f"\n{mark}" in text for mark in JSON_STARTS)
-        )
+        try:
+            text = "\n".join(values)
+        except TypeError:
+            text = "\n".join([each for each in values if type(each) is str])
+        may_be_json = any(mark in text and f"\n{mark}" in f"\n{text}" for mark in JSON_STARTS)
+        return not may_be_json and canonical(text) == text
 
     def flat_value(self, name: str, flags: frozenset[str], value: Any) -> Any:
         """For a scalar. Raises `BadEventError` too if it is text that holds other fields."""
@@ -125,6 +124,9 @@ class Flattener:
                 self._put(name, self._scalar(name, value, flags), flat)
 
     def _scalar(self, name: str, value: Any, flags: frozenset[str]) -> Any:
+        is_number = type(value) is float or type(value) is int
+        if is_number and -EXACT_WHOLE < value < EXACT_WHOLE and not (flags or self._missing):
+            return float(value)
         if self._is_absent(value):
             return None
         if type(value) is str and "numeric" in flags:
@@ -195,15 +197,12 @@ class Flattener:
     def _put(self, name: str, value: Any, flat: Fields) -> None:
         if value is None:
             return
-        self._count(len(value) or 1 if type(value) is list else 1)
-        if (name := _short(name)) in flat:
-            raise _bad_feature(name, "appears twice once nested names are joined by dots")
-        flat[name] = value
-
-    def _count(self, features: int) -> None:
-        self._features += features
+        self._features += len(value) or 1 if type(value) is list else 1
         if self._features > MAX_FEATURES:
             raise _too_many()
+        if (name := name if len(name) <= MAX_NAME_LENGTH else _short(name)) in flat:
+            raise _bad_feature(name, "appears twice once nested names are joined by dots")
+        flat[name] = value
 
     def _crossed(self, flat: Fields) -> Fields:
         """They count toward the limit even where the model makes them."""
@@ -219,7 +218,9 @@ class Flattener:
             )
             for names in itertools.product(*named):
                 values = [choices.get(name, []) for name in names]
-                self._count(math.prod(map(len, values)) or 1)
+                self._features += math.prod(map(len, values)) or 1
+                if self._features > MAX_FEATURES:
+                    raise _too_many()
                 # `*` does not cross a field with itself.
                 if not self._derives and len(set(names)) == len(set(cross)):
                     combinations = map(CROSS_MARK.join, itertools.product(*values))

@@ -23,7 +23,7 @@ _Insert = Literal["c", "r"] | None  # of Debezium's operations
 _TYPES: dict[Kind, Any] = {
     Kind.NULL: None,
     Kind.NUMBER: _Number,
-    Kind.STRING: _Number | str,
+    Kind.STRING: _Number | Annotated[str, Meta(max_length=MAX_NAME_LENGTH)],
     Kind.SCALAR: _Scalar,
     Kind.ANY: Any,
 }

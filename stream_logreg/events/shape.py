@@ -8,7 +8,7 @@ import re
 from enum import IntEnum
 from typing import Any, TypeAlias
 
-from stream_logreg.events.event import EXACT_WHOLE
+from stream_logreg.events.event import EXACT_WHOLE, MAX_NAME_LENGTH
 from stream_logreg.events.fields import AVRO_BRANCH, CHANGE_MARKS, unwrapped
 from stream_logreg.events.selection import canonical
 
@@ -26,7 +26,7 @@ class Kind(IntEnum):
     NULL = 0
     NUMBER = 1  # or a boolean
     STRING = 2
-    SCALAR = 3  # also a number that a float cannot hold exactly
+    SCALAR = 3  # also long text, and a number that a float cannot hold exactly
     ANY = 4
 
 
@@ -73,5 +73,5 @@ def _kind_of(value: Any) -> Kind:
     if type(value) is list or unwrapped(value) is not value:
         return Kind.ANY
     if type(value) is str:
-        return Kind.STRING
+        return Kind.STRING if len(value) <= MAX_NAME_LENGTH else Kind.SCALAR
     return Kind.SCALAR if abs(value) >= EXACT_WHOLE else Kind.NUMBER
