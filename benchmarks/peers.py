@@ -10,8 +10,8 @@ import math
 import re
 import sys
 from collections import deque
-from datetime import datetime
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 

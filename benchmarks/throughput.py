@@ -15,10 +15,11 @@ import orjson
 
 from benchmarks.peers import WABBIT_FLAGS, wabbit_line
 from benchmarks.rig import ANY_PORT, OURS, Cost, Rig, cost_of, header, rig, row
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import NESTED_FLAGS, ORDER_FLAGS, WORKLOADS, nested_form, orders
 
 PEERS = [sys.executable, "-m", "benchmarks.peers"]
 NATIVE_WABBIT = "import sys, vowpalwabbit as vw; vw.Workspace(sys.argv[1]).finish()"
+STREAMS = WORKLOADS | {"orders": orders}
 HANDFUL = 100
 SLOW_SHARE = 5  # the slow contestants get a fifth of the events
 
@@ -35,14 +36,20 @@ def on_kafka(where: Rig, workload: str) -> list[Contestant]:
     def peer(client: str, model: str) -> Callable[[int], Sequence[object]]:
         return lambda count: [*PEERS, client, model, where.brokers, f"{workload}-{count}", count]
 
-    def ours(client: str) -> Callable[[int], Sequence[object]]:
+    def ours(client: str, *flags: str) -> Callable[[int], Sequence[object]]:
         return lambda count: [
             *(*OURS, "run", *where.flags(f"{workload}-{count}", client), *ANY_PORT),
-            *("--until-end", "--name", f"model-{next(_names)}"),
+            *("--until-end", "--name", f"model-{next(_names)}", *flags),
         ]
 
+    if workload == "orders":
+        return [
+            Contestant("stream-logreg, librdkafka", True, ours("librdkafka", *ORDER_FLAGS)),
+            Contestant("librdkafka, orjson, river", False, peer("librdkafka", "orders")),
+        ]
     return [
         Contestant("stream-logreg, librdkafka", True, ours("librdkafka")),
+        Contestant("with --no-derive", True, ours("librdkafka", "--no-derive")),
         Contestant("a. pass-through, librdkafka", True, peer("librdkafka", "nothing")),
         Contestant("the same, writing a short constant", True, peer("librdkafka", "constant")),
         Contestant("b. librdkafka, orjson, river", False, peer("librdkafka", "river")),
@@ -58,9 +65,15 @@ def on_files(where: Rig, workload: str) -> list[Contestant]:
         return str(where.directory / f"{workload}-{count}")
 
     eight = [f"--candidate=c{number}:l2={number}e-6" for number in range(8)]
+
+    def replay(suffix: str, *flags: str) -> Callable[[int], Sequence[object]]:
+        return lambda count: [*OURS, "replay", file(count) + suffix, *flags]
+
     return [
-        Contestant("stream-logreg replay", True, lambda n: [*OURS, "replay", file(n)]),
-        Contestant("with eight candidates", True, lambda n: [*OURS, "replay", file(n), *eight]),
+        Contestant("stream-logreg replay", True, replay("")),
+        Contestant("nested, with path flags", True, replay(".nested", *NESTED_FLAGS)),
+        Contestant("with 1% of bad records", True, replay(".bad")),
+        Contestant("with eight candidates", True, replay("", *eight)),
         Contestant("river, progressive validation", False, lambda n: [*PEERS, "file", "", file(n)]),
         Contestant(
             "Vowpal Wabbit's driver, on its own format",
@@ -71,10 +84,16 @@ def on_files(where: Rig, workload: str) -> list[Contestant]:
 
 
 def prepare(where: Rig, workload: str, count: int, partitions: int) -> None:
-    name, events = f"{workload}-{count}", list(WORKLOADS[workload](count))
+    name, events = f"{workload}-{count}", list(STREAMS[workload](count))
     where.load(name, events, partitions)
     where.load(f"{name}.peer", [], partitions)
+    if workload == "orders":
+        return
     (where.directory / name).write_bytes(b"".join(value + b"\n" for _, value in events))
+    nested = (nested_form(value) + b"\n" for _, value in events)
+    (where.directory / f"{name}.nested").write_bytes(b"".join(nested))
+    cut = (value[: None if at % 100 < 99 else 100] + b"\n" for at, (_, value) in enumerate(events))
+    (where.directory / f"{name}.bad").write_bytes(b"".join(cut))
     parsed = (orjson.loads(value) for _, value in events)
     lines = (wabbit_line(event["features"], event["label"]) + "\n" for event in parsed)
     (where.directory / f"{name}.vw").write_text("".join(lines))
@@ -108,16 +127,18 @@ def main() -> None:
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--partitions", type=int, default=1)
-    parser.add_argument("--workload", choices=WORKLOADS, action="append")
+    parser.add_argument("--workload", choices=STREAMS, action="append")
     options = parser.parse_args()
     with rig() as where:
-        for workload in options.workload or WORKLOADS:
+        for workload in options.workload or STREAMS:
             for count in (HANDFUL, options.events // SLOW_SHARE, options.events):
                 prepare(where, workload, count, options.partitions)
             cost_of(on_kafka(where, workload)[0].command(options.events))  # warms the broker too
-            for title, contestants in (("Kafka to Kafka", on_kafka), ("From a file", on_files)):
-                racing = contestants(where, workload)
-                race(f"{title}: {workload}", racing, options.events, options.rounds)
+            racing = on_kafka(where, workload)
+            race(f"Kafka to Kafka: {workload}", racing, options.events, options.rounds)
+            if workload != "orders":
+                racing = on_files(where, workload)
+                race(f"From a file: {workload}", racing, options.events, options.rounds)
 
 
 if __name__ == "__main__":

@@ -37,8 +37,17 @@ def clicks(count: int) -> Iterator[tuple[bytes, bytes]]:
         yield from _events(first, names, rows, np.asarray(logits), rng)
 
 
+def nested_form(value: bytes) -> bytes:
+    """A numeric or click event's values, up to three objects deep. It needs `NESTED_FLAGS`."""
+    event = msgspec.json.decode(value)
+    fields = list(event["features"].items())
+    data = {"a": dict(fields[:7]), "b": {"c": dict(fields[7:14]), "debug": {"build": 7}}}
+    data |= fields[14:]
+    return msgspec.json.encode({"meta": {"id": event["id"]}, "data": data, "y": event["label"]})
+
+
 def orders(count: int) -> Iterator[tuple[bytes, bytes]]:
-    """Raw events of about 400 bytes, ten a second: nested, with a timestamp and text. One in ten
+    """Raw events of about 340 bytes, ten a second: nested, with a timestamp and text. One in ten
     is followed ten minutes later by a positive label, which is one of the `count` records."""
     return itertools.islice(_orders(), count)
 
@@ -110,3 +119,4 @@ ORDER_FLAGS = [
     *("--features", "order", "--id", "meta.id", "--time", "meta.at", "--label", "fraud"),
     *("--label-window", "1h", "--missing-label", "negative"),
 ]
+NESTED_FLAGS = ["--features", "data", "--id", "meta.id", "--label", "y", "--ignore", "b.debug"]

@@ -86,7 +86,7 @@ class ColumnParser:
         if any(each.path[:-1] != self._whole for each in self._scalars):
             self._whole = None
 
-    def parse(self, records: list[Record]) -> Iterator[Event | None]:
+    def parse(self, records: list[Record]) -> Iterable[Event | None]:
         """What `RecordParser.parse` would give for each, to the byte, or None."""
         labels_topic = self._parser.settings.join.labels_topic
         texts = [
@@ -118,14 +118,16 @@ class ColumnParser:
             partitions, is_flat = map(attrgetter("partition"), records), self._layout.is_flat
             arrivals = map(Arrival, times_ms, partitions, repeat(False), repeat(is_flat))
 
-        # Lazily, since these may be large, and the caller may stop early.
         features = (
             self._finish_rows(columns, flats, times) if self._ends_by_rows else _packed(flats)
         )
         events = map(Event, records, ids, features, labels, weights, learns, arrivals)
-        if not (self._ends_by_rows or columns.misfits):
-            return events
-        return (None if row in columns.misfits else each for row, each in enumerate(events))
+        if self._ends_by_rows:  # lazily, since these may be large, and the caller may stop early
+            return (None if row in columns.misfits else each for row, each in enumerate(events))
+        parsed: list[Event | None] = list(events)
+        for row in columns.misfits:
+            parsed[row] = None
+        return parsed
 
     def _read_labels(self, *values: Any) -> Any:
         return self._parser.read_labels(list(map(as_scalar, values)))

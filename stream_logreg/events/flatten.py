@@ -34,6 +34,7 @@ from stream_logreg.events.words import TEXT_MARK, words_of
 # Joins the fields of a cross, and likewise their values.
 CROSS_MARK = "\x1f"
 MAX_CODES = 1000  # a longer list of whole numbers is only a vector
+_NUMBERS = frozenset([int, float])
 _NO_FLAGS: frozenset[str] = frozenset()
 AS_TEXT = frozenset(["text", "numeric", "categorical"])
 
@@ -109,6 +110,8 @@ class Flattener:
         if self._characters > MAX_NAMES_LENGTH:
             fault = f"the event's names, joined by dots, pass {MAX_NAMES_LENGTH} characters"
             raise BadEventError(Reason.TOO_LARGE, fault)
+        if not (self._selects or self._missing) and self._put_numbers(prefix, fields, flat):
+            return
         for key, value in fields.items():
             name, kind = prefix + (key if key.isascii() else canonical(key)), type(value)
             flags = self.selection.flags_of(name, inherited) if self._selects else inherited
@@ -123,10 +126,26 @@ class Flattener:
             elif self.selection.keeps(flags):
                 self._put(name, self._scalar(name, value, flags), flat)
 
+    def _put_numbers(self, prefix: str, fields: Fields, flat: Fields) -> bool:
+        """A vector or a bag of counts, all at once. False if a member needs a closer look."""
+        values = fields.values()
+        if len(fields) < 8 or not _NUMBERS.issuperset(map(type, values)):
+            return False
+        names = [prefix + key for key in fields] if prefix else fields.keys()
+        if not (
+            max(map(abs, values)) < EXACT_WHOLE
+            and not math.isnan(sum(values))
+            and max(map(len, names)) <= MAX_NAME_LENGTH
+            and "".join(fields).isascii()
+            and flat.keys().isdisjoint(names)
+            and self._features + len(fields) <= MAX_FEATURES
+        ):
+            return False
+        self._features += len(fields)
+        flat.update(zip(names, map(float, values), strict=True))
+        return True
+
     def _scalar(self, name: str, value: Any, flags: frozenset[str]) -> Any:
-        is_number = type(value) is float or type(value) is int
-        if is_number and -EXACT_WHOLE < value < EXACT_WHOLE and not (flags or self._missing):
-            return float(value)
         if self._is_absent(value):
             return None
         if type(value) is str and "numeric" in flags:

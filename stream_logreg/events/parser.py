@@ -5,8 +5,9 @@ same rules are applied a column at a time, which is several times faster.
 """
 
 import math
-from collections.abc import Iterator
 from itertools import repeat
+from operator import attrgetter
+from typing import Any
 
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.columns import MAX_RECORD_BYTES, ColumnParser
@@ -37,10 +38,14 @@ class Parser(RecordParser):
         rejections: list[Rejection] = []
         size = 0
         for first in range(0, len(records), _RUN_RECORDS):
+            if size > max_bytes:
+                return events, rejections, first
             run = records[first : first + _RUN_RECORDS]
-            found: Iterator[Event | None] = repeat(None)
-            if self._columns:
-                found = self._columns.parse(run)
+            found: Any = self._columns.parse(run) if self._columns else repeat(None)
+            if isinstance(found, list) and all(found):
+                events += found
+                size += sum(map(len, map(attrgetter("features"), found)))
+                continue
             for record, event in zip(run, found, strict=False):
                 if size > max_bytes:
                     return events, rejections, len(events) + len(rejections)

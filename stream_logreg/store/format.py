@@ -3,7 +3,7 @@
     8 bytes  "SLOGREG\\n"
     2 bytes  format version, big-endian
     32 bytes SHA-256 of the rest
-    the rest one MessagePack object under Zstandard: a `_Snapshot`, or a list of `_Event`
+    the rest one MessagePack object under Zstandard: a `_Snapshot`, or `_Events`
 
 A snapshot in the state log and a model file are the same bytes.
 """
@@ -12,6 +12,7 @@ import hashlib
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import repeat
 from typing import NamedTuple
 
 import msgspec
@@ -46,18 +47,20 @@ class _Snapshot(msgspec.Struct, forbid_unknown_fields=True):
     provenance: Provenance
 
 
-class _Event(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
-    features: bytes | None
-    labels: Labels | None
-    weight: float = 1.0
+class _Events(msgspec.Struct, array_like=True):
+    """A column for each field. One that no event needs is empty."""
+
+    features: list[bytes | None]
+    labels: list[Labels | None]
+    weights: list[float]
+    views: list[tuple[bytes, ...]]  # for challengers
     # Only a join needs these two.
-    id: str | None = None
-    arrival: Arrival | None = None
-    views: tuple[bytes, ...] = ()  # for challengers
+    ids: list[str | None] = []
+    arrivals: list[Arrival | None] = []
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode_events = msgspec.msgpack.Decoder(list[_Event]).decode
+_decode_events = msgspec.msgpack.Decoder(_Events).decode
 
 
 def encode_snapshot(snapshot: Snapshot) -> bytes:
@@ -86,21 +89,30 @@ def decode_snapshot(data: bytes | bytearray, source: str) -> Snapshot:
 
 def encode_events(result: StepResult) -> bytes:
     """What a follower needs to repeat a step. Empty if the step changed nothing."""
-    if result.settings.join.label_window is None:
-        logged = [
-            _Event(e.features, e.labels, e.weight, views=e.views) for e in result.events if e.learns
-        ]
-    else:
-        logged = list(map(_logged_for_join, result.events))
-    return _seal(logged) if logged else b""
+    joins = result.settings.join.label_window is not None
+    # Every event moves a join's clock, but only one that is learned or waits needs its features.
+    events = result.events if joins else [each for each in result.events if each.learns]
+    if joins:
+        events = [_without_features(each) if _is_only_scored(each) else each for each in events]
+    weights, views = [each.weight for each in events], [each.views for each in events]
+    logged = _Events(
+        [each.features for each in events],
+        [each.labels for each in events],
+        weights if weights.count(1.0) < len(weights) else [],
+        views if any(views) else [],
+    )
+    if joins:
+        logged.ids = [None if each.id is None else as_text(each.id) for each in events]
+        logged.arrivals = [each.arrival for each in events]
+    return _seal(logged) if events else b""
 
 
-def _logged_for_join(e: Event) -> _Event:
-    """Every event moves the clock, but only one that is learned or waits needs its features."""
-    is_only_scored = e.features is not None and not e.learns and e.ticket == NO_TICKET
-    features, views = (NO_FEATURES, ()) if is_only_scored else (e.features, e.views)
-    event_id = None if e.id is None else as_text(e.id)
-    return _Event(features, e.labels, e.weight, event_id, e.arrival, views)
+def _is_only_scored(event: Event) -> bool:
+    return event.ticket == NO_TICKET and event.features is not None and not event.learns
+
+
+def _without_features(event: Event) -> Event:
+    return msgspec.structs.replace(event, features=NO_FEATURES, views=())
 
 
 def decode_commit(data: bytes | bytearray, source: str) -> Callable[[Pipeline], int | None]:
@@ -109,19 +121,20 @@ def decode_commit(data: bytes | bytearray, source: str) -> Callable[[Pipeline], 
     with _understanding(source):
         if version < FORMAT_VERSION:
             return migration.read_commit(body)
-        events = [
-            Event(
-                None,
-                e.id,
-                e.features,
-                e.labels,
-                e.weight,
-                teaches(e.labels, e.weight),
-                e.arrival,
-                views=e.views,
-            )
-            for e in _decode_events(zstandard.decompress(body))
-        ]
+        logged = _decode_events(zstandard.decompress(body))
+    count = len(logged.features)
+    weights = logged.weights or [1.0] * count
+    columns = (
+        logged.ids or repeat(None),
+        logged.features,
+        logged.labels,
+        weights,
+        map(teaches, logged.labels, weights),
+        logged.arrivals or repeat(None),
+        repeat(NO_TICKET),
+        logged.views or repeat(()),
+    )
+    events = list(map(Event, repeat(None), *columns))
     return lambda pipeline: step_digest(pipeline, pipeline.apply(events))
 
 

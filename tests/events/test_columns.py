@@ -139,3 +139,15 @@ def test_an_empty_member_for_the_features_does_not_make_events_flat():
     records = [Record("events", 0, 0, 5, None, b'{"features": {}, "weight": 2, "label": 1}')] * 50
     parser = Parser(settings())
     assert parser.parse_all(records)[0] == parser.parse_all(records)[0]
+
+
+@pytest.mark.parametrize("odd", [*VALUES, {"k" * 201: 1}, {"e\u0301": 1}], ids=lambda _: "")
+def test_numbers_that_are_put_at_once_are_those_put_one_by_one(odd):
+    numbers = dict(list(WIDE.items())[:8])
+    members = odd if type(odd) is dict else {"odd": odd}
+    events = [members | numbers, numbers | members, {"v": numbers | members, "v.x1": 1}]
+    records = [
+        Record("events", 0, 0, 5, None, json.dumps({"features": each}).encode()) for each in events
+    ]
+    at_once, singly = RecordParser(settings()), RecordParser(settings(ignore="absent"))
+    assert one_by_one(at_once, records) == one_by_one(singly, records)
