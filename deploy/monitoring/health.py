@@ -27,7 +27,6 @@ def dashboard() -> str:
 
 
 def _verdict() -> list[Panel]:
-    roles = Q.series("role", 'role="standby"')
     return [
         alerts_tile(),
         tile(
@@ -42,7 +41,7 @@ def _verdict() -> list[Panel]:
             "Standbys",
             "Instances that are ready to take over. With none, a failure lasts until a restart.",
             units.Number,
-            f"min(sum by ({MODEL}) ({roles}))",
+            f"min({Q.standbys()})",
             ("orange", {1: "green"}),
             "No model",
         ),

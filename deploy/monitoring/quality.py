@@ -1,6 +1,8 @@
 """The model quality dashboard: are the predictions any good?"""
 
+from grafana_foundation_sdk.builders.common import ScaleDistributionConfig
 from grafana_foundation_sdk.models import units
+from grafana_foundation_sdk.models.common import ScaleDistribution
 
 from deploy.monitoring.panels import (
     SELECTOR,
@@ -13,11 +15,13 @@ from deploy.monitoring.panels import (
     spread,
     tile,
 )
-from deploy.monitoring.queries import CANDIDATE, MODEL, OUTPUT, SLICE, Queries
+from deploy.monitoring.queries import CANDIDATE, FIELD, MODEL, OUTPUT, SLICE, Queries
+from deploy.monitoring.rules import FAR_DEVIATIONS, FAR_TIMES
+from stream_logreg.metrics.inputs import FARTHEST, FEWEST_LEARNED, MAX_FIELDS
 
 Q = Queries("$window", SELECTOR)
 RATES = Queries("$__rate_interval", SELECTOR)
-MIN_LABELS = 20
+MIN_LABELS = MIN_SAMPLED = 20
 
 _EACH = "{{model}} {{output}}"
 _FEW = "Too few labels"
@@ -29,6 +33,7 @@ def dashboard() -> str:
     rows = {
         "Is it healthy? The worst of the chosen models": _verdict(),
         "Loss": _loss(),
+        "Inputs, against what the model learned on. These need no labels": _inputs(),
         "Probabilities": _probabilities(),
         "Decisions and labels": _decisions(),
         "Challengers": _challengers(),
@@ -122,6 +127,54 @@ def _loss() -> list[Panel]:
             {_EACH: Q.level("recent_auc", OUTPUT)},
             _FEW,
         ).max(1),
+    ]
+
+
+def _inputs() -> list[Panel]:
+    each, absent = "{{model}} {{field}}", f"No events, or under {FEWEST_LEARNED} learned"
+    no_number = f"{absent}, or no numbers"
+    presence, learned = Q.of_sample("field_presence", MIN_SAMPLED), "field_learned_presence"
+    return [
+        graph(
+            "Presence of fields",
+            "The share of events that have the field, less that share in what the model learned"
+            " on. At −100%, a field that was always there is gone.",
+            units.PercentUnit,
+            {each: f"{presence} - {Q.level(learned, FIELD)}"},
+            absent,
+        ),
+        graph(
+            "Level of numbers",
+            "The mean, in standard deviations from the learned one. A value counts for at most"
+            f" {FARTHEST:g}, and beyond {FAR_DEVIATIONS} an alert fires.",
+            units.Number,
+            {each: Q.of_sample("field_level", MIN_SAMPLED)},
+            no_number,
+        ),
+        graph(
+            "Size of numbers",
+            "The geometric mean of positive values, over the learned one. Cents for dollars give"
+            f" 100, and beyond {FAR_TIMES} times either way an alert fires. It needs --derive.",
+            units.Number,
+            {each: f"2 ^ ({Q.of_sample('field_log2_size', MIN_SAMPLED)})"},
+            no_number,
+        ).scale_distribution(ScaleDistributionConfig().type(ScaleDistribution.LOG).log(10)),
+        graph(
+            "Mean score",
+            "The mean published probability, beside the share of positives in all that the model"
+            " has learned.",
+            units.PercentUnit,
+            {_EACH: Q.mean("probability"), f"{_EACH}, learned": Q.level("base_rate", OUTPUT)},
+            "No events, or not logistic",
+        ).min(0),
+        graph(
+            "Influence of fields",
+            "Roughly, each field's share of what moves the logit, for the first ten. The first"
+            f" {MAX_FIELDS} are watched.",
+            units.PercentUnit,
+            {each: f"topk by ({MODEL}) (10, {Q.level('field_influence', FIELD)})"},
+            f"Under {FEWEST_LEARNED} events learned",
+        ).min(0),
     ]
 
 

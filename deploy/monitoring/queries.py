@@ -7,10 +7,12 @@ nothing to it, and a restart or a takeover leaves it right. Shards are models, a
 from dataclasses import dataclass
 
 from stream_logreg.metrics.catalogue import CATALOGUE
+from stream_logreg.metrics.inputs import SIDES
 
 MODEL = "job, model"
 OUTPUT = "job, model, output"
 CANDIDATE = "job, model, candidate"
+FIELD = "job, model, field"
 SLICE = "job, model, field, value, output"
 
 # An idle learner commits a heartbeat every two seconds.
@@ -39,6 +41,10 @@ class Queries:
     def level(self, name: str, by: str = MODEL, where: str = "") -> str:
         """A gauge that learner and standby both export, and that a sum would double."""
         return f"max by ({by}) ({self.series(name, where)})"
+
+    def last(self, name: str, by: str) -> str:
+        """A `level` that outlasts a restart."""
+        return f"max by ({by}) ({self.over('last_over_time', name)})"
 
     def quantile(self, share: float, name: str, by: str = MODEL, where: str = "") -> str:
         """`>= 0` drops the NaN of a window with no observations."""
@@ -89,6 +95,29 @@ class Queries:
     def false_positive_rate(self) -> str:
         negatives = f"{self.count('label_weight')} - {self.count('positives')}"
         return f"{self.count('false_positives')} / ({negatives} > 0)"
+
+    def of_sample(self, summary: str, events: int) -> str:
+        """A watched field's mean, where the sample holds this many events."""
+        total, count = (self.count(summary, FIELD, part=part) for part in ("_sum", "_count"))
+        if "side" in CATALOGUE[summary].labels:
+            sums = (self.count(summary, FIELD, f'side="{side}"', "_sum") for side in SIDES)
+            total = f"({' - '.join(sums)})"
+        return f"{total} / ({count} >= {events})"
+
+    def mean_score(self, positives: int) -> str:
+        """Where the base rate would give the predictions this many positives."""
+        count = self.count("probability", part="_count")
+        expected = f"{count} * {self.last('base_rate', OUTPUT)}"
+        return f"{self.mean('probability')}\nand {expected} >= {positives}"
+
+    def predictions(self) -> str:
+        """Those that were published: `serve` counts its own too, and has no role."""
+        of_run = f"and on ({MODEL}, instance) {self.over('last_over_time', 'role')}"
+        return f"sum by ({MODEL}) ({self.over('increase', 'predictions')} {of_run})"
+
+    def standbys(self) -> str:
+        standby = self.series("role", 'role="standby"')
+        return f"sum by ({MODEL}) ({standby})"
 
     def faulty_records(self) -> str:
         """A change stream's deletes and updates are rejected too, but are nobody's fault."""

@@ -7,6 +7,7 @@ from stream_logreg.config.change import ChangeKind
 from stream_logreg.events.records import Reason
 from stream_logreg.join.state import JoinOutcome
 from stream_logreg.metrics import catalogue
+from stream_logreg.metrics.inputs import FEWEST_LEARNED, MAX_FIELDS, SAMPLES_PER_S
 from stream_logreg.metrics.slices import ABSENT, MAX_LIVE_SLICES, OTHER
 from stream_logreg.service.monitor import Role
 
@@ -14,6 +15,7 @@ _SECTIONS = {
     "The model": catalogue.QUALITY,
     "Challengers and changes": catalogue.CHALLENGERS,
     "Slices": catalogue.SLICES,
+    "Inputs": catalogue.INPUTS,
     "The stream": catalogue.STREAM,
     "The process": catalogue.PROCESS,
     "Scoring over HTTP": catalogue.SERVING,
@@ -36,8 +38,9 @@ be added over instances, across restarts and takeovers. This is the log loss ove
 - A figure that is undefined is left out, and never given as 0.
 - A model exports only its own loss. The perceptron and Adaline have no metrics about probabilities.
 - Only the learner exports `recent_` gauges and lag. The `join` metrics need `--label-window`.
-- A standby exports `step`, `features`, `lane_share`, `join_pending` and the challengers' gains
-  too, so take their `max`.
+- A standby exports the gauges that describe the model too, such as `step`, so take their `max`.
+- The `field_` metrics start once the model has learned {learned} events. Their summaries are
+  of at most {samples} scored events a second: see [the runbook](runbook.md#watched-inputs).
 - `serve` exports its own table, `step`, `predictions_total`, `recoveries_total` and `build_info`.
 """
 
@@ -45,7 +48,8 @@ _LABELS = {
     "output": "The path given to `--label`",
     "candidate": "A challenger's name. Metrics without it are of the published model",
     "action": ", ".join(f"`{each}`" for each in get_args(ChangeKind)),
-    "field": "The path given to `--slice`",
+    "field": f"The path given to `--slice`, or one of the {MAX_FIELDS} most influential fields",
+    "side": "`above`, `below`. The mean is the first's sum less the second's, over both counts",
     "value": f"At most {MAX_LIVE_SLICES} of that field's values or `{ABSENT}`, and `{OTHER}`",
     "lane": "An update rule of the optimizer",
     "reason": ", ".join(f"`{each}`" for each in Reason),
@@ -56,7 +60,8 @@ _LABELS = {
 
 
 def page() -> str:
-    lines = [_OPENING.format(loss=Queries("5m").mean("log_loss").replace(" / ", "\n/ "))]
+    loss = Queries("5m").mean("log_loss").replace(" / ", "\n/ ")
+    lines = [_OPENING.format(loss=loss, learned=FEWEST_LEARNED, samples=SAMPLES_PER_S)]
     for heading, metrics in _SECTIONS.items():
         lines += [f"## {heading}\n", "| Name | Type | Labels | Meaning |", "|---|---|---|---|"]
         for metric in metrics:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import yaml
 
-from deploy.monitoring.queries import CANDIDATE, MODEL, OUTPUT, Queries
+from deploy.monitoring.queries import CANDIDATE, FIELD, MODEL, OUTPUT, Queries
 from stream_logreg.replay.cautions import FEWEST_OF_ONE_CLASS, FEWEST_UNMATCHED
 from stream_logreg.replay.river_check import TOLERANCE
 
@@ -19,12 +19,40 @@ LEARNERS = "model:stream_logreg_learners:count"
 SHORT, LONG = Queries("15m"), Queries("6h")
 RECENT, HOUR, DAY = Queries("10m"), Queries("1h"), Queries("1d")
 
+# Beyond these, a field is far from what the model learned on. The seasons of real streams come
+# to about 4 standard deviations, and to a size of 20 times.
+FAR_DEVIATIONS, FAR_TIMES = 6, 30
+SCORE_SHIFT = 1.5
+
+
+def _shortest(figure: str, by: str = "output", operation: str = "ratio") -> str:
+    """Over the short window or, if that has held too little for as long, over the long one.
+    A stream that merely goes quiet would otherwise raise a mended fault again."""
+    short, long = (f"{by}:stream_logreg_{figure}:{operation}{window}" for window in ("15m", "6h"))
+    return f"({short} or ({long} unless last_over_time({short}[6h])))"
+
+
+_SCORE = "output:stream_logreg_probability:mean"
+_PREDICTIONS = "model:stream_logreg_predictions:increase15m"
+_STANDBYS = "model:stream_logreg_standbys:count"
+_STEADY_STANDBYS = "model:stream_logreg_standbys:min30m"
+
 RECORDS = {
     "output:stream_logreg_relative_loss:ratio15m": SHORT.relative_loss(labels=100),
     "output:stream_logreg_relative_loss:ratio6h": LONG.relative_loss(labels=100),
     # With 400 positives, chance moves this by 5%, a quarter of the way to the alert.
     "output:stream_logreg_calibration:ratio15m": SHORT.calibration(labels=400),
     "output:stream_logreg_calibration:ratio6h": LONG.calibration(labels=400),
+    **{
+        f"field:stream_logreg_{figure}:mean{each.window}": each.of_sample(f"field_{figure}", 100)
+        for figure in ("presence", "level", "log2_size")
+        for each in (SHORT, LONG)
+    },
+    **{_SCORE + each.window: each.mean_score(positives=50) for each in (SHORT, LONG)},
+    _SCORE: _shortest("probability", operation="mean"),
+    _PREDICTIONS: SHORT.predictions(),
+    _STANDBYS: RECENT.standbys(),
+    _STEADY_STANDBYS: f"min_over_time({_STANDBYS}[30m]) and {_STANDBYS} offset 30m",
     "model:stream_logreg_rejected:ratio10m": RECENT.rejected_share(),
     "model:stream_logreg_lag_records:sum": RECENT.lag(),
     "model:stream_logreg_served_age_seconds:max": RECENT.served_age(),
@@ -40,13 +68,22 @@ class Alert(NamedTuple):
     summary: str
 
 
-def _shortest(figure: str) -> str:
-    """Over the short window or, if that has not had enough labels for as long, over the long one.
-    A stream that merely goes quiet would otherwise raise a mended fault again."""
-    short, long = (f"output:stream_logreg_{figure}:ratio{window}" for window in ("15m", "6h"))
-    return f"({short} or ({long} unless last_over_time({short}[6h])))"
+def _of_field(figure: str) -> str:
+    return _shortest(figure, "field", "mean")
 
 
+def _score_beyond(sign: str, factor: str, extreme: str) -> str:
+    """Past the base rate, and past all of the last week, so that a daily or weekly round is no
+    shift. The last day is left out once there is more, or a shift would soon excuse itself."""
+    week, day = (f"{extreme}_over_time({_SCORE}{each})" for each in _PAST_SCORES)
+    bounds = RECENT.last("base_rate", OUTPUT), f"({week} or {day})"
+    return "\n".join([_SCORE, *(f"{sign} {bound} {factor}" for bound in bounds)])
+
+
+_PAST_SCORES = "[7d] offset 23h", "[1d] offset 1h"
+_LEARNED_PRESENCE = RECENT.last("field_learned_presence", FIELD)
+_NAMED_FIELD = '{{ $labels.field | printf "%q" }}'
+_HAS_LEARNER = f"on (model) max_over_time({LEARNERS}[5m]) > 0"
 _JOINED = 'outcome="joined"'
 _LEAST_LAG = "min_over_time(model:stream_logreg_lag_records:sum[5m]{})"
 _FIRST_LABELS_DUE = RECENT.over("max_over_time", "first_labels_due_timestamp_seconds")
@@ -79,6 +116,51 @@ ALERTS = [
         f"{Queries('30m').count('drift_alarms', MODEL)} > 0",
         "0m",
         "has a loss that rose beyond chance",
+    ),
+    Alert(
+        "FieldMissing",
+        "warning",
+        f"{_of_field('presence')}\n< {_LEARNED_PRESENCE} / 2\n< {_LEARNED_PRESENCE} - 0.25",
+        "5m",
+        f"gets the field {_NAMED_FIELD} in {{{{ $value | humanizePercentage }}}} of its events,"
+        " under half as often as in those that it learned on",
+    ),
+    Alert(
+        "FieldShifted",
+        "warning",
+        f"(abs({_of_field('level')}) > {FAR_DEVIATIONS}"
+        f"\nor 2 ^ abs({_of_field('log2_size')}) > {FAR_TIMES})"
+        f"\nand {RECENT.last('field_influence', FIELD)}",
+        "5m",
+        f"gets values of the field {_NAMED_FIELD} that are far from those that it learned on",
+    ),
+    Alert(
+        "ScoresShifted",
+        "warning",
+        f"{_score_beyond('>', f'* {SCORE_SHIFT}', 'max')}"
+        f"\nor {_score_beyond('<', f'/ {SCORE_SHIFT}', 'min')}",
+        "10m",
+        'gives a mean probability of {{ $value | printf "%.3g" }}, far from its usual range',
+    ),
+    Alert(
+        "InputStopped",
+        "warning",
+        f"{_PREDICTIONS} == 0\nand avg_over_time({_PREDICTIONS}[1d]) >= 100\nand {_HAS_LEARNER}"
+        # It was as quiet at about this time yesterday, or a week ago.
+        + "".join(
+            f"\nunless min_over_time({_PREDICTIONS}[2h] offset {hours - 1}h) < 10"
+            for hours in (24, 7 * 24)
+        ),
+        "0m",
+        "has had no event to predict for 15 minutes",
+    ),
+    Alert(
+        "StandbyGone",
+        "warning",
+        f"max_over_time({_STANDBYS}[10m]) == 0"
+        f"\nand max_over_time({_STEADY_STANDBYS}[1d]) > 0\nand {_HAS_LEARNER}",
+        "0m",
+        "has lost its standby, so a failure of the learner will last until a restart",
     ),
     Alert(
         "DisagreesWithRiver",
@@ -161,8 +243,7 @@ ALERTS = [
         "ServedModelStale",
         "warning",
         # A model file is as old as it is, and a model with no learner has an alert already.
-        "max_over_time(model:stream_logreg_served_age_seconds:max[5m]) > 300"
-        f"\nand on (model) max_over_time({LEARNERS}[5m]) > 0",
+        f"max_over_time(model:stream_logreg_served_age_seconds:max[5m]) > 300\nand {_HAS_LEARNER}",
         "10m",
         "is served from a state that is {{ $value | humanizeDuration }} old",
     ),

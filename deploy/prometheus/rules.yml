@@ -26,6 +26,34 @@ groups:
       (sum by (job, model, output) (increase(stream_logreg_expected_positives_total[6h])) / (sum by (job, model, output) (increase(stream_logreg_positives_total[6h])) > 0))
       and sum by (job, model, output) (increase(stream_logreg_positive_labels_total[6h])) >= 400
       and sum by (job, model, output) (increase(stream_logreg_labels_total[6h])) - sum by (job, model, output) (increase(stream_logreg_positive_labels_total[6h])) >= 400
+  - record: field:stream_logreg_presence:mean15m
+    expr: sum by (job, model, field) (increase(stream_logreg_field_presence_sum[15m])) / (sum by (job, model, field) (increase(stream_logreg_field_presence_count[15m])) >= 100)
+  - record: field:stream_logreg_presence:mean6h
+    expr: sum by (job, model, field) (increase(stream_logreg_field_presence_sum[6h])) / (sum by (job, model, field) (increase(stream_logreg_field_presence_count[6h])) >= 100)
+  - record: field:stream_logreg_level:mean15m
+    expr: (sum by (job, model, field) (increase(stream_logreg_field_level_sum{side="above"}[15m])) - sum by (job, model, field) (increase(stream_logreg_field_level_sum{side="below"}[15m]))) / (sum by (job, model, field) (increase(stream_logreg_field_level_count[15m])) >= 100)
+  - record: field:stream_logreg_level:mean6h
+    expr: (sum by (job, model, field) (increase(stream_logreg_field_level_sum{side="above"}[6h])) - sum by (job, model, field) (increase(stream_logreg_field_level_sum{side="below"}[6h]))) / (sum by (job, model, field) (increase(stream_logreg_field_level_count[6h])) >= 100)
+  - record: field:stream_logreg_log2_size:mean15m
+    expr: (sum by (job, model, field) (increase(stream_logreg_field_log2_size_sum{side="above"}[15m])) - sum by (job, model, field) (increase(stream_logreg_field_log2_size_sum{side="below"}[15m]))) / (sum by (job, model, field) (increase(stream_logreg_field_log2_size_count[15m])) >= 100)
+  - record: field:stream_logreg_log2_size:mean6h
+    expr: (sum by (job, model, field) (increase(stream_logreg_field_log2_size_sum{side="above"}[6h])) - sum by (job, model, field) (increase(stream_logreg_field_log2_size_sum{side="below"}[6h]))) / (sum by (job, model, field) (increase(stream_logreg_field_log2_size_count[6h])) >= 100)
+  - record: output:stream_logreg_probability:mean15m
+    expr: |-
+      sum by (job, model, output) (increase(stream_logreg_probability_sum[15m])) / (sum by (job, model, output) (increase(stream_logreg_probability_count[15m])) > 0)
+      and sum by (job, model, output) (increase(stream_logreg_probability_count[15m])) * max by (job, model, output) (last_over_time(stream_logreg_base_rate[15m])) >= 50
+  - record: output:stream_logreg_probability:mean6h
+    expr: |-
+      sum by (job, model, output) (increase(stream_logreg_probability_sum[6h])) / (sum by (job, model, output) (increase(stream_logreg_probability_count[6h])) > 0)
+      and sum by (job, model, output) (increase(stream_logreg_probability_count[6h])) * max by (job, model, output) (last_over_time(stream_logreg_base_rate[6h])) >= 50
+  - record: output:stream_logreg_probability:mean
+    expr: (output:stream_logreg_probability:mean15m or (output:stream_logreg_probability:mean6h unless last_over_time(output:stream_logreg_probability:mean15m[6h])))
+  - record: model:stream_logreg_predictions:increase15m
+    expr: sum by (job, model) (increase(stream_logreg_predictions_total[15m]) and on (job, model, instance) last_over_time(stream_logreg_role[15m]))
+  - record: model:stream_logreg_standbys:count
+    expr: sum by (job, model) (stream_logreg_role{role="standby"})
+  - record: model:stream_logreg_standbys:min30m
+    expr: min_over_time(model:stream_logreg_standbys:count[30m]) and model:stream_logreg_standbys:count offset 30m
   - record: model:stream_logreg_rejected:ratio10m
     expr: sum by (job, model) (increase(stream_logreg_rejected_total{reason!~"deleted|updated"}[10m])) / (sum by (job, model) (increase(stream_logreg_events_total[10m])) > 0)
   - record: model:stream_logreg_lag_records:sum
@@ -70,6 +98,66 @@ groups:
     annotations:
       summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} has a loss that rose beyond chance.
       runbook: docs/runbook.md#drift
+  - alert: StreamLogregFieldMissing
+    expr: |-
+      (field:stream_logreg_presence:mean15m or (field:stream_logreg_presence:mean6h unless last_over_time(field:stream_logreg_presence:mean15m[6h])))
+      < max by (job, model, field) (last_over_time(stream_logreg_field_learned_presence[10m])) / 2
+      < max by (job, model, field) (last_over_time(stream_logreg_field_learned_presence[10m])) - 0.25
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} gets the field {{ $labels.field | printf "%q" }} in {{ $value | humanizePercentage }} of its events, under half as often as in those that it learned on.
+      runbook: docs/runbook.md#fieldmissing
+  - alert: StreamLogregFieldShifted
+    expr: |-
+      (abs((field:stream_logreg_level:mean15m or (field:stream_logreg_level:mean6h unless last_over_time(field:stream_logreg_level:mean15m[6h])))) > 6
+      or 2 ^ abs((field:stream_logreg_log2_size:mean15m or (field:stream_logreg_log2_size:mean6h unless last_over_time(field:stream_logreg_log2_size:mean15m[6h])))) > 30)
+      and max by (job, model, field) (last_over_time(stream_logreg_field_influence[10m]))
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} gets values of the field {{ $labels.field | printf "%q" }} that are far from those that it learned on.
+      runbook: docs/runbook.md#fieldshifted
+  - alert: StreamLogregScoresShifted
+    expr: |-
+      output:stream_logreg_probability:mean
+      > max by (job, model, output) (last_over_time(stream_logreg_base_rate[10m])) * 1.5
+      > (max_over_time(output:stream_logreg_probability:mean[7d] offset 23h) or max_over_time(output:stream_logreg_probability:mean[1d] offset 1h)) * 1.5
+      or output:stream_logreg_probability:mean
+      < max by (job, model, output) (last_over_time(stream_logreg_base_rate[10m])) / 1.5
+      < (min_over_time(output:stream_logreg_probability:mean[7d] offset 23h) or min_over_time(output:stream_logreg_probability:mean[1d] offset 1h)) / 1.5
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} gives a mean probability of {{ $value | printf "%.3g" }}, far from its usual range.
+      runbook: docs/runbook.md#scoresshifted
+  - alert: StreamLogregInputStopped
+    expr: |-
+      model:stream_logreg_predictions:increase15m == 0
+      and avg_over_time(model:stream_logreg_predictions:increase15m[1d]) >= 100
+      and on (model) max_over_time(model:stream_logreg_learners:count[5m]) > 0
+      unless min_over_time(model:stream_logreg_predictions:increase15m[2h] offset 23h) < 10
+      unless min_over_time(model:stream_logreg_predictions:increase15m[2h] offset 167h) < 10
+    for: 0m
+    labels:
+      severity: warning
+    annotations:
+      summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} has had no event to predict for 15 minutes.
+      runbook: docs/runbook.md#inputstopped
+  - alert: StreamLogregStandbyGone
+    expr: |-
+      max_over_time(model:stream_logreg_standbys:count[10m]) == 0
+      and max_over_time(model:stream_logreg_standbys:min30m[1d]) > 0
+      and on (model) max_over_time(model:stream_logreg_learners:count[5m]) > 0
+    for: 0m
+    labels:
+      severity: warning
+    annotations:
+      summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} has lost its standby, so a failure of the learner will last until a restart.
+      runbook: docs/runbook.md#standbygone
   - alert: StreamLogregDisagreesWithRiver
     expr: max by (job, model) (max_over_time(stream_logreg_river_difference[1h])) > 1e-09
     for: 0m

@@ -2,7 +2,8 @@
 
 Sums are counters that start at zero in each process and count only what was committed, so rates
 add up correctly over any window and any number of instances. No label holds a feature, an id or
-the text of an error, but for the values of a field that `--slice` names.
+the text of an error, but for the names of the fields that are watched and the values of a field
+that `--slice` names.
 """
 
 from dataclasses import dataclass
@@ -54,6 +55,7 @@ QUALITY = [
     Metric("auc", "gauge", "Area under the ROC curve since the process started.", _OUTPUT),
     Metric("recent_auc", "gauge", "The same over about the last 10,000 labels.", _OUTPUT),
     Metric("probability", "histogram", "Published probabilities.", _OUTPUT, _PROBABILITIES),
+    Metric("base_rate", "gauge", "The share of positives in all that it has learned.", _OUTPUT),
     Metric("drift_alarms", "counter", "Times that the loss was found to have worsened."),
     Metric("lane_share", "gauge", "A lane's share of the served logit.", ("lane",)),
     Metric("river_checked_events", "counter", "Events whose update river has repeated."),
@@ -94,6 +96,21 @@ SLICES = [
     ),
     Metric("slice_positives", "counter", "The weight of its positive labels.", _SLICE),
     Metric("slice_expected_positives", "counter", "Probabilities given to its labels.", _SLICE),
+]
+
+_FIELD, _SIDED = ("field",), ("field", "side")
+
+INPUTS = [
+    Metric("field_influence", "gauge", "A field's share of what moves the logit, roughly.", _FIELD),
+    Metric("field_presence", "summary", "1 for a sampled event that has it, else 0.", _FIELD),
+    Metric("field_learned_presence", "gauge", "The share of learned events that had it.", _FIELD),
+    Metric("field_level", "summary", "Standard deviations from the learned mean.", _SIDED),
+    Metric(
+        "field_log2_size",
+        "summary",
+        "Doublings between a positive value and the learned geometric mean.",
+        _SIDED,
+    ),
 ]
 
 STREAM = [
@@ -147,5 +164,6 @@ SERVING = [
 ]
 
 CATALOGUE = {
-    metric.name: metric for metric in (*QUALITY, *CHALLENGERS, *SLICES, *STREAM, *PROCESS, *SERVING)
+    metric.name: metric
+    for metric in (*QUALITY, *CHALLENGERS, *SLICES, *INPUTS, *STREAM, *PROCESS, *SERVING)
 }

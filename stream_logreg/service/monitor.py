@@ -16,6 +16,7 @@ from stream_logreg.log.entries import Kind
 from stream_logreg.log.writer import LogWriter
 from stream_logreg.metrics import catalogue
 from stream_logreg.metrics.accounts import Counts, Scorecard
+from stream_logreg.metrics.inputs import InputWatch, base_rates
 from stream_logreg.metrics.readings import Readings
 from stream_logreg.metrics.scores import LOSS_NAMES, SUMS
 from stream_logreg.metrics.slices import OTHER, LiveSlicer
@@ -65,6 +66,7 @@ class Monitor:
         self.lag: Offsets = {}
         self._given, self._threshold, self._clock = settings, threshold, clock
         self._counts, self._comparisons = Counts(), Comparisons(readings)
+        self._inputs = InputWatch(readings, clock)
         self._slicers = {field: LiveSlicer(field) for field in slices}
         self._turned_s = self._reported_s = clock.monotonic_s()
         self._reported_events = 0
@@ -124,6 +126,7 @@ class Monitor:
     def show_model(self, pipeline: Pipeline) -> None:
         model, show = pipeline.model, self.readings.set
         with self.readings.lock:
+            self._inputs.follow(model)
             if pipeline.settings != self._settings:
                 self._adopt(pipeline.settings)
             self._comparisons.show(pipeline)
@@ -133,6 +136,8 @@ class Monitor:
             show("features", len(model.vocabulary))
             for name, (count, _) in zip(pipeline.outputs, model.labels_of_one_class(), strict=True):
                 show("one_class_labels", count, name)
+            for name, share in zip(self._probable, base_rates(model), strict=False):
+                show("base_rate", share, name)
             if join := pipeline.join:
                 show("join_pending", pipeline.pending)
                 show("join_held_seconds", join.held_ms / 1000)
@@ -168,6 +173,7 @@ class Monitor:
             for name, logits in zip(self._probable, forecasts.logits.T, strict=False):
                 self.readings.observe("probability", probabilities(logits[batch.scored]), name)
             self.show_model(pipeline)
+            self._inputs.sample(batch)
         self.spot_check.observe(pipeline.model, result.published.traces)
         for step in alarms:
             log.warning("drift: the loss has worsened, at step %d", step)
@@ -240,6 +246,7 @@ class Monitor:
             show(f"recent_{self._loss}", recent.loss if role is Role.LEARNER else None, name)
             show("recent_auc", recent.auc if role is Role.LEARNER else None, name)
         self._show_slices()
+        self._inputs.show()
 
     def _show_slices(self) -> None:
         show = self.readings.set

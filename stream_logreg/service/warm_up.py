@@ -5,8 +5,11 @@ from stream_logreg.config.model import EventSettings, ModelSettings
 from stream_logreg.events.event import Event
 from stream_logreg.events.flatten import pack
 from stream_logreg.features.derived.deriver import FIRST_SEARCH_STEP
+from stream_logreg.metrics.inputs import FEWEST_LEARNED
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.service.monitor import Monitor
+
+_PAIRS = max(FIRST_SEARCH_STEP, FEWEST_LEARNED // 2)
 
 
 def warm_up() -> None:
@@ -14,5 +17,7 @@ def warm_up() -> None:
     number, quoted = (Event(None, None, pack({"x": x}), (1.0,), 1.0, True) for x in (1.0, "2e0"))
     for derive in (True, False):
         pipeline = Pipeline(settings := ModelSettings(EventSettings(derive=derive)))
-        Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.predict_and_learn([number]))
-        Pipeline.restore(pipeline.save()).predict_and_learn([number, quoted] * FIRST_SEARCH_STEP)
+        pipeline.predict_and_learn([number])
+        pipeline = Pipeline.restore(pipeline.save())
+        result = pipeline.predict_and_learn([number, quoted] * _PAIRS)
+        Monitor("", settings, 0.5, Clock()).count(pipeline, result)

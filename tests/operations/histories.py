@@ -4,6 +4,7 @@ A behaviour is a function from the minute to what differs from a healthy one: a 
 a gauge's value, or None for a series that is absent. Where it gives None, the process is down.
 """
 
+import math
 import re
 from collections import Counter, defaultdict
 
@@ -31,9 +32,25 @@ def labels(count, positives, relative_loss=0.5, calibration=1.0):
     }
 
 
+def field(sampled=100, present=1.0, learned=1.0, level=0.0, times=1.0):
+    gauges = {"influence": 0.1, "learned_presence": learned}
+    series = gauges | {"presence_sum": sampled * present, "presence_count": sampled}
+    series = {f'field_{name}{{field="f"}}': value for name, value in series.items()}
+    for name, mean in (("level", level), ("log2_size", math.log2(times))):
+        for side, count in (("above", sampled * (mean >= 0)), ("below", sampled * (mean < 0))):
+            series[f'field_{name}_count{{field="f",side="{side}"}}'] = count
+            series[f'field_{name}_sum{{field="f",side="{side}"}}'] = count * abs(mean)
+    return series
+
+
+def scores(mean, base_rate=0.1, count=1000):
+    return {"probability_sum": count * mean, "probability_count": count, "base_rate": base_rate}
+
+
 def healthy(minute):
     return labels(1000, 300) | {
         "events": 1000,
+        "predictions": 1000,
         'rejected{reason="malformed"}': 1,
         'rejected{reason="deleted"}': 0,
         'join{outcome="evicted"}': 0,
@@ -49,9 +66,10 @@ def healthy(minute):
     }
 
 
-def since(start, change):
+def since(start, change, before=None):
     """Healthy before the minute `start`."""
-    return lambda minute: {} if minute < start else change(minute) if callable(change) else change
+    later = change if callable(change) else lambda _: change
+    return lambda minute: before or {} if minute < start else later(minute)
 
 
 def standing_by(minute):
@@ -85,13 +103,13 @@ def series_of(behaviour, model, instance, successor=None):
 
 
 def _metric(key):
-    return CATALOGUE[re.sub(r"_sum$|\{.*", "", key)]
+    return CATALOGUE[re.sub(r"_(sum|count)($|\{.*)|\{.*", "", key)]
 
 
 def _spell(key, target):
     metric, (name, _, own) = _metric(key), key.partition("{")
     output = 'output="label"' * ("output" in metric.labels)
-    exposed = PREFIX + name if metric.kind == "summary" else metric.exposed_name
+    exposed = metric.exposed_name if metric.kind == "counter" else PREFIX + name
     return f"{exposed}{{{','.join(filter(None, [target, output, own.rstrip('}')]))}}}"
 
 
