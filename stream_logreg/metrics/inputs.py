@@ -7,6 +7,7 @@ restart. Only a bounded sample of events is read, and only a bounded number of f
 import math
 import random
 import weakref
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,9 +39,9 @@ _MIN_PAUSE_S, _PAUSE_FACTOR = 10.0, 500
 class Scale(NamedTuple):
     """Of a number, as the model has learned it."""
 
-    center: float
-    factor: float
-    log_center: float | None = None  # the mean log₂ of its positive values
+    mean: float
+    deviation: float
+    log_mean: float | None = None  # of the log₂ of its positive values
     stand_in: float | None = None
 
 
@@ -54,8 +55,8 @@ def references_of(model: Model) -> dict[str, Reference]:
     """For the most influential fields, in that order."""
     if model.step < FEWEST_LEARNED:
         return {}
-    served, shares = model.served(), model.presence.shares()
-    strengths = (served.weights**2).sum(axis=1) * (model.table[1:, USES] if model.deriver else 1)
+    weights, shares = model.served().weights, model.presence.shares()
+    strengths = (weights**2).sum(axis=1) * (model.table[1:, USES] if model.deriver else 1)
     count = min(len(strengths), _STRONGEST_SLOTS)
     by_field: dict[str, float] = dict.fromkeys(shares, 0.0)
     for slot in np.argpartition(-strengths, count - 1)[:count].tolist() if count else ():
@@ -66,26 +67,36 @@ def references_of(model: Model) -> dict[str, Reference]:
         for field in fields:
             by_field[field] = by_field.get(field, 0.0) + float(strengths[slot]) / len(fields)
 
-    def scale_of(field: str) -> Scale | None:
-        if (slot := model.vocabulary.slot(field)) < 0 or not (model.deriver or model.plan.scale):
-            return None
-        if not model.deriver:
-            varies = model.table[slot + 1, scaling.VARIANCE] > scaling.SMALLEST_VARIANCE
-            return Scale(served.centers[slot], served.factors[slot]) if varies else None
-        known = model.deriver.describe(slot)
-        # A clock or a row number is expected to move, and a flag to be set for a season.
-        is_flag = known["center"] > 0 and not known["log_factor"]
-        if known["trends"] or is_flag or not known["varies"]:
-            return None
-        log_center = known["log_center"] if known["log_factor"] else None
-        return Scale(known["center"], known["factor"], log_center, known["stand_in"])
-
     total = sum(by_field.values()) or 1.0
     own = (field for field in by_field if CROSS_MARK not in field)
+    fields = sorted(own, key=lambda each: (-by_field[each], each))[:MAX_FIELDS]
     return {
-        field: Reference(by_field[field] / total, shares.get(field), scale_of(field))
-        for field in sorted(own, key=lambda each: (-by_field[each], each))[:MAX_FIELDS]
+        field: Reference(by_field[field] / total, shares.get(field), scale)
+        for field, scale in zip(fields, _scales_of(model, fields), strict=True)
     }
+
+
+def _scales_of(model: Model, fields: list[str]) -> Iterator[Scale | None]:
+    slots = list(map(model.vocabulary.slot, fields))
+    if model.deriver:
+        saved = model.deriver.save()
+        wanted = np.isin(saved["number_slots"], slots)
+        rows = dict(zip(saved["number_slots"][wanted], saved["profiles"][wanted], strict=True))
+    else:
+        rows = {slot: model.table[slot + 1] for slot in slots if slot >= 0 and model.plan.scale}
+    for slot in slots:
+        if slot not in rows or rows[slot][scaling.VARIANCE] <= scaling.SMALLEST_VARIANCE:
+            yield None
+            continue
+        scale = Scale(float(rows[slot][scaling.MEAN]), math.sqrt(rows[slot][scaling.VARIANCE]))
+        if not model.deriver:
+            yield scale
+            continue
+        known = model.deriver.describe(slot)
+        log_mean = known["log_center"] if known["log_factor"] else None
+        # A clock or a row number is expected to move, and a flag to be set for a season.
+        may_move = known["trends"] or (scale.mean > 0 and log_mean is None)
+        yield None if may_move else scale._replace(log_mean=log_mean, stand_in=known["stand_in"])
 
 
 def base_rates(model: Model) -> list[float | None]:
@@ -158,10 +169,10 @@ class InputWatch:
             presence[0] += 1
             presence[1] += value is not None
             if scale and (number := _number(value)) is not None and number != scale.stand_in:
-                level = (number - scale.center) * scale.factor
+                level = (number - scale.mean) / scale.deviation
                 levels.add(max(-FARTHEST, min(level, FARTHEST)))
-                if number > 0 and scale.log_center is not None:
-                    sizes.add(_rough_log(number) - scale.log_center)
+                if number > 0 and scale.log_mean is not None:
+                    sizes.add(_rough_log(number) - scale.log_mean)
 
     def show(self) -> None:
         show = self._readings.set
@@ -174,7 +185,7 @@ class InputWatch:
             show("field_presence", tuple(presence), field)
             for side in SIDES if scale else ():
                 show("field_level", tuple(levels.by_side[side]), field, side)
-                if scale and scale.log_center is not None:
+                if scale and scale.log_mean is not None:
                     show("field_log2_size", tuple(sizes.by_side[side]), field, side)
 
 

@@ -111,7 +111,7 @@ def test_an_event_that_has_waited_for_its_label_is_not_sampled_again():
     watch.read([{"id": f"w{n}", "time": 2, "features": {"x": 1}} for n in range(20)])
     watch.read([{"id": f"w{n}", "time": 3, "label": 1} for n in range(20)])
     assert watch.pipeline.model.step == 620
-    assert watch["field_presence_count"] == {"x": 20, "y": 20, "colour": 20}
+    assert watch["field_presence_count"] == dict.fromkeys(["x", "y", "colour", "time"], 20)
 
 
 def test_the_sample_is_bounded_by_time_and_by_size(trained):
