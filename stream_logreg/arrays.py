@@ -1,5 +1,6 @@
 """The kinds of array that compiled code takes, how one grows, and how one is stored."""
 
+import math
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ Floats = NDArray[np.float64]
 Bytes = NDArray[np.uint8]
 Indices = NDArray[np.int64]
 Scalar = TypeVar("Scalar", bound=np.generic)
+_CACHE_LINE_BYTES = 64
 
 
 class StoredArray(Struct, array_like=True):
@@ -28,7 +30,9 @@ class StoredArray(Struct, array_like=True):
 
 
 def grown(array: NDArray[Scalar], capacity: int) -> NDArray[Scalar]:
-    """A longer copy. The system backs the new zeros with memory only once they are written."""
-    longer = np.zeros((capacity, *array.shape[1:]), array.dtype)
+    """A longer copy, which starts at a cache line. Its new zeros take no memory until written."""
+    shape = capacity, *array.shape[1:]
+    memory = np.zeros(math.prod(shape) * array.itemsize + _CACHE_LINE_BYTES, np.uint8)
+    longer = np.ndarray(shape, array.dtype, memory, -memory.ctypes.data % _CACHE_LINE_BYTES)
     longer[: len(array)] = array
     return longer

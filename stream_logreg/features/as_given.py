@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_logreg import simd
 from stream_logreg.arrays import Bytes, Indices
 from stream_logreg.compiled import compiled, entry_point, sources_of
 from stream_logreg.events.event import MAX_NAME_LENGTH, MAX_VALUE
@@ -28,6 +29,7 @@ from stream_logreg.features.names import (
     Names,
     accept,
     copy,
+    expect,
     find,
     has_room,
     key_of,
@@ -38,6 +40,7 @@ from stream_logreg.features.vocabulary import Vocabulary
 DONE, QUOTED_NUMBER = 0, 1  # what the loop stops for, besides IS_FULL
 # After so many numbers in a row a field is numeric, and a new code in it makes no category.
 NUMERIC_STREAK = 16
+CACHED_NAMES = 2**16  # about as many as the processor's cache holds
 LONGEST_NAME_BYTES = 2 * (4 * MAX_NAME_LENGTH + 1)
 
 
@@ -149,6 +152,25 @@ def _earlier_entry(names: Names, slots: Indices, first: int, entry: int, slot: i
 
 
 @compiled
+def _expect_categories(names: Names, packed: Bytes, at: int) -> None:
+    """Start all of an event's reads of memory at once, rather than wait for each in turn."""
+    fields, at = msgpack.header(packed, at)
+    for _ in range(fields):
+        length, field = msgpack.header(packed, at)
+        at, tokens = field + length, 1
+        if packed[at] == msgpack.NIL or msgpack.is_number(packed[at]):
+            at = msgpack.number(packed, at)[1]
+            continue
+        key = key_with(key_of(EMPTY_KEY, packed, field, at), EQUALS)
+        if msgpack.is_list(packed[at]):
+            tokens, at = msgpack.header(packed, at)
+        for _ in range(tokens):
+            length, token = msgpack.header(packed, at)
+            at = token + length
+            expect(names, key_of(key, packed, token, at))
+
+
+@compiled
 def _fill_rows(
     names: Names, packed: Bytes, at: int, rows: Any, learns: Any, out: Examples, stops: bool
 ) -> tuple[int, int, int, int]:
@@ -162,6 +184,8 @@ def _fill_rows(
     for row in range(*rows):
         first_number, first_category = out.number_starts[row], out.category_starts[row]
         number, category, row_start, quoted = first_number, first_category, at, 0
+        if names.sizes[COUNT] > CACHED_NAMES:
+            _expect_categories(names, packed, at)
         fields, at = msgpack.header(packed, at)
         for _ in range(fields):
             length, field = msgpack.header(packed, at)
@@ -191,13 +215,11 @@ def _fill_rows(
                     at = token + length
                     key = key_of(key_with(field_key, EQUALS), packed, token, at)
                     slot = find(names, key)
-                    code = _code_as_number(packed, token, at)
-                    is_code, as_number = not math.isnan(code), UNKNOWN
-                    if not is_list and (is_code or slot == UNKNOWN):
-                        as_number = find(names, field_key)
-                    if as_number != UNKNOWN and not is_code and stops:
+                    as_number = UNKNOWN if is_list else find(names, field_key)
+                    code = math.nan if as_number == UNKNOWN else _code_as_number(packed, token, at)
+                    if as_number != UNKNOWN and math.isnan(code) and slot == UNKNOWN and stops:
                         return QUOTED_NUMBER, row, row_start, from_text
-                    if as_number != UNKNOWN and is_code:
+                    if not math.isnan(code):
                         # It is read both ways, unless the field has proved to be numeric.
                         out.number_slots[number], out.number_values[number] = as_number, code
                         number, quoted = number + 1, quoted + 1
@@ -233,4 +255,4 @@ def _build(sources: str) -> Callable[..., tuple[int, int, int, int]]:
     return entry_point(fill_rows)
 
 
-fill_rows = _build(sources_of(msgpack, table))
+fill_rows = _build(sources_of(msgpack, simd, table))

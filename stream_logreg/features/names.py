@@ -8,7 +8,10 @@ A name is stored as bytes, in which 0xFB to 0xFF can mark its parts because UTF-
     a derived cross     0xFB TAG, and for each member, 0xFB and its name
     a shared bucket     0xFD, then 0xFF if it is for categories, then 8 hexadecimal digits
 
-and 0xFE ends it. It is looked up by its key alone, which takes one read of memory. That is its
+A bin's VALUE is two bytes of 7 bits, which take no branch to write: 12 bits for its half power of
+two, counted from 2⁻¹⁰²³, then one that is set if it is positive, and one if it is negative.
+
+0xFE ends a name. It is looked up by its key alone, which takes one read of memory. That is its
 64-bit FNV-1a hash or, for a cross, a mix of its members' keys. Among a million names, the chance
 that any two share a key, and so a weight, is 3 in 100 million.
 """
@@ -20,6 +23,7 @@ from numpy.typing import NDArray
 
 from stream_logreg.arrays import Bytes, Indices
 from stream_logreg.compiled import compiled, entry_point
+from stream_logreg.simd import prefetch
 
 CROSS, READING, SHARED, END, EQUALS = range(0xFB, 0x100)
 # The kinds of reading, and their letters. A model that does not derive has only the first two.
@@ -68,10 +72,14 @@ def crossed_key(key: Key, member: Key) -> Key:
 
 
 @compiled
+def _first_place(names: Names, key: Key) -> Any:
+    return (key * names.scatter >> np.uint64(32)) & np.uint64(len(names.table) - 1)
+
+
+@compiled
 def _place(names: Names, key: Key) -> Any:
     """Where the key is in the table, or else where it would go."""
-    mask = np.uint64(len(names.table) - 1)
-    place = (key * names.scatter >> np.uint64(32)) & mask
+    mask, place = np.uint64(len(names.table) - 1), _first_place(names, key)
     while names.table[place, 1] and names.table[place, 0] != key:
         place = (place + np.uint64(1)) & mask
     return place
@@ -80,6 +88,12 @@ def _place(names: Names, key: Key) -> Any:
 @compiled
 def find(names: Names, key: Key) -> int:
     return int(np.int64(names.table[_place(names, key), 1])) - 1
+
+
+@compiled
+def expect(names: Names, key: Key) -> None:
+    """Start to fetch what `find` will read."""
+    prefetch(names.table, (_first_place(names, key), 0))
 
 
 @compiled

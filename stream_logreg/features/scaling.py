@@ -52,13 +52,19 @@ def describe(table: Floats, step: int, centers: Floats, factors: Floats) -> None
 
 @compiled
 def standardize(row: Floats, value: float, step: int, limit: float) -> float:
+    """`limit` is `limit_at` this step."""
     if row[COUNT] == 0 and step > 0 and value != 0:
         # Its weights are still 0, so this changes no prediction. It lets a rare word be learned
         # from its first appearance.
         return math.copysign(1.0, value)
     center, factor = center_and_factor(row, step)
-    limit = limit_at(step, limit)
-    return min(limit, max(-limit, (value - center) * factor))
+    return clip((value - center) * factor, limit)
+
+
+@compiled
+def clip(value: float, limit: float) -> float:
+    value = value if value < limit else limit
+    return value if value > -limit else -limit
 
 
 @compiled
@@ -103,7 +109,7 @@ def scale(examples: Examples, table: Floats | None, step: int, limit: float) -> 
 @entry_point
 def _scale(examples: Examples, table: Floats, step: int, limit: float, out: Vectors) -> None:
     for index in range(len(out.tickets)):
-        entry, learns = out.starts[index], False
+        entry, learns, bound = out.starts[index], False, limit_at(step, limit)
         out.rows[entry], out.values[entry] = INTERCEPT, 1.0
         for label in out.labels[index]:
             learns |= not math.isnan(label)
@@ -111,7 +117,7 @@ def _scale(examples: Examples, table: Floats, step: int, limit: float, out: Vect
             row, value = np.uint64(examples.number_slots[at] + 1), examples.number_values[at]
             entry += 1
             out.rows[entry] = row
-            out.values[entry] = standardize(table[row], value, step, limit) if len(table) else value
+            out.values[entry] = standardize(table[row], value, step, bound) if len(table) else value
             if learns and len(table):
                 observe(table[row], value, step)
         for at in range(examples.category_starts[index], examples.category_starts[index + 1]):

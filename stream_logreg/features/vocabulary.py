@@ -186,6 +186,9 @@ def _read_one(text: bytes) -> Name:
     parts = _NAME.fullmatch(text)
     assert parts
     field, category, kind, value = parts.groups()
+    if kind == KINDS["bin"].encode():
+        halves, sign = divmod(value[0] << 7 | value[1], 4)
+        value = f"{' -+'[sign]}{halves - 2 * 1023}".encode() if sign else b"0"
     if kind:
         return Name(field.decode(), value.decode(), _KIND_OF[kind])
     return Name(field.decode(), None if category is None else category.decode())

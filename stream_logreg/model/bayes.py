@@ -3,46 +3,81 @@
 A row keeps the certainty, 1 − variance / first variance, because that starts from 0.
 With `growth`, the first variance rises with the weight's square. Such a prior has heavy tails: most
 weights stay near 0, and the few that matter get large quickly.
+
+They learn in the packs of layout.py. `add_up` gives each lane its W·x and that logit's variance.
+From those it gets its error and its gain, by itself, and `step` applies them.
 """
 
 from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled
-from stream_logreg.features.examples import INTERCEPT
 from stream_logreg.model.ieee import sigmoid
-from stream_logreg.model.layout import ADALINE, LaneRecord, Plan, Vector
+from stream_logreg.model.layout import ADALINE, LaneRecord, PackRecord, Plan, Vector
 from stream_logreg.model.optimizers import shrink
+from stream_logreg.model.update import updated
+from stream_logreg.simd import Quad, load, minimum, store, where_positive
 
 NEWTON_ITERATIONS = 8
 NEWTON_TOLERANCE = 0.5  # in logits; the error left is of the order of its square
+LOGIT, VARIANCE, ERROR, GAIN = range(4)  # the rows of `sums`, which has a column for each place
 
 
 @compiled
-def learn(
-    plan: Plan, table: Floats, lane: LaneRecord, event: Vector, weight: float, z: float, y: float
-) -> None:
-    """One lane's step on an event of this weight, whose logit was z."""
-    W, certainties = table[:, lane.weight], table[:, lane.memory]
-    rate, growth, kept = lane.rate, lane.growth, 1 - lane.drift
-    doubts = 0.0
-    for feature in range(1, len(event.rows)):
-        row = event.rows[feature]
-        doubts += (
-            (rate + growth * W[row] ** 2) * (1 - certainties[row]) * event.values[feature] ** 2
-        )
-    variance = weight * (doubts + plan.intercept_variance * (1 - certainties[INTERCEPT]))
-    error, curvature = implicit_error(plan.model, z, y, variance)
-    error, gain = weight * error, weight * curvature / (1 + curvature * variance)
-
+def add_up(table: Floats, pack: PackRecord, event: Vector, sums: Floats) -> None:
+    is_bayes, (rate, growth), features = _constants(pack)
+    logits = variances = is_bayes * 0.0
+    weight, memory = pack.weight, pack.memory
     for feature in range(len(event.rows)):
         row, x = event.rows[feature], event.values[feature]
-        doubt = 1 - certainties[row]
-        eta = (rate + growth * W[row] ** 2 if feature else plan.intercept_variance) * doubt
-        W[row] -= eta * (error * x)
-        certainties[row] = kept * min(1.0, certainties[row] + doubt * eta * (gain * x**2))
-    if plan.l1 or plan.l2:
-        for row in event.rows[1:]:
-            eta = rate * (1 - certainties[row])
-            W[row] = shrink(W[row], eta * plan.l1) / (1 + eta * plan.l2)
+        W, certainty = load(table, (row, weight)), load(table, (row, memory))
+        eta = (rate + growth * (W * W)) * where_positive(is_bayes, 1 - certainty, 1.0)
+        logits += W * x
+        variances += eta * x * x
+        rate, growth = features
+    store(sums, (LOGIT, pack.place), logits)
+    store(sums, (VARIANCE, pack.place), variances)
+
+
+@compiled
+def step(table: Floats, pack: PackRecord, event: Vector, sums: Floats) -> None:
+    is_bayes, (rate, growth), features = _constants(pack)
+    kept = load(pack.kept, (0,))
+    error, gain = load(sums, (ERROR, pack.place)), load(sums, (GAIN, pack.place))
+    weight, memory = pack.weight, pack.memory
+    for feature in range(len(event.rows)):
+        row, x = event.rows[feature], event.values[feature]
+        W, certainty = load(table, (row, weight)), load(table, (row, memory))
+        doubt = where_positive(is_bayes, 1 - certainty, 1.0)
+        eta = (rate + growth * (W * W)) * doubt
+        surer = kept * minimum(certainty + doubt * eta * (gain * x * x), 1.0)
+        store(table, (row, memory), where_positive(is_bayes, surer, certainty))
+        store(table, (row, weight), updated(W, eta, error, 0.0, x))  # last, as the two may overlap
+        rate, growth = features
+
+
+@compiled
+def _constants(pack: PackRecord) -> tuple[Quad, tuple[Quad, Quad], tuple[Quad, Quad]]:
+    """Which lanes are Bayesian; the rate and growth of the intercept, and of the other features."""
+    growth = load(pack.growth, (0,))
+    intercept = load(pack.intercept_rate, (0,)), growth * 0.0
+    return load(pack.is_bayes, (0,)), intercept, (load(pack.rate, (0,)), growth)
+
+
+@compiled
+def error_and_gain(
+    model: int, z: float, y: float, weight: float, variance: float
+) -> tuple[float, float]:
+    """For an event of this weight: its a − y, and the share of variance that it takes away."""
+    error, curvature = implicit_error(model, z, y, weight * variance)
+    return weight * error, weight * curvature / (1 + curvature * (weight * variance))
+
+
+@compiled
+def penalize(plan: Plan, table: Floats, lane: LaneRecord, event: Vector) -> None:
+    for row in event.rows[1:]:
+        eta = lane.rate * (1 - table[row, lane.memory])
+        table[row, lane.weight] = shrink(table[row, lane.weight], eta * plan.l1) / (
+            1 + eta * plan.l2
+        )
 
 
 @compiled

@@ -2,9 +2,14 @@
 
 The table has a row for each feature, which is all zeros until the feature is learned. It holds
 
-    scaling statistics | for each output: each lane's weight, then what the optimizers remember
+    scaling statistics | for each output: its lanes' weights, and what their optimizers remember
 
 Where features are derived the statistics are kept apart, and one column counts the row's uses.
+
+Bayesian lanes, and the SGD lanes beside them, learn in packs of four that see the same features.
+A pack is four weights and then four certainties, and the processor takes each four at once. Places
+that no lane takes are spare, and stay 0. An SGD lane comes first and has no certainty, so the four
+then start at the last weight.
 """
 
 from functools import lru_cache
@@ -18,7 +23,8 @@ from stream_logreg.arrays import Floats, Indices
 from stream_logreg.config.model import LearningSettings
 from stream_logreg.features import scaling
 from stream_logreg.model import ieee
-from stream_logreg.model.rule import Rule
+from stream_logreg.model.rule import Lane, Rule
+from stream_logreg.simd import WIDTH
 
 Rows = NDArray[np.uint64]  # unsigned, which spares a test for a negative index at every use
 
@@ -33,13 +39,17 @@ _LANE = np.dtype(
     [
         ("optimizer", "i8"),
         ("rate", "f8"),
-        ("drift", "f8"),
-        ("growth", "f8"),
         ("is_plain", "i8"),
+        ("is_packed", "i8"),
+        ("place", "u8"),  # among those of all the output's packs
         *_COLUMNS,
     ]
 )
+_QUADS = [(name, "f8", WIDTH) for name in ("is_bayes", "rate", "intercept_rate", "growth", "kept")]
+_PACK = np.dtype([*_QUADS, ("is_plain", "i8"), ("place", "u8"), *_COLUMNS[:2]])
 LaneRecord = Any
+PackRecord = Any
+_SPARE = "spare"
 
 
 class Plan(NamedTuple):
@@ -47,6 +57,7 @@ class Plan(NamedTuple):
 
     model: int
     lanes: NDArray[LaneRecord]  # [outputs, lanes]
+    packs: NDArray[PackRecord]  # [outputs, packs]
     auto: bool  # event weights are taken relative to their mean, and the intercept's η adapts
     bounds_weights: bool
     mixed: bool  # there are several lanes
@@ -66,6 +77,7 @@ class Plan(NamedTuple):
     mixer_variance: float
     mixer_drift: float
     wild_logit: float
+    staleness_power: int
 
 
 USES = 0  # a column
@@ -130,18 +142,33 @@ def lay_out(
         return len(columns) - len(names)
 
     lanes = np.zeros((outputs, len(rule.lanes)), _LANE)
-    lanes[["optimizer", "rate", "drift", "growth", "is_plain"]] = [
-        (list(_MEMORY).index(lane.optimizer), lane.rate, lane.drift, lane.growth, lane.is_plain)
-        for lane in rule.lanes
+    lanes[["optimizer", "rate", "is_plain"]] = [
+        (list(_MEMORY).index(lane.optimizer), lane.rate, lane.is_plain) for lane in rule.lanes
     ]
+    groups = _groups_of(rule.lanes)
+    packs = np.zeros((outputs, len(groups)), _PACK)
     for output, own in enumerate(lanes):
-        named = {f"{output}/{lane.name}": _MEMORY[lane.optimizer] for lane in rule.lanes}
-        own["weight"] = [add(f"{lane}/weight") for lane in named]
-        own["memory"] = [add(*(f"{lane}/{each}" for each in named[lane])) for lane in named]
+        for number, (pack, group) in enumerate(zip(packs[output], groups, strict=True)):
+            members = [rule.lanes[at] for at in group]
+            _fill_pack(pack, members, rule.constants.intercept_variance)
+            names = [f"{output}/{lane.name}" for lane in members]
+            names += [f"{_SPARE}/{output}/{number}/{at}" for at in range(len(group), WIDTH)]
+            pack["place"], skipped = number * WIDTH, int(members[0].optimizer == "sgd")
+            pack["weight"] = add(*(f"{name}/weight" for name in names))
+            pack["memory"] = add(*(f"{name}/certainty" for name in names[skipped:])) - skipped
+            for column in ("weight", "memory", "place"):
+                own[column][group] = int(pack[column]) + np.arange(len(group))
+            own["is_packed"][group] = True
+        rest = np.flatnonzero(own["is_packed"] == 0)
+        named = {
+            f"{output}/{rule.lanes[at].name}": _MEMORY[rule.lanes[at].optimizer] for at in rest
+        }
+        own["weight"][rest] = [add(f"{lane}/weight") for lane in named]
+        own["memory"][rest] = [add(*(f"{lane}/{each}" for each in named[lane])) for lane in named]
         if settings.batch_size > 1:
             own["gradient"] = [add(f"{lane}/gradient") for lane in named]
             own["batch_events"] = add(f"{output}/batch_events")
-    lanes.flags.writeable = False
+    lanes.flags.writeable = packs.flags.writeable = False
 
     positives = negatives = 0.5
     offset = 0.0
@@ -153,6 +180,7 @@ def lay_out(
     plan = Plan(
         model=MODELS.index(settings.model),
         lanes=lanes,
+        packs=packs,
         auto=settings.optimizer == "auto" and settings.model != "perceptron",
         bounds_weights=settings.optimizer == "auto",
         mixed=len(rule.lanes) > 1,
@@ -168,3 +196,28 @@ def lay_out(
         **structs.asdict(rule.constants),
     )
     return plan, columns
+
+
+def without_spares(table: Floats, columns: list[str]) -> Floats:
+    return table.compress([not name.startswith(_SPARE) for name in columns], axis=1)
+
+
+def _groups_of(lanes: tuple[Lane, ...]) -> list[list[int]]:
+    """For each pack, the indices of its lanes."""
+    groups: list[list[int]] = []
+    kinds = ("sgd", "bayes") if any(lane.optimizer == "bayes" for lane in lanes) else ()
+    for is_plain in (False, True):
+        alike = [at for at, lane in enumerate(lanes) if lane.is_plain == is_plain]
+        members = [at for kind in kinds for at in alike if lanes[at].optimizer == kind]
+        groups += [members[at : at + WIDTH] for at in range(0, len(members), WIDTH)]
+    return groups
+
+
+def _fill_pack(pack: PackRecord, lanes: list[Lane], intercept_variance: float) -> None:
+    """An SGD lane has an η of 1 here, since its own is the same for every weight."""
+    pack["is_plain"] = lanes[0].is_plain
+    for place, lane in enumerate(lanes):
+        is_bayes = pack["is_bayes"][place] = lane.optimizer == "bayes"
+        pack["rate"][place] = lane.rate if is_bayes else 1.0
+        pack["intercept_rate"][place] = intercept_variance if is_bayes else 1.0
+        pack["growth"][place], pack["kept"][place] = lane.growth, 1 - lane.drift

@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_logreg import simd
+from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled, entry_point, sources_of
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.features.examples import Vectors
 from stream_logreg.model import bayes, ieee, layout, minibatch, mixer, optimizers, totals, update
+from stream_logreg.model.bayes import ERROR, GAIN, LOGIT, VARIANCE
 from stream_logreg.model.layout import (
     BAYES,
     EVENTS_IN_BATCH,
@@ -27,6 +30,7 @@ from stream_logreg.model.layout import (
     Vector,
 )
 
+CACHED_NUMBERS = 2**19
 FIRST_USE = 0.1  # counts for little, so names that were seen once are the first to lose their slots
 
 
@@ -44,44 +48,67 @@ WholeAndPlain = tuple[Vector, Vector]
 
 
 @compiled
-def _predict(model: Arrays, x: WholeAndPlain, output: int) -> None:
+def _predict(model: Arrays, x: WholeAndPlain, output: int, sums: Floats) -> None:
     plan, (table, counters, all_totals, mixers), now = (
         model.plan,
         model.parameters,
         model.scratch.forecast,
     )
     baseline, logits = totals.base_rate_logit(plan, all_totals[output]), now.lane_logits[0, output]
+    for pack in plan.packs[output]:
+        bayes.add_up(table, pack, x[1] if pack.is_plain else x[0], sums)
     for index in range(len(logits)):
         lane = plan.lanes[output, index]
         event = x[1] if lane.is_plain else x[0]
         # Gradient steps would take thousands of events to find a rare base rate: give it to them.
         logit = baseline if plan.mixed and lane.optimizer != BAYES else plan.offset
-        for feature in range(len(event.rows)):
-            logit += table[event.rows[feature], lane.weight] * event.values[feature]
+        if lane.is_packed:
+            logit += sums[LOGIT, lane.place]
+        else:
+            for feature in range(len(event.rows)):
+                logit += table[event.rows[feature], lane.weight] * event.values[feature]
         logits[index] = logit
     now.logits[0, output] = mixer.mix(mixers[output], logits, baseline) if plan.mixed else logits[0]
     now.baseline_logits[0, output], now.steps[0] = baseline, counters[STEP]
 
 
 @compiled
-def _teach_lanes(model: Arrays, x: WholeAndPlain, output: int, weight: float, label: float) -> None:
+def _teach_lanes(
+    model: Arrays, x: WholeAndPlain, output: int, sums: Floats, weight: float, label: float
+) -> None:
     plan, table = model.plan, model.parameters.table
     for index, logit in enumerate(model.scratch.forecast.lane_logits[0, output]):
         lane = plan.lanes[output, index]
         event = x[1] if lane.is_plain else x[0]
         if lane.optimizer == BAYES:
-            bayes.learn(plan, table, lane, event, weight, logit, label)
+            variance = sums[VARIANCE, lane.place]
+            terms = bayes.error_and_gain(plan.model, logit, label, weight, variance)
+            sums[ERROR, lane.place], sums[GAIN, lane.place] = terms
             continue
-        squares = 0.0
-        for value in event.values:
-            squares += value * value
-        excess = max(1.0, lane.rate * weight * squares / plan.max_sgd_move) if plan.mixed else 1.0
         a, y = update.answer_and_target(plan.model, logit, label)
-        update.descend(plan, table, lane, event, weight / excess, a, y)
+        if lane.is_packed:
+            # With an η of 1, its variance is ‖x‖².
+            eta = min(lane.rate * weight, plan.max_sgd_move / sums[VARIANCE, lane.place])
+            sums[ERROR, lane.place] = eta * (a - y)
+            update.decay(plan, table[:, lane.weight], lane, event)
+        else:
+            update.descend(plan, table, lane, event, weight, a, y)
+    for pack in plan.packs[output]:
+        bayes.step(table, pack, x[1] if pack.is_plain else x[0], sums)
+    if not (plan.l1 or plan.l2):
+        return
+    for lane in plan.lanes[output]:
+        event = x[1] if lane.is_plain else x[0]
+        if lane.optimizer == BAYES:
+            bayes.penalize(plan, table, lane, event)
+        elif lane.is_packed:
+            update.shrink(plan, table[:, lane.weight], lane, event)
 
 
 @compiled
-def _learn(model: Arrays, vectors: Vectors, index: int, x: WholeAndPlain, out: Forecasts) -> None:
+def _learn(
+    model: Arrays, vectors: Vectors, index: int, x: WholeAndPlain, sums: Floats, out: Forecasts
+) -> None:
     """The lanes learn from their present logits, and the mixer from those that were published."""
     plan, (table, counters, all_totals, mixers) = model.plan, model.parameters
     for output, label in enumerate(vectors.labels[index]):
@@ -89,17 +116,19 @@ def _learn(model: Arrays, vectors: Vectors, index: int, x: WholeAndPlain, out: F
             continue
         weight = totals.count(plan, all_totals[output], label, vectors.weights[index])
         if plan.batch_size == 1:
-            _teach_lanes(model, x, output, weight, label)
+            _teach_lanes(model, x, output, sums[output], weight, label)
         else:
             minibatch.add(plan, table, model.scratch, x, output, weight, label)
         if plan.mixed:
-            delay = counters[STEP] - out.steps[index]
-            published = out.lane_logits[index, output], out.baseline_logits[index, output], delay
-            mixer.learn(plan, mixers[output], published, label, weight, model.scratch.mixing)
+            published = out.lane_logits[index, output], out.baseline_logits[index, output]
+            steps, scratch = (out.steps[index], counters[STEP]), model.scratch.mixing
+            mixer.learn(plan, mixers[output], published, steps, label, weight, scratch)
+    last_row = np.uint64(0)
     for row in x[0].rows:
-        counters[ROWS_USED] = max(counters[ROWS_USED], np.int64(row) + 1)
+        last_row = max(last_row, row)
         if plan.derives:
             table[row, USES] += 1.0 if table[row, USES] else FIRST_USE
+    counters[ROWS_USED] = max(counters[ROWS_USED], np.int64(last_row) + 1)
     counters[STEP] += 1
     counters[EVENTS_IN_BATCH] += plan.batch_size > 1
 
@@ -116,12 +145,20 @@ def _copy(source: Forecasts, index: int, target: Forecasts, place: int) -> None:
 
 @compiled
 def _is_finite(model: Arrays, rows: Rows) -> bool:
-    """Statistics cannot overflow, so it starts with the first weight."""
-    table, first, finite = model.parameters.table, model.plan.lanes[0, 0].weight, True
+    table, finite = model.parameters.table, True
     for row in rows:
-        for column in range(first, np.uint64(table.shape[1])):
-            finite &= math.isfinite(table[row, column])
+        for value in table[row]:
+            finite &= math.isfinite(value)
     return finite
+
+
+@compiled
+def _fetch(table: Floats, vectors: Vectors, index: int) -> None:
+    """Start to fetch an event's rows, if the table is too large for the processor's cache."""
+    if index < len(vectors.tickets) and vectors.slot_count * table.shape[1] > CACHED_NUMBERS:
+        for row in vectors.rows[vectors.starts[index] : vectors.starts[index + 1]]:
+            simd.prefetch(table, (row, 0))
+            simd.prefetch(table, (row, table.shape[1] - 1))
 
 
 @compiled
@@ -133,18 +170,20 @@ def _finish_batch(model: Arrays) -> bool:
     return finite
 
 
-def _build(sources: str) -> Callable[[Arrays, Vectors, Forecasts, bool], bool]:
-    def run(model: Arrays, vectors: Vectors, out: Forecasts, ends_batch: bool) -> bool:
-        """Fill in `out`, and tell whether every row that changed is still finite."""
+def _build(sources: str) -> Callable[[Arrays, Vectors, Floats, Forecasts, bool], bool]:
+    def loop(
+        model: Arrays, vectors: Vectors, sums: Floats, out: Forecasts, ends_batch: bool
+    ) -> bool:
         _ = sources
         finite = True
         for index, ticket in enumerate(vectors.tickets):
+            _fetch(model.parameters.table, vectors, index + 1)
             start, end = vectors.starts[index], vectors.starts[index + 1]
             whole = Vector(vectors.rows[start:end], vectors.values[start:end])
             plain = vectors.derived_starts[index] - start
             x, labelled = (whole, Vector(whole.rows[:plain], whole.values[:plain])), False
             for output, label in enumerate(vectors.labels[index]):
-                _predict(model, x, output)
+                _predict(model, x, output, sums[output])
                 labelled |= not math.isnan(label)
 
             if labelled and ticket != NO_TICKET:
@@ -152,7 +191,7 @@ def _build(sources: str) -> Callable[[Arrays, Vectors, Forecasts, bool], bool]:
             else:
                 _copy(model.scratch.forecast, 0, out, index)
             if labelled:
-                _learn(model, vectors, index, x, out)
+                _learn(model, vectors, index, x, sums, out)
                 # In a mix every step is bounded, and a fault in one reaches the intercept.
                 changed = 1 if model.plan.mixed else len(whole.rows)
                 finite &= _is_finite(model, whole.rows[:changed])
@@ -162,7 +201,14 @@ def _build(sources: str) -> Callable[[Arrays, Vectors, Forecasts, bool], bool]:
                 finite &= _finish_batch(model)
         return finite & (_finish_batch(model) if ends_batch else True)
 
-    return entry_point(run)
+    return entry_point(loop)
 
 
-run = _build(sources_of(bayes, ieee, layout, minibatch, mixer, optimizers, totals, update))
+_loop = _build(sources_of(bayes, ieee, layout, minibatch, mixer, optimizers, simd, totals, update))
+
+
+def run(model: Arrays, vectors: Vectors, out: Forecasts, ends_batch: bool) -> bool:
+    """Fill in `out`, and tell whether every row that changed is still finite."""
+    outputs, packs = model.plan.packs.shape
+    sums = np.zeros((outputs, GAIN + 1, packs * simd.WIDTH))
+    return _loop(model, vectors, sums, out, ends_batch)

@@ -40,13 +40,19 @@ def mix(mixer: Floats, logits: Floats, baseline: float) -> float:
 def learn(
     plan: Plan,
     mixer: Floats,
-    published: tuple[Floats, float, int],
+    published: tuple[Floats, float],
+    steps: tuple[int, int],
     label: float,
     weight: float,
     scratch: Floats,
 ) -> None:
-    """`published` is the lanes' logits, the baseline, and how many steps ago they were given."""
-    logits, baseline, delay = published
+    """`published` is the lanes' logits and the baseline. `steps` is the model's then, and now."""
+    (logits, baseline), (then, now) = published, steps
+    delay = max(0, now - then)  # a rollback can leave it negative
+    # What lanes said when they had learned far less than now tells little about them. The mix would
+    # make up for errors that they no longer make.
+    for _ in range(plan.staleness_power if delay else 0):
+        weight *= (then + 1) / (now + 1)
     covariance, inputs, directions = mixer[1:], scratch[0], scratch[1]
     size = len(covariance)
     for lane in range(size - 1):
@@ -67,7 +73,7 @@ def learn(
             curvature / (1 + curvature * variance), 0.5 / variance
         )  # at most, halve
         # A mix that moved faster than its labels arrive would chase what is already over.
-        drift = plan.mixer_drift * abs(error) / (1 + max(0, delay))  # negative after a rollback
+        drift = plan.mixer_drift * abs(error) / (1 + delay)
         for row in range(size):
             mixer[COEFFICIENTS, row] -= weight * error * directions[row]
             for column in range(size):

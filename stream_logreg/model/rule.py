@@ -31,6 +31,8 @@ class Constants(Struct, frozen=True, forbid_unknown_fields=True):
     mixer_variance: float  # of a coefficient, at the start
     mixer_drift: float  # how far such a variance returns to that, for each unit of error
     wild_logit: float  # a lane that is this far from the baseline gets half of that drift
+    # In the mix, a late label counts for (steps at its forecast / steps now) to this power.
+    staleness_power: int = 0
 
 
 class Rule(Struct, frozen=True, forbid_unknown_fields=True):
@@ -45,6 +47,7 @@ _CONSTANTS = Constants(
     mixer_variance=0.2,
     mixer_drift=1e-4,
     wild_logit=10.0,
+    staleness_power=4,
 )
 _DEFAULT_RATES = {"sgd": 0.01, "adagrad": 0.1, "ftrl": 0.1}
 _AUTO_LANES = (

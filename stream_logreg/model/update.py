@@ -7,6 +7,8 @@ is present. The first of them is the intercept, which bears none.
 `sgd` is the textbook rule. optimizers.py and bayes.py choose another η for each weight.
 """
 
+from typing import Any
+
 from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled
 from stream_logreg.model import optimizers
@@ -15,10 +17,16 @@ from stream_logreg.model.layout import ADAGRAD, ADALINE, LOGISTIC, SGD, LaneReco
 
 
 @compiled
+def updated(W: Any, eta: Any, a: Any, y: float, x: float) -> Any:
+    """One weight, or the same feature's weights in four lanes at once."""
+    return W - eta * (a - y) * x
+
+
+@compiled
 def sgd(W: Floats, event: Vector, eta: float, a: float, y: float) -> None:
     for feature in range(len(event.rows)):
         row, x = event.rows[feature], event.values[feature]
-        W[row] -= eta * (a - y) * x
+        W[row] = updated(W[row], eta, a, y, x)
 
 
 @compiled
@@ -33,19 +41,29 @@ def answer_and_target(model: int, logit: float, label: float) -> tuple[float, fl
 
 
 @compiled
+def decay(plan: Plan, W: Floats, lane: LaneRecord, event: Vector) -> None:
+    """SGD's L2 penalty, which comes before its step."""
+    for feature in range(1, len(event.rows) if plan.l2 else 0):
+        W[event.rows[feature]] -= lane.rate * plan.l2 * W[event.rows[feature]]
+
+
+@compiled
+def shrink(plan: Plan, W: Floats, lane: LaneRecord, event: Vector) -> None:
+    """SGD's L1 penalty, which comes after it."""
+    for feature in range(1, len(event.rows) if plan.l1 else 0):
+        W[event.rows[feature]] = optimizers.shrink(W[event.rows[feature]], lane.rate * plan.l1)
+
+
+@compiled
 def descend(
     plan: Plan, table: Floats, lane: LaneRecord, event: Vector, weight: float, a: float, y: float
 ) -> None:
     """One lane's step on an event of this weight, with the penalties."""
     W = table[:, lane.weight]
     if lane.optimizer == SGD:
-        if plan.l2:
-            for row in event.rows[1:]:
-                W[row] -= lane.rate * plan.l2 * W[row]
+        decay(plan, W, lane, event)
         sgd(W, event, lane.rate * weight, a, y)
-        if plan.l1:
-            for row in event.rows[1:]:
-                W[row] = optimizers.shrink(W[row], lane.rate * plan.l1)
+        shrink(plan, W, lane, event)
         return
 
     # As in river, `--optimizer adagrad` steps the intercept at a constant rate.

@@ -24,6 +24,7 @@ from stream_logreg.errors import FatalError
 from stream_logreg.events.event import NO_TICKET, Arrival, Event, Labels, teaches
 from stream_logreg.events.fields import as_text
 from stream_logreg.events.views import NO_FEATURES
+from stream_logreg.model.layout import without_spares
 from stream_logreg.model.model import Model, SavedModel
 from stream_logreg.model.rule import RULE_VERSION
 from stream_logreg.pipeline import Pipeline, SavedPipeline
@@ -175,7 +176,7 @@ def fingerprint(model: Model) -> str:
     """A hash of what was learned. Offsets, settings and waiting events do not count."""
     digest = hashlib.sha256(_encode(model.vocabulary.save()))
     arrays = model.parameters._asdict() | {
-        "table": model.table,
+        "table": without_spares(model.table, model.columns),
         "rows": np.arange(len(model.table)),
     }
     if model.deriver:

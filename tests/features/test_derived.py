@@ -56,6 +56,8 @@ THURSDAY = {"weekday of f = Thursday", "month of f = 2"}
         (" 70 ", {"f", "f in [64, 91)", "f=70"}),
         ("-2.5", {"f", "f in (-2.83, -2]", "f=-2.5"}),
         (0.123, {"f", "f in [0.0884, 0.125)"}),
+        (-5e-324, {"f", "f in (-1.57e-308, -1.11e-308]"}),
+        (1e-300, {"f", "f in [7.47e-301, 1.06e-300)"}),
         ("070", {"f=070"}),
         ("2024-02-29T14:05:00+09:00", THURSDAY | {"hour of f = 14"}),
         ("2024-02-29", THURSDAY | {"f=2024-02-29"}),
@@ -155,6 +157,14 @@ def exclusive_or(rng, at):
 def test_it_learns_what_the_fields_as_they_are_cannot_show(make):
     events = drawn(4000, make)
     assert loss(events, 2000) < 0.5 * loss(events, 2000, derive=False)
+
+
+def test_the_first_event_of_a_rare_class_that_lies_apart_is_no_great_surprise():
+    def apart(rng, at):
+        return {f"x{n}": rng.gauss(2 * (at < 300), 0.5) for n in range(30)}, 80 * (at == 300) - 40
+
+    *_, usual, first = learn(drawn(301, apart))[1]
+    assert usual.probability < 0.001 < 0.1 < first.probability
 
 
 def test_a_cross_is_found_where_there_is_one_and_given_up_with_its_fields():

@@ -121,6 +121,7 @@ class Auto:
         for lane, distance in zip(self.lanes, inputs[:-1], strict=True):
             lane.learn({None: 1.0} | x, baseline + distance, y, weight)
         inputs, baseline, step = published
+        weight *= ((step + 1) / self.steps) ** 4
         self.mix.learn(inputs, baseline, y, weight, delay=self.steps - 1 - step)
 
     def _mean_weight(self):

@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from msgspec import structs
 from scipy.optimize import brentq
+from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from stream_logreg.metrics.scores import Scores
@@ -131,11 +130,24 @@ def test_sampled_negatives_give_the_probabilities_and_scores_of_the_whole_stream
     assert scores.summary().loss == pytest.approx(log_loss(labels, logits), rel=0.05)
 
 
-@settings(max_examples=200, derandomize=True, deadline=None, database=None)
-@given(logit=st.floats(-30, 30), variance=st.floats(1e-6, 1e3))
-def test_the_implicit_step_lands_where_its_own_gradient_was_taken(logit, variance):
-    error, _ = implicit_error.py_func(LOGISTIC, logit, 1.0, variance)
-    exact = brentq(
-        lambda move: move - variance * probabilities(np.array(-logit - move)), 0, variance
-    )
-    assert -error * variance == pytest.approx(exact, abs=0.15)
+@pytest.mark.parametrize("variance", [1e-6, 0.01, 0.3, 1, 3, 10, 30, 100, 1000])
+def test_the_implicit_step_lands_where_its_own_gradient_was_taken(variance):
+    def excess(move, logit):
+        return move - variance * expit(-logit - move)
+
+    for logit in range(-30, 31, 2):
+        error, _ = implicit_error.py_func(LOGISTIC, logit, 1.0, variance)
+        exact = brentq(excess, 0, variance, logit)
+        assert -error * variance == pytest.approx(exact, abs=0.15)
+
+
+def test_the_mix_does_not_make_up_for_errors_that_the_lanes_have_outgrown():
+    """The first labels judge forecasts that were made before anything had been learned."""
+    count, delay = 6000, 2000
+    numbers, labels = logistic_stream(count, intercept=-3.0)
+    order = np.argsort(np.append(np.arange(count), np.arange(count) + delay), kind="stable")
+    late_labels = np.append(np.full(count, np.nan), labels)[order]
+    late = examples_of(numbers[order % count], late_labels, tickets=order % count)
+    logits, rest = model_with().process(late).logits[order < count], slice(delay + 500, None)
+    truth = numbers @ [2, -1, 0.5] - 3
+    assert log_loss(labels[rest], logits[rest]) < 1.05 * log_loss(labels[rest], truth[rest])

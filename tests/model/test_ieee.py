@@ -58,7 +58,7 @@ def results():
 
 def floating_point_calls():
     """The functions of floats that the step's code needs from a library or from LLVM."""
-    functions = loop.run, as_given.fill_rows, scaling._scale, encode.encode, search._score
+    functions = loop._loop, as_given.fill_rows, scaling._scale, encode.encode, search._score
     functions += ieee._take_sigmoids, ieee.log
     code = "".join(text for each in functions for text in each.inspect_llvm().values())
     declared = re.findall(r"^declare ([^@]*)@([\w.]+)\((.*)", code, re.M)

@@ -57,7 +57,7 @@ class Deriver:
         self._reader = Reader(
             readings=np.empty(MAX_READINGS + 1, READING_RECORD),
             spellings=np.empty(0, np.uint8),
-            used=np.zeros(2, np.int64),
+            used=np.zeros(3, np.int64),
             profiles=np.zeros((1, profile.COLUMNS)),
             folds=text.folds(),
             scale=scale,

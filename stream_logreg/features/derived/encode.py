@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_logreg import simd
 from stream_logreg.arrays import Bytes, Indices
 from stream_logreg.compiled import compiled, entry_point, sources_of
 from stream_logreg.features import names as table
@@ -22,14 +23,7 @@ from stream_logreg.features.derived.crosses import (
     NO_MEMBER,
     Crosses,
 )
-from stream_logreg.features.derived.readings import (
-    CATEGORY,
-    MAX_READINGS,
-    SIZE,
-    WORD,
-    Reader,
-    Reading,
-)
+from stream_logreg.features.derived.readings import CATEGORY, MAX_READINGS, SIZE, Reader, Reading
 from stream_logreg.features.examples import INTERCEPT, Vectors
 from stream_logreg.features.names import (
     COUNT,
@@ -44,7 +38,7 @@ from stream_logreg.features.names import (
 )
 
 # A call ends once it has made so many entries, which the model then finds in the processor's cache.
-ENOUGH_ENTRIES = 2**16
+ENOUGH_ENTRIES = 2**17
 MAX_ENTRIES = ENOUGH_ENTRIES + 1 + 2 * MAX_READINGS + MAX_FOUND
 # The events that were derived and learned, how many the next search is due at, and the rows of the
 # history that it will read.
@@ -63,7 +57,7 @@ class _Row(NamedTuple):
     packed: Bytes
     learns: bool
     out: Vectors
-    first: int  # of its entries there
+    first: int  # of its entries there, or of its derived ones
 
 
 @compiled
@@ -147,21 +141,27 @@ def _put_crosses(state: State, event: _Row, entry: int) -> int:
 def _put_event(state: State, event: _Row, row: int, is_recorded: bool) -> bool:
     """False if the vocabulary needs room. Nothing has then changed that a second try would not."""
     names, out, own = state.names, event.out, state.reader.readings[: state.reader.used[0]]
+    out.rows[event.first], out.values[event.first], plain = INTERCEPT, 1.0, event.first + 1
+    first = entry = plain + state.reader.used[2]  # derived entries leave room for the plain ones
+    derived = _Row(event.packed, event.learns, out, first)
     for reading in own:
-        reading.slot = table.find(names, reading.key)
-        if reading.slot == UNKNOWN and _may_grow(names, event):
-            reading.slot = _new_slot(state, event, reading)
-            if reading.slot == IS_FULL:
+        slot = reading.slot = table.find(names, reading.key)
+        if slot == UNKNOWN:
+            if not _may_grow(names, event):
+                continue
+            slot = reading.slot = _new_slot(state, event, reading)
+            if slot == IS_FULL:
                 return False
-    out.rows[event.first], out.values[event.first], entry = INTERCEPT, 1.0, event.first + 1
-    for is_plain in (True, False):
-        out.derived_starts[row] = entry
-        for reading in own:
-            if reading.slot >= 0 and is_plain == (reading.kind in (SIZE, CATEGORY, WORD)):
-                entry = _put(names, event, entry, reading.slot, reading.x, not reading.column)
+        if reading.is_plain:
+            plain = _put(names, event, plain, slot, reading.x, reading.may_repeat)
+        else:
+            entry = _put(names, derived, entry, slot, reading.x, reading.may_repeat)
+    gap, out.derived_starts[row] = first - plain, plain
+    for at in range(first, entry if gap else first):
+        out.rows[at - gap], out.values[at - gap] = out.rows[at], out.values[at]
     if is_recorded or state.crosses.columns[0]:
         crossing.note_cells(state.crosses, state.reader, is_recorded)
-    out.starts[row + 1] = _put_crosses(state, event, entry)
+    out.starts[row + 1] = _put_crosses(state, event, entry - gap)
     return bool(out.starts[row + 1] != IS_FULL)
 
 
@@ -208,4 +208,4 @@ def _build(sources: str) -> Callable[..., tuple[int, int, bool]]:
     return entry_point(encode)
 
 
-encode = _build(sources_of(crossing, msgpack, profile, readings, scaling, table, text))
+encode = _build(sources_of(crossing, msgpack, profile, readings, scaling, simd, table, text))

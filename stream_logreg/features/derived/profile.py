@@ -70,26 +70,26 @@ def observe(profile: Floats, value: float, step: int) -> None:
             profile[column] = profile[INNER + column]
         return
     if profile[LOWEST] < value < profile[HIGHEST]:
-        _add(profile, INNER, value)
+        _add(profile, INNER, value, 1.0)
     elif not recurs:
         profile[RECORDS] += 1
     profile[LOWEST], profile[HIGHEST] = min(profile[LOWEST], value), max(profile[HIGHEST], value)
     if profile[VARIANCE] > SMALLEST_VARIANCE:
         rise = value - profile[MEAN]
         profile[TRIALS] += 1
-        profile[RISES] += math.copysign(1.0, rise) if rise * rise > profile[VARIANCE] else 0.0
-    if value > 0:
-        _add(profile, LOGS, rough_log(value))
+        profile[RISES] += math.copysign(np.float64(rise * rise > profile[VARIANCE]), rise)
+    _add(profile, LOGS, rough_log(abs(value)), np.float64(value > 0))
     scaling.observe(profile, value, step)
 
 
 @compiled
-def _add(profile: Floats, first: int, value: float) -> None:
-    profile[first + COUNT] += 1
-    share, deviation = 1 / profile[first + COUNT], value - profile[first + MEAN]
+def _add(profile: Floats, first: int, value: float, count: float) -> None:
+    """`count` is 1 or 0, which spares a branch."""
+    profile[first + COUNT] += count
+    share, deviation = count / (profile[first + COUNT] + (1 - count)), value - profile[first + MEAN]
     profile[first + MEAN] += share * deviation
-    profile[first + VARIANCE] += share * deviation * deviation
-    profile[first + VARIANCE] *= 1 - share
+    variance = profile[first + VARIANCE] + share * deviation * deviation
+    profile[first + VARIANCE] = variance * (1 - share)
 
 
 @entry_point

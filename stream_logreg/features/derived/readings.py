@@ -26,6 +26,7 @@ from stream_logreg.features.names import (
     Key,
     Names,
     copy,
+    expect,
     find,
     key_of,
     key_with,
@@ -39,7 +40,10 @@ MAX_READINGS = 2**17  # of one event; any more are left out
 SHORT_TEXT_WORDS = 8
 # A weekday or a month is the same for a long run of events, and would take the intercept's part.
 CALENDAR_SIZE = 0.25
-MEAN_DISTANCE = 0.8  # of a normal number from its mean, in standard deviations
+# Distances are counted from so many standard deviations, which makes a usual one negative. Their
+# weights then learn some of the base rate, so an event that is far from all others is not taken for
+# the common class, even before the rare one has been seen.
+FAR = 1.8
 FIRST_EPOCH_S, LAST_EPOCH_S = 1e9, 4e9  # the years 2001 and 2096
 _TEXT_MARK = ord(TEXT_MARK)
 _SQRT_TWO_BITS = np.float64(math.sqrt(2)).view(np.int64) & (2**52 - 1)
@@ -47,15 +51,16 @@ _SQRT_TWO_BITS = np.float64(math.sqrt(2)).view(np.int64) & (2**52 - 1)
 # `column` is the key of the field and kind, if an event has but one such reading and it is 1 or
 # absent. `field` is a span of the packed features, and `value` one of the spellings.
 _SPANS = [(name, "i4") for name in ("field", "field_end", "value", "value_end")]
-_NUMBERS = [("x", "f8"), ("raw", "f8"), ("slot", "i8"), ("kind", "i8")]
-READING_RECORD = np.dtype([("key", "u8"), ("column", "u8"), *_NUMBERS, *_SPANS])
+_NUMBERS = [("x", "f8"), ("raw", "f8"), ("slot", "i8"), ("kind", "i4")]
+_FLAGS = [("is_plain", "i2"), ("may_repeat", "i2")]
+READING_RECORD = np.dtype([("key", "u8"), ("column", "u8"), *_NUMBERS, *_FLAGS, *_SPANS])
 Reading = Any
 
 
 class Reader(NamedTuple):
     readings: NDArray[Reading]  # [MAX_READINGS + 1]
     spellings: Bytes
-    used: Indices  # of those two, for the event in hand
+    used: Indices  # for the event in hand: of those two, and how many readings are plain
     profiles: Floats  # by slot, and then one that stays empty
     folds: text.Folds
     scale: bool
@@ -66,6 +71,7 @@ class Field(NamedTuple):
     key: Key
     start: int
     end: int
+    names: Names  # where its readings will be looked up
 
 
 @compiled
@@ -73,12 +79,12 @@ def read_event(
     reader: Reader, names: Names, packed: Bytes, at: int, step: int, learns: bool
 ) -> int:
     """Fill in `reader.readings`, but for their slots. Returns where the event's features end."""
-    reader.used[0] = reader.used[1] = 0
-    fields, at = msgpack.header(packed, at)
+    reader.used[0] = reader.used[1] = reader.used[2] = 0
+    (fields, at), limit = msgpack.header(packed, at), scaling.limit_at(step, reader.limit)
     for _ in range(fields):
         length, start = msgpack.header(packed, at)
         at = start + length
-        field, value = Field(key_of(EMPTY_KEY, packed, start, at), start, at), math.nan
+        field, value = Field(key_of(EMPTY_KEY, packed, start, at), start, at, names), math.nan
         if packed[at] == msgpack.NIL:
             at += 1
         elif msgpack.is_number(packed[at]):
@@ -91,33 +97,34 @@ def read_event(
         if not math.isnan(value):
             slot = find(names, field.key)
             own = reader.profiles[slot]  # the last one, if it is unknown
-            _read_number(reader, field, value, own, step if learns or slot != UNKNOWN else 0)
+            _read_number(reader, field, value, own, step if learns or slot != UNKNOWN else 0, limit)
     return at
 
 
 @compiled
-def _read_number(reader: Reader, field: Field, value: float, own: Floats, step: int) -> None:
+def _read_number(
+    reader: Reader, field: Field, value: float, own: Floats, step: int, limit: float
+) -> None:
     has_size = not (profile.trends(own) or profile.is_stand_in(own, value))
-    z = scaling.standardize(own, value, step, reader.limit) if has_size else 0.0
+    z = scaling.standardize(own, value, step, limit) if has_size else 0.0
     # One that has no size is still read, as 0, so that its profile is kept up.
     _add(reader, field, SIZE, (0, 0), z if reader.scale or not has_size else value).raw = value
     spellings, start = reader.spellings, reader.used[1]
     if has_size:
-        _add_cell(reader, field, BIN, _write_bin(value, spellings, start))
+        _add_cell(reader, field, BIN, start, _write_bin(value, spellings, start))
         if own[scaling.VARIANCE] > scaling.SMALLEST_VARIANCE:
-            _add(reader, field, DISTANCE, (0, 0), abs(z) - MEAN_DISTANCE)
+            _add(reader, field, DISTANCE, (0, 0), abs(z) - FAR)
         center, factor = profile.log_center_and_factor(own)
-        if value > 0 and factor:
-            z, limit = (
-                (profile.rough_log(value) - center) * factor,
-                scaling.limit_at(step, reader.limit),
-            )
-            _add(reader, field, LOG, (0, 0), min(limit, max(-limit, z)))
+        if factor:
+            # Read as 0 where there is none, since a processor cannot foresee a number's sign.
+            z = scaling.clip((profile.rough_log(abs(value)) - center) * factor, limit)
+            _add(reader, field, LOG, (0, 0), z * (value > 0))
 
     if abs(value) < EXACT_WHOLE:
         start, hundredths = reader.used[1], int(value * 100 + math.copysign(0.5, value))
         if value == int(value):
-            _add_cell(reader, field, CATEGORY, text.write_whole(int(value), spellings, start))
+            end = text.write_whole(int(value), spellings, start)
+            _add_cell(reader, field, CATEGORY, start, end)
         elif value == hundredths / 100:
             end = reader.used[1] = text.write_whole(hundredths, spellings, start)
             _add(reader, field, DECIMAL, (start, end), 1.0)
@@ -131,12 +138,12 @@ def _read_number(reader: Reader, field: Field, value: float, own: Floats, step: 
 
 @compiled
 def _write_bin(value: float, out: Bytes, at: int) -> int:
-    """0, or the sign and ⌊2 log₂|value|⌋."""
-    if value == 0:
-        return text.write_whole(0, out, at)
-    out[at], bits = ord("+") if value > 0 else ord("-"), np.float64(abs(value)).view(np.int64)
-    halves = 2 * ((bits >> 52) - 1023) + ((bits & (2**52 - 1)) >= _SQRT_TWO_BITS)
-    return text.write_whole(int(halves), out, at + 1)
+    """Its sign and ⌊2 log₂|value|⌋, as names.py spells them."""
+    bits = np.float64(abs(value)).view(np.int64)
+    halves = 2 * (bits >> 52) + ((bits & (2**52 - 1)) >= _SQRT_TWO_BITS)
+    code = (halves << 2 | (value > 0) << 1 | (value < 0)) * (value != 0)
+    out[np.uint64(at)], out[np.uint64(at + 1)] = code >> 7, code & 127
+    return int(at + 2)
 
 
 @compiled
@@ -154,9 +161,7 @@ def _read_string(reader: Reader, field: Field, packed: Bytes, start: int, end: i
         return value
     is_text |= end - start > MAX_NAME_LENGTH
     if not is_text:
-        _add_cell(
-            reader, field, CATEGORY, copy(packed, start, end, reader.spellings, reader.used[1])
-        )
+        _add_category(reader, field, packed, start, end)
     if is_text or has_parts:
         _read_words(reader, field, packed, start, end)
     return value
@@ -184,9 +189,9 @@ def _read_tokens(reader: Reader, field: Field, packed: Bytes, at: int) -> int:
     count, at = msgpack.header(packed, at)
     for _ in range(count):
         start, end, at = _trimmed(packed, at)
-        end = copy(packed, start, end, reader.spellings, reader.used[1])
-        reading = _add_cell(reader, field, CATEGORY, end)
+        reading = _add_category(reader, field, packed, start, end)
         reading.column *= np.uint64(count == 1)
+        reading.may_repeat = True
     return at
 
 
@@ -207,23 +212,40 @@ def _add_time(reader: Reader, field: Field, has_date: bool, days: int, hour: int
     for kind, part in ((HOUR, hour), (WEEKDAY, (days + 3) % 7), (MONTH, text.month_of(days))):
         if hour >= 0 if kind == HOUR else has_date:
             end = text.write_whole(part, reader.spellings, reader.used[1])
-            _add_cell(reader, field, kind, end).x = 1.0 if kind == HOUR else CALENDAR_SIZE
+            _add_cell(reader, field, kind, reader.used[1], end).x = (
+                1.0 if kind == HOUR else CALENDAR_SIZE
+            )
 
 
 @compiled
-def _add_cell(reader: Reader, field: Field, kind: int, end: int) -> Reading:
-    """Its value has just been written to the spellings, up to `end`."""
-    reading = _add(reader, field, kind, (reader.used[1], end), 1.0)
+def _add_category(reader: Reader, field: Field, packed: Bytes, start: int, end: int) -> Reading:
+    at = reader.used[1]
+    return _add_cell(reader, field, CATEGORY, at, copy(packed, start, end, reader.spellings, at))
+
+
+@compiled
+def _add_cell(reader: Reader, field: Field, kind: int, start: int, end: int) -> Reading:
+    """Its value has just been written to that span of the spellings."""
+    reading = _add(reader, field, kind, (start, end), 1.0)
     reading.column, reader.used[1] = _key_of_kind(field, kind), end
     return reading
 
 
 @compiled
 def _add(reader: Reader, field: Field, kind: int, span: tuple[int, int], x: float) -> Reading:
-    reading = reader.readings[np.uint64(reader.used[0])]
-    reader.used[0] += reader.used[0] < MAX_READINGS
-    reading.key = key_of(_key_of_kind(field, kind), reader.spellings, span[0], span[1])
+    count, key = (
+        reader.used[0],
+        key_of(_key_of_kind(field, kind), reader.spellings, span[0], span[1]),
+    )
+    if span[1]:
+        expect(field.names, key)
+    reading = reader.readings[np.uint64(count)]
+    reader.used[0] = min(count + 1, MAX_READINGS)
+    reading.key, reading.is_plain = key, kind in (SIZE, CATEGORY, WORD)
     reading.column, reading.kind, reading.x = 0, kind, x
+    reading.may_repeat = kind in (WORD, PAIR)
+    if kind in (SIZE, CATEGORY, WORD):
+        reader.used[2] += count < MAX_READINGS
     reading.field, reading.field_end = field.start, field.end
     reading.value, reading.value_end = span
     return reading

@@ -6,19 +6,22 @@ Where the cross says nothing, it is 0 on average, with a variance that the same 
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_logreg import simd
 from stream_logreg.arrays import Floats, Indices
-from stream_logreg.compiled import entry_point
+from stream_logreg.compiled import compiled, entry_point, sources_of
 from stream_logreg.features.derived.crosses import MAX_ORDER
+from stream_logreg.simd import load, store
 
 DAMPING = 3.0
 LEAST_SCORE, LEAST_DEVIATIONS = 1.0, 4.0
 SHORTLIST, MOST_AT_ONCE = 40, 4
 MAX_WORK = 30_000_000  # labels times candidates: some tenths of a second
-_SUMS_BITS = 14
+_SUMS_BITS = 13
 _ODD = 0x5851F42D4C957F2D
 
 Cross = tuple[int, ...]  # columns, rising
@@ -47,18 +50,20 @@ def search(cells: Indices, errors: Errors, known: list[Cross], room: int) -> lis
     }
     candidates = {cross: parts for cross, parts in candidates.items() if cross not in known}
     latest = slice(-MAX_WORK // (len(errors.gradients) * len(candidates) or 1), None)
-    cells, errors = cells[:, latest].copy(), Errors(*(each[:, latest].copy() for each in errors))
+    cells, terms = (
+        np.ascontiguousarray(cells[:, latest]),
+        _terms_of(*(each[:, latest] for each in errors)),
+    )
     bases = {base: cells_of(cells, base) for base in [*singles, *known]}
-    sums, places = np.zeros((2**_SUMS_BITS, 4)), np.zeros(cells.shape[1], np.uint64)
+    sums, is_used = np.zeros((2**_SUMS_BITS + 1, 4)), np.zeros(2**_SUMS_BITS + 1, np.uint8)
+    scratch = sums, is_used, *np.zeros((2, cells.shape[1]), np.uint64)
 
     def score(cross: Cross, takes_out: bool = False) -> float:
         base, column = candidates[cross]
-        return _score((bases[base], cells[column]), errors, (sums, places), takes_out)
+        return _score(bases[base], cells[column], terms, scratch, takes_out)
 
     # What one member explains alone is for its own weights to learn.
-    alone = {
-        base: _score((each, each), errors, (sums, places), False) for base, each in bases.items()
-    }
+    alone = {base: _score(each, each, terms, scratch, False) for base, each in bases.items()}
     scores = {
         cross: each
         for cross, (base, column) in candidates.items()
@@ -88,40 +93,52 @@ def cells_of(cells: Indices, cross: Cross) -> Indices:
     return combined
 
 
-@entry_point
-def _score(
-    pair: tuple[Indices, Indices], errors: Errors, scratch: tuple[Floats, Any], takes_out: bool
-) -> float:
-    """0 unless it is beyond chance. It leaves the sums as it found them, at 0."""
-    (first, second), (sums, places) = pair, scratch
-    # Events that lack a member go to place 0, which counts for nothing.
-    for event in range(len(places)):
-        mixed = np.uint64((first[event] * _ODD + second[event]) * _ODD)
-        place = mixed >> np.uint64(64 - _SUMS_BITS) | np.uint64(1)
-        places[event] = place * np.uint64(first[event] != 0 and second[event] != 0)
-    score = variance = 0.0
-    for output in range(len(errors.gradients)):
-        gradients, curvatures = errors.gradients[output], errors.curvatures[output]
-        for event, place in enumerate(places):
-            square = gradients[event] * gradients[event]
-            sums[place, 0] += gradients[event]
-            sums[place, 1] += curvatures[event]
-            sums[place, 2] += square
-            sums[place, 3] += square * square
-        for event in range(len(places) if takes_out else 0):
-            place = places[event]
-            if place:
-                gradients[event] -= curvatures[event] * sums[place, 0] / (sums[place, 1] + DAMPING)
-        for place in places:
-            total, curvature, squares, fourths = (
-                sums[place, 0],
-                sums[place, 1],
-                sums[place, 2],
-                sums[place, 3],
-            )
-            if squares or curvature:
-                share = (place != 0) / (curvature + DAMPING)
+def _terms_of(gradients: Floats, curvatures: Floats) -> Floats:
+    """[outputs, events, 4]: e, h, e² and e⁴."""
+    squares = gradients * gradients
+    return np.ascontiguousarray(np.stack([gradients, curvatures, squares, squares * squares], -1))
+
+
+@compiled
+def _take_out(terms: Floats, sums: Floats, places: Any) -> None:
+    for event, place in enumerate(places):
+        if place:
+            terms[event, 0] -= terms[event, 1] * sums[place, 0] / (sums[place, 1] + DAMPING)
+            terms[event, 2] = square = terms[event, 0] * terms[event, 0]
+            terms[event, 3] = square * square
+
+
+def _build(sources: str) -> Callable[..., float]:
+    def score_of(
+        first: Indices, second: Indices, terms: Floats, scratch: Any, takes_out: bool
+    ) -> float:
+        """0 unless it is beyond chance. It leaves the sums as it found them, at 0."""
+        _ = sources
+        sums, is_used, places, used = scratch
+        # Events that lack a member go to place 0, which counts for nothing.
+        for event in range(len(places)):
+            mixed = np.uint64((first[event] * _ODD + second[event]) * _ODD)
+            place = (mixed >> np.uint64(64 - _SUMS_BITS)) + np.uint64(1)
+            places[event] = place * np.uint64((first[event] != 0) & (second[event] != 0))
+        score = variance = 0.0
+        for output in range(len(terms)):
+            own, count = terms[output], np.uint64(0)
+            for event in range(len(places)):
+                place = used[count] = places[event]
+                count, is_used[place] = count + np.uint64(not is_used[place]), 1
+                store(sums, (place, 0), load(sums, (place, 0)) + load(own, (event, 0)))
+            if takes_out:
+                _take_out(own, sums, places)
+            for place in used[:count]:
+                total, squares = sums[place, 0], sums[place, 2]
+                share = (place != 0) / (sums[place, 1] + DAMPING)
                 score += share * (total * total - squares)
-                variance += 2 * share * share * (squares * squares - fourths)
+                variance += 2 * share * share * (squares * squares - sums[place, 3])
                 sums[place, 0] = sums[place, 1] = sums[place, 2] = sums[place, 3] = 0.0
-    return score if score > LEAST_DEVIATIONS * math.sqrt(max(variance, 0.0)) else 0.0
+                is_used[place] = 0
+        return score if score > LEAST_DEVIATIONS * math.sqrt(max(variance, 0.0)) else 0.0
+
+    return entry_point(score_of)
+
+
+_score = _build(sources_of(simd))
