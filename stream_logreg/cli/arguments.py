@@ -39,6 +39,8 @@ class Command(NamedTuple):
 
 _MODEL = (EventSettings, LearningSettings, JoinSettings)
 _READING = (*_MODEL, FileSettings, RegistrySettings)
+_PREDICTING, _TOPICS = "threshold carry", "predictions_topic outcomes_topic"
+_WRITING = f"{_PREDICTING} outcomes rejects"
 _EVENTS_FILE = "a file of events, or - for standard input, in place of --brokers and --topic"
 _MODEL_FILE = "a model file, in place of --brokers and --name"
 _IN_PLACE_OF: dict[str | None, str] = {_EVENTS_FILE: "--topic", _MODEL_FILE: "--name"}
@@ -48,7 +50,7 @@ COMMANDS = {
         "Predict, learn, publish and export metrics",
         _EVENTS_FILE,
         (
-            "topic name shard load save threshold rejects keep_going listen",
+            f"topic name shard load save {_WRITING} {_TOPICS} keep_going listen",
             process.RunSettings,
             *_READING,
         ),
@@ -65,7 +67,7 @@ COMMANDS = {
         "Evaluate and compare models offline, or audit a live one",
         _EVENTS_FILE,
         (
-            "topic name load freeze save threshold rejects keep_going json",
+            f"topic name load freeze save {_WRITING} keep_going json",
             process.ReplaySettings,
             *_READING,
         ),
@@ -103,17 +105,17 @@ COMMANDS = {
     "serve": Command(
         "Score events over HTTP, with a live model or a model file",
         _MODEL_FILE,
-        ("topic name load threshold listen",),
+        (f"topic name load {_PREDICTING} listen",),
     ),
     "reset": Command(
         "Replace a live model with a new one, of any settings",
         None,
-        ("topic name shard load", *_MODEL),
+        (f"topic name shard load {_TOPICS}", *_MODEL),
     ),
     "skip": Command(
         "Move a live model past input that is lost or cannot be read",
         None,
-        ("topic name", process.SkipSettings),
+        (f"topic name {_TOPICS}", process.SkipSettings),
     ),
 }
 
@@ -143,9 +145,12 @@ def parse(arguments: Sequence[str]) -> tuple[str, str | None, Config]:
         config.values = {key: value for key, value in config.values.items() if key not in asked}
     for key, value in flags.items():
         config.set(key, value, flag(key))
-    needs_broker = flags.keys() & {"brokers", "shard", "start", "start_after", "history"}
+    needs_broker = flags.keys() & f"brokers shard start start_after history {_TOPICS}".split()
     if file and needs_broker and name not in ("feed", "rollback", "promote"):
         raise SettingError(f"give a file or {flag(min(needs_broker))}, not both")
+    if name == "replay" and "predictions" not in config.values:
+        for key in sorted(flags.keys() & {"carry", "reasons"}):
+            raise SettingError(f"{flag(key)} adds to the predictions: give --predictions FILE")
     if file and name in ("run", "replay"):
         # A file has no labels topic, whatever a loaded model had.
         config.values = {"labels_topic": None} | OF_LABELS_TOPIC | config.values
@@ -229,6 +234,6 @@ def _how(option: Option) -> dict[str, Any]:
         how["action"], text = "append", f"{text}. Repeatable"
     elif isinstance(kind, inspect.LiteralType):
         how["metavar"] = "|".join(map(str, kind.values))
-    if default not in (None, ()) and default is not False:
+    if default:
         text += f" [default: {spell(default)}]"
     return how | {"help": text.replace("%", "%%")}

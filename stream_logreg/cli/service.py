@@ -4,11 +4,14 @@ import signal
 import threading
 
 from stream_logreg.config.loading import Config
+from stream_logreg.files.sinks import refuse_overwriting
 from stream_logreg.service import run as running
 from stream_logreg.service import serve as serving
 
 
 def run(file: str | None, config: Config) -> None:
+    options = config.process
+    refuse_overwriting([file, options.load, options.save, options.rejects], [options.outcomes])
     running.run(file, config, _stop_on_signals())
 
 

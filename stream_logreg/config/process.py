@@ -24,6 +24,12 @@ class ProcessSettings(Settings, frozen=True):
     freeze: Annotated[bool, "Score with --load's model, and learn nothing"] = False
     save: Annotated[_Text, "Write the whole model to this file"] = None
     threshold: Annotated[float, Meta(gt=0, lt=1), "Predict 1 above this probability"] = 0.5
+    carry: Annotated[tuple[str, ...], "Copy this field of an event into its prediction"] = ()
+    predictions_topic: Annotated[_Text, "In place of NAME.predictions"] = None
+    outcomes_topic: Annotated[_Text, "Publish each learned event's probability and label"] = None
+    outcomes: Annotated[_Text, "Write each learned event's probability and label to this file"] = (
+        None
+    )
     rejects: Annotated[_Text, "In place of a dead-letter topic: write rejects to this file"] = None
     keep_going: Annotated[bool, "Start even if the settings do not fit the first records"] = False
     listen: Annotated[str, "HOST:PORT for /metrics, /livez and /readyz"] = "127.0.0.1:9464"

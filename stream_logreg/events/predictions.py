@@ -1,4 +1,5 @@
-"""What is published: a prediction for an accepted event, a dead letter for a rejected one."""
+"""What is published: a prediction for an accepted event, an outcome for one that is learned, and
+a dead letter for a rejected one."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -19,7 +20,7 @@ encode_json_lines = _encoder.encode_lines
 
 
 class Prediction(msgspec.Struct, gc=False):
-    """With several outputs, `probability`, `prediction` and `label` are keyed by output name."""
+    """With several outputs, what each has its own of is keyed by output name."""
 
     id: Any
     probability: Any
@@ -29,11 +30,30 @@ class Prediction(msgspec.Struct, gc=False):
     partition: int
     offset: int
     model: str  # the name of the one that made it
+    # These are left out unless they are set.
+    carried: Any = msgspec.UNSET
+    reasons: Any = msgspec.UNSET
+    intercept: Any = msgspec.UNSET
+    truncated: Any = msgspec.UNSET
 
 
 class ScoredPrediction(Prediction, rename={"probability": "score"}):
     """From a model whose output is no probability."""
 
+    probability: Any
+
+
+class Outcome(msgspec.Struct, gc=False):
+    """What was published for an event, and what it was then learned as."""
+
+    id: Any
+    probability: Any
+    label: Any
+    weight: float  # the event's own
+    step: int  # its prediction's
+
+
+class ScoredOutcome(Outcome, rename={"probability": "score"}):
     probability: Any
 
 

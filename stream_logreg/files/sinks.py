@@ -1,4 +1,4 @@
-"""Predictions and rejects as JSON Lines, where there is no topic to put them on."""
+"""Predictions, outcomes and rejects as JSON Lines, where there is no topic to put them on."""
 
 import sys
 from contextlib import ExitStack
@@ -9,19 +9,24 @@ from stream_logreg.config.process import ProcessSettings
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.predictions import encode_json_lines
 from stream_logreg.events.records import Rejection
+from stream_logreg.outputs import Predictions
 from stream_logreg.result import StepResult
 
 
 class Sinks(ExitStack):
     def __init__(self, settings: ProcessSettings, predictions: str | None) -> None:
         super().__init__()
-        self._threshold = settings.threshold
+        self._maker = Predictions(settings.threshold, settings.carry)
+        self.callback(self._maker.warn_of_unseen)
         self._predictions = self._open(predictions)
+        self._outcomes = self._open(settings.outcomes)
         self._rejects = self._open(settings.rejects)
 
     def write(self, result: StepResult) -> None:
         if self._predictions:
-            _write(self._predictions, result.predictions(self._threshold)[1])
+            _write(self._predictions, self._maker.of(result)[1])
+        if self._outcomes:
+            _write(self._outcomes, result.outcomes())
         if self._rejects:
             _write(self._rejects, [_describe(each) for each in result.rejections])
 

@@ -1,7 +1,7 @@
 """A live model's name, and the names in Kafka that follow from it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from stream_logreg.config.process import ProcessSettings
@@ -15,12 +15,22 @@ _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,236}")
 class Address:
     base: str
     shard: tuple[int, int] | None = None
+    predictions_topic: str | None = None  # unless it is the default
+    outcomes_topic: str | None = None
 
     def __post_init__(self) -> None:
-        if not _TOPIC_NAME.fullmatch(self.base):
-            raise SettingError(
-                f"{self.base!r} cannot name a topic: use up to 236 letters, digits, '.', '_' or '-'"
-            )
+        for name in (self.base, *self.named_outputs):
+            if not _TOPIC_NAME.fullmatch(name):
+                raise SettingError(
+                    f"{name!r} cannot name a topic: use up to 236 letters, digits, '.', '_' or '-'"
+                )
+        for name in self.named_outputs:
+            is_state = re.fullmatch(rf"{re.escape(self.base)}(\.\d+)?\.state", name)
+            if is_state or self.outputs.count(name) > 1:
+                raise SettingError(
+                    f"the model has another use for {name!r}: give --predictions-topic and"
+                    " --outcomes-topic each a topic of its own"
+                )
 
     @classmethod
     def of(cls, settings: ProcessSettings, sharded: bool = False) -> Self:
@@ -29,14 +39,15 @@ class Address:
             raise SettingError(
                 "--name is missing: the name that `run` was given, or else its --topic"
             )
+        topics = settings.predictions_topic, settings.outcomes_topic
         if not sharded or settings.shard is None:
-            return cls(name)
+            return cls(name, None, *topics)
         found = re.fullmatch(r"(\d{1,5})/(\d{1,5})", settings.shard)
         if not found or int(found[1]) >= int(found[2]):
             raise SettingError(
                 f"--shard {settings.shard}: give I/N with I from 0 to N − 1, as in 0/4 to 3/4"
             )
-        return cls(name, (int(found[1]), int(found[2])))
+        return cls(name, (int(found[1]), int(found[2])), *topics)
 
     @property
     def name(self) -> str:
@@ -49,15 +60,28 @@ class Address:
 
     @property
     def predictions(self) -> str:
-        return f"{self.base}.predictions"
+        return self.predictions_topic or f"{self.base}.predictions"
 
     @property
     def dead_letters(self) -> str:
         return f"{self.base}.dead-letters"
 
+    @property
+    def outputs(self) -> list[str]:
+        return [self.predictions, self.dead_letters, *filter(None, [self.outcomes_topic])]
+
+    @property
+    def named_outputs(self) -> list[str]:
+        """Those that a flag names. Unlike the others, they may be new at any start, or shared."""
+        return [name for name in (self.predictions_topic, self.outcomes_topic) if name is not None]
+
+    def with_default_outputs(self) -> Self:
+        return replace(self, predictions_topic=None, outcomes_topic=None)
+
     def refuse_own(self, input_topics: list[str]) -> None:
-        if looped := {self.predictions, self.dead_letters, self.state.topic} & set(input_topics):
-            raise SettingError(f"the model would read its own {min(looped)!r}; use another --name")
+        if looped := {*self.outputs, self.state.topic} & set(input_topics):
+            cure = "output topic" if min(looped) in self.named_outputs else "--name"
+            raise SettingError(f"the model would read its own {min(looped)!r}; use another {cure}")
 
     def command(self, verb: str) -> str:
         """How to run a command on this model, for a message."""

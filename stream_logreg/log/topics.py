@@ -23,6 +23,8 @@ _KEEPS_ALL = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes
 # Nor may it lose what it has acknowledged.
 _NO_UNCLEAN_LEADER = {"unclean.leader.election.enable": "false"}
 _TWO_IN_SYNC = {"min.insync.replicas": "2"}
+# A broker that compacts by default would refuse records with no key, and drop others.
+_UNCOMPACTED = {"cleanup.policy": "delete"}
 # Trimming frees disk a segment at a time.
 _SEGMENT = {"segment.bytes": str(64 * 2**20)}
 
@@ -126,19 +128,28 @@ def _advice(topic: str, config: Mapping[str, str]) -> str:
 
 
 def ensure_output_topics(cluster: Cluster, address: Address, partitions: int) -> None:
-    # A broker that compacts by default would refuse records with no key, and drop others.
-    config = {"cleanup.policy": "delete"}
-    ensure_topic(cluster, address.predictions, partitions, config)
-    ensure_topic(cluster, address.dead_letters, 1, config)
+    for name in address.outputs:
+        ensure_topic(cluster, name, 1 if name == address.dead_letters else partitions, _UNCOMPACTED)
+
+
+def ensure_named_topics(cluster: Cluster, address: Address, partitions: int) -> None:
+    """For a model that exists. Nothing tells a topic that was deleted from one newly named."""
+    for name in address.named_outputs:
+        if not cluster.describe([name]):
+            ensure_topic(cluster, name, partitions, _UNCOMPACTED)
+            logger.warning("created %r, which lacks all that the model published before", name)
 
 
 def require_output_topics(cluster: Cluster, address: Address) -> dict[str, Topic]:
-    found = cluster.describe([address.predictions, address.dead_letters])
-    for name in (address.predictions, address.dead_letters):
+    found = cluster.describe(address.outputs)
+    for name in address.outputs:
         if name not in found:
+            elsewhere = ". If the model has been publishing elsewhere, give --predictions-topic"
             raise FatalError(
                 f"the topic {name!r} was deleted, and what was published there is lost; to make"
                 f" it again and go on, run `{address.command('skip')}`"
+                + elsewhere
+                * (name == address.predictions)
             )
     return found
 

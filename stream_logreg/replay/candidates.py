@@ -60,7 +60,8 @@ def _candidate(name: str, table: Mapping[str, Any], config: Config, has_rivals: 
     own.values = inherited | own.values
 
     options, (load, freeze) = config(ReplaySettings), (own.process.load, own.process.freeze)
-    refuse_overwriting([load], [options.predictions, options.html, config.process.rejects])
+    written = [options.predictions, options.html, config.process.outcomes, config.process.rejects]
+    refuse_overwriting([load], written)
     if freeze and (load is None or options.check_river):
         raise SettingError("--freeze needs --load FILE, and leaves --check-river no update")
     # A frozen model keeps the correction that it was trained with. The rate describes the input.

@@ -54,10 +54,11 @@ class Replay:
             for epoch in range(epochs):
                 for each in self.candidates if epoch else ():
                     each.training.append(Scores(each.judged.learning, each.model.outputs))
-                out = None if epoch else sinks
                 for results in play(
-                    source, self.pipelines, keep_going, out, lambda: tracing, finish=True
+                    source, self.pipelines, keep_going, None, lambda: tracing, finish=True
                 ):
+                    if results and not epoch:
+                        sinks.write(results[0])  # also of the windows that the end closes
                     self._observe(results, is_first_pass=not epoch)
                     show_progress((epoch + source.share_read) / epochs)
                 for each in self.candidates:

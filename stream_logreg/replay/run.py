@@ -10,8 +10,9 @@ from stream_logreg.config.model import ModelSettings
 from stream_logreg.config.process import ReplaySettings
 from stream_logreg.config.sources import FileSettings, RegistrySettings
 from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.files.carried import open_carrying
 from stream_logreg.files.sinks import Sinks, refuse_overwriting, writable, write_text
-from stream_logreg.files.source import Source, open_file
+from stream_logreg.files.source import Source
 from stream_logreg.kafka.connect import connect
 from stream_logreg.kafka.topic_range import TopicRange
 from stream_logreg.log.address import input_topic
@@ -65,8 +66,9 @@ def run_replay(
 
 
 def _refuse_conflicts(file: str | None, config: Config, candidates: list[Candidate]) -> None:
-    options, save = config(ReplaySettings), config.process.save
-    refuse_overwriting([file], [options.predictions, options.html, config.process.rejects, save])
+    options, process, save = config(ReplaySettings), config.process, config.process.save
+    written = [options.predictions, options.html, process.outcomes, process.rejects, save]
+    refuse_overwriting([file], written)
     if options.epochs > 1 and (file == "-" or candidates[0].pipeline.join):
         raise SettingError("--epochs cannot go with standard input or with --label-window")
     if len(candidates) > 1 and save:
@@ -80,7 +82,7 @@ def _open(
 ) -> tuple[Source, Provenance, Report]:
     """The source, the range that it is of topics, and what the report says of it."""
     if file:
-        opened = open_file(file, settings, config(FileSettings))
+        opened = open_carrying(file, settings, config(FileSettings), config.process.carry)
         return opened, Provenance(), {"source": Path(file).name}
     options, topic = config(ReplaySettings), input_topic(config.process)
     cluster = stack.enter_context(closing(connect(config(ConnectionSettings))))

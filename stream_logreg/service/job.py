@@ -33,6 +33,7 @@ class Job:
     run: RunSettings = field(default_factory=RunSettings)
     history: History = field(default_factory=History)
     threshold: float = 0.5
+    carry: tuple[str, ...] = ()
     decode: Decode | None = None
     provenance: Provenance = field(default_factory=Provenance)  # that first model's
     keep_going: bool = False
@@ -43,6 +44,8 @@ class Job:
         run = config(RunSettings)
         if config.process.rejects:
             raise SettingError("--rejects is for files: from a topic they go to NAME.dead-letters")
+        if config.process.outcomes:
+            raise SettingError("--outcomes is for files: with a topic, give --outcomes-topic")
         return cls(
             topic=input_topic(config.process),
             address=Address.of(config.process, sharded=True),
@@ -51,6 +54,7 @@ class Job:
             run=run,
             history=History.parse(run.history),
             threshold=config.process.threshold,
+            carry=config.process.carry,
             decode=registry_decoder(config(RegistrySettings)),
             provenance=provenance,
             keep_going=config.process.keep_going,
@@ -82,6 +86,7 @@ class Job:
                 f"the model {self.address.name!r} reads {', '.join(replica.head.inputs)}, not"
                 f" {', '.join(self.input_topics)}; give a new model its own --name"
             )
+        self.address.refuse_own(topics)  # a change may have brought a labels topic
         had = [stored, *(each.former for each in replica.pipeline.changes if each.former)]
         if not is_replaceable and all(each.differences(self.settings) for each in had):
             raise SettingError(

@@ -8,21 +8,27 @@ from stream_logreg.admin.inheritance import inherit
 from stream_logreg.admin.shards import refuse_other_family
 from stream_logreg.changes import recorded
 from stream_logreg.errors import FatalError, SettingError
-from stream_logreg.events.predictions import dead_letter, encode_json_lines
 from stream_logreg.events.records import Record
 from stream_logreg.events.setup import Setup, SetupError
 from stream_logreg.kafka.protocol import Message, Offsets, Topic
-from stream_logreg.kafka.stream import TopicStream, require_topics
+from stream_logreg.kafka.stream import TopicStream, partitions_of, require_topics
 from stream_logreg.log.entries import Kind
 from stream_logreg.log.first_start import refuse_if_state_was_lost
 from stream_logreg.log.inputs import positions_at, resume_offsets
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.replica import Replica
-from stream_logreg.log.topics import ensure_output_topics, require_output_topics, require_unchanged
+from stream_logreg.log.topics import (
+    ensure_named_topics,
+    ensure_output_topics,
+    require_output_topics,
+    require_unchanged,
+)
 from stream_logreg.log.writer import LogWriter
+from stream_logreg.outputs import Predictions
 from stream_logreg.result import StepResult
 from stream_logreg.service.first_records import starting_offsets
 from stream_logreg.service.job import Job
+from stream_logreg.service.messages import messages_of
 from stream_logreg.service.monitor import Monitor
 from stream_logreg.store.format import Snapshot
 from stream_logreg.store.provenance import Positions, Provenance
@@ -49,6 +55,7 @@ class Learner:
         self._log = log
         self._writer = writer
         self._monitor = monitor
+        self._predictions = Predictions(job.threshold, job.carry)
         cluster = log.cluster
         self._inputs = require_topics(cluster, writer.inputs if replica else job.input_topics)
         if replica is None:
@@ -59,6 +66,7 @@ class Learner:
         with writer.checking():
             if replica:
                 job.refuse_another_model(replica)
+                ensure_named_topics(cluster, job.address, self._inputs[job.topic].partitions)
             if not self._pipeline.model.step or replica is None:
                 # Again, now that rivals can see us: two may have passed the first check at once.
                 refuse_other_family(log, self._inputs)
@@ -175,25 +183,21 @@ class Learner:
 
     def _outputs(self, result: StepResult) -> dict[str, Iterable[Message]]:
         address = self._job.address
-        records, predictions = result.predictions(self._job.threshold)
-        values = encode_json_lines(predictions).splitlines()
-        # Mirroring the input's partition keeps its order, and spares hashing the key.
         partitions = self._topics[address.predictions].partitions
-        return {
-            address.predictions: [
-                (record.partition % partitions, record.key, value, None)
-                for record, value in zip(records, values, strict=True)
-            ],
-            address.dead_letters: [(0, *dead_letter(each)) for each in result.rejections],
-        }
+        return messages_of(result, self._predictions, address, partitions)
 
     def _positions(self) -> Positions:
         return positions_at(self._stream.offsets, self._inputs)
 
     def _create_model(self) -> None:
-        job = self._job
+        job, cluster = self._job, self._log.cluster
         with self._writer.checking():
-            refuse_if_state_was_lost(self._log, self._inputs)
+            # A topic that a flag names may hold a predecessor's records, and so proves no loss.
+            own = self._log._replace(address=job.address.with_default_outputs())
+            refuse_if_state_was_lost(own, self._inputs)
+        for name in job.address.named_outputs if not job.address.shard else ():
+            if any(cluster.end_offsets(partitions_of(cluster.describe([name]))).values()):
+                logger.warning("the model is new, and %r holds records already", name)
         self._pipeline, provenance = job.first_model()
         offsets = starting_offsets(job, self._log, self._inputs)
         positions = positions_at(offsets, self._inputs)

@@ -6,13 +6,18 @@ from typing import Any
 
 import msgspec
 
+from stream_logreg.config.process import ProcessSettings
 from stream_logreg.errors import UnavailableError
-from stream_logreg.events.records import BadEventError
+from stream_logreg.events.event import Event
+from stream_logreg.events.flatten import pack
+from stream_logreg.events.records import BadEventError, Record
 from stream_logreg.log.follower import Follower
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.topics import require_unchanged
 from stream_logreg.metrics.readings import Readings
+from stream_logreg.outputs import Predictions
 from stream_logreg.pipeline import Pipeline
+from stream_logreg.result import StepResult
 from stream_logreg.service.recovery import Recovery
 
 logger = logging.getLogger(__name__)
@@ -22,19 +27,19 @@ CHECK_EVERY_S = 5.0
 
 
 class Scorer:
-    def __init__(self, readings: Readings, threshold: float) -> None:
+    def __init__(self, readings: Readings, options: ProcessSettings) -> None:
         self.pipeline: Pipeline | None = None
         self._readings = readings
-        self._threshold = threshold
+        self._predictions = Predictions(options.threshold, options.carry)
         # Held to score and to apply a commit, so that no request sees half of one.
         self._lock = threading.Lock()
         readings.set("predictions", 0)
 
     def use(self, pipeline: Pipeline, written_ms: int) -> None:
         if pipeline is not self.pipeline:
-            pipeline.predict_and_learn([]).predictions(
-                0.5
-            )  # so that no request waits for a compiler
+            # So that no request waits for a compiler.
+            event = Event(Record("", 0, 0, 0, None, b"{}"), None, pack({}), None, 1.0, False)
+            self._score(pipeline, [event]).predictions(0.5)
             self.pipeline = pipeline
         self._readings.set("step", pipeline.model.step)
         self._readings.set("model_timestamp_seconds", written_ms / 1000)
@@ -49,14 +54,16 @@ class Scorer:
             except BadEventError as error:
                 where = f"event {index}: " if len(texts) > 1 else ""
                 raise BadEventError(error.reason, f"{where}{error}") from None
-        with self._lock:
-            result = pipeline.predict_and_learn(events)
-        _, predictions = result.predictions(self._threshold)
+        _, predictions = self._predictions.of(self._score(pipeline, events))
         answers = [msgspec.to_builtins(prediction) for prediction in predictions]
         for answer in answers:
             del answer["label"], answer["partition"], answer["offset"]
         self._readings.add("predictions", len(answers))
         return answers
+
+    def _score(self, pipeline: Pipeline, events: list[Event]) -> StepResult:
+        with self._lock:
+            return pipeline.predict_and_learn(events)
 
     def follow(self, recovery: Recovery) -> None:
         """Until a stop. Through an outage, the last model keeps serving."""

@@ -43,7 +43,7 @@ def serve(file: str | None, config: Config, stop: threading.Event) -> None:
     """Returns once `stop` is set."""
     options = config.process
     readings = Readings(options.name or Path(file).stem if file else Address.of(options).name)
-    scorer, uploads = Scorer(readings, options.threshold), _Uploads()
+    scorer, uploads = Scorer(readings, options), _Uploads()
     if file:
         scorer.use(files.load(Path(file)).pipeline, round(Path(file).stat().st_mtime * 1000))
 

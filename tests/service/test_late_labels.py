@@ -1,5 +1,6 @@
 """The join on a real broker. Its logic has tests of its own."""
 
+import json
 import random
 import re
 from functools import partial
@@ -11,7 +12,7 @@ import pytest
 from benchmarks.workloads import late_clicks
 from tests.harness import Site, cli, wait_for
 from tests.join.test_join import START
-from tests.support import stream, write_events
+from tests.support import log_loss, stream, write_events
 
 JOIN = ["--label-window", "100s", "--missing-label", "negative"]
 
@@ -34,18 +35,36 @@ def records_and_report(tmp_path):
     return records, cli("replay", write_events(tmp_path / "late", records), "--json", *JOIN).json
 
 
-def test_waiting_events_survive_kill_9(kafka, topic, records_and_report):
+def values_in(site, topic, count):
+    return [json.loads(each.value()) for each in site.await_messages(topic, count)]
+
+
+def test_waiting_events_and_outcomes_survive_kill_9(kafka, topic, records_and_report):
     site, (records, report) = Site(kafka, topic), records_and_report
+    flags = [*JOIN, "--outcomes-topic", outcomes_topic := f"{topic}-outcomes"]
     for part in (records[:1500], records[1500:3000]):
-        with site.start(*JOIN) as service:
+        with site.start(*flags) as service:
             service.await_role("learner")
             site.produce(part)
             service.await_step(1)
             assert service.metric("join_pending") > 50
-    site.produce(records[3000:])
-    live = site.learn_all(*JOIN)
-    assert live["fingerprint"] == report["models"][0]["fingerprint"]
+    with site.start(*flags) as service:
+        service.await_role("learner")
+        [model] = report["models"]
+        site.produce(records[3000:])
+        service.await_step(model["step"])
+        counted = int(service.metric("learned_total"))
+        loss = service.metric("log_loss_sum") / service.metric("log_loss_count")
+        published = {each["id"]: each for each in site.predictions(3000)}
+    live = site.learn_all(*flags)
+    assert live["fingerprint"] == model["fingerprint"]
     assert live["pending"] == report["join"]["pending"]
+
+    outcomes = values_in(site, outcomes_topic, model["step"])
+    assert len(outcomes) == len({each["id"] for each in outcomes}) == model["step"]
+    assert all(each["probability"] == published[each["id"]]["probability"] for each in outcomes)
+    assert log_loss(outcomes) == pytest.approx(model["log_loss"], rel=1e-12)
+    assert log_loss(outcomes[-counted:]) == pytest.approx(loss, rel=1e-12)
 
 
 def test_labels_on_a_topic_of_their_own_give_the_same_counts(kafka, topic, records_and_report):

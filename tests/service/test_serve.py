@@ -21,7 +21,7 @@ def post(server, body):
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("serve")
     cli("replay", write_events(folder / "events", EVENTS), "--save", folder / "model")
-    with Process("serve", folder / "model") as server:
+    with Process("serve", folder / "model", "--carry", "y") as server:
         yield server
         assert server.stop() == 0
 
@@ -30,7 +30,7 @@ def test_one_event_or_a_list_and_nothing_is_learned(server):
     status, answers = post(server, EVENTS[:2] * 2)
     assert status == 200
     assert answers[:2] == answers[2:]
-    assert answers[0].keys() == {"id", "probability", "prediction", "step", "model"}
+    assert answers[0]["carried"] == {"y": EVENTS[0]["features"]["y"]}
     assert post(server, EVENTS[0]) == (200, answers[0])
     assert post(server, []) == (200, [])
     assert post(server, b'[{"x": NaN}]') == post(server, [{}])
@@ -63,6 +63,7 @@ def test_it_follows_the_learner_and_gives_its_probabilities(kafka, topic, client
     site.learn_all()
     with site.start(), Process("serve", *site.flags) as server:
         wait_for(lambda: server.get("/readyz")[0] == 200, "the model")
+        assert post(server, {})[1].keys() == {"id", "probability", "prediction", "step", "model"}
         for step in (0, 100, 200):
             wait_for(lambda step=step: post(server, {})[1]["step"] == step, f"step {step}")
             _, served = post(server, EVENTS[step])

@@ -1,0 +1,57 @@
+"""A step's result as the messages of each output topic."""
+
+from collections.abc import Iterable
+
+from stream_logreg.events.fields import as_text
+from stream_logreg.events.predictions import dead_letter, encode_json, encode_json_lines
+from stream_logreg.events.records import Headers
+from stream_logreg.kafka.protocol import Message
+from stream_logreg.log.address import Address
+from stream_logreg.outputs import Predictions, without_extras
+from stream_logreg.result import StepResult
+
+# With the key and the headers, this stays under the megabyte that brokers take by default.
+MAX_PREDICTION_BYTES = 900_000
+MAX_TRACE_HEADER_BYTES = 8192
+_TRACE_HEADERS = ("traceparent", "tracestate")  # of W3C Trace Context
+
+
+def messages_of(
+    result: StepResult, maker: Predictions, address: Address, partitions: int
+) -> dict[str, Iterable[Message]]:
+    """`partitions` is how many the predictions topic has."""
+    records, predictions = maker.of(result)
+    values = encode_json_lines(predictions).splitlines()
+    if max(map(len, values), default=0) > MAX_PREDICTION_BYTES:
+        values = [
+            value if len(value) <= MAX_PREDICTION_BYTES else encode_json(without_extras(each))
+            for value, each in zip(values, predictions, strict=True)
+        ]
+    messages: dict[str, Iterable[Message]] = {
+        # Mirroring the input's partition keeps its order, and spares hashing the key.
+        address.predictions: [
+            (
+                each.partition % partitions,
+                each.key,
+                value,
+                _trace(each.headers) if each.headers else None,
+            )
+            for each, value in zip(records, values, strict=True)
+        ],
+        address.dead_letters: [(0, *dead_letter(each)) for each in result.rejections],
+    }
+    if address.outcomes_topic:
+        outcomes = result.outcomes()
+        # The record of an event that waited is gone, and with it its key and its partition.
+        messages[address.outcomes_topic] = [
+            (None, None if each.id is None else as_text(each.id).encode(), value, None)
+            for each, value in zip(outcomes, encode_json_lines(outcomes).splitlines(), strict=True)
+        ]
+    return messages
+
+
+def _trace(headers: Headers) -> Headers | None:
+    """As in Kafka's own clients, the last header of a name is the one that counts."""
+    last = {name: value for name, value in headers if name in _TRACE_HEADERS}
+    fitting = [each for each in last.items() if 0 < len(each[1] or b"") <= MAX_TRACE_HEADER_BYTES]
+    return fitting or None

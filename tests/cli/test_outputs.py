@@ -1,0 +1,129 @@
+"""Carried fields, reasons and outcomes, with no broker."""
+
+import json
+
+import duckdb
+import pytest
+
+from stream_logreg.events.records import Record
+from stream_logreg.kafka.protocol import MAX_MESSAGE_BYTES
+from stream_logreg.log.address import Address
+from stream_logreg.outputs import Predictions
+from stream_logreg.pipeline import Pipeline
+from stream_logreg.service.messages import messages_of
+from tests.harness import cli
+from tests.service.test_late_labels import JOIN, clicks
+from tests.support import encoded, log_loss, records, settings, stream, write_events
+
+
+def replayed(tmp_path, source, *flags):
+    """The first model's report, its predictions and its outcomes."""
+    file = write_events(tmp_path / "events", source) if isinstance(source, list) else source
+    paths = tmp_path / "predictions", tmp_path / "outcomes"
+    report = cli(
+        "replay", file, "--json", "--predictions", paths[0], "--outcomes", paths[1], *flags
+    )
+    lines = ([json.loads(line) for line in each.read_text().splitlines()] for each in paths)
+    return report.json["models"][0], *lines
+
+
+def carrying(*paths):
+    return [word for path in paths for word in ("--carry", path)]
+
+
+def test_any_field_is_carried_as_it_came_and_changes_nothing(tmp_path):
+    user = {"name": "Åsa\n", "cards": [1, 2], "big": 10**30}
+    events = [each | {"user": user} for each in stream(20)]
+    paths = ["user.name", "user", "colour", "features.y", "label", "none"]
+    model, predictions, _ = replayed(tmp_path, events, "--ignore", "y", *carrying(*paths))
+    for event, prediction in zip(events, predictions, strict=True):
+        own = event["features"]
+        values = [user["name"], user, own["colour"], own["y"], event["label"], None]
+        assert prediction.pop("carried") == dict(zip(paths, values, strict=True))
+    assert (model, predictions) == replayed(tmp_path, events, "--ignore", "y")[:2]
+
+
+def test_a_carried_field_that_no_event_has_is_pointed_out(tmp_path):
+    file = write_events(tmp_path / "events", stream(3))
+    said = cli("run", file, "--listen", "127.0.0.1:0", *carrying("x", "color")).err
+    assert said.count("--carry") == said.count("--carry color: none of the first 3 events") == 1
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("flags", [["--only", "x"], ["--ignore", "c*"]])
+def test_a_column_that_is_dropped_is_still_carried(tmp_path, suffix, flags):
+    file = tmp_path / f"events.{suffix}"
+    columns = "n / 2 AS x, n AS count, '00' || n AS code, n % 2 AS label"
+    duckdb.sql(f"COPY (SELECT {columns} FROM range(30) t(n)) TO '{file}'")
+    model, predictions, _ = replayed(tmp_path, file, *flags, *carrying("x", "count", "code"))
+    assert [each["carried"] for each in predictions] == [
+        {"x": n / 2, "count": n, "code": f"00{n}"} for n in range(30)
+    ]
+    assert model == replayed(tmp_path, file, *flags)[0]
+
+
+def test_a_dropped_column_of_no_one_type_is_carried_as_text(tmp_path):
+    cells = [*map(str, range(200)), "12kg"]
+    (file := tmp_path / "events.csv").write_text(
+        "x,note,label\n" + "".join(f"{n},{cell},{n % 2}\n" for n, cell in enumerate(cells))
+    )
+    predictions = replayed(tmp_path, file, "--ignore", "note", "--carry", "note")[1]
+    assert [each["carried"]["note"] for each in predictions] == cells
+
+
+@pytest.mark.parametrize("flags", [[], ["--candidate", "river"]])
+def test_late_labels_give_outcomes(tmp_path, flags):
+    # The last record closes windows only because the stream ends there.
+    events = [*clicks(600), {"time": clicks(600)[-1]["time"] + 50, "features": {}}]
+    model, predictions, outcomes = replayed(tmp_path, events, *JOIN, *flags)
+    published = {each["id"]: each for each in predictions}
+    assert len(outcomes) == len({each["id"] for each in outcomes}) == model["learned"]
+    assert log_loss(outcomes) == pytest.approx(model["log_loss"], rel=1e-12)
+    for each in outcomes:
+        own = published[each["id"]]
+        assert (each["probability"], each["step"]) == (own["probability"], own["step"])
+
+
+def test_with_several_outputs_each_has_its_outcome(tmp_path):
+    events = [{"id": n, "features": {"x": 1}, "a": 1, "weight": n} for n in range(3)]
+    flags = ["--label", "a", "--label", "b", "--model", "perceptron", "--no-scale"]
+    *_, outcomes = replayed(tmp_path, events, *flags, "--learning-rate", 1)
+    labels = {"a": 1, "b": None}
+    assert outcomes == [
+        {"id": 1, "score": {"a": 0, "b": 0}, "label": labels, "weight": 1, "step": 0},
+        {"id": 2, "score": {"a": 2, "b": 0}, "label": labels, "weight": 2, "step": 1},
+    ]
+
+
+def published(given, *carry):
+    result = Pipeline(settings()).step(given)
+    return messages_of(result, Predictions(0.5, carry), Address("m"), 1)["m.predictions"]
+
+
+def test_a_prediction_that_no_broker_would_take_loses_its_extras_and_says_so():
+    events = [{"features": {}, "a": {"b": "x" * size}} for size in (400_000, 500_000)]
+    whole, cut = (value for _, _, value, _ in published(records(events), "a", "a.b"))
+    assert len(whole) < MAX_MESSAGE_BYTES
+    assert json.loads(whole)["carried"]["a"] == events[0]["a"]
+    assert json.loads(cut).keys() ^ json.loads(whole).keys() == {"carried", "truncated"}
+
+
+def test_what_is_carried_comes_from_the_decoded_record_out_of_its_envelope():
+    wrapped = {"schema": None, "payload": {"x": 1, "who": {"string": "Ada"}}}
+    [(_, _, value, _)] = published(
+        [Record("t", 0, 0, 0, None, b"\0avro", None, encoded(wrapped))], "who"
+    )
+    assert json.loads(value)["carried"] == {"who": "Ada"}
+
+
+@pytest.mark.parametrize(
+    ("given", "passed"),
+    [
+        ([("token", b"secret")], None),
+        ([("traceparent", b"old"), ("traceparent", b"new")], [("traceparent", b"new")]),
+        ([("traceparent", None), ("tracestate", b"x" * 10**6)], None),
+    ],
+)
+def test_only_trace_headers_pass(given, passed):
+    [(*_, headers)] = published([Record("t", 0, 0, 0, None, b'{"x": 1}', given)])
+    assert headers == passed
