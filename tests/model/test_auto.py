@@ -24,6 +24,10 @@ GRID = [
 ]
 
 
+def seeds(count):
+    return [0, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(1, count))]
+
+
 def loss_over_best_of_grid(events):
     auto, *tuned = (
         support.log_loss(list(map(structs.asdict, learn(events, **setup)[1])))
@@ -32,17 +36,17 @@ def loss_over_best_of_grid(events):
     return auto / min(tuned)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", seeds(3))
 def test_it_beats_every_tuned_rate_on_dense_features_with_rare_positives(seed):
     assert loss_over_best_of_grid(synthetic.rare_dense(seed)) < 0.9
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", seeds(2))
 def test_it_beats_every_tuned_rate_on_tf_idf(seed):
     assert loss_over_best_of_grid(synthetic.tf_idf(seed)) < 1
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", seeds(3))
 def test_at_one_positive_in_a_thousand_it_leads_early_and_is_calibrated(seed):
     numbers, labels = logistic_stream(100_000, [0.8] * 5 + [0.0] * 15, intercept=-8.5, seed=seed)
     assert 0.0007 < labels.mean() < 0.0013
