@@ -9,7 +9,7 @@ __all__ = ["OnlineModel"]
 
 
 def __getattr__(name: str) -> object:
-    # Imported on first use, so that the command line does not wait for numba to print its help.
+    # Imported on first use, so that the command line does not wait for numba and river.
     if name == "OnlineModel":
         from stream_logreg.api import OnlineModel
 

@@ -238,5 +238,5 @@ class TestOnlineModel:
         assert model.predict_one({"page": "a"}) == {"click": True, "buy": False}
 
     def test_a_perceptron_claims_no_probability(self):
-        with pytest.raises(TypeError, match="score_one"):
+        with pytest.raises(NotImplementedError, match="score_one"):
             OnlineModel(model="perceptron").predict_proba_one({})
