@@ -26,7 +26,7 @@ from stream_logreg.model.model import Model
 
 MAX_FIELDS = 50
 FEWEST_LEARNED = 500  # events; a younger model is no reference
-SAMPLES_PER_S = 50
+SAMPLES_PER_S = 20
 FARTHEST = 20.0  # in standard deviations: no value counts for more, so outliers move no mean
 SIDES = ("above", "below")
 _MOST_SAVED_SAMPLES = 500  # for input that comes in bursts

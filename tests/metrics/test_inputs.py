@@ -30,7 +30,7 @@ class Watch(Clock):
     def monotonic_s(self):
         return self.now_s
 
-    def read(self, events, seconds=10):
+    def read(self, events, seconds=60):
         self.now_s += seconds
         self.monitor.count(self.pipeline, self.pipeline.step(records(events)))
         return self

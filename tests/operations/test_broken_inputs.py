@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from stream_logreg.metrics.inputs import SAMPLES_PER_S
 from stream_logreg.store import files
 from stream_logreg.store.format import Snapshot
 from tests.harness import Process, Site, wait_for
@@ -68,7 +69,7 @@ def test_null_fields_and_cents_are_named_through_a_takeover_and_a_restart(kafka,
         pumping = stack.enter_context(ThreadPoolExecutor(1)).submit(pump)
         stack.callback(stop.set)
 
-        await_samples(4000)  # eighty of the rules' minutes
+        await_samples(80 * SAMPLES_PER_S)  # eighty of the rules' minutes
         assert not prometheus.query('count_over_time(ALERTS{alertname!~".*NoLabels"}[1h])')
 
         faults["amount"] = lambda amount: round(100 * amount)
@@ -88,7 +89,7 @@ def test_null_fields_and_cents_are_named_through_a_takeover_and_a_restart(kafka,
         standby.kill()
         third = stack.enter_context(Process(*run, listen=address))
         third.await_role("learner")
-        await_samples(1500)
+        await_samples(30 * SAMPLES_PER_S)
         assert firing("FieldMissing").keys() == set(NULLED)
         assert firing("FieldShifted").keys() == {"amount"}
         assert (third.metric("step"), third.metric("join_labels_total")) == (20_000, 0)
