@@ -61,15 +61,20 @@ class CpuClock(Clock):
         return time.process_time()
 
 
+def in_cents(value: Any) -> Any:
+    try:
+        return 100 * float(value)
+    except (TypeError, ValueError):
+        return value
+
+
 def faults_of(pipeline: Pipeline) -> dict[str, Change]:
     references = references_of(pipeline.model)
     nulls = dict.fromkeys(list(references)[: round(len(references) * 7 / 31) or 1])
     faults: dict[str, Change] = {"no labels": dict, f"{len(nulls)} null": lambda x: x | nulls}
     amounts = (f for f, (*_, scale) in references.items() if scale and scale.log_mean is not None)
     if (amount := next(amounts, None)) is not None:
-        faults[f"{amount} × 100"] = lambda x: (
-            x | {amount: 100 * x[amount]} if type(x.get(amount)) is float else x
-        )
+        faults[f"{amount} × 100"] = lambda x: x | {amount: in_cents(x.get(amount))}
     return faults
 
 
