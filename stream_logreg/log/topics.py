@@ -106,7 +106,9 @@ def ensure_state_topic(cluster: Cluster, address: Address) -> Topic:
         risk = f"a broker's loss could lose the model: {error}; {_advice(name, cure)}"
         # Stopping would not make a model safer that is there already, or a topic that is not ours.
         is_forbidden = isinstance(error, RefusedConfigError)
-        if is_new or (is_forbidden and not any(cluster.written_offsets([address.state]).values())):
+        # An earlier start may have made it, and stopped here.
+        is_ours = is_new or _SEGMENT.items() <= config.items()
+        if (is_ours or is_forbidden) and not any(cluster.written_offsets([address.state]).values()):
             raise FatalError(risk) from None
         logger.warning("%s", risk)
     if topic.replicas < REPLICAS and topic.replicas < cluster.broker_count():

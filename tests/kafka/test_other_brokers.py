@@ -1,6 +1,7 @@
 """Brokers that are older or stricter than the one that most tests use."""
 
 from contextlib import closing
+from unittest.mock import Mock
 from uuid import UUID
 
 import pytest
@@ -92,11 +93,14 @@ def test_a_refused_setting_whose_default_is_safe_is_left_out():
     assert cluster.config("m.state")["unclean.leader.election.enable"] == "false"
 
 
+@pytest.mark.parametrize("may_alter", [True, False])
 @pytest.mark.parametrize(
     "fixed", [{"min.insync.replicas": "1"}, {"unclean.leader.election.enable": "true"}]
 )
-def test_no_model_is_started_where_a_policy_keeps_its_topic_unsafe(fixed, caplog):
+def test_no_model_is_started_where_a_policy_keeps_its_topic_unsafe(fixed, may_alter, caplog):
     cluster = Managed(fixed)
+    if not may_alter:
+        cluster.set_config = Mock(side_effect=FatalError("permission denied on the topic"))
     for _ in range(2):  # as a supervisor would start it again
         with pytest.raises(FatalError, match=f"could lose the model.*{min(fixed)}"):
             topics.ensure_state_topic(cluster, Address("m"))
