@@ -19,9 +19,14 @@ from stream_logreg.errors import SettingError
 from stream_logreg.events.views import translator
 from stream_logreg.join.clocks import JoinClock
 from stream_logreg.join.state import SavedJoin
-from stream_logreg.model.carry import CannotCarryError, Carried, carry, take_forecasts
 from stream_logreg.model.challenger import MAX_CHALLENGERS, Challenger
 from stream_logreg.model.model import Model
+from stream_logreg.model.warm_start import (
+    IncompatibleSettingsError,
+    WarmStart,
+    copy_forecasts,
+    warm_start,
+)
 from stream_logreg.pipeline import Pipeline
 
 
@@ -35,17 +40,21 @@ def with_settings(live: Pipeline, given: Config) -> Outcome:
     before, (settings, notes) = live.settings, _resolved(given, live.settings, live.model)
     if settings == before:
         return Outcome(live)
-    carried = carry(live.model, before, settings)
-    if carried.lost_features and not len(carried.model.vocabulary):
-        raise CannotCarryError("these settings name none of the model's features: check the names")
+    start = warm_start(live.model, before, settings)
+    if start.lost_features and not len(start.model.vocabulary):
+        raise IncompatibleSettingsError(
+            "these settings name none of the model's features: check the names"
+        )
     challengers = {name: copy.copy(each) for name, each in live.challengers.items()}
     for each in challengers.values():
         if (own := _sharing(each.settings, settings)) != each.settings:
-            each.model, each.settings = carry(each.model, each.settings, own).model, own
+            each.model, each.settings = warm_start(each.model, each.settings, own).model, own
     if len(settings.events.label) != len(before.events.label) and (challengers or live.pending):
-        raise CannotCarryError("--label: waiting events and challengers are for other outputs")
-    new = _in_place_of(live, settings, live.name, carried.model, challengers)
-    notes += _notes_on(carried, live.model.step, before, settings)
+        raise IncompatibleSettingsError(
+            "--label: waiting events and challengers are for other outputs"
+        )
+    new = _in_place_of(live, settings, live.name, start.model, challengers)
+    notes += _notes_on(start, live.model.step, before, settings)
     if lost := live.pending - new.pending:
         notes.append(f"{lost:,} waiting events are dropped, since there is no --label-window.")
     elif (closed := _overdue(new) - _overdue(live)) > 0:
@@ -77,16 +86,16 @@ def with_challenger(
             )
     settings = _sharing(stated, live.settings)
     try:
-        carried = carry(source.model, source.settings, settings)
-        model = carried.model
-        notes += _notes_on(carried, source.model.step, source.settings, settings)
-    except CannotCarryError as error:
+        start = warm_start(source.model, source.settings, settings)
+        model = start.model
+        notes += _notes_on(start, source.model.step, source.settings, settings)
+    except IncompatibleSettingsError as error:
         if loaded:
             raise
         model, notes = Model(settings.learning, settings.events), [f"{error}. It starts anew."]
     if loaded:
         notes += _fields_read_again(live.settings, settings)
-    take_forecasts(model, live.model)
+    copy_forecasts(model, live.model)
     challengers = live.challengers | {name: Challenger(settings, model, now_ms, live.tickets)}
     new = _in_place_of(live, live.settings, live.name, live.model, challengers)
     return Outcome(new, tuple(f"{name}: {note}" for note in dict.fromkeys(notes)))
@@ -122,7 +131,7 @@ def recorded(
     """`new`, with its taking the place of `live` added to its changes."""
     text = "; ".join(differences(live, new)) if live else ""
     former = live.settings if live and kind != "reset" else None
-    change = Change(kind, now_ms, new.model.step, text, former, tuple(new.challengers), token)
+    change = Change(kind, now_ms, new.step_count, text, former, tuple(new.challengers), token)
     new, changes = copy.copy(new), [*new.changes, change]
     # The first settings are the likeliest to linger in a deployment.
     new.changes = changes[:1] + changes[1:][1 - MAX_CHANGES :]
@@ -178,7 +187,7 @@ def _in_place_of(
     challengers: dict[str, Challenger],
 ) -> Pipeline:
     new = Pipeline(settings, {name: model}, challengers)
-    new.changes = live.changes
+    new.changes, new.step_offset = live.changes, live.step_count - model.step
     new.overflowed = [each for each in live.overflowed if each not in challengers]
     if live.join and new.join:
         hand_over(live.join.save(), live, new)
@@ -228,13 +237,13 @@ def _changed_settings(before: ModelSettings, after: ModelSettings) -> Iterator[s
 
 
 def _notes_on(
-    carried: Carried, step: int, before: ModelSettings, after: ModelSettings
+    start: WarmStart, step: int, before: ModelSettings, after: ModelSettings
 ) -> list[str]:
     notes = _fields_read_again(before, after)
-    if lost := carried.lost_features:
-        total = lost + len(carried.model.vocabulary)
+    if lost := start.lost_features:
+        total = lost + len(start.model.vocabulary)
         notes.append(f"{lost:,} of {total:,} features are dropped, with their weights.")
-    if carried.has_new_lanes:
+    if start.has_new_lanes:
         notes.append("The new update rule starts from the served weights.")
     former, present = ((each.events.label, each.events.positive) for each in (before, after))
     if step and former != present:

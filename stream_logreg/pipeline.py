@@ -10,10 +10,11 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Any, Self
 
+import numpy as np
 from msgspec import Struct, structs
+from numpy.typing import NDArray
 
 from stream_logreg.config.change import Change
 from stream_logreg.config.model import EventSettings, JoinSettings, ModelSettings
@@ -27,6 +28,7 @@ from stream_logreg.join.join import LabelJoin
 from stream_logreg.join.state import Joined, SavedJoin
 from stream_logreg.model.challenger import Challenger, SavedChallenger, Trial
 from stream_logreg.model.model import Model, SavedModel
+from stream_logreg.model.sharing import SharedRun, share_where_equal
 from stream_logreg.model.trace import Tracer, Tracing
 from stream_logreg.result import ModelResult, StepResult
 
@@ -41,6 +43,7 @@ class SavedPipeline(Struct, forbid_unknown_fields=True):
     challengers: dict[str, SavedChallenger]
     overflowed: list[str]
     changes: list[Change]
+    step_offset: int = 0
 
 
 class Pipeline:
@@ -65,10 +68,11 @@ class Pipeline:
         self.challengers = challengers or {}
         self.overflowed: list[str] = []  # the challengers that were dropped for it
         self.changes: list[Change] = []
+        self.step_offset = 0  # lets the step count on when a model of another age is promoted
         self._arrange_views()
         # Of the input, as (topic, number). The next step tells the join of them.
         self.partitions: Iterable[tuple[str, int]] = ()
-        # Models share nothing, so the `map` of a pool of threads gives the same results.
+        # These models share nothing, so the `map` of a pool of threads gives the same results.
         self.map: Callable[..., Iterable[Any]] = map
 
     @property
@@ -78,6 +82,11 @@ class Pipeline:
     @property
     def name(self) -> str:
         return next(iter(self.models))
+
+    @property
+    def step_count(self) -> int:
+        """The `step` of the next prediction."""
+        return self.model.step + self.step_offset
 
     @property
     def tickets(self) -> list[int]:
@@ -129,27 +138,45 @@ class Pipeline:
     def _run(self, joined: Joined, tracing: Tracing) -> StepResult:
         rows, counts, events = joined
         batch = Batch.of(rows, len(self.outputs))
+        # These are the rows that the log holds, so a follower's challengers see just the same.
+        logged = batch.learns | (batch.tickets != NO_TICKET)
+        shared = self._shared_run() if self.challengers and logged.any() else None
 
         def run(name: str, model: Model) -> tuple[str, ModelResult]:
             own = batch.only_to_score() if model.frozen else batch
             tracer = Tracer(model, tracing)
             try:
-                forecasts, numbers_read_from_text = model.run(own, tracer.learn)
+                forecasts, numbers_read_from_text = (
+                    shared.lead(model, own, tracer.learn, logged)
+                    if shared
+                    else model.run(own, tracer.learn)
+                )
             except FatalError as error:
                 raise (error if name == DEFAULT_NAME else FatalError(f"{name}: {error}")) from None
+            forecasts = forecasts._replace(steps=forecasts.steps + self.step_offset)
             return name, ModelResult(forecasts, tracer.traces, numbers_read_from_text)
 
         results = dict(self.map(run, self.models, self.models.values()))
         result = StepResult(self.settings, len(events), [], events, counts, batch, results, {}, [])
-        return self._challenge(result) if self.challengers else result
+        return self._challenge(result, logged, shared) if shared else result
 
-    def _challenge(self, result: StepResult) -> StepResult:
-        # These are the rows that the log holds, so a follower's challengers see just the same.
-        rows = result.batch.learns | (result.batch.tickets != NO_TICKET)
-        if not rows.any():
-            return result
-        events = list(itertools.compress(result.batch.events, rows.tolist()))
-        batches = [result.batch if rows.all() else Batch.of(events, len(self.outputs))]
+    def _shared_run(self) -> SharedRun:
+        if self._may_share_more:
+            by_view: list[list[Model]] = [[] for _ in self.views]
+            by_view[0] += [] if self.model.frozen else [self.model]
+            for name, each in self.challengers.items():
+                by_view[self._places[name]].append(each.model)
+            for models in by_view:
+                share_where_equal(models)
+        return SharedRun([each.model for each in self.challengers.values()])
+
+    def _challenge(
+        self, result: StepResult, rows: NDArray[np.bool_], shared: SharedRun
+    ) -> StepResult:
+        events, batches = result.batch.events, [result.batch]
+        if not rows.all():
+            events = list(itertools.compress(events, rows.tolist()))
+            batches = [Batch.of(events, len(self.outputs))]
         for place in range(len(self.views) - 1):
             seen = [structs.replace(each, features=each.views[place]) for each in events]
             packed = b"".join([each.views[place] for each in events])
@@ -158,8 +185,10 @@ class Pipeline:
         trials: dict[str, Trial] = {}
         logits = result.published.forecasts.logits[rows]
         for name, challenger in self.challengers.items():
-            with suppress(FatalError):
-                trials[name] = challenger.run(batches[self._places[name]], self.model, logits)
+            batch = batches[self._places[name]]
+            if forecasts := shared.finish(challenger.model, batch):
+                trials[name] = challenger.judge(batch, forecasts, self.model, logits)
+        self._may_share_more = shared.has_split
         if overflowed := [name for name in self.challengers if name not in trials]:
             self._drop(overflowed)
         return result._replace(trials=trials, overflowed=overflowed)
@@ -183,6 +212,7 @@ class Pipeline:
         for name, each in self.challengers.items():
             self.views.setdefault(view := view_of(each.settings), each.settings)
             self._places[name] = list(self.views).index(view)
+        self._may_share_more = True
         self._view_parsers = [Parser(each) for each in list(self.views.values())[1:]]
 
     def save(self) -> SavedPipeline:
@@ -191,7 +221,9 @@ class Pipeline:
         join = self.join.save() if self.join else None
         challengers = {name: each.save() for name, each in self.challengers.items()}
         settings = self.settings.events, self.settings.join
-        return SavedPipeline(*settings, join, models, challengers, self.overflowed, self.changes)
+        return SavedPipeline(
+            *settings, join, models, challengers, self.overflowed, self.changes, self.step_offset
+        )
 
     @classmethod
     def restore(cls, saved: SavedPipeline) -> Self:
@@ -202,6 +234,7 @@ class Pipeline:
         challengers = {n: Challenger.restore(each, join) for n, each in saved.challengers.items()}
         pipeline = cls(ModelSettings(events, learning, join), models, challengers)
         pipeline.overflowed, pipeline.changes = saved.overflowed, saved.changes
+        pipeline.step_offset = saved.step_offset
         if pipeline.join and saved.join:
             pipeline.join.restore(saved.join)
         return pipeline

@@ -15,7 +15,7 @@ from stream_logreg.config.process import ChangeSettings
 from stream_logreg.errors import SettingError
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.replica import Replica
-from stream_logreg.model.carry import CannotCarryError
+from stream_logreg.model.warm_start import IncompatibleSettingsError
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store import files
 
@@ -71,7 +71,7 @@ def change(log: StateLog, request: Request) -> Done:
         fewer = changes.without_challengers(live, *request.drop)
         try:
             changed, notes = changes.with_settings(fewer, request.settings)
-        except CannotCarryError as error:
+        except IncompatibleSettingsError as error:
             raise SettingError(
                 f"{error}. Nothing was changed. A new model can take this one's place by `reset`,"
                 " or, if it has the same labels, prove itself first by `change --candidate`"

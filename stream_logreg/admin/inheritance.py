@@ -8,7 +8,7 @@ from msgspec import structs
 from stream_logreg.changes import hand_over
 from stream_logreg.join.join import LabelJoin
 from stream_logreg.join.state import SavedJoin
-from stream_logreg.model.carry import take_forecasts
+from stream_logreg.model.warm_start import copy_forecasts
 from stream_logreg.pipeline import Pipeline
 
 
@@ -42,7 +42,7 @@ def inherit(model: Pipeline, live: Pipeline, is_earlier: bool = False) -> Inheri
     heir.join = LabelJoin.of(model.settings)
     hand_over(join, live, heir)
     for each in heir.every_model:
-        take_forecasts(each, live.model)
+        copy_forecasts(each, live.model)
     for challenger in heir.challengers.values():
         challenger.unjudged = set(heir.tickets)
     return Inheritance(heir, 0, forgotten, unlearned)

@@ -46,7 +46,7 @@ def inspect_model(file: str | None, config: Config) -> tuple[dict[str, Any], Mod
     pipeline, provenance = snapshot
     report = {
         "model": pipeline.name,
-        "step": pipeline.model.step,
+        "step": pipeline.step_count,
         "fingerprint": fingerprint(pipeline.model),
         "features": len(pipeline.model.vocabulary),
         "pending": pipeline.pending,

@@ -19,7 +19,7 @@ from stream_logreg.errors import FatalError, SettingError, UnavailableError
 from stream_logreg.kafka.protocol import Offsets, Partition, is_same_topic
 from stream_logreg.kafka.stream import require_topics
 from stream_logreg.log.address import Address
-from stream_logreg.log.entries import Commit, Kind
+from stream_logreg.log.entries import COMMAND, Commit, Kind
 from stream_logreg.log.first_start import first_offsets
 from stream_logreg.log.follower import Follower
 from stream_logreg.log.inputs import is_still_held, offsets_in, own_partitions, positions_at
@@ -193,13 +193,15 @@ def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
                         before = attempts[0].before if attempts else replica.head
                         return Done(before, order.inputs, None)
                     follower.catch_up()  # what is left for after the fence holds predictions up
-                writer = LogWriter(follower, secrets.token_hex(8))
+                writer = LogWriter(follower, COMMAND + secrets.token_hex(8))
             if not has_happened(follower.replica):
                 commit(writer, follower.replica)
-            writer.commit_note(Kind.RESIGN)
+            if attempts[-1].inheritance:
+                writer.hand_back()
+            else:  # with no snapshot to go on from, a standby is ready sooner than the learner
+                writer.commit_note(Kind.RESIGN)
             break
         except UnavailableError:
-            # Most likely the learner fenced us in turn, before it could see who had fenced it.
             if not attempts_left:
                 raise
     return attempts[-1]

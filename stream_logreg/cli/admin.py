@@ -89,7 +89,7 @@ def _say_done(log: StateLog, done: interventions.Done) -> None:
         return
     pipeline = done.inheritance.pipeline
     terminal.say(
-        f"Changed {log.address.name}, at step {pipeline.model.step:,}.",
+        f"Changed {log.address.name}, at step {pipeline.step_count:,}.",
         *_losses(done.inheritance),
         f"The published model has {len(pipeline.model.vocabulary):,} features, and"
         f" {pipeline.pending:,} events wait for labels.",
@@ -118,7 +118,7 @@ def rollback(file: str | None, config: Config) -> None:
     assert replaced
     terminal.say(
         f"{log.address.name} was at step {replaced.step:,}, and is now at step"
-        f" {model.pipeline.model.step:,}, from {origin}.",
+        f" {model.pipeline.step_count:,}, from {origin}.",
         "It reads its input again from there."
         if options.rewind
         else "It carries on from its present offsets.",
@@ -134,7 +134,7 @@ def reset(_file: None, config: Config) -> None:
         existed, inputs, inheritance = interventions.reset(log, config.process.topic, model)
     terminal.say(
         f"{'Replaced' if existed else 'Created'} the live model {log.address.name}, from"
-        f" {config.process.load or 'nothing'}. It is at step {model.pipeline.model.step:,}."
+        f" {config.process.load or 'nothing'}. It is at step {model.pipeline.step_count:,}."
     )
     read = offsets_in(model.provenance.topics)
     for partition, offset in offsets_in(inputs).items():

@@ -11,6 +11,8 @@ from stream_logreg.events.records import Record
 from stream_logreg.store.migration import upgrade_entry
 from stream_logreg.store.provenance import Positions
 
+COMMAND = "command/"  # how the token of an operator's command begins
+
 
 class Kind(StrEnum):
     LEARN = "learn"  # the chunks hold the events that changed the state
@@ -18,7 +20,7 @@ class Kind(StrEnum):
     REPLACE = "replace"  # the chunks hold a whole new state: a first start, or an operator's
     HEARTBEAT = "heartbeat"
     SKIP = "skip"  # an operator moved the input offsets
-    RESIGN = "resign"  # a standby may take over at once
+    RESIGN = "resign"  # a standby may take over at once, unless a successor is named
     # As RESIGN, from a new model whose settings do not fit its input. Other settings replace it.
     REFUSED = "refused"
 
@@ -62,6 +64,7 @@ class Commit(Struct, frozen=True, tag="commit/2", omit_defaults=True):
     rule_version: int = 0  # under which that was computed
     # In a commit that holds a snapshot: the places where the log can later be cut, oldest first.
     snapshots: list[SnapshotRef] = []
+    successor: str | None = None  # as a command resigns: the token of the learner that it fenced
 
     @property
     def holds_snapshot(self) -> bool:

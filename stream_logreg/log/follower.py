@@ -4,30 +4,41 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Any, Self
 
-from stream_logreg.log.entries import Commit, Kind, SnapshotRef, Takeover
+from stream_logreg.log.entries import COMMAND, Commit, Kind, SnapshotRef, Takeover
 from stream_logreg.log.reader import Committed, LogReader, StateLog
 from stream_logreg.log.replica import Replica
 
 
 class Follower:
-    def __init__(self, log: StateLog, start: SnapshotRef | None) -> None:
-        """Reads the log as far as the snapshot `start`, which is None if there is no model yet."""
+    def __init__(self, log: StateLog, start: SnapshotRef | int | None) -> None:
+        """Reads the log as far as the snapshot `start`. Given an offset, or None for the log's
+        first, it has no model until it meets a snapshot."""
         self.log = log
         self.lock: AbstractContextManager[Any] = nullcontext()  # held while the model changes
-        self.replica: Replica | None = None  # None while the log holds no model
-        self.writer: str | None = None  # the token of the last writer, unless it resigned
+        self.replica: Replica | None = None
+        # The token of the last writer or, if that resigned, of the successor that it named.
+        self.writer: str | None = None
+        self.interrupted: str | None = None  # a learner's, if only commands have written since
         self._tokens_seen: set[str] = set()
-        if start is None:
-            self._reader = LogReader(log, log.start_offset())
-        else:
+        if isinstance(start, SnapshotRef):
             commit, payload, self._reader = log.seek(start)
             self.replica, self.writer = Replica(log, commit, payload), commit.token
+        else:
+            self._reader = LogReader(log, log.start_offset() if start is None else start)
 
     @classmethod
     def at_end(cls, log: StateLog, head: Commit | None) -> Self:
         """From the snapshot that `head` names, through the log's end."""
         follower = cls(log, head.latest_snapshot if head else None)
         follower.catch_up()
+        return follower
+
+    @classmethod
+    def after(cls, log: StateLog, token: str, time_ms: int) -> Self:
+        """For what was written since about this time, when `token` was the writer's."""
+        state = log.address.state
+        follower = cls(log, log.cluster.offsets_at([state], time_ms)[state])
+        follower.writer = token
         return follower
 
     def replicas(self) -> Iterator[Replica]:
@@ -54,17 +65,26 @@ class Follower:
     def _fold(self, entries: Iterable[Takeover | Committed]) -> Iterator[Replica]:
         for entry in entries:
             if isinstance(entry, Takeover):
-                self.writer = entry.token
+                self._note_writer(entry.token)
                 self._tokens_seen.add(entry.token)
                 continue
             commit, payload = entry
-            self.writer = None if commit.kind in (Kind.RESIGN, Kind.REFUSED) else commit.token
+            self._note_writer(commit.token)
+            if commit.kind in (Kind.RESIGN, Kind.REFUSED):
+                self.writer = commit.successor
             if self.replica:
                 self.replica.apply(entry, self.lock)
             elif commit.holds_snapshot and payload:
                 self.replica = Replica(self.log, commit, payload)
             if self.replica:
                 yield self.replica
+
+    def _note_writer(self, token: str) -> None:
+        if not token.startswith(COMMAND):
+            self.interrupted = None
+        elif self.writer and not self.writer.startswith(COMMAND):
+            self.interrupted = self.writer
+        self.writer = token
 
 
 def read_live(log: StateLog) -> Replica:

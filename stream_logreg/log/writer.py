@@ -30,8 +30,9 @@ from stream_logreg.store import format
 from stream_logreg.store.provenance import Positions, Provenance
 
 CHUNK_BYTES = 512 * 1024
-# Few, so that the first transaction to meet a quota still ends within its timeout.
+# Few at first, so that the first transaction to meet a quota still ends within its timeout.
 CHUNKS_IN_A_TRANSACTION = 2
+_MOST_CHUNKS = 16
 # What a commit takes besides its events, roughly: in the log, and of a follower's time.
 _COMMIT_BYTES = 500
 _COMMIT_WORK_S = 0.0005
@@ -52,6 +53,7 @@ class LogWriter:
         # 3. That includes commits whose writer never heard the outcome.
         follower.read_through_takeover(token)
         follower.close()
+        self._interrupted = follower.interrupted
 
         head = follower.replica.head if follower.replica else None
         self.shard = head.shard if head else self._address.shard
@@ -77,7 +79,7 @@ class LogWriter:
         chunks = list(self._cut(format.encode_events(result)))
         self._send(chunks)
         # 3. The commit record and the offsets, and then Kafka's commit.
-        self._step, self._work_s = pipeline.model.step, self._work_s + took_s
+        self._step, self._work_s = pipeline.step_count, self._work_s + took_s
         digest = format.step_digest(pipeline, result) if chunks else None
         self._commit(Kind.LEARN, inputs, len(chunks), records=result.record_count, digest=digest)
 
@@ -85,18 +87,25 @@ class LogWriter:
         """A commit that leaves the model as it is."""
         self._commit(kind, inputs or self.inputs, 0)
 
+    def hand_back(self) -> None:
+        """Resign in favour of the learner that this command fenced, so no standby races it."""
+        self._commit(Kind.RESIGN, self.inputs, 0, successor=self._interrupted)
+
     def commit_snapshot(self, kind: Kind, pipeline: Pipeline, inputs: Positions) -> None:
         """Takes several transactions if it is large. Until the last, its chunks do not count."""
         payload, digest = format.encode_with_digest(format.Snapshot(pipeline, Provenance(inputs)))
         offset = self._log.end_offset()
-        self._step, self._work_s, now_ms = pipeline.model.step, 0.0, self._log.clock.wall_ms()
+        self._step, self._work_s, now_ms = pipeline.step_count, 0.0, self._log.clock.wall_ms()
         new = SnapshotRef(
             offset, self._number + 1, self._step, now_ms, self.log_bytes, len(payload)
         )
-        chunks = 0
+        chunks = committed = 0
         for chunk in self._cut(payload):
-            if chunks and not chunks % CHUNKS_IN_A_TRANSACTION:
+            # A broker that has taken so much with no delay will soon take half as much again.
+            proven = 0 if self._log.cluster.pace.resume_s else min(committed // 2, _MOST_CHUNKS)
+            if chunks - committed >= max(CHUNKS_IN_A_TRANSACTION, proven):
                 self._transactor.commit(self._address.name, {})
+                committed = chunks
             self._send([chunk])
             chunks += 1
 

@@ -1,17 +1,21 @@
 """A model that learns beside the published one, and how the two have done since it joined."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
 
-from stream_logreg.arrays import Floats
+from stream_logreg.arrays import Floats, Indices
+from stream_logreg.compiled import entry_point, sources_of
 from stream_logreg.config.model import EventSettings, JoinSettings, ModelSettings
 from stream_logreg.features.examples import Batch
+from stream_logreg.model import losses
 from stream_logreg.model.layout import Forecasts
 from stream_logreg.model.model import Model, SavedModel
 from stream_logreg.model.timeline import (
+    WEIGHT,
     Difference,
     SavedTimeline,
     Timeline,
@@ -22,7 +26,8 @@ from stream_logreg.model.timeline import (
 
 MAX_CHALLENGERS = 8
 # The columns of its timeline, after the count and the weight.
-LOSS, ERRORS, PUBLISHED_LOSS, PUBLISHED_ERRORS = range(2, 6)
+LOSS, ERRORS, PUBLISHED_LOSS, PUBLISHED_ERRORS, _COLUMNS = range(2, 7)
+_LARGEST_TERM = 1e100  # so that sums of squares stay finite
 
 
 class SavedChallenger(Struct, forbid_unknown_fields=True):
@@ -58,27 +63,26 @@ class Challenger:
         self.since_ms = since_ms
         # Tickets of events that were scored before it joined. It learns from them all the same.
         self.unjudged = set(unjudged)
-        self.timeline = Timeline(model.outputs, PUBLISHED_ERRORS + 1)
+        self.timeline = Timeline(model.outputs, _COLUMNS)
 
-    def run(self, batch: Batch, published: Model, published_logits: Floats) -> Trial:
-        """Raises FatalError if it overflows."""
-        forecasts, _ = self.model.run(batch, self.model.learn)
-        judged = batch.learns.copy()
-        for row, ticket in enumerate(batch.tickets.tolist() if self.unjudged else ()):
-            if ticket in self.unjudged:
-                self.unjudged.remove(ticket)
-                judged[row] = False
-        labels, rate = batch.labels[judged], self.settings.learning.negative_sample_rate
-        present = ~np.isnan(labels)
-        # A negative that was kept stands for those that were not.
-        weights = present * batch.weights[judged, np.newaxis] * np.where(labels == 1, 1, 1 / rate)
-        with np.errstate(over="ignore", invalid="ignore"):
-            ours = _loss_and_error(self.model, labels, forecasts.logits[judged])
-            theirs = _loss_and_error(published, labels, published_logits[judged])
-            weighted = [np.nan_to_num(weights * each, posinf=1e100) for each in (*ours, *theirs)]
-        terms = np.stack([present, weights, *weighted], axis=-1).clip(max=1e100)
+    def judge(
+        self, batch: Batch, forecasts: Forecasts, published: Model, published_logits: Floats
+    ) -> Trial:
+        """Add what it and the published model said of this batch to its timeline."""
+        [rows] = batch.learns.nonzero()
+        if self.unjudged:
+            judged = batch.learns.copy()
+            for row, ticket in enumerate(batch.tickets.tolist()):
+                if ticket in self.unjudged:
+                    self.unjudged.remove(ticket)
+                    judged[row] = False
+            [rows] = judged.nonzero()
+        terms = np.zeros((len(rows), self.model.outputs, _COLUMNS))
+        sums, rate = np.zeros(terms.shape[1:]), self.settings.learning.negative_sample_rate
+        both = (self.model.plan.model, forecasts.logits), (published.plan.model, published_logits)
+        _score(rows, (batch.labels, batch.weights, 1 / rate), both, terms, sums)
         self.timeline.add(terms)
-        return Trial(forecasts, terms.sum(axis=0))
+        return Trial(forecasts, sums)
 
     def standing(self, published: Model) -> Standing | None:
         """None until it has been judged on a label."""
@@ -106,10 +110,33 @@ class Challenger:
         return challenger
 
 
-def _loss_and_error(model: Model, labels: Floats, logits: Floats) -> tuple[Floats, Floats]:
-    margins, kind = np.where(labels == 1, logits, -logits), model.settings.model
-    if kind == "logistic":
-        losses = np.logaddexp(0, -margins)
-    else:
-        losses = (1 - margins) ** 2 / 2 if kind == "adaline" else np.maximum(-margins, 0)
-    return losses, ((logits > 0) != (labels == 1)).astype(float)
+def _build(sources: str) -> Callable[..., None]:
+    def score(
+        rows: Indices,
+        truth: tuple[Floats, Floats, float],
+        both: tuple[tuple[int, Floats], ...],
+        terms: Floats,
+        sums: Floats,
+    ) -> None:
+        """Fill in the timeline's columns for these rows, from each model's kind and logits."""
+        _ = sources
+        labels, weights, negative_weight = truth
+        for place, row in enumerate(rows):
+            for output, label in enumerate(labels[row]):
+                if math.isnan(label):
+                    continue
+                # A negative that was kept stands for those that were not.
+                weight = weights[row] * (1.0 if label else negative_weight)
+                own = terms[place, output]
+                own[0], own[WEIGHT] = 1.0, weight
+                for which, (kind, logits) in enumerate(both):
+                    logit, first = logits[row, output], PUBLISHED_LOSS if which else LOSS
+                    own[first] = min(weight * losses.loss(kind, label, logit), _LARGEST_TERM)
+                    own[first + 1] = weight * ((logit > 0) != (label == 1))
+                for at in range(_COLUMNS):
+                    sums[output, at] += own[at]
+
+    return entry_point(score)
+
+
+_score = _build(sources_of(losses))

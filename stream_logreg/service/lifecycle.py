@@ -1,7 +1,8 @@
 """The service's life: follow the state log, take over, learn, and start again after any failure.
 
 Recovery is the same path as a first start. Nothing in memory outlives a failure, because the model
-may have learned events that were never committed.
+may have learned events that were never committed. To a learner, being fenced by a command or by a
+rival looks like any other failure, so it first reads who has written since.
 """
 
 import logging
@@ -9,12 +10,14 @@ import secrets
 import threading
 from collections import Counter
 from collections.abc import Callable
+from typing import NamedTuple
 
 from stream_logreg.admin.shards import refuse_other_family, refuse_unshardable
 from stream_logreg.clock import Clock
 from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic, UndecodableError
 from stream_logreg.kafka.stream import partitions_of, require_topics
+from stream_logreg.log.entries import COMMAND
 from stream_logreg.log.follower import Follower
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.topics import ensure_state_topic, require_unchanged
@@ -31,6 +34,14 @@ logger = logging.getLogger(__name__)
 DECODE_ATTEMPTS = 3
 
 
+class _Term(NamedTuple):
+    """This instance's time as the log's writer."""
+
+    token: str
+    held_ms: int  # no later than the last that it is known to have written
+    failure: UnavailableError | None = None  # which ended it
+
+
 class Service:
     def __init__(
         self,
@@ -39,13 +50,17 @@ class Service:
         monitor: Monitor,
         clock: Clock,
         stop: threading.Event,
+        on_restored: Callable[[], None] = lambda: None,
     ) -> None:
+        """`on_restored` is called when the log proves to hold a model."""
+        self._on_restored = on_restored
         self._job = job
         self._monitor = monitor
         self._clock = clock
         self._stop = stop
         self._instance = secrets.token_hex(8)
         self._takeovers = 0
+        self._term: _Term | None = None
         self._ends_at_start: Offsets | None = None  # None until the broker has first answered
         self._recovery = Recovery(
             connect, job.address, clock, stop, monitor.readings, monitor.turned
@@ -67,7 +82,7 @@ class Service:
             self._ends_at_start = cluster.end_offsets(partitions_of(inputs))
         state_topic = {job.address.state.topic: ensure_state_topic(cluster, job.address)}
 
-        follower = Follower.at_end(log, log.head())
+        follower = self._follow_successor(log) or Follower.at_end(log, log.head())
         if follower.replica is None:
             inputs = require_topics(cluster, job.input_topics)
             refuse_other_family(log, inputs)
@@ -80,26 +95,57 @@ class Service:
             follower.close()
             follower = Follower.at_end(log, log.head())
         self._takeovers += 1
-        writer = LogWriter(follower, f"{self._instance}/{self._takeovers}", job.history)
+        self._term = term = _Term(f"{self._instance}/{self._takeovers}", self._clock.wall_ms())
+        writer = LogWriter(follower, term.token, job.history)
         ends = self._ends_at_start if job.run.until_end else None
         learner = Learner(job, log, writer, follower.replica, state_topic, ends, self._monitor)
         self._monitor.become(Role.LEARNER)
         while not self._stop.is_set() and not learner.finished:
             self._monitor.turned()
+            began_ms = self._clock.wall_ms()
             if learner.turn():
+                self._term = _Term(term.token, began_ms)
                 self._recovery.succeeded()
         return learner.resign()
+
+    def _follow_successor(self, log: StateLog) -> Follower | None:
+        """After a failure as the writer. Returns a follower if a command brings a new state, which
+        spares restoring the one that it replaces."""
+        if self._term is None:
+            return None
+        token, held_ms, failure = self._term
+        follower = Follower.after(log, token, held_ms)
+        # Whoever fenced this instance says so in a moment. To take over first would fence it back.
+        while follower.writer == token and not follower.interrupted:
+            if follower.silence_s >= self._job.heartbeat_s / 2:
+                break
+            follower.poll()
+        self._term = None
+        if follower.interrupted == token:
+            logger.info("pausing for an operator's command")
+        elif failure:
+            self._recovery.report(failure)
+        while not follower.replica and (follower.writer or "").startswith(COMMAND):
+            if follower.silence_s >= self._job.takeover_after_s / 2:
+                break
+            follower.poll()
+        if follower.replica and follower.interrupted:
+            return follower
+        follower.close()
+        return None
 
     def _stand_by(self, follower: Follower, state_topic: dict[str, Topic]) -> bool:
         """Follow the log. Return True to take over, and False to stop."""
         checked_s = self._clock.monotonic_s()
         while not self._stop.is_set():
             if follower.replica:
+                self._on_restored()
                 self._job.refuse_another_model(follower.replica)
                 self._monitor.show_model(follower.replica.pipeline)
             if follower.writer is None or follower.writer.startswith(self._instance):
                 return True
-            self._monitor.become(Role.STANDBY)
+            if not (follower.interrupted or "").startswith(self._instance):
+                self._monitor.become(Role.STANDBY)
 
             silent = follower.silence_s >= self._job.takeover_after_s
             if silent or self._clock.monotonic_s() - checked_s >= self._job.takeover_after_s:
@@ -116,7 +162,8 @@ class Service:
                 break
         return False
 
-    def _note_failure(self, error: UnavailableError) -> None:
+    def _note_failure(self, error: UnavailableError) -> bool:
+        """Returns whether it may be a command's doing, which only the log can tell."""
         if self._ends_at_start is None:
             raise error  # a broker that has never answered is more likely a wrong address
         self._monitor.recovering()
@@ -129,3 +176,8 @@ class Service:
                     f" `{self._job.address.command('skip')}"
                     f" --past {partition.topic}:{partition.number}:{error.next_offset - 1}`"
                 )
+        if term := self._term:
+            self._term = term._replace(failure=error)
+            if term.failure:
+                self._recovery.report(term.failure)
+        return term is not None

@@ -40,9 +40,12 @@ class Recovery:
     _retry_s: float = FIRST_RETRY_S
 
     def run(
-        self, work: Callable[[StateLog], Result], on_failure: Callable[[UnavailableError], None]
+        self,
+        work: Callable[[StateLog], Result],
+        on_failure: Callable[[UnavailableError], bool | None],
     ) -> Result | None:
-        """What `work` returns, or None after a stop. `on_failure` may raise, to give up."""
+        """What `work` returns, or None after a stop. `on_failure` may raise, to give up, or return
+        True, to `report` the failure later if it proves to be one."""
         count = partial(self.readings.add, "state_differences", 1)
         pace = Pace(self.on_wait)  # outlives a connection, as the quota does
         with suppress(StoppedError):
@@ -54,16 +57,18 @@ class Recovery:
                             StateLog(cluster, self.address, self.clock, self._keep_alive, count)
                         )
                 except UnavailableError as error:
-                    on_failure(error)
-                    self.readings.add("recoveries", 1)
-                    logger.warning("recovering from the state log: %s", error)
-                # The jitter parts two instances that keep fencing each other.
+                    if not on_failure(error):
+                        self.report(error)
                 until_s = self.clock.monotonic_s() + self._retry_s * random.uniform(0.5, 1)
                 self._retry_s = min(self._retry_s * 2, LAST_RETRY_S)
                 while self.clock.monotonic_s() < until_s:
                     self._keep_alive()
                     self.clock.sleep(FIRST_RETRY_S)
         return None
+
+    def report(self, error: UnavailableError) -> None:
+        self.readings.add("recoveries", 1)
+        logger.warning("recovering from the state log: %s", error)
 
     def succeeded(self) -> None:
         self._retry_s = FIRST_RETRY_S

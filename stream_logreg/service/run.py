@@ -3,8 +3,10 @@
 import functools
 import logging
 import threading
+from dataclasses import replace
 
 from stream_logreg.admin.change import challengers_of, with_challengers
+from stream_logreg.changes import Outcome
 from stream_logreg.clock import Clock
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.loading import Config
@@ -14,12 +16,12 @@ from stream_logreg.errors import FatalError
 from stream_logreg.files.sinks import Sinks, refuse_overwriting, writable
 from stream_logreg.files.source import open_file, play
 from stream_logreg.kafka.connect import connect
-from stream_logreg.pipeline import DEFAULT_NAME
+from stream_logreg.pipeline import DEFAULT_NAME, Pipeline
 from stream_logreg.service.http import serving
 from stream_logreg.service.job import Job
 from stream_logreg.service.lifecycle import Service
 from stream_logreg.service.monitor import Monitor, Role
-from stream_logreg.service.warm_up import warm_up
+from stream_logreg.service.warm_up import announcing_compilation, warm_up
 from stream_logreg.store import files
 from stream_logreg.store.format import Snapshot
 from stream_logreg.store.provenance import Provenance, Recognizer
@@ -27,12 +29,15 @@ from stream_logreg.store.provenance import Provenance, Recognizer
 log = logging.getLogger(__name__)
 
 
+@announcing_compilation()
 def run(file: str | None, config: Config, stop: threading.Event) -> None:
     """Returns at the input's end, if it has one, or once `stop` is set."""
     save_path = writable("--save", config.process.save)
-    settings = (first := _first_model(config, quiet=True)).pipeline.settings
-    job = None if file else Job.of(config, settings, first.provenance)
-    del first  # a loaded model may be large
+    first = files.FirstModel(config)
+    settings, job = first.peek().pipeline.settings, None
+    if not file:
+        _with_challengers(first.peek().pipeline, config)  # a bad one is refused at the start
+        job = replace(Job.of(config, settings, first.peek().provenance), first_model=first.take)
     name = job.address.name if job else config.process.name or DEFAULT_NAME
     slices = config(RunSettings).slice
     monitor = Monitor(name, settings, config.threshold_for(settings), Clock(), slices)
@@ -44,9 +49,9 @@ def run(file: str | None, config: Config, stop: threading.Event) -> None:
             if job:
                 warm_up()
                 connect_anew = functools.partial(connect, config(ConnectionSettings))
-                snapshot = Service(job, connect_anew, monitor, Clock(), stop).run()
+                snapshot = Service(job, connect_anew, monitor, Clock(), stop, first.release).run()
             else:
-                snapshot = _run_file(file or "-", config, monitor, stop)
+                snapshot = _run_file(file or "-", first.take(), config, monitor, stop)
             monitor.report_progress()
             if snapshot:
                 monitor.advise(snapshot.pipeline, is_over=True)
@@ -56,22 +61,22 @@ def run(file: str | None, config: Config, stop: threading.Event) -> None:
         raise FatalError(f"stopped before the model was restored, so {save_path} is unwritten")
 
 
-def _first_model(config: Config, quiet: bool = False) -> Snapshot:
-    """With those of its challengers that a loaded model does not have already."""
-    pipeline, provenance = files.first_model(config, quiet)
+def _with_challengers(pipeline: Pipeline, config: Config) -> Outcome:
+    """Adds those that a loaded model does not have already."""
     wanted, known = challengers_of(config(RunSettings).candidate), pipeline.challengers
     new = {name: each for name, each in wanted.items() if name not in known}
-    pipeline, notes = with_challengers(pipeline, new, Clock().wall_ms())
-    for note in () if quiet else notes:
-        log.info("%s", note)
-    return Snapshot(pipeline, provenance)
+    return with_challengers(pipeline, new, Clock().wall_ms())
 
 
-def _run_file(file: str, config: Config, monitor: Monitor, stop: threading.Event) -> Snapshot:
+def _run_file(
+    file: str, first: Snapshot, config: Config, monitor: Monitor, stop: threading.Event
+) -> Snapshot:
     options = config.process
     refuse_overwriting([file], [options.rejects, options.save])
     refuse_overwriting([options.load], [options.rejects])
-    pipeline, provenance = _first_model(config)
+    (pipeline, notes), provenance = _with_challengers(first.pipeline, config), first.provenance
+    for note in notes:
+        log.info("%s", note)
     source = open_file(file, pipeline.settings, config(FileSettings))
     recognizer = Recognizer(provenance, Provenance())
     monitor.show_model(pipeline)

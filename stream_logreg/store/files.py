@@ -9,7 +9,7 @@ from pathlib import Path
 from stream_logreg.changes import differences, with_settings
 from stream_logreg.config.loading import Config
 from stream_logreg.errors import FatalError, SettingError
-from stream_logreg.model.carry import CannotCarryError
+from stream_logreg.model.warm_start import IncompatibleSettingsError
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import Snapshot, decode_snapshot, encode_snapshot
 
@@ -39,17 +39,44 @@ def load(path: Path) -> Snapshot:
     return decode_snapshot(data, str(path))
 
 
-def first_model(config: Config, quiet: bool = False) -> Snapshot:
+def first_model(config: Config) -> Snapshot:
     """A new model, or the one in `--load`. That brings its settings, and is carried over to any
-    others that are given. Unless it is `quiet`, this logs what that changes."""
-    path = config.process.load
-    if path is None:
-        return Snapshot(Pipeline(config.model_settings()))
-    stored, provenance = load(Path(path))
-    try:
-        pipeline, notes = with_settings(stored, config)
-    except CannotCarryError as error:
-        raise SettingError(f"{path}: {error}") from None
-    if not quiet and (changed := "; ".join(differences(stored, pipeline))):
-        log.warning("%s", " ".join([f"in the model from {path}, {changed}.", *notes]))
-    return Snapshot(pipeline, provenance)
+    others that are given. This logs what that changes."""
+    return FirstModel(config).take()
+
+
+class FirstModel:
+    """Lets a service look at its first model before it knows whether it needs one."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._snapshot: Snapshot | None = None
+        self._warning = ""
+
+    def peek(self) -> Snapshot:
+        """The caller must not alter it."""
+        self._snapshot = self._snapshot or self._make()
+        return self._snapshot
+
+    def take(self) -> Snapshot:
+        """The caller owns it, so a second call reads the file again."""
+        snapshot, self._snapshot = self.peek(), None
+        if self._warning:
+            log.warning("%s", self._warning)
+        return snapshot
+
+    def release(self) -> None:
+        self._snapshot = None
+
+    def _make(self) -> Snapshot:
+        config, path = self._config, self._config.process.load
+        if path is None:
+            return Snapshot(Pipeline(config.model_settings()))
+        stored, provenance = load(Path(path))
+        try:
+            pipeline, notes = with_settings(stored, config)
+        except IncompatibleSettingsError as error:
+            raise SettingError(f"{path}: {error}") from None
+        if changed := "; ".join(differences(stored, pipeline)):
+            self._warning = " ".join([f"in the model from {path}, {changed}.", *notes])
+        return Snapshot(pipeline, provenance)

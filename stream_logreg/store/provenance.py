@@ -9,11 +9,16 @@ from stream_logreg.events.event import Event
 
 SAMPLE_SIZE = 1000
 _DIGESTS = 2**64
+_NO_ID = "A" * 22  # all zeros, as Kafka spells it
 
 
 class TopicPosition(Struct, frozen=True):
     id: str  # tells the topic from a later one of the same name
     offsets: dict[int, int]  # for each partition, the next offset to read
+
+    def is_in_topic_of(self, other: "TopicPosition") -> bool:
+        """For two positions under one name. A broker's upgrade gives ids to topics with none."""
+        return self.id == other.id or _NO_ID in (self.id, other.id)
 
 
 Positions = dict[str, TopicPosition]
@@ -35,7 +40,7 @@ class Recognizer:
         self._read_before: dict[tuple[str, int], range] = {}
         self._topics, self._starts = known.topics | reading.topics, known.starts | reading.starts
         for name, end in known.topics.items():
-            if self._topics[name].id == end.id and name in reading.topics:
+            if self._topics[name].is_in_topic_of(end) and name in reading.topics:
                 self._starts[name] = start = known.starts.get(name, TopicPosition(end.id, {}))
                 for number, offset in end.offsets.items():
                     self._read_before[name, number] = range(start.offsets.get(number, 0), offset)

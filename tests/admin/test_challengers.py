@@ -1,5 +1,7 @@
 """Challengers and changes in the step, and on the in-memory log."""
 
+import random
+
 import pytest
 
 from stream_logreg import changes
@@ -64,6 +66,53 @@ def test_a_challenger_scores_as_its_replay_from_the_same_start(tmp_path, learned
         assert [ours["difference"]["low"], ours["difference"]["high"]] == pytest.approx(ends)
 
 
+def crossed_stream(count):
+    """Only a model that has learned x sees the cross. Names never end, and labels have gaps."""
+    rng = random.Random(0)
+    for at in range(count):
+        a, b = rng.choice("pqr"), rng.choice("pqr")
+        features = {"a": a, "b": b, "x": rng.gauss(0, 1), "z": 1, "u": f"u{rng.randrange(at + 1)}"}
+        label = int(3 * features["x"] + (a == b) > 0.3)
+        yield {"id": at, "features": features, "label": label if at % 3 else None}
+
+
+@pytest.mark.parametrize("batch", [7, 999])
+@pytest.mark.parametrize(
+    ("given", "encoders"),
+    [({}, [3, 4, 5]), ({"max_features": 300}, [3, 4, 5, 6]), ({"no_derive": True}, [2])],
+    ids=str,
+)
+def test_challengers_that_share_their_x_learn_as_each_would_alone(given, encoders, batch):
+    candidates = ["a:l2=1e-6", "b:l1=10", "c:learning-rate=50", "d:ignore=z", "e:ignore=z,l1=10"]
+    stream_, start = records(list(crossed_stream(1200))), Pipeline(settings(**given))
+    start.step(stream_[:50])
+    live = challenged(start, *candidates)
+    alone = [Pipeline.restore(live.save())]
+    alone += [changes.promoted(restored(live), name, 0).pipeline for name in live.challengers]
+    for each in alone:
+        changes.without_challengers(each, *each.challengers).step(stream_[50:])
+
+    def count_encoders():
+        return len({id(model.vocabulary) for model in live.every_model})
+
+    live.step(stream_[50:60])
+    assert count_encoders() == 2
+    for first in range(60, len(stream_), batch):
+        live.step(stream_[first : first + batch])
+    for ours, theirs in zip(live.every_model, alone, strict=True):
+        assert fingerprint(ours) == fingerprint(theirs.model)
+        assert ours.presence == theirs.model.presence
+    assert count_encoders() in encoders
+
+
+def test_those_that_shared_with_a_challenger_that_overflows_go_on():
+    tame = "tame:no-derive,ignore=colour"
+    both, one = (challenged(learn([])[0], *each) for each in ([WILD, tame], [tame]))
+    both.step(records(EVENTS[:300]))
+    one.step(records(EVENTS[:300]))
+    assert (both.overflowed, state_digest(both)) == (["wild"], state_digest(one))
+
+
 @pytest.mark.parametrize("batch", [1, 7, 999])
 def test_a_challenger_that_overflows_is_dropped_wherever_batches_are_cut(batch):
     given, stream_ = settings(label_window="1h"), records(list(delayed(EVENTS[:200])))
@@ -99,7 +148,9 @@ def test_a_file_proves_itself_and_is_promoted(tmp_path):
     assert _challenger(live, "other")["measure"] == "error_rate"
     live = changes.promoted(live, "new", 0).pipeline
     [first] = live.step(records(EVENTS[300:301])).predictions(0.5)[1]
-    assert (first.model, first.step, list(live.challengers)) == ("new", 3300, ["default", "other"])
+    assert (first.model, first.step, list(live.challengers)) == ("new", 800, ["default", "other"])
+    back = changes.promoted(restored(live), "default", 0).pipeline
+    assert restored(live).step_count == back.step_count == back.model.step == 801
 
 
 @pytest.mark.parametrize(

@@ -17,23 +17,28 @@ def test_a_model_is_changed_under_a_steady_feed(kafka, topic, client, tmp_path):
     def served():
         return json.loads(server.get("/predict", probe)[1])
 
+    def total(name, **labels):
+        return sum(each.metric(name, **labels) for each in instances)
+
     def do(*command):
         """Returns what it printed, once the service has learned on."""
         result = site.cli(*command)
         assert result.status == 0, result.err
-        step = site.inspect()["step"]
-        wait_for(lambda: site.inspect()["step"] > step + 150, "more to be learned")
+        learned = total("learned_total")
+        wait_for(lambda: total("learned_total") > learned + 150, "more to be learned")
         return result.out
 
     with ExitStack() as stack:
         instances = [stack.enter_context(site.start("--takeover-after", "10s")) for _ in range(2)]
         instances[0].await_log("learning from|standing by")
-        wait_for(lambda: site.cli("inspect").status == 0, "the model")
+        wait_for(lambda: total("role", role="learner"), "a learner")
         server = stack.enter_context(Process("serve", *site.flags))
         server.await_log("following")
         instances[1].await_log("learning from|standing by")
         with flowing(site) as sent:
             server.await_step(300)
+            wait_for(lambda: total("role", role="standby"), "a standby")
+            recoveries = total("recoveries_total")
             printed = do("change", "--l2", 0.001)
             assert "--l2 goes from 0.0 to 0.001" in printed
             do("change", "--config", tmp_path / "old.toml", "--candidate", 'b "1":ignore=y')
@@ -54,6 +59,8 @@ def test_a_model_is_changed_under_a_steady_feed(kafka, topic, client, tmp_path):
         ids = [each["id"] for each in sent if each != b"bad"]
         messages = site.await_messages(f"{topic}.predictions", len(ids))
         assert [each.popen.poll() for each in (*instances, server)] == [None] * 3
+        assert total("recoveries_total") == recoveries
+        assert sum(each.log.count("pausing for an operator's command") for each in instances)
         assert all("following the model's stored settings" in each.log for each in instances)
         assert not any(each.metric("state_differences_total") for each in (*instances, server))
     predictions = [json.loads(message.value()) for message in messages]

@@ -1,7 +1,7 @@
 import pytest
 
 from stream_logreg.features.presence import MAX_FIELDS
-from stream_logreg.model.carry import carry
+from stream_logreg.model.warm_start import warm_start
 from stream_logreg.store.format import Snapshot, decode_snapshot, encode_snapshot
 from tests.support import learn, records, settings
 
@@ -36,9 +36,9 @@ def test_neither_batches_nor_a_restart_change_it():
 def test_a_change_keeps_it_for_the_fields_that_are_still_read():
     model = learn(events(300))[0].model
     shares = model.presence.shares()
-    assert carry(model, settings(), settings(l2=0.01)).model.presence.shares() == shares
+    assert warm_start(model, settings(), settings(l2=0.01)).model.presence.shares() == shares
     del shares["text"]
-    assert carry(model, settings(), settings(ignore="text")).model.presence.shares() == shares
+    assert warm_start(model, settings(), settings(ignore="text")).model.presence.shares() == shares
 
 
 def test_fields_that_never_recur_neither_pile_up_nor_keep_others_out():

@@ -11,6 +11,7 @@ from stream_logreg.admin.change import change, promote, with_challengers
 from stream_logreg.admin.inheritance import inherit
 from stream_logreg.admin.interventions import rollback
 from stream_logreg.config.model import JoinSettings, ModelSettings
+from stream_logreg.config.process import RunSettings
 from stream_logreg.errors import UnavailableError
 from stream_logreg.events.predictions import encode_json
 from stream_logreg.log.entries import Commit, Kind, decode_entry
@@ -128,6 +129,34 @@ class Changes(Scenario):
         assert published == list(map(encode_json, expected))
         assert state_digest(read_live(log).pipeline) == state_digest(unbroken)
         assert audit(log, 0, lambda _: None).fault is None
+
+
+class CalmChanges(Changes):
+    """Three instances, which start at once, and no fault but their race."""
+
+    instances, stop_rate = (3,), 0
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.job = replace(self.job, run=RunSettings())
+
+    def supervise(self):
+        self.world.fault_rate = 0
+        super().supervise()
+
+    def choose(self):
+        return 1, ModelSettings()
+
+    def live(self):
+        self.world.sleep(5)  # an idle learner finds itself fenced only at its next heartbeat
+        return super().live()
+
+    def direct(self):
+        self.world.spawn(self.feed)
+        self.world.sleep(90)
+        self.over = True
+        for stop in self.stops:
+            stop.set()
 
 
 def predict(pipeline, records):

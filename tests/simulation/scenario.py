@@ -26,6 +26,8 @@ ADDRESS = Address("events")
 
 
 class Scenario:
+    instances, stop_rate = (1, 2, 2, 3), 0.05
+
     def __init__(self, seed):
         self.world = world = World(seed)
         choose = world.random.choice
@@ -38,7 +40,7 @@ class Scenario:
             run=RunSettings(takeover_after=timedelta(seconds=1)),
             history=History(size_bytes=choose([1, 30_000, 10**9])),
         )
-        self.stops = []
+        self.stops, self.monitors = [], []
         self.over = False
         world.kafka.connect().create("events", self.partitions, 1, {})
 
@@ -54,7 +56,7 @@ class Scenario:
     def run(self):
         world = self.world
         world.fault_rate = world.random.choice([0.01, 0.03, 0.08])
-        for _ in range(world.random.choice([1, 2, 2, 3])):
+        for _ in range(world.random.choice(self.instances)):
             world.spawn(self.supervise)
         world.spawn(self.direct)
         world.run()
@@ -67,7 +69,7 @@ class Scenario:
         world = self.world
         while not self.over:
             self.stops.append(stop := threading.Event())
-            monitor = Monitor("events", self.settings, 0.5, world)
+            self.monitors.append(monitor := Monitor("events", self.settings, 0.5, world))
             # An instance exits if the broker fails its very first calls.
             with suppress(Killed, UnavailableError):
                 Service(self.job, world.connect, monitor, world, stop).run()
@@ -81,7 +83,7 @@ class Scenario:
                 number += 1
                 message = world.random.randrange(self.partitions), None, self.event(number), None
                 world.kafka.append("events", [message])
-            if world.random.random() < 0.05:
+            if world.random.random() < self.stop_rate:
                 self.stops[-1].set()
 
     def direct(self):

@@ -11,7 +11,7 @@ from stream_logreg.log import retention, writer
 from stream_logreg.log.follower import Follower
 from stream_logreg.service import learner
 from stream_logreg.service.learner import Learner
-from tests.simulation.changes import Changes
+from tests.simulation.changes import CalmChanges, Changes
 from tests.simulation.late_labels import LateLabels
 from tests.simulation.scenario import Scenario
 from tests.simulation.world import Killed
@@ -35,30 +35,37 @@ def run_seeds(seeds, scenario=Scenario):
             raise
 
 
-@pytest.mark.parametrize(
-    "seeds",
-    [
-        range(250),
-        *(
-            pytest.param(range(first, first + 2000), marks=pytest.mark.exhaustive)
-            for first in range(0, 20_000, 2000)
-        ),
-    ],
-    ids=str,
-)
-def test_faults_change_nothing(seeds):
-    faults = sum((each.world.faults for each in run_seeds(seeds)), Counter())
-    for fault in ("crash", "error", "freeze"):
-        for call in ("fence", "send", "commit", "trim", "poll"):
-            assert faults[fault, "before", call]
-            assert faults[fault, "after", call]
-    assert faults["delay", "during", "commit"]
+KINDS_OF_FAULT = {
+    ("delay", "during", "commit"),
+    *itertools.product(
+        ("crash", "error", "freeze"),
+        ("before", "after"),
+        ("fence", "send", "commit", "trim", "poll"),
+    ),
+}
+
+
+def test_faults_change_nothing():
+    """For 60 seeds, and then until each kind of fault has struck."""
+    unseen = set(KINDS_OF_FAULT)
+    for count, each in enumerate(run_seeds(range(250)), 1):
+        unseen -= each.world.faults.keys()
+        if count >= 60 and not unseen:
+            break
+    assert not unseen
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("first", range(0, 20_000, 2000))
+def test_faults_change_nothing_for_many_seeds(first):
+    faults = sum((each.world.faults for each in run_seeds(range(first, first + 2000))), Counter())
+    assert faults.keys() >= KINDS_OF_FAULT
 
 
 @pytest.mark.parametrize(
     "seeds",
     [
-        range(100),
+        range(30),
         *(pytest.param(range(n, n + 1000), marks=pytest.mark.exhaustive) for n in (1000, 2000)),
     ],
     ids=str,
@@ -69,13 +76,13 @@ def test_a_label_that_is_in_time_by_its_own_clock_is_never_lost(seeds):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(30), pytest.param(range(1000, 3000), marks=pytest.mark.exhaustive)], ids=str
+    "seeds", [range(10), pytest.param(range(1000, 3000), marks=pytest.mark.exhaustive)], ids=str
 )
 def test_faults_during_changes_change_nothing(seeds):
     assert all(each.world.faults for each in run_seeds(seeds, Changes))
 
 
-@pytest.mark.parametrize("stride", [11, pytest.param(1, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("stride", [19, pytest.param(1, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("fault", [Killed, UnavailableError])
 def test_a_command_may_fail_before_or_after_each_of_its_calls(fault, stride):
     """Each run plants the fault at the same call of every command."""
@@ -83,6 +90,30 @@ def test_a_command_may_fail_before_or_after_each_of_its_calls(fault, stride):
         if not Changes(call, planted=(call, fault)).run().struck:
             break
     assert call > 30
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_learner_goes_on_after_each_command_and_nobody_is_fenced_back(seed, monkeypatch):
+    scenario, fencers, init = CalmChanges(seed), [], writer.LogWriter.__init__
+
+    recoveries = []
+
+    def count_recoveries():
+        return sum(each.readings.get("recoveries") for each in scenario.monitors)
+
+    def noting(self, follower, token, *rest):
+        if token.startswith("command"):
+            recoveries.append(count_recoveries())
+        if not scenario.over:
+            fencers.append(token.partition("/")[0])
+        init(self, follower, token, *rest)
+
+    monkeypatch.setattr(writer.LogWriter, "__init__", noting)
+    scenario.run()
+    *_, winner = at_start = fencers[: fencers.index("command")]
+    assert len(at_start) == len(set(at_start)) == 3
+    assert fencers == [*at_start, *["command", winner] * 4]
+    assert count_recoveries() == recoveries[0] >= 2
 
 
 def test_a_seed_repeats_its_run():

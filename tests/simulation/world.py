@@ -17,7 +17,8 @@ from tests.simulation.memory import MemoryKafka
 
 # What no fault can touch, because it does not reach the broker.
 LOCAL_CALLS = {"position", "pause", "close", "pace"}
-WRITES = {"fence", "send", "commit", "trim"}
+# Faults go where they matter, and rare calls get their share. Any other has 0.1.
+FAULT_WEIGHTS = {"fence": 2, "send": 1, "commit": 1, "trim": 5}
 
 
 class Killed(BaseException):
@@ -71,7 +72,7 @@ class World:
         return Faulty(self, self.kafka.connect())
 
     def disturb(self, call, moment):
-        rate = self.fault_rate * (1 if call in WRITES else 0.1)
+        rate = self.fault_rate * FAULT_WEIGHTS.get(call, 0.1)
         if self.random.random() >= rate:
             return
         fault = self.random.choice(["crash", "error", "freeze"])

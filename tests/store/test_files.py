@@ -1,4 +1,5 @@
 import os
+from unittest.mock import Mock
 
 import pytest
 from msgspec import structs
@@ -6,9 +7,11 @@ from msgspec import structs
 from stream_logreg import OnlineModel
 from stream_logreg.arrays import StoredArray
 from stream_logreg.errors import FatalError
+from stream_logreg.kafka.protocol import NO_TOPIC_ID
 from stream_logreg.model import rule
 from stream_logreg.model.rule import Lane
 from stream_logreg.pipeline import Pipeline
+from stream_logreg.store import files
 from stream_logreg.store.format import (
     Snapshot,
     decode_commit,
@@ -18,6 +21,7 @@ from stream_logreg.store.format import (
     state_digest,
     step_digest,
 )
+from stream_logreg.store.provenance import Provenance, Recognizer, TopicPosition
 from tests.harness import cli
 from tests.support import fingerprint_of, learn, model_of, records, settings, stream, write_events
 
@@ -123,3 +127,23 @@ def test_what_only_a_later_release_understands_is_refused(later):
     pipeline.model.save = lambda: saved
     with pytest.raises(FatalError, match="newer stream-logreg"):
         restored(pipeline)
+
+
+def test_a_topic_that_has_gained_an_id_is_recognized():
+    events = Pipeline(settings()).step(records(EVENTS)).events
+    for then, now, seen in [(NO_TOPIC_ID, "a", 5), ("a", "a", 5), ("a", "b", None)]:
+        known, reading = (
+            Provenance({"events": TopicPosition(each, {0: 5})}) for each in (then, now)
+        )
+        recognizer = Recognizer(known, reading)
+        recognizer.add(events)
+        assert recognizer.seen_before == seen
+
+
+def test_run_reads_its_model_file_once(tmp_path, monkeypatch):
+    files.save(tmp_path / "model", Snapshot(learn(EVENTS)[0]))
+    monkeypatch.setattr(files, "load", load := Mock(wraps=files.load))
+    flags = ["--load", tmp_path / "model", "--l2", 0.1, "--listen", "127.0.0.1:0"]
+    result = cli("run", write_events(tmp_path / "events", EVENTS), *flags)
+    assert (result.lines[0]["step"], load.call_count) == (20, 1)
+    assert result.err.count("--l2 goes from") == 1

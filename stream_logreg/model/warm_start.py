@@ -18,50 +18,55 @@ from stream_logreg.features.derived.deriver import FIRST_SEARCH_STEP, HISTORY_EV
 from stream_logreg.features.derived.encode import AGE, SEARCH_AGE
 from stream_logreg.features.examples import Examples
 from stream_logreg.features.vocabulary import Name
+from stream_logreg.model.dropping import (
+    NameGroups,
+    drop_features,
+    prior_variances,
+    squared_gradients,
+)
 from stream_logreg.model.layout import ADAGRAD, BAYES, FTRL, NEGATIVE_WEIGHT, USES
 from stream_logreg.model.model import Model
 from stream_logreg.model.optimizers import FTRL_BETA
-from stream_logreg.model.pruning import evidence, first_variances, prune
 from stream_logreg.model.rule import rule_for
 
 # Where nothing was kept of how sure a weight is, it counts as some tens of events' worth.
-_SOME_EVIDENCE = 10.0
+_ASSUMED_SQUARES = 10.0
 _STATISTICS = len(scaling.COLUMNS)
 
 
-class CannotCarryError(SettingError):
+class IncompatibleSettingsError(SettingError):
     """What was learned would mean nothing under the new settings."""
 
 
-class Carried(NamedTuple):
+class WarmStart(NamedTuple):
     model: Model
     lost_features: int = 0
     has_new_lanes: bool = False
 
 
-def carry(model: Model, before: ModelSettings, after: ModelSettings) -> Carried:
+def warm_start(model: Model, before: ModelSettings, after: ModelSettings) -> WarmStart:
     """`model` has the settings `before`, and is left as it is."""
     if not model.step:
         new = Model(after.learning, after.events)
         if new.outputs == model.outputs:
-            take_forecasts(new, model)
-        return Carried(new)
-    _refuse(model, before, after)
+            copy_forecasts(new, model)
+        return WarmStart(new)
+    _check_compatible(model, before, after)
     old = Model.restore(model.save(), before.events)
     if before.learning.batch_size != after.learning.batch_size:
         old.finish_batch()
-    lost = prune(old, before, after)
-    statistics, known = _statistics(old), evidence(old)
-    if known is None:
-        known = np.full((len(old.table), old.outputs), min(old.step / 10, _SOME_EVIDENCE))
+    lost = drop_features(old, before, after)
+    statistics, squares = _scaling_statistics(old), squared_gradients(old)
+    if squares is None:
+        squares = np.full((len(old.table), old.outputs), min(old.step / 10, _ASSUMED_SQUARES))
     is_rescaled = before.learning.scale != after.learning.scale
     if is_rescaled:
-        _rescale(old, statistics, known)
+        _rescale(old, statistics, squares)
 
-    new = _successor(old, before, after, statistics)
-    has_new_lanes = is_rescaled or _lanes(old) != _lanes(new)
+    new = _without_weights(old, before, after, statistics)
+    has_new_lanes = is_rescaled or _kinds_of_lane(old) != _kinds_of_lane(new)
     if has_new_lanes:
-        intercepts = _start_from_served(new, old, known)
+        intercepts = _copy_served_weights(new, old, squares)
     else:
         for place, name in enumerate(old.columns):
             if name in new.columns:
@@ -71,37 +76,40 @@ def carry(model: Model, before: ModelSettings, after: ModelSettings) -> Carried:
     shift = old.plan.sampling_shift - new.plan.sampling_shift
     new.table[0, new.plan.lanes["weight"]] += intercepts - _lane_intercepts(new) + shift
     if before.learning != after.learning or lost or has_new_lanes:
-        _align_ftrl(new)
-    take_forecasts(new, old)
-    read = {name.field for name in new.vocabulary.names()} if lost else old.presence.hits
-    new.presence = old.presence.among(read)
+        _recompute_ftrl_sums(new)
+    copy_forecasts(new, old)
+    new.presence = old.presence
     new.make_scratch()
-    return Carried(new, lost, has_new_lanes)
+    return WarmStart(new, lost, has_new_lanes)
 
 
-def take_forecasts(heir: Model, source: Model) -> None:
-    """Make what `source` said of the events that wait for labels count as said by `heir`."""
-    count, shift = source.tickets_used, source.plan.sampling_shift - heir.plan.sampling_shift
-    heir.reserve(0, count)
-    heir.tickets_used, ours, theirs = count, heir.waiting, source.waiting
-    lanes = theirs.lane_logits if _lanes(heir) == _lanes(source) else theirs.logits[..., np.newaxis]
+def copy_forecasts(target: Model, source: Model) -> None:
+    """Make what `source` said of the events that wait for labels count as said by `target`."""
+    count, shift = source.tickets_used, source.plan.sampling_shift - target.plan.sampling_shift
+    target.reserve(0, count)
+    target.tickets_used, ours, theirs = count, target.waiting, source.waiting
+    lanes = (
+        theirs.lane_logits
+        if _kinds_of_lane(target) == _kinds_of_lane(source)
+        else theirs.logits[..., np.newaxis]
+    )
     ours.lane_logits[:count] = lanes[:count] + shift
     ours.logits[:count] = theirs.logits[:count] + shift
     ours.baseline_logits[:count] = theirs.baseline_logits[:count] + shift
     ours.steps[:count] = theirs.steps[:count]
 
 
-def _refuse(model: Model, before: ModelSettings, after: ModelSettings) -> None:
+def _check_compatible(model: Model, before: ModelSettings, after: ModelSettings) -> None:
     former, labels = before.events.label, after.events.label
     if before.learning.model != after.learning.model:
-        raise CannotCarryError(
+        raise IncompatibleSettingsError(
             f"--model {after.learning.model} cannot use the weights of {before.learning.model},"
             " which are in other units"
         )
     if len(former) != len(labels) or any(
         new != old and new in former for old, new in zip(former, labels, strict=True)
     ):
-        raise CannotCarryError(
+        raise IncompatibleSettingsError(
             f"--label: the weights are for {', '.join(former)}. An output can be renamed, but not"
             " added, removed or moved"
         )
@@ -112,28 +120,28 @@ def _refuse(model: Model, before: ModelSettings, after: ModelSettings) -> None:
         and keeps_rate
         and _is_of_kind(model, "size").any()
     ):
-        raise CannotCarryError(
+        raise IncompatibleSettingsError(
             "--no-scale needs a new --learning-rate too: the present one suits scaled numbers"
         )
     has_no_statistics = not (before.learning.scale or before.derives)
     if after.learning.scale and has_no_statistics and _is_of_kind(model, "size").any():
-        raise CannotCarryError(
+        raise IncompatibleSettingsError(
             "--scale cannot use weights that were learned with --no-scale, because the numbers'"
             " means and variances were not kept"
         )
 
 
-def _lanes(model: Model) -> object:
+def _kinds_of_lane(model: Model) -> object:
     lanes = [(lane.name, lane.optimizer, lane.is_plain) for lane in model.rule.lanes]
     return lanes, model.plan.derives, model.plan.auto
 
 
 def _is_of_kind(model: Model, *kinds: str) -> NDArray[np.bool_]:
-    names = model.vocabulary.names()
-    return np.array([isinstance(name, Name) and name.kind in kinds for name in names], bool)
+    groups = NameGroups.of(model.vocabulary)
+    return groups.for_each_slot(lambda name: isinstance(name, Name) and name.kind in kinds) > 0
 
 
-def _statistics(model: Model) -> Floats:
+def _scaling_statistics(model: Model) -> Floats:
     """[slots, scaling's columns], wherever the model keeps them."""
     statistics = np.zeros((len(model.vocabulary), _STATISTICS))
     if model.deriver:
@@ -144,7 +152,7 @@ def _statistics(model: Model) -> Floats:
     return statistics
 
 
-def _rescale(model: Model, statistics: Floats, known: Floats) -> None:
+def _rescale(model: Model, statistics: Floats, squares: Floats) -> None:
     """Turn the weights of scaled numbers into those of raw ones, or the other way round."""
     centers, factors = np.zeros(len(statistics)), np.zeros(len(statistics))
     scaling.describe(statistics, model.step, centers, factors)
@@ -156,14 +164,14 @@ def _rescale(model: Model, statistics: Floats, known: Floats) -> None:
     if model.settings.scale:
         model.table[cells] *= factors
         model.table[0, columns] -= (model.table[cells] * centers).sum(axis=0)
-        known[slots + 1] *= inverses**2
+        squares[slots + 1] *= inverses**2
     else:
         model.table[0, columns] += (model.table[cells] * centers).sum(axis=0)
         model.table[cells] *= inverses
-        known[slots + 1] *= factors**2
+        squares[slots + 1] *= factors**2
 
 
-def _successor(
+def _without_weights(
     old: Model, before: ModelSettings, after: ModelSettings, statistics: Floats
 ) -> Model:
     """With the names, the statistics and the counts of `old`, but no weights yet."""
@@ -178,7 +186,7 @@ def _successor(
     if blank.deriver and old.deriver:
         saved.deriver = former.deriver
     elif blank.deriver:
-        first = _begin_deriving(blank.deriver.save(), statistics, old.step)
+        first = _first_deriver_state(blank.deriver.save(), statistics, old.step)
         saved.deriver = {name: StoredArray.of(each) for name, each in first.items()}
 
     new = Model.restore(saved, after.events)
@@ -191,7 +199,7 @@ def _successor(
     return new
 
 
-def _begin_deriving(blank: dict[str, Any], statistics: Floats, step: int) -> dict[str, Any]:
+def _first_deriver_state(blank: dict[str, Any], statistics: Floats, step: int) -> dict[str, Any]:
     [slots] = np.nonzero(statistics[:, scaling.COUNT])
     profiles = np.zeros((len(slots), profile.COLUMNS))
     profiles[:, :_STATISTICS], profiles[:, profile.STAND_IN] = statistics[slots], np.inf
@@ -202,7 +210,7 @@ def _begin_deriving(blank: dict[str, Any], statistics: Floats, step: int) -> dic
     return blank | {"counters": counters, "number_slots": slots, "profiles": profiles}
 
 
-def _start_from_served(new: Model, old: Model, known: Floats) -> Floats:
+def _copy_served_weights(new: Model, old: Model, squares: Floats) -> Floats:
     """Returns [outputs, 1]: the logit that every lane is to give an event with no features."""
     were_plain = old.plan.lanes["is_plain"].astype(bool)
     if were_plain.any() and not new.deriver:
@@ -210,22 +218,22 @@ def _start_from_served(new: Model, old: Model, known: Floats) -> Floats:
         shares = were_plain * np.maximum(old.coefficients[:, :-1], 0.01)
         old.coefficients[:, :-1], old.coefficients[:, -1] = shares / shares.sum(1, keepdims=True), 0
     served, lanes = old.served(), new.plan.lanes
-    is_seen = np.ones(len(new.table), bool)
+    is_plain_feature = np.ones(len(new.table), bool)
     if lanes["is_plain"].any() and old.deriver:
-        is_seen[1:] = _is_of_kind(new, "size", "category", "word")
-    if not is_seen.all():
+        is_plain_feature[1:] = _is_of_kind(new, "size", "category", "word")
+    if not is_plain_feature.all():
         # Only the lanes that see every feature can give what was served.
-        is_whole = 1 - lanes["is_plain"]
-        new.coefficients[:, :-1] = is_whole / is_whole.sum(axis=1, keepdims=True)
+        sees_all = 1 - lanes["is_plain"]
+        new.coefficients[:, :-1] = sees_all / sees_all.sum(axis=1, keepdims=True)
 
     for place, lane in enumerate(lanes[0]):
-        seen = is_seen[:, np.newaxis] | (not lane["is_plain"])
-        new.table[1:, lanes["weight"][:, place]] = served.weights * seen[1:]
+        is_input = is_plain_feature[:, np.newaxis] | (not lane["is_plain"])
+        new.table[1:, lanes["weight"][:, place]] = served.weights * is_input[1:]
         if lane["optimizer"] == BAYES:
-            certainties = 1 - 1 / (1 + first_variances(new, place) * known)
-            new.table[:, lanes["memory"][:, place]] = certainties * seen
+            certainties = 1 - 1 / (1 + prior_variances(new, place) * squares)
+            new.table[:, lanes["memory"][:, place]] = certainties * is_input
         elif lane["optimizer"] in (ADAGRAD, FTRL):
-            new.table[:, lanes["memory"][:, place]] = known * seen
+            new.table[:, lanes["memory"][:, place]] = squares * is_input
     return np.asarray(served.intercepts[:, np.newaxis] - old.plan.sampling_shift)
 
 
@@ -233,7 +241,7 @@ def _lane_intercepts(model: Model) -> Floats:
     return np.asarray(model.process(Examples.featureless(1, model.outputs)).lane_logits[0])
 
 
-def _align_ftrl(model: Model) -> None:
+def _recompute_ftrl_sums(model: Model) -> None:
     """FTRL computes each weight anew from its sums, so those must lead to the weight it has."""
     l1, l2 = np.zeros((2, len(model.table)))
     l1[1:], l2[1:] = model.plan.l1, model.plan.l2
