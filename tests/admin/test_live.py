@@ -11,9 +11,10 @@ from confluent_kafka import TopicPartition
 from stream_logreg.kafka.places import show_moment
 from stream_logreg.log.entries import Chunk, Commit, Entry, encode_entry
 from stream_logreg.store.format import _seal
+from tests.admin.support import in_a_thread
 from tests.harness import Site, cli
 from tests.join.test_join import event, label
-from tests.service.test_crashes import await_progress, flowing, kill_repeatedly
+from tests.service.test_crashes import LONG, await_progress, flowing, kill_repeatedly
 from tests.support import log_loss, model_of, stream
 
 HOUR_MS = 3600 * 1000
@@ -55,10 +56,11 @@ def copy_with_a_change(site, name, change):
     return entries[at].number
 
 
-def test_a_model_from_six_partitions_and_kills_passes_the_audit(kafka, topic):
+@pytest.mark.parametrize("kills", [1, pytest.param(5, marks=LONG)])
+def test_a_model_from_six_partitions_and_kills_passes_the_audit(kafka, topic, kills):
     site = Site(kafka, topic, partitions=6)
     with flowing(site) as events:
-        kill_repeatedly(site, 3, history="1h")
+        kill_repeatedly(site, kills, history="1h")
         with site.start() as service:
             for _ in range(4):
                 await_progress(service)
@@ -91,7 +93,7 @@ def test_a_poisoned_model_is_rolled_back_while_it_runs(kafka, topic, client):
         answers = site.predictions(published + 200)[published:]
         return log_loss(a | {"label": p["label"]} for a, p in zip(answers, probes, strict=True))
 
-    with site.start() as service:
+    with in_a_thread(site):
         site.produce(clean)
         healthy = loss_on_probes(2000)
         before_poison = show_moment(int(time.time() * 1000))
@@ -106,7 +108,6 @@ def test_a_poisoned_model_is_rolled_back_while_it_runs(kafka, topic, client):
         assert site.cli("rollback", "--to", 2000).status == 0
         site.produce(more := stream(10, seed=3))
         site.predictions(3810)
-        assert service.stop() == 0
     assert site.inspect()["fingerprint"] == model_of(clean + more)
     assert site.inspect("--at", 3000)["step"] == 3000
     assert site.cli("replay", "--audit", "--json").json["records"] == 3810

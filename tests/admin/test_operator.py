@@ -4,7 +4,9 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import ConfigResource, NewPartitions
 
+from stream_logreg.errors import FatalError
 from stream_logreg.log import reader
+from tests.admin.support import in_a_thread
 from tests.harness import Site, cli, wait_for
 from tests.support import PLAIN_SGD, model_of, stream, write_events
 
@@ -41,12 +43,11 @@ def test_skip_passes_over_a_named_offset(site):
 
 
 def test_an_input_topic_that_is_made_again_under_a_running_service(site):
-    with site.start() as service:
-        service.await_role("learner")
+    with in_a_thread(site) as service:
         site.delete(site.topic)
         site.create(site.topic)
         site.produce(EVENTS)
-        assert service.wait() == 1
+        assert isinstance(service.exception(90), FatalError)
     result = site.run_to_end()
     assert "deleted and made again" in result.err
     assert site.inspect()["step"] == 50
@@ -55,20 +56,18 @@ def test_an_input_topic_that_is_made_again_under_a_running_service(site):
 
 
 def test_new_partitions_are_read_from_their_start(site):
-    with site.start() as service:
-        service.await_role("learner")
+    with in_a_thread(site):
         site.admin.create_partitions([NewPartitions(site.topic, 2)])[site.topic].result()
         site.produce(EVENTS[50:], partition=1)
-        service.await_step(100)
+        site.predictions(100)
     assert site.inspect()["fingerprint"] == model_of(EVENTS)
 
 
 def test_a_deleted_state_topic_is_no_fresh_start(site, tmp_path):
     site.inspect("--save", tmp_path / "backup")
-    with site.start() as service:
-        service.await_role("learner")
+    with in_a_thread(site) as service:
         site.delete(f"{site.topic}.state")
-        assert service.wait() == 1
+        assert isinstance(service.exception(90), FatalError)
     site.produce(EVENTS[50:])
     result = site.run_to_end()
     assert result.status == 1
@@ -125,14 +124,13 @@ def test_a_deleted_output_topic_is_made_again_only_when_told(site):
 
 
 def test_inspect_waits_for_a_transaction_that_hides_later_commits(site, tmp_path, monkeypatch):
-    with site.start() as service:
-        service.await_role("learner")
+    with in_a_thread(site):
         other = site.producer(**{"transactional.id": f"{site.topic}-other"})
         other.init_transactions()
         other.begin_transaction()
         site.produce([b"another program's"], f"{site.topic}.state", other)
         site.produce(EVENTS[50:])
-        service.await_step(100)
+        site.predictions(100)
 
         monkeypatch.setattr(reader, "OPEN_TRANSACTION_S", 0.5)
         result = site.cli("inspect", "--save", tmp_path / "model")

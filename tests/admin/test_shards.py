@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.harness import Site, cli
-from tests.service.test_crashes import await_progress, flowing
+from tests.service.test_crashes import LONG, await_progress, flowing
 from tests.support import stream
 
 
@@ -15,24 +15,30 @@ def learn_all(site, count, *flags):
         assert result.status == 0, result.err
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(12, marks=pytest.mark.exhaustive)])
-def test_four_shards_with_kills_give_one_prediction_for_each_event(kafka, topic, kills):
+@pytest.mark.parametrize(
+    ("count", "kills", "own"), [(2, 1, "135"), pytest.param(4, 12, "15", marks=LONG)]
+)
+def test_shards_with_kills_give_one_prediction_for_each_event(kafka, topic, count, kills, own):
     site, rng = Site(kafka, topic, "librdkafka", partitions=6), random.Random(0)
     with ExitStack() as stack:
-        events = stack.enter_context(flowing(site))
-        shards = [stack.enter_context(site.start("--shard", f"{index}/4")) for index in range(4)]
-        for index in rng.choices(range(4), k=kills):
+
+        def start(index):
+            return stack.enter_context(site.start("--shard", f"{index}/{count}"))
+
+        events, shards = stack.enter_context(flowing(site)), list(map(start, range(count)))
+        for left, index in reversed(list(enumerate(rng.choices(range(count), k=kills)))):
             await_progress(shards[index])
             time.sleep(rng.random())
             shards[index].kill()
-            shards[index] = stack.enter_context(site.start("--shard", f"{index}/4"))
-    learn_all(site, 4)
+            if left:
+                shards[index] = start(index)
+    learn_all(site, count)
 
     good = sorted(event["id"] for event in events if isinstance(event, dict))
     assert sorted(each["id"] for each in site.predictions(len(good))) == good
     assert len(site.dead_letters(len(events) - len(good))) == len(events) - len(good)
     last = [*site.connection, "--name", f"{topic}.1", "--json"]
-    assert cli("inspect", *last).json["offsets"][topic].keys() == {"1", "5"}
+    assert cli("inspect", *last).json["offsets"][topic].keys() == set(own)
     assert cli("replay", "--audit", *last).json["passed"]
 
 

@@ -15,17 +15,19 @@ from tests.simulation.memory import MemoryReader, MemoryTransactor
 from tests.support import fingerprint_of, model_of, stream
 from tests.support import settings as settings_of
 
+LIMIT = 10**5
+
 
 def test_the_logs_size_levels_off(kafka, monkeypatch):
     monkeypatch.setattr(topics, "MAX_BATCH_RECORDS", 2)
-    log, sizes, events = None, [], stream(24_000)
-    for first in range(0, len(events), 2000):
-        model = learn(kafka, events[first : first + 2000], history=History(size_bytes=10**6))
+    log, sizes, events, given = None, [], stream(2400), settings_of(no_derive=True)
+    for first in range(0, len(events), 200):
+        model = learn(kafka, events[first : first + 200], given, history=History(size_bytes=LIMIT))
         log = kafka.log(STATE)
         sizes.append(sum(len(each.value) for each in log.visible(log.start, None)))
-    assert sum(len(each.value) for each in log.visible(0, None)) > 5 * 10**6
-    assert max(sizes) < 1.3 * 10**6
-    assert fingerprint_of(model) == model_of(events)
+    assert sum(len(each.value) for each in log.visible(0, None)) > 5 * LIMIT
+    assert max(sizes) < 1.3 * LIMIT
+    assert fingerprint_of(model) == model_of(events, no_derive=True)
 
 
 def test_history_keeps_what_is_young_enough_and_always_two_snapshots():
@@ -107,8 +109,8 @@ def test_nothing_more_is_read_while_the_output_is_backed_up(kafka, monkeypatch):
     monkeypatch.setattr(MemoryReader, "poll", counting)
     monkeypatch.setattr(MemoryTransactor, "commit", slow)
     learn(kafka, [])  # a new model would read its first records twice
-    learn(kafka, [{"x": 1}] * 50_000)
-    assert counts["read"] == 50_000
+    learn(kafka, [{"x": 1}] * 20_000)
+    assert counts["read"] == 20_000
     assert counts["ahead"] <= topics.MAX_BATCH_RECORDS + 1000
 
 

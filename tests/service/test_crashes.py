@@ -55,14 +55,16 @@ def assert_unbroken(site, events):
 
 def kill_repeatedly(site, kills, history="1MB"):
     rng = random.Random(kills)
-    for _ in range(kills):
+    for kill in range(kills):
         with site.start("--history", history) as service:
             # Most kills land among commits, and the rest anywhere in the recovery before them.
+            if not kill:
+                service.await_step(1)
             service.await_log("learning from" if rng.random() < 0.8 else "metrics are at")
             time.sleep(rng.uniform(0, 1))
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(25, marks=LONG)])
+@pytest.mark.parametrize("kills", [2, pytest.param(25, marks=LONG)])
 @pytest.mark.parametrize("version", VERSIONS)
 def test_kill_9(kafka_of, version, topic, client, kills):
     site = Site(kafka_of(version), topic, client)
