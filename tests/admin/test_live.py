@@ -49,8 +49,8 @@ def copy_with_a_change(site, name, change):
         for message in site.consume(f"{site.topic}.state")
     ]
     at = [at for at, e in enumerate(entries) if isinstance(e, Commit) and e.records > 5][2]
-    events = msgspec.msgpack.decode(zstandard.decompress(entries[at - 1].data[42:]))
-    entries[at - 1] = Chunk(0, memoryview(_seal(change(events))))
+    columns = msgspec.msgpack.decode(zstandard.decompress(entries[at - 1].data[42:]))
+    entries[at - 1] = Chunk(0, memoryview(_seal(list(map(change, columns)))))
     site.create(f"{name}.state")
     site.produce(map(encode_entry, entries), f"{name}.state")
     return entries[at].number
