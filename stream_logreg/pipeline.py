@@ -72,6 +72,7 @@ class Pipeline:
         self._arrange_views()
         # Of the input, as (topic, number). The next step tells the join of them.
         self.partitions: Iterable[tuple[str, int]] = ()
+        self.reasons = 0  # how many the published model gives for each prediction; never saved
         # These models share nothing, so the `map` of a pool of threads gives the same results.
         self.map: Callable[..., Iterable[Any]] = map
 
@@ -144,9 +145,9 @@ class Pipeline:
 
         def run(name: str, model: Model) -> tuple[str, ModelResult]:
             own = batch.only_to_score() if model.frozen else batch
-            tracer = Tracer(model, tracing)
+            tracer = Tracer(model, tracing, self.reasons if model is self.model else 0)
             try:
-                forecasts, numbers_read_from_text = (
+                forecasts, from_text = (
                     shared.lead(model, own, tracer.learn, logged)
                     if shared
                     else model.run(own, tracer.learn)
@@ -154,7 +155,7 @@ class Pipeline:
             except FatalError as error:
                 raise (error if name == DEFAULT_NAME else FatalError(f"{name}: {error}")) from None
             forecasts = forecasts._replace(steps=forecasts.steps + self.step_offset)
-            return name, ModelResult(forecasts, tracer.traces, numbers_read_from_text)
+            return name, ModelResult(forecasts, tracer.traces, from_text, tracer.explanations)
 
         results = dict(self.map(run, self.models, self.models.values()))
         result = StepResult(self.settings, len(events), [], events, counts, batch, results, {}, [])
