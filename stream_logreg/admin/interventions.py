@@ -8,6 +8,7 @@ import copy
 import secrets
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from typing import NamedTuple
 
 from stream_logreg.admin.inheritance import Inheritance, inherit
@@ -158,7 +159,7 @@ def inputs_for(
 
 def _address_of(log: StateLog, shard: tuple[int, int] | None) -> Address:
     name = log.address.name
-    return Address(name.rpartition(".")[0] if shard else name, shard)
+    return replace(log.address, base=name.rpartition(".")[0] if shard else name, shard=shard)
 
 
 def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
