@@ -39,7 +39,7 @@ class Command(NamedTuple):
 
 _MODEL = (EventSettings, LearningSettings, JoinSettings)
 _READING = (*_MODEL, FileSettings, RegistrySettings)
-_PREDICTING, _TOPICS = "threshold carry", "predictions_topic outcomes_topic"
+_PREDICTING, _TOPICS = "threshold carry reasons", "predictions_topic outcomes_topic"
 _WRITING = f"{_PREDICTING} outcomes rejects"
 _EVENTS_FILE = "a file of events, or - for standard input, in place of --brokers and --topic"
 _MODEL_FILE = "a model file, in place of --brokers and --name"

@@ -25,6 +25,9 @@ class ProcessSettings(Settings, frozen=True):
     save: Annotated[_Text, "Write the whole model to this file"] = None
     threshold: Annotated[float, Meta(gt=0, lt=1), "Predict 1 above this probability"] = 0.5
     carry: Annotated[tuple[str, ...], "Copy this field of an event into its prediction"] = ()
+    reasons: Annotated[
+        int, Meta(ge=0, le=1_000_000), "List the N fields that moved each prediction's logit most"
+    ] = 0
     predictions_topic: Annotated[_Text, "In place of NAME.predictions"] = None
     outcomes_topic: Annotated[_Text, "Publish each learned event's probability and label"] = None
     outcomes: Annotated[_Text, "Write each learned event's probability and label to this file"] = (

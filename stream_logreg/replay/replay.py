@@ -61,6 +61,7 @@ class Replay:
                         sinks.write(results[0])  # also of the windows that the end closes
                     self._observe(results, is_first_pass=not epoch)
                     show_progress((epoch + source.share_read) / epochs)
+                self.pipelines[0].reasons = 0
                 for each in self.candidates:
                     if not each.model.frozen:
                         each.model.finish_batch()

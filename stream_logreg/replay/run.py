@@ -47,6 +47,7 @@ def run_replay(
                 candidate.recognizer = Recognizer(candidate.provenance, read)
         sinks = stack.enter_context(Sinks(config.process, options.predictions))
         replay = Replay(candidates, options.slice)
+        replay.pipelines[0].reasons = config.process.reasons if options.predictions else 0
         replay.run(source, sinks, options.epochs, config.process.keep_going, show_progress)
 
     ranking = rank(candidates)
@@ -69,6 +70,8 @@ def _refuse_conflicts(file: str | None, config: Config, candidates: list[Candida
     options, process, save = config(ReplaySettings), config.process, config.process.save
     written = [options.predictions, options.html, process.outcomes, process.rejects, save]
     refuse_overwriting([file], written)
+    if options.predictions and process.reasons and not candidates[0].is_ours:
+        raise SettingError("--reasons: river gives none, so name another candidate first")
     if options.epochs > 1 and (file == "-" or candidates[0].pipeline.join):
         raise SettingError("--epochs cannot go with standard input or with --label-window")
     if len(candidates) > 1 and save:

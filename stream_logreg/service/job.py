@@ -17,6 +17,7 @@ from stream_logreg.log.address import Address, input_topic
 from stream_logreg.log.entries import Kind
 from stream_logreg.log.replica import Replica
 from stream_logreg.log.retention import History
+from stream_logreg.model import reasons
 from stream_logreg.registry import registry_decoder
 from stream_logreg.store import files
 from stream_logreg.store.format import Snapshot
@@ -34,6 +35,7 @@ class Job:
     history: History = field(default_factory=History)
     threshold: float = 0.5
     carry: tuple[str, ...] = ()
+    reasons: int = 0
     decode: Decode | None = None
     provenance: Provenance = field(default_factory=Provenance)  # that first model's
     keep_going: bool = False
@@ -46,6 +48,8 @@ class Job:
             raise SettingError("--rejects is for files: from a topic they go to NAME.dead-letters")
         if config.process.outcomes:
             raise SettingError("--outcomes is for files: with a topic, give --outcomes-topic")
+        if config.process.reasons:
+            reasons.warm_up()
         return cls(
             topic=input_topic(config.process),
             address=Address.of(config.process, sharded=True),
@@ -55,6 +59,7 @@ class Job:
             history=History.parse(run.history),
             threshold=config.process.threshold,
             carry=config.process.carry,
+            reasons=config.process.reasons,
             decode=registry_decoder(config(RegistrySettings)),
             provenance=provenance,
             keep_going=config.process.keep_going,

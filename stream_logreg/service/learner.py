@@ -93,7 +93,7 @@ class Learner:
             ends = {partition: ends.get(partition, 0) for partition in starts}
         settings = self._pipeline.settings
         self._stream = TopicStream(cluster, log.clock, settings, starts, ends, job.decode)
-        self._pipeline.partitions = list(starts)
+        self._pipeline.partitions, self._pipeline.reasons = list(starts), job.reasons
         if replica and replica.differs:
             # Its rule is not the last learner's. Followers must go on from the state that it has.
             self._commit_snapshot()

@@ -31,6 +31,7 @@ class Scorer:
         self.pipeline: Pipeline | None = None
         self._readings = readings
         self._predictions = Predictions(options.threshold, options.carry)
+        self._reasons = options.reasons
         # Held to score and to apply a commit, so that no request sees half of one.
         self._lock = threading.Lock()
         readings.set("predictions", 0)
@@ -63,7 +64,11 @@ class Scorer:
 
     def _score(self, pipeline: Pipeline, events: list[Event]) -> StepResult:
         with self._lock:
-            return pipeline.predict_and_learn(events)
+            pipeline.reasons = self._reasons
+            try:
+                return pipeline.predict_and_learn(events)
+            finally:
+                pipeline.reasons = 0  # the commits that it follows need none
 
     def follow(self, recovery: Recovery) -> None:
         """Until a stop. Through an outage, the last model keeps serving."""

@@ -1,6 +1,7 @@
 """Carried fields, reasons and outcomes, with no broker."""
 
 import json
+import math
 
 import duckdb
 import pytest
@@ -72,22 +73,33 @@ def test_a_dropped_column_of_no_one_type_is_carried_as_text(tmp_path):
 
 
 @pytest.mark.parametrize("flags", [[], ["--candidate", "river"]])
-def test_late_labels_give_outcomes(tmp_path, flags):
+def test_late_labels_give_outcomes_and_each_prediction_its_own_reasons(tmp_path, flags):
     # The last record closes windows only because the stream ends there.
     events = [*clicks(600), {"time": clicks(600)[-1]["time"] + 50, "features": {}}]
-    model, predictions, outcomes = replayed(tmp_path, events, *JOIN, *flags)
+    model, predictions, outcomes = replayed(tmp_path, events, *JOIN, "--reasons", 9, *flags)
     published = {each["id"]: each for each in predictions}
     assert len(outcomes) == len({each["id"] for each in outcomes}) == model["learned"]
     assert log_loss(outcomes) == pytest.approx(model["log_loss"], rel=1e-12)
     for each in outcomes:
         own = published[each["id"]]
         assert (each["probability"], each["step"]) == (own["probability"], own["step"])
+    for each in predictions:
+        logit = each["intercept"] + sum(reason["share"] for reason in each["reasons"])
+        assert 1 / (1 + math.exp(-logit)) == pytest.approx(each["probability"])
+    assert {reason["field"] for reason in predictions[-2]["reasons"]} == {
+        "x",
+        "y",
+        "colour",
+        "time",
+    }
 
 
-def test_with_several_outputs_each_has_its_outcome(tmp_path):
+def test_with_several_outputs_each_has_its_reasons_and_its_outcome(tmp_path):
     events = [{"id": n, "features": {"x": 1}, "a": 1, "weight": n} for n in range(3)]
-    flags = ["--label", "a", "--label", "b", "--model", "perceptron", "--no-scale"]
-    *_, outcomes = replayed(tmp_path, events, *flags, "--learning-rate", 1)
+    flags = ["--label", "a", "--label", "b", "--model", "perceptron", "--no-scale", "--reasons", 1]
+    _, predictions, outcomes = replayed(tmp_path, events, *flags, "--learning-rate", 1)
+    assert predictions[2]["reasons"] == {"a": [{"field": "x", "share": 1}], "b": []}
+    assert predictions[2]["intercept"] == {"a": 1, "b": 0}
     labels = {"a": 1, "b": None}
     assert outcomes == [
         {"id": 1, "score": {"a": 0, "b": 0}, "label": labels, "weight": 1, "step": 0},

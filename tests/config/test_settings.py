@@ -55,6 +55,8 @@ def test_an_unknown_key_names_the_nearest(tmp_path, monkeypatch):
         ("run x --outcomes-topic t", "not both"),
         ("run x --outcomes x", "overwritten"),
         ("replay x --outcomes x", "overwritten"),
+        ("replay x --reasons 3", "give --predictions"),
+        ("replay x --reasons -1 --predictions y", "--reasons -1"),
         ("run --brokers 127.0.0.1:1 --topic a --topic b", "--topic takes one value"),
         ("replay x --model adaline --model=perceptron", "--model takes one value"),
         ("run x --shard 0/2", "not both"),

@@ -9,29 +9,31 @@ from tests.support import stream
 TRACE = [("traceparent", b"00-" + b"a" * 32 + b"-" + b"b" * 16 + b"-01"), ("tracestate", b"k=v")]
 
 
-def test_named_topics_take_the_outputs_through_a_rollback(kafka, topic, client):
+def test_named_topics_take_the_outputs_through_a_rollback_and_a_skip(kafka, topic, client):
     site, events = Site(kafka, topic, client), stream(60)
     scores, outcomes = f"{topic}-scores", f"{topic}-outcomes"
     named = ["--predictions-topic", scores, "--outcomes-topic", outcomes]
     site.create(scores)
     site.produce([{"id": "from a predecessor"}], scores)
     site.produce(events[:30], headers=[("token", b"secret"), *TRACE])
-    first = site.run_to_end(*named, "--carry", "colour")
+    first = site.run_to_end(*named, "--carry", "colour", "--reasons", 1)
     assert (first.status, f"{scores!r} holds records already" in first.err) == (0, True)
     last = site.await_messages(scores, 31)[-1]
     assert (last.key(), last.headers()) == (b"e29", TRACE)
     assert json.loads(last.value())["carried"] == {"colour": events[29]["features"]["colour"]}
+    assert len(json.loads(last.value())["reasons"]) == 1
 
     site.produce(events[30:])
     site.learn_all(*named)
     assert site.cli("replay", "--audit").status == 0
     assert site.cli("rollback", "--to", 30, "--rewind").status == 0
+    assert site.cli("skip", "--past", f"{topic}:0:49", *named).status == 0
     forgetful = site.run_to_end()
     assert (forgetful.status, "give --predictions-topic" in forgetful.err) == (1, True)
     site.learn_all(*named)
-    ids = [each["id"] for each in events + events[30:]]
-    assert [each["id"] for each in values_in(site, scores, 91)[1:]] == ids
-    assert [each.key().decode() for each in site.await_messages(outcomes, 90)] == ids
+    ids = [each["id"] for each in events + events[50:]]
+    assert [each["id"] for each in values_in(site, scores, 71)[1:]] == ids
+    assert [each.key().decode() for each in site.await_messages(outcomes, 70)] == ids
     assert not site.partitions(f"{topic}.predictions")
 
 

@@ -21,7 +21,7 @@ def post(server, body):
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("serve")
     cli("replay", write_events(folder / "events", EVENTS), "--save", folder / "model")
-    with Process("serve", folder / "model", "--carry", "y") as server:
+    with Process("serve", folder / "model", "--carry", "y", "--reasons", 2) as server:
         yield server
         assert server.stop() == 0
 
@@ -31,6 +31,7 @@ def test_one_event_or_a_list_and_nothing_is_learned(server):
     assert status == 200
     assert answers[:2] == answers[2:]
     assert answers[0]["carried"] == {"y": EVENTS[0]["features"]["y"]}
+    assert [each.keys() for each in answers[0]["reasons"]] == [{"field", "share"}] * 2
     assert post(server, EVENTS[0]) == (200, answers[0])
     assert post(server, []) == (200, [])
     assert post(server, b'[{"x": NaN}]') == post(server, [{}])

@@ -1,0 +1,59 @@
+"""What each output adds to the step and the making of its messages, with no broker."""
+
+import gc
+import statistics
+import time
+
+from benchmarks.rig import header, row
+from benchmarks.workloads import WORKLOADS
+from stream_logreg.config.model import ModelSettings
+from stream_logreg.events.predictions import encode_json_lines
+from stream_logreg.events.records import Record
+from stream_logreg.log.address import Address
+from stream_logreg.outputs import Predictions
+from stream_logreg.pipeline import Pipeline
+from stream_logreg.service.messages import messages_of
+
+EVENTS, BATCH = 120_000, 2000
+BARE = "with no code for them"
+# Carried paths, reasons, and the outcomes' topic
+CASES = {
+    BARE: ((), 0, None),
+    "all off": ((), 0, None),
+    "--carry": (("id",), 0, None),
+    "--reasons 3": ((), 3, None),
+    "--reasons 100": ((), 100, None),
+    "--outcomes-topic": ((), 0, "outcomes"),
+}
+
+
+def cost_s(case: str, pipeline: Pipeline, records: list[Record]) -> float:
+    carry, pipeline.reasons, topic = CASES[case]
+    maker, address = Predictions(0.5, carry), Address("events", outcomes_topic=topic)
+    started_s = time.process_time()
+    result = pipeline.step(records)
+    if case == BARE:
+        scored, predictions = result.predictions(0.5)
+        values = encode_json_lines(predictions).splitlines()
+        _ = [(r.partition % 1, r.key, v, None) for r, v in zip(scored, values, strict=True)]
+    else:
+        messages_of(result, maker, address, 1)
+    return time.process_time() - started_s
+
+
+def main() -> None:
+    gc.set_threshold(100_000)  # as the command does
+    header("Microseconds of CPU for an event, at the median", "Workload", *CASES)
+    for name, workload in WORKLOADS.items():
+        records = [Record("events", 0, at, 0, *each) for at, each in enumerate(workload(EVENTS))]
+        pipelines = {case: Pipeline(ModelSettings()) for case in CASES}
+        costs: dict[str, list[float]] = {case: [] for case in CASES}
+        for turn, first in enumerate(range(0, EVENTS, BATCH)):
+            # The first to read a batch brings it into the cache, so each is first in turn.
+            for case in (2 * list(CASES))[turn % len(CASES) :][: len(CASES)]:
+                costs[case].append(cost_s(case, pipelines[case], records[first : first + BATCH]))
+        row(name, *(f"{statistics.median(each) / BATCH * 1e6:.2f}" for each in costs.values()))
+
+
+if __name__ == "__main__":
+    main()
