@@ -41,6 +41,7 @@ class Arrays(NamedTuple):
     parameters: Parameters
     waiting: Forecasts  # by ticket: what was published for the events that wait for labels
     scratch: Scratch
+    terms: Floats  # [entries, outputs]: for weight · x of each feature; empty if none is wanted
 
 
 # An event's whole x, and the part of it that is not derived. A lane's `is_plain` picks one.
@@ -70,6 +71,17 @@ def _predict(model: Arrays, x: WholeAndPlain, output: int, sums: Floats) -> None
         logits[index] = logit
     now.logits[0, output] = mixer.mix(mixers[output], logits, baseline) if plan.mixed else logits[0]
     now.baseline_logits[0, output], now.steps[0] = baseline, counters[STEP]
+
+
+@compiled
+def _note_terms(model: Arrays, x: WholeAndPlain, first_entry: int) -> None:
+    table, mixers = model.parameters.table, model.parameters.mixers
+    for output in range(len(mixers)):
+        for index, lane in enumerate(model.plan.lanes[output]):
+            event, part = x[1] if lane.is_plain else x[0], mixers[output, mixer.COEFFICIENTS, index]
+            for feature, row in enumerate(event.rows):
+                term = part * table[row, lane.weight] * event.values[feature]
+                model.terms[first_entry + feature, output] += term
 
 
 @compiled
@@ -185,6 +197,8 @@ def _build(sources: str) -> Callable[[Arrays, Vectors, Floats, Forecasts, bool],
             for output, label in enumerate(vectors.labels[index]):
                 _predict(model, x, output, sums[output])
                 labelled |= not math.isnan(label)
+            if len(model.terms):
+                _note_terms(model, x, start)
 
             if labelled and ticket != NO_TICKET:
                 _copy(model.waiting, ticket, out, index)

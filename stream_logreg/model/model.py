@@ -39,6 +39,7 @@ from stream_logreg.model.rule import RULE_VERSION, Rule, rule_for
 
 _LEAST_SQUARE = 0.01  # a weight that is still near 0 may yet matter
 _ROWS_MOVED = 2**14
+NO_TERMS = np.zeros((0, 0))
 
 
 class SavedModel(Struct, forbid_unknown_fields=True):
@@ -222,15 +223,18 @@ class Model:
     def process(self, examples: Examples, ends_batch: bool = False) -> Forecasts:
         return self.learn(self.scaled(examples), ends_batch)
 
-    def learn(self, vectors: Vectors, ends_batch: bool = False) -> Forecasts:
+    def learn(
+        self, vectors: Vectors, ends_batch: bool = False, terms: Floats = NO_TERMS
+    ) -> Forecasts:
         """Predict each event and then learn from it, in order. For a late label, the forecast
         is the one that was made when its event came. `ends_batch` applies a part of a mini-batch.
+        To `terms`, [entries, outputs], is added what each feature adds to its event's logit.
 
         Raises FatalError if any number overflowed. The model must then be neither used nor saved.
         """
         out = Forecasts.zeros(len(vectors.tickets), *self.plan.lanes.shape)
         self.reserve(vectors.slot_count + 1, int(vectors.tickets.max(initial=-1)) + 1)
-        arrays = loop.Arrays(self.plan, self.parameters, self.waiting, self.scratch)
+        arrays = loop.Arrays(self.plan, self.parameters, self.waiting, self.scratch, terms)
         finite = loop.run(arrays, vectors, out, ends_batch)
         if not (finite and all(np.isfinite(a).all() for a in (out.logits, self.parameters.mixers))):
             cure = "lower --learning-rate, or leave it and --optimizer out"
