@@ -10,7 +10,7 @@ from stream_logreg.arrays import Floats
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.features.examples import Vectors
 from stream_logreg.model.layout import Forecasts
-from stream_logreg.model.model import Model
+from stream_logreg.model.model import NO_TERMS, Model
 from stream_logreg.model.reasons import Explanation, explanations
 
 # No row, the first few that have a label, or every row.
@@ -37,7 +37,7 @@ class Tracer:
         """`reasons` is how many each explanation lists. With 0 there are no explanations."""
         self.traces: list[Trace] = []
         self.explanations: list[Explanation] = []  # for each row, and within it each output
-        self.terms = np.zeros((0, 0))  # of the latest vectors
+        self.terms = NO_TERMS  # of the latest vectors
         self._reasons = reasons
         self._model = model
         self._tracing = tracing
@@ -46,15 +46,7 @@ class Tracer:
         if not self._reasons:
             return self._learn(vectors)
         self.terms = np.zeros((vectors.starts[-1], self._model.outputs))
-        model, parts = self._model, []
-        model.reserve(vectors.slot_count + 1, 0)
-        for row in range(len(vectors.tickets)):
-            entries = slice(*vectors.starts[row : row + 2])
-            lanes = model.parameters.table[vectors.rows[entries]][:, model.plan.lanes["weight"]]
-            weights = (lanes * model.coefficients[:, :-1]).sum(axis=2)
-            self.terms[entries] = weights * vectors.values[entries, np.newaxis]
-            parts.append(self._learn(vectors.cut(row, row + 1)))
-        forecasts, names = Forecasts.joined(parts or [model.learn(vectors)]), model.vocabulary.table
+        forecasts, names = self._learn(vectors), self._model.vocabulary.table
         self.explanations += explanations(
             names, vectors, self.terms, forecasts.logits, self._reasons
         )
@@ -68,11 +60,11 @@ class Tracer:
             rows = labelled[: SAMPLE_ROWS - len(self.traces)]
         for row in rows:
             if row > done:
-                parts.append(model.learn(vectors.cut(done, row)))
+                parts.append(model.learn(vectors.cut(done, row), False, self.terms))
             parts.append(self._trace(vectors.cut(row, row + 1)))
             done = row + 1
         rest = vectors.cut(done, count) if done else vectors
-        return Forecasts.joined([*parts, model.learn(rest)])
+        return Forecasts.joined([*parts, model.learn(rest, False, self.terms)])
 
     def _trace(self, event: Vectors) -> Forecasts:
         model, entries = self._model, slice(*event.starts)
@@ -80,7 +72,7 @@ class Tracer:
         rows, table = event.rows[entries], model.parameters.table
         before, coefficients = table[rows], model.coefficients.copy()
         totals = model.parameters.totals.copy()
-        forecasts = model.learn(event)
+        forecasts = model.learn(event, False, self.terms)
         trace = Trace(
             x=event.values[entries].copy(),  # river's scaler differs by design, so it gets ours
             before=before,
