@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
+from numpy import format_float_positional
+
 from stream_logreg.metrics.scores import LOSS_NAMES
 from stream_logreg.replay.ranking import has_rare_class
 from stream_logreg.replay.report import Report
@@ -82,7 +84,7 @@ def threshold_tables(report: Report) -> list[Table]:
             ["threshold", "flagged", "precision", "recall", ""],
             [
                 [
-                    Figure(f"{row['threshold']:.10g}"),
+                    Figure(format_float_positional(row["threshold"], trim="-")),
                     *(_percent(row[key]) for key in ("flagged", "precision", "recall")),
                     "in use" * row["in_use"],
                 ]
