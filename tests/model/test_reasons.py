@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from stream_logreg.admin.change import challengers_of, with_challengers
 from stream_logreg.events.flatten import CROSS_MARK
 from stream_logreg.features.examples import Batch
 from stream_logreg.features.vocabulary import Name
@@ -85,6 +86,13 @@ def test_they_change_nothing_and_do_not_depend_on_batches_or_the_river_check(giv
     for few, every in zip(explained(events, 2, **given)[1], whole, strict=True):
         largest = sorted(every.reasons, key=lambda each: -abs(each.share))
         assert few == (largest[:2], every.intercept)
+
+
+def test_a_challenger_that_shares_the_models_features_changes_none():
+    events, challengers = varied(330), challengers_of(["other:l2=0.1"])
+    live = with_challengers(Pipeline(settings()), challengers, 0).pipeline
+    live.reasons = 99
+    assert live.step(records(events)).published.explanations == explained(events, 99)[1]
 
 
 def test_an_event_may_have_thousands_of_fields():
