@@ -2,9 +2,9 @@
 
 import re
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
 from stream_logreg.config.base import Settings, flag, variable
+from stream_logreg.config.urls import is_url
 from stream_logreg.errors import SettingError
 
 SECRETS = ("sasl_password", "tls_key_password")
@@ -77,7 +77,7 @@ class ConnectionSettings(Settings, frozen=True):
         if not self.sasl_token_url:
             if self.sasl_scope or self.sasl_token_ca:
                 raise SettingError("--sasl-scope and --sasl-token-ca need --sasl-token-url")
-        elif not _is_url(self.sasl_token_url, self.sasl_without_tls):
+        elif not is_url(self.sasl_token_url, ("https", *["http"] * self.sasl_without_tls), "@"):
             # Not quoted, because people paste URLs that hold passwords.
             raise SettingError(
                 "--sasl-token-url takes one https URL with no login in it; http needs"
@@ -124,13 +124,3 @@ class ConnectionSettings(Settings, frozen=True):
                 raise SettingError("--brokers takes HOST:PORT, or several with commas between")
             found.append(f"{parts[1]}:{parts[2] or 9092}")
         return list(dict.fromkeys(found))
-
-
-def _is_url(text: str, may_be_plain: bool) -> bool:
-    try:
-        url = urlsplit(text)
-        reachable = bool(url.hostname) and url.port != 0 and "@" not in url.netloc
-    except ValueError:
-        return False
-    is_safe = url.scheme == "https" or (may_be_plain and url.scheme == "http")
-    return reachable and is_safe and re.fullmatch("[!-~]+", text) is not None

@@ -4,11 +4,11 @@ None of this is stored with a model: it decides how bytes become events, not wha
 """
 
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
 from msgspec import Meta, structs
 
 from stream_logreg.config.base import Settings, variable
+from stream_logreg.config.urls import is_url
 from stream_logreg.errors import SettingError
 
 
@@ -67,14 +67,7 @@ class RegistrySettings(Settings, frozen=True):
                 "a login to the registry takes --schema-registry-username, with"
                 f" --schema-registry-password-file or {password}; neither goes in the URL"
             )
-        if self.schema_registry is not None and not _is_url(self.schema_registry):
+        if self.schema_registry is not None and not is_url(
+            self.schema_registry, ("http", "https"), ",?#"
+        ):
             raise SettingError("--schema-registry takes one URL, as in https://registry:8081")
-
-
-def _is_url(text: str) -> bool:
-    try:
-        url = urlsplit(text)
-        reachable = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
-    except ValueError:
-        return False
-    return reachable and text.isascii() and not set(text) & set(" ,?#")
