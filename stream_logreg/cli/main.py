@@ -1,5 +1,6 @@
 """The entry point: one command's function, and its exit status."""
 
+import atexit
 import gc
 import importlib
 import os
@@ -22,6 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         module = importlib.import_module(f"stream_logreg.cli.{_MODULES.get(name, 'admin')}")
         # A batch makes thousands of short-lived objects and no cycles: do not keep searching them.
         gc.set_threshold(100_000)
+        atexit.register(gc.freeze)  # nor search all that is left, which would delay each exit
         getattr(module, name)(file, config)
         sys.stdout.flush()
     except StreamLogregError as error:

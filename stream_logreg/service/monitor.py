@@ -12,6 +12,7 @@ from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.records import Reason
 from stream_logreg.join.state import JoinOutcome
 from stream_logreg.kafka.protocol import Offsets
+from stream_logreg.kafka.stream import MAX_BATCH_RECORDS
 from stream_logreg.log.entries import Kind
 from stream_logreg.log.writer import LogWriter
 from stream_logreg.metrics import catalogue
@@ -61,7 +62,7 @@ class Monitor:
     ) -> None:
         """`settings` are the process's. Those of the model that it is shown take their place."""
         self.readings = readings = Readings(name, self._show_accounts)
-        self.spot_check = SpotCheck(readings)
+        self.spot_check = SpotCheck(readings, lambda: sum(self.lag.values()) > MAX_BATCH_RECORDS)
         self.role = Role.RESTORING
         self.lag: Offsets = {}
         self._given, self._threshold, self._clock = settings, threshold, clock

@@ -1,13 +1,14 @@
 """The running service's check against river: a few traced events now and then, on its own thread.
 
 river takes seconds to import. That happens here, at the first check, and so never delays a start.
+That check waits a while for a backlog to be cleared.
 """
 
 import logging
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from stream_logreg.metrics.readings import Readings
@@ -20,10 +21,12 @@ log = logging.getLogger(__name__)
 MIN_PAUSE_S = 1.0
 # The pause after a check is this many times its length, so checks take under 1% of the time.
 PAUSE_FACTOR = 100
+IMPORT_S = 1.0  # about
 
 
 class SpotCheck:
-    def __init__(self, readings: Readings) -> None:
+    def __init__(self, readings: Readings, is_behind: Callable[[], bool]) -> None:
+        self._is_behind = is_behind
         self._readings = readings
         self._sample: tuple[Model, list[Trace]] | None = None
         self._pause_s = MIN_PAUSE_S
@@ -43,8 +46,12 @@ class SpotCheck:
         ended = threading.Event()
 
         def check_now_and_then() -> None:
+            due_s = time.monotonic() + PAUSE_FACTOR * IMPORT_S
+            was_behind = False
             while not ended.wait(self._pause_s):
-                self._check()
+                is_busy, was_behind = was_behind or self._is_behind(), self._is_behind()
+                if "river" in sys.modules or not is_busy or time.monotonic() > due_s:
+                    self._check()
 
         thread = threading.Thread(target=check_now_and_then, name="river-check")
         thread.start()
