@@ -10,7 +10,7 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from stream_logreg.metrics.scores import Scores
-from stream_logreg.model.bayes import implicit_error
+from stream_logreg.model.bayes import NEWTON_TOLERANCE, implicit_error
 from stream_logreg.model.ieee import probabilities
 from stream_logreg.model.layout import LOGISTIC
 from tests import support
@@ -143,6 +143,16 @@ def test_the_implicit_step_lands_where_its_own_gradient_was_taken(variance):
         error, _ = implicit_error.py_func(LOGISTIC, logit, 1.0, variance)
         exact = brentq(excess, 0, variance, logit)
         assert -error * variance == pytest.approx(exact, abs=0.15)
+
+
+def test_what_the_implicit_step_leaves_is_within_the_square_of_its_tolerance():
+    rng = np.random.default_rng(0)
+    for logit, variance in zip(
+        rng.uniform(-30, 30, 2000), 10 ** rng.uniform(-1, 3, 2000), strict=True
+    ):
+        move = -implicit_error.py_func(LOGISTIC, logit, 1.0, variance)[0] * variance
+        exact = brentq(lambda m, z, v: m - v * expit(-z - m), 0, variance, (logit, variance))
+        assert move == pytest.approx(exact, abs=NEWTON_TOLERANCE**2)
 
 
 def test_the_mix_does_not_make_up_for_errors_that_the_lanes_have_outgrown():
