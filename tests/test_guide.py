@@ -33,9 +33,10 @@ def test_the_guide_works_as_it_is_written(kafka, topic, tmp_path):
     words = " ".join(done.stdout.split())
     rows = re.findall(r"^ +([\d.]+ +[\d.]+% +[\d.]+% +[\d.]+%)", GUIDE, re.MULTILINE)
     assert len(rows) == 3
-    for shown in *rows, "hour of time = 3", "amount in [128, 181)", "not clear":
+    for shown in *rows, "hour of time = 3", "amount in [128, 181)", "), worse":
         assert " ".join(shown.split()) in words
-    assert "drift" in done.stderr
+    *good, bad = map(float, re.findall(r"recent log loss ([\d.]+) .* lag 0", done.stderr))
+    assert good[0] < 0.1 < 2 < bad
 
     site = Site(kafka, topic)
     predictions = [
