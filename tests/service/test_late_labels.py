@@ -113,7 +113,15 @@ def with_an_end(records):
     return records
 
 
-@pytest.mark.parametrize("cause", ["an open transaction", "a slow producer"])
+@pytest.mark.parametrize(
+    ("cause", "client"),
+    [
+        ("an open transaction", "kafka-python"),
+        ("an open transaction", "librdkafka"),
+        ("a slow producer", "librdkafka"),
+        pytest.param("a slow producer", "kafka-python", marks=pytest.mark.exhaustive),
+    ],
+)
 def test_a_labels_partition_that_is_held_back_loses_no_click(kafka, topic, client, cause):
     site, records = Site(kafka, topic, client, partitions=3), with_an_end(clicks(3000))
     send, flags = apart(site, records)
@@ -135,6 +143,9 @@ def test_a_labels_partition_that_is_held_back_loses_no_click(kafka, topic, clien
         wait_for(lambda: service.metric("join_held_seconds") < 100, "the hold to end")
 
 
+@pytest.mark.parametrize(
+    "client", ["kafka-python", pytest.param("librdkafka", marks=pytest.mark.exhaustive)]
+)
 def test_a_run_of_wrong_times_in_a_backlog_loses_no_click(kafka, topic, client):
     site, records = Site(kafka, topic, client, partitions=3), with_an_end(clicks(3000))
     wrong = [{"id": f"w{3 * n}", "time": "2036-01-01", "features": {}} for n in range(20)]
