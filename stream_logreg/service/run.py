@@ -13,8 +13,9 @@ from stream_logreg.config.loading import Config
 from stream_logreg.config.process import RunSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError
+from stream_logreg.files.carried import open_carrying
 from stream_logreg.files.sinks import Sinks, refuse_overwriting, writable
-from stream_logreg.files.source import open_file, play
+from stream_logreg.files.source import play
 from stream_logreg.kafka.connect import connect
 from stream_logreg.pipeline import DEFAULT_NAME, Pipeline
 from stream_logreg.service.http import serving
@@ -77,7 +78,8 @@ def _run_file(
     (pipeline, notes), provenance = _with_challengers(first.pipeline, config), first.provenance
     for note in notes:
         log.info("%s", note)
-    source = open_file(file, pipeline.settings, config(FileSettings))
+    source = open_carrying(file, pipeline.settings, config(FileSettings), options.carry)
+    pipeline.reasons = options.reasons
     recognizer = Recognizer(provenance, Provenance())
     monitor.show_model(pipeline)
     monitor.become(Role.LEARNER)

@@ -107,6 +107,16 @@ def test_with_several_outputs_each_has_its_reasons_and_its_outcome(tmp_path):
     ]
 
 
+def test_run_with_a_file_writes_what_replay_does(tmp_path):
+    (file := tmp_path / "events.csv").write_text("x,who,label\n1,Ada,1\n2,Bo,0\n3,Cy,1\n4,Di,\n")
+    flags = ["--ignore", "who", "--carry", "who", "--reasons", 1]
+    _, predictions, outcomes = replayed(tmp_path, file, *flags)
+    assert (predictions[-1]["carried"], len(predictions[-1]["reasons"])) == ({"who": "Di"}, 1)
+    ran = cli("run", file, "--listen", "127.0.0.1:0", *flags, "--outcomes", tmp_path / "own")
+    assert ran.lines == predictions
+    assert [json.loads(line) for line in (tmp_path / "own").read_text().splitlines()] == outcomes
+
+
 def published(given, *carry):
     result = Pipeline(settings()).step(given)
     return messages_of(result, Predictions(0.5, carry), Address("m"), 1)["m.predictions"]
