@@ -15,7 +15,7 @@ import msgspec
 from stream_logreg.config.model import JoinSettings, ModelSettings
 from stream_logreg.events.event import Arrival, Event, Labels
 from stream_logreg.events.fields import as_text
-from stream_logreg.join.state import Joined, JoinOutcome, JoinState, SavedJoin
+from stream_logreg.join.state import Joined, JoinOutcome, JoinState, SavedJoin, stored_id
 from stream_logreg.join.waiting import Pending, PendingTable
 
 # What the features of waiting events may take, on average, before the cap is met by their size.
@@ -161,9 +161,13 @@ class LabelJoin:
             labels = _merge(labels, self.early.pop(entry.id).labels)
         if self._must_wait(labels) and not self._make_way_for(entry):
             return
-        event.ticket = self._new_ticket()
+        event.ticket, given_id = self._new_ticket(), stored_id(event.id)
         entry = msgspec.structs.replace(
-            entry, ticket=event.ticket, features=event.features, views=event.views
+            entry,
+            ticket=event.ticket,
+            features=event.features,
+            views=event.views,
+            number=None if isinstance(given_id, str) else given_id,
         )
         self.waiting.put(entry)
         if labels is not None:
@@ -231,7 +235,8 @@ class LabelJoin:
     def _release(self, event: Pending, labels: Labels | None) -> None:
         """Stop waiting for an event, and learn from it if it has labels."""
         if labels is not None and event.weight > 0:
-            row = Event(None, event.id, event.features, labels, event.weight, True)
+            given_id = event.id if event.number is None else event.number
+            row = Event(None, given_id, event.features, labels, event.weight, True)
             row.ticket, row.views = event.ticket, event.views
             self._rows.append(row)
             self.state.has_taught = True

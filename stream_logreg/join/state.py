@@ -11,6 +11,11 @@ from stream_logreg.join.clocks import JoinClock
 from stream_logreg.join.waiting import Pending
 
 
+def stored_id(given: str | int | float | None) -> str | int | float | None:
+    """As it came, so that an outcome's equals its prediction's, if MessagePack can hold it."""
+    return str(given) if type(given) is int and not -(2**63) <= given < 2**64 else given
+
+
 class JoinOutcome(StrEnum):
     JOINED = "joined"  # events that got a label in time
     EXPIRED = "expired"  # events whose window closed with no label

@@ -22,6 +22,7 @@ class Pending(Struct, frozen=True, order=True, array_like=True, gc=False):
     ticket: int = NO_TICKET
     features: bytes = b""
     views: tuple[bytes, ...] = ()  # these count toward no cap, or a challenger could evict events
+    number: int | float | None = None  # a waiting event's id, if that came as a number
 
     def view(self, place: int) -> bytes:
         """The first is the published model's."""

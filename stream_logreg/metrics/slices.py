@@ -31,7 +31,7 @@ class FieldReader:
         """Call it with each row in turn."""
         if event.record is None:
             event_id, text = self._waiting.pop(event.ticket, (None, ""))
-            return text if event_id == event.id else self._from_features(event, settings)
+            return text if event_id == as_text(event.id) else self._from_features(event, settings)
         document = read_document(event.record, settings.paths)
         paths = self.field, f"{settings.features}.{self.field}"
         found = (value for path in paths if (value := take_scalar(document, path)) is not None)

@@ -22,8 +22,8 @@ import zstandard
 from stream_logreg.arrays import StoredArray
 from stream_logreg.errors import FatalError
 from stream_logreg.events.event import NO_TICKET, Arrival, Event, Labels, teaches
-from stream_logreg.events.fields import as_text
 from stream_logreg.events.views import NO_FEATURES
+from stream_logreg.join.state import stored_id
 from stream_logreg.model.layout import without_spares
 from stream_logreg.model.model import Model, SavedModel
 from stream_logreg.model.rule import RULE_VERSION
@@ -56,7 +56,7 @@ class _Events(msgspec.Struct, array_like=True):
     weights: list[float]
     views: list[tuple[bytes, ...]]  # for challengers
     # Only a join needs these two.
-    ids: list[str | None] = []
+    ids: list[str | int | float | None] = []
     arrivals: list[Arrival | None] = []
 
 
@@ -103,7 +103,7 @@ def encode_events(result: StepResult) -> bytes:
         views if any(views) else [],
     )
     if joins:
-        logged.ids = [None if each.id is None else as_text(each.id) for each in events]
+        logged.ids = [stored_id(each.id) for each in events]
         logged.arrivals = [each.arrival for each in events]
     return _seal(logged) if events else b""
 

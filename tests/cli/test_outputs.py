@@ -12,6 +12,13 @@ from stream_logreg.log.address import Address
 from stream_logreg.outputs import Predictions
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.service.messages import messages_of
+from stream_logreg.store.format import (
+    Snapshot,
+    decode_commit,
+    decode_snapshot,
+    encode_events,
+    encode_snapshot,
+)
 from tests.harness import cli
 from tests.service.test_late_labels import JOIN, clicks
 from tests.support import encoded, log_loss, records, settings, stream, write_events
@@ -115,6 +122,18 @@ def test_run_with_a_file_writes_what_replay_does(tmp_path):
     ran = cli("run", file, "--listen", "127.0.0.1:0", *flags, "--outcomes", tmp_path / "own")
     assert ran.lines == predictions
     assert [json.loads(line) for line in (tmp_path / "own").read_text().splitlines()] == outcomes
+
+
+def test_an_outcome_has_its_events_own_id_also_from_a_standby():
+    ids, (learner, standby) = (
+        [7, "8", 0.5, 10**30],
+        (Pipeline(settings(label_window="1h")) for _ in "ab"),
+    )
+    result = learner.step(records([{"id": each, "time": 1, "features": {}} for each in ids]))
+    decode_commit(encode_events(result), "")(standby)
+    labels = records([{"id": str(each), "time": 2, "label": 1} for each in ids])
+    for pipeline in (decode_snapshot(encode_snapshot(Snapshot(standby)), "").pipeline, learner):
+        assert [each.id for each in pipeline.step(labels).outcomes()] == [*ids[:3], str(ids[3])]
 
 
 def published(given, *carry):

@@ -82,7 +82,7 @@ def test_the_loss_is_that_of_the_published_prediction():
 class TestHardCases:
     def test_a_label_just_before_its_event(self, policy):
         run = Run([label("7", 0), event(7, 1), *ticks(2, 200)], missing_label=policy)
-        assert (run.learned, run.counts) == ([("7", 1)], {"joined": 1})
+        assert (run.learned, run.counts) == ([(7, 1)], {"joined": 1})
 
     def test_duplicates_are_learned_once(self, policy):
         twice = [event("a", 0), event("a", 0), label("a", 1), label("a", 1)] * 2
