@@ -118,6 +118,11 @@ def promoted(live: Pipeline, name: str, now_ms: int) -> Outcome:
         for other, each in ({live.name: former} | live.challengers).items()
         if other != name
     }
+    if winner.settings.learning.model == live.settings.learning.model:
+        # The outcome and the loss of an event that waits are those of what was published.
+        count, shift = live.model.tickets_used, live.model.plan.sampling_shift
+        said = live.model.waiting.logits[:count] + (shift - winner.model.plan.sampling_shift)
+        winner.model.waiting.logits[:count] = said
     new = _in_place_of(live, winner.settings, name, winner.model, challengers)
     is_logistic = [each.settings.learning.model == "logistic" for each in (live, new)]
     field = "probability" if is_logistic[1] else "score"

@@ -6,6 +6,8 @@ import math
 import duckdb
 import pytest
 
+from stream_logreg.admin.change import challengers_of, with_challengers
+from stream_logreg.changes import promoted
 from stream_logreg.events.records import Record
 from stream_logreg.kafka.protocol import MAX_MESSAGE_BYTES
 from stream_logreg.log.address import Address
@@ -134,6 +136,19 @@ def test_an_outcome_has_its_events_own_id_also_from_a_standby():
     labels = records([{"id": str(each), "time": 2, "label": 1} for each in ids])
     for pipeline in (decode_snapshot(encode_snapshot(Snapshot(standby)), "").pipeline, learner):
         assert [each.id for each in pipeline.step(labels).outcomes()] == [*ids[:3], str(ids[3])]
+
+
+def test_an_event_that_waits_through_a_promotion_keeps_the_published_probability():
+    live, stream = (
+        Pipeline(settings(label_window="100s", missing_label="negative")),
+        records(clicks(600)),
+    )
+    live = with_challengers(live, challengers_of(["b:learning-rate=0.5"]), 0).pipeline
+    said = {each.id: each.probability for each in live.step(stream[:500]).predictions(0.5)[1]}
+    outcomes = promoted(live, "b", 0).pipeline.step(stream[500:]).outcomes()
+    waited = [each for each in outcomes if each.id in said]
+    assert len(waited) > 90
+    assert all(each.probability == said[each.id] for each in waited)
 
 
 def published(given, *carry):
