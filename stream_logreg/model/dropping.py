@@ -26,7 +26,7 @@ from stream_logreg.model.model import Model
 
 Mask = NDArray[np.bool_]
 # A reading's usual x. Scaled ones average 0, and any other is 1.
-_MEAN_X = {"size": 0.0, "distance": 0.0, "log": 0.0, "pair": 0.5}
+_MEAN_X = {"size": 0.0, "distance": -1.0, "log": 0.0, "pair": 0.5}
 _WORDS = ("word", "pair")
 _LEAST_FREQUENCY = 1e-4  # so that weights decide where the frequencies are not known
 
