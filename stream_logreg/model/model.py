@@ -15,7 +15,7 @@ from stream_logreg.config.model import EventSettings, LearningSettings, is_deriv
 from stream_logreg.errors import FatalError
 from stream_logreg.events.selection import patterns_of_crosses
 from stream_logreg.features import as_given, scaling
-from stream_logreg.features.derived.shared import SharedDeriver
+from stream_logreg.features.derived.deriver import Deriver
 from stream_logreg.features.examples import Batch, Examples, Vectors
 from stream_logreg.features.presence import Presence
 from stream_logreg.features.vocabulary import Vocabulary
@@ -130,7 +130,7 @@ class Model:
 
     def _start_encoding(self) -> None:
         self.vocabulary = Vocabulary(self._max_features)
-        self.deriver = SharedDeriver(self.vocabulary, *self._deriving) if self._deriving else None
+        self.deriver = Deriver(self.vocabulary, *self._deriving) if self._deriving else None
 
     def _restore_encoding(self, saved: SavedModel) -> None:
         self.vocabulary.extend(saved.names)

@@ -101,7 +101,7 @@ class Learner:
         monitor.show_model(self._pipeline)
         monitor.lag = self._stream.lag
         logger.info(
-            "learning from %s at step %d", ", ".join(self._inputs), self._pipeline.model.step
+            "learning from %s at step %d", ", ".join(self._inputs), self._pipeline.step_count
         )
 
     @property
@@ -135,7 +135,7 @@ class Learner:
         require_unchanged(self._log.cluster, self._topics)
         self._commit_snapshot()
         self._writer.commit_note(Kind.RESIGN, self._positions())
-        logger.info("stopped at step %d", self._pipeline.model.step)
+        logger.info("stopped at step %d", self._pipeline.step_count)
         read = Provenance(self._writer.inputs, live_name=self._job.address.name)
         return Snapshot(self._pipeline, read)
 

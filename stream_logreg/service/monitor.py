@@ -133,7 +133,7 @@ class Monitor:
             self._comparisons.show(pipeline)
             for action, time_ms in {each.kind: each.time_ms for each in pipeline.changes}.items():
                 show("last_change_timestamp_seconds", time_ms / 1000, action)
-            show("step", model.step)
+            show("step", pipeline.step_count)
             show("features", len(model.vocabulary))
             for name, (count, _) in zip(pipeline.outputs, model.labels_of_one_class(), strict=True):
                 show("one_class_labels", count, name)

@@ -42,7 +42,7 @@ class Scorer:
             event = Event(Record("", 0, 0, 0, None, b"{}"), None, pack({}), None, 1.0, False)
             self._score(pipeline, [event]).predictions(0.5)
             self.pipeline = pipeline
-        self._readings.set("step", pipeline.model.step)
+        self._readings.set("step", pipeline.step_count)
         self._readings.set("model_timestamp_seconds", written_ms / 1000)
 
     def predict(self, texts: list[bytes]) -> list[dict[str, Any]]:

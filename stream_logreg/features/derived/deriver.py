@@ -6,7 +6,7 @@ depends on the clock, or on where batches were cut.
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,7 +104,7 @@ class Deriver:
             terms = np.nan_to_num(given - labels) * weights, given * (1 - given) * weights, weights
             end = counters[HISTORY_ROWS]
             self._errors[end - len(rows) : end] = np.stack(terms, axis=1)
-        return self._search() if counters[AGE] == counters[SEARCH_AGE] else None
+        return self._search() if self.is_search_due else None
 
     def retain(self, kept: Mask) -> None:
         """Drop the other names. Those that are kept move up, in their order."""
@@ -115,6 +115,20 @@ class Deriver:
         cells = self._history[: self._counters[HISTORY_ROWS]]
         cells[:] = np.append(0, slots + 1)[cells]
         self._vocabulary.retain(kept)
+
+    def encodes_as(self, other: Self) -> bool:
+        """Given equal settings and vocabularies. The errors do not count: they are all that depends
+        on a model's weights, and they do not reach x until the next search."""
+        ours, theirs = self.save(), other.save()
+        return all(np.array_equal(ours[name], theirs[name]) for name in ours if name != "errors")
+
+    def share(self, other: Self) -> None:
+        """Hold the very arrays of `other`, apart from the errors."""
+        vars(self).update(vars(other), _errors=self._errors)
+
+    @property
+    def is_search_due(self) -> bool:
+        return bool(self._counters[AGE] == self._counters[SEARCH_AGE])
 
     def number_slots(self) -> Indices:
         return np.flatnonzero(self._reader.profiles[: len(self._vocabulary), scaling.COUNT])
