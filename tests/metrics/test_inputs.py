@@ -98,6 +98,13 @@ def test_a_broken_field_shows_with_no_label_and_the_reference_stays(given):
         assert 2 ** watch.means("log2_size")["amount"] == pytest.approx(100, rel=0.25)
 
 
+def test_cents_still_show_while_labels_come(trained):
+    watch = Watch(trained)
+    for first in (2000, 2100, 2200):
+        watch.read(payments(100, first, amount=lambda old: 100 * old))
+    assert 2 ** watch.means("log2_size")["amount"] > 50
+
+
 def test_quotes_and_one_outlier_move_no_level(trained):
     events = payments(300, labelled=False, y=str)
     events[0]["features"]["y"], events[1]["features"]["y"] = 1e19, "inf"

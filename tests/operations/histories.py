@@ -4,6 +4,7 @@ A behaviour is a function from the minute to what differs from a healthy one: a 
 a gauge's value, or None for a series that is absent. Where it gives None, the process is down.
 """
 
+import functools
 import math
 import re
 from collections import Counter, defaultdict
@@ -102,10 +103,12 @@ def series_of(behaviour, model, instance, successor=None):
     return [{"series": name, "values": _values(found)} for name, found in samples.items()]
 
 
+@functools.cache
 def _metric(key):
     return CATALOGUE[re.sub(r"_(sum|count)($|\{.*)|\{.*", "", key)]
 
 
+@functools.cache
 def _spell(key, target):
     metric, (name, _, own) = _metric(key), key.partition("{")
     output = 'output="label"' * ("output" in metric.labels)

@@ -117,9 +117,11 @@ HARMLESS = {
     "a served model that keeps up": lambda minute: {SERVED: minute * 60 - 2},
 }
 
-SUCCESSORS = [
-    pytest.param("c", id="restarted elsewhere"),
-    pytest.param("a", id="restarted in place", marks=pytest.mark.exhaustive),
+# The successor's address, and the minutes between two evaluations of the rules.
+RUNS = [
+    pytest.param("c", 2, id="restarted elsewhere, in brief"),
+    pytest.param("c", 1, id="restarted elsewhere", marks=pytest.mark.exhaustive),
+    pytest.param("a", 1, id="restarted in place", marks=pytest.mark.exhaustive),
 ]
 
 
@@ -137,7 +139,7 @@ def history(case, behaviour, successor):
     return series_of(learner, case, "a", successor) + series_of(standby, case, "b")
 
 
-def firing(minutes, where, cases):
+def firing(minutes, every, where, cases):
     """Of the alerts that match, those that the cases name fire at each of the last `minutes`, and
     no other fires at any."""
     # Half a minute short, because Prometheus 2 and 3 differ on a window's first instant.
@@ -146,7 +148,7 @@ def firing(minutes, where, cases):
     return {
         "expr": f"sum by (alertname, model) ({samples})",
         "eval_time": f"{END}m",
-        "exp_samples": [{"labels": name, "value": minutes} for name in names],
+        "exp_samples": [{"labels": name, "value": minutes // every} for name in names],
     }
 
 
@@ -158,8 +160,8 @@ def test_every_alert_has_a_fault():
     assert set(map(alert_of, FAULTS)) == {alert.name for alert in ALERTS}
 
 
-@pytest.mark.parametrize("successor", SUCCESSORS)
-def test_each_fault_raises_its_alert_alone_and_all_else_is_quiet(tmp_path, successor):
+@pytest.mark.parametrize(("successor", "every"), RUNS)
+def test_each_fault_raises_its_alert_alone_and_all_else_is_quiet(tmp_path, successor, every):
     """The cases run side by side under one job, as shards do. The restart is ten minutes from the
     end, so each alert is seen before, during and after it."""
     cases = FAULTS | HARMLESS
@@ -169,11 +171,11 @@ def test_each_fault_raises_its_alert_alone_and_all_else_is_quiet(tmp_path, succe
             series for case in cases for series in history(case, cases[case], successor)
         ],
         "promql_expr_test": [
-            firing(20, 'model=~"[A-Z].*"', FAULTS),
-            firing(END, 'model!~"[A-Z].*"', []),
+            firing(20, every, 'model=~"[A-Z].*"', FAULTS),
+            firing(END, every, 'model!~"[A-Z].*"', []),
         ],
     }
-    assert_passes(test, tmp_path)
+    assert_passes(test, tmp_path, every)
 
 
 def test_a_daily_round_is_no_shift_and_no_stop_and_a_real_shift_lasts(tmp_path):
@@ -206,10 +208,12 @@ def test_a_daily_round_is_no_shift_and_no_stop_and_a_real_shift_lasts(tmp_path):
         for name in ("ScoresShifted", "InputStopped")
     ]
     check = {"expr": fired, "eval_time": "48h", "exp_samples": expected}
-    assert_passes({"interval": "5m", "input_series": series, "promql_expr_test": [check]}, tmp_path)
+    assert_passes(
+        {"interval": "5m", "input_series": series, "promql_expr_test": [check]}, tmp_path, 5
+    )
 
 
-def assert_passes(test, folder):
-    whole = {"rule_files": [str(RULES)], "evaluation_interval": test["interval"], "tests": [test]}
+def assert_passes(test, folder, every):
+    whole = {"rule_files": [str(RULES)], "evaluation_interval": f"{every}m", "tests": [test]}
     (path := folder / "test.yml").write_text(json.dumps(whole))  # JSON is YAML
     output_of(*tool("promtool"), "test", "rules", path)

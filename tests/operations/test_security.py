@@ -90,7 +90,12 @@ def learn(site, connection, name, *flags):
 
 
 @pytest.mark.parametrize(
-    ("client", "shard"), [("kafka-python", None), ("librdkafka", None), ("librdkafka", "0/2")]
+    ("client", "shard"),
+    [
+        ("kafka-python", None),
+        pytest.param("librdkafka", None, marks=pytest.mark.exhaustive),
+        ("librdkafka", "0/2"),
+    ],
 )
 def test_the_rows_of_run_are_enough_for_it_and_for_an_operator(guarded, client, topic, shard):
     site, connection = Site(guarded, topic, partitions=2), login(guarded, client)
