@@ -153,7 +153,8 @@ class InputWatch:
         now_s = self._clock.monotonic_s()
         earned, self._allowed_s = (now_s - self._allowed_s) * SAMPLES_PER_S, now_s
         self._allowance = min(self._allowance + earned, _MOST_SAVED_SAMPLES)
-        if self._allowance < 1 or not self._references:
+        # Several at a time cost less each, since this code is then in the processor's cache.
+        if self._allowance < SAMPLES_PER_S / 2 or not self._references:
             return
         rows = np.flatnonzero(batch.scored)
         for place in self._random.sample(range(len(rows)), min(len(rows), int(self._allowance))):
