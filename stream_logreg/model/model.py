@@ -104,7 +104,9 @@ class Model:
         model._restore_encoding(saved)
         model.reserve(len(table), len(stored["steps"]))
         # A column that the model did not have then starts from 0, as a new row does.
-        model.parameters.table[: len(table), list(map(model.columns.index, saved.columns))] = table
+        places = list(map(model.columns.index, saved.columns))
+        is_same = places == list(range(len(model.columns)))  # and then copied several times faster
+        model.parameters.table[: len(table), slice(None) if is_same else places] = table
         ours = model.parameters._asdict() | model.waiting._asdict()
         for name, array in stored.items():
             ours[name][: len(array)] = array

@@ -56,21 +56,17 @@ def warm_start(model: Model, before: ModelSettings, after: ModelSettings) -> War
     if before.learning.batch_size != after.learning.batch_size:
         old.finish_batch()
     lost = drop_features(old, before, after)
-    statistics, squares = _scaling_statistics(old), squared_gradients(old)
-    if squares is None:
-        squares = np.full((len(old.table), old.outputs), min(old.step / 10, _ASSUMED_SQUARES))
+    statistics, squares = _scaling_statistics(old), None
     is_rescaled = before.learning.scale != after.learning.scale
     if is_rescaled:
-        _rescale(old, statistics, squares)
+        _rescale(old, statistics, squares := _squares(old))
 
     new = _without_weights(old, before, after, statistics)
     has_new_lanes = is_rescaled or _kinds_of_lane(old) != _kinds_of_lane(new)
     if has_new_lanes:
-        intercepts = _copy_served_weights(new, old, squares)
+        intercepts = _copy_served_weights(new, old, _squares(old) if squares is None else squares)
     else:
-        for place, name in enumerate(old.columns):
-            if name in new.columns:
-                new.table[:, new.columns.index(name)] = old.table[:, place]
+        _copy_columns(new, old)
         new.parameters.mixers[:], intercepts = old.parameters.mixers, _lane_intercepts(old)
     # A prior or a sampling rate moves every logit, and what is served must stay where it was.
     shift = old.plan.sampling_shift - new.plan.sampling_shift
@@ -81,6 +77,20 @@ def warm_start(model: Model, before: ModelSettings, after: ModelSettings) -> War
     new.presence = old.presence
     new.make_scratch()
     return WarmStart(new, lost, has_new_lanes)
+
+
+def _squares(model: Model) -> Floats:
+    if (squares := squared_gradients(model)) is None:
+        return np.full((len(model.table), model.outputs), min(model.step / 10, _ASSUMED_SQUARES))
+    return squares
+
+
+def _copy_columns(new: Model, old: Model) -> None:
+    if new.columns == old.columns:
+        new.table[:] = old.table
+    else:
+        for name in set(old.columns) & set(new.columns):
+            new.table[:, new.columns.index(name)] = old.table[:, old.columns.index(name)]
 
 
 def copy_forecasts(target: Model, source: Model) -> None:
