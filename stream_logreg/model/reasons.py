@@ -27,7 +27,7 @@ _FIELDS, _REASONS = range(2)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Reason(Struct, gc=False):
+class Contribution(Struct, gc=False):
     field: str
     share: float  # of the logit, in its units
 
@@ -35,7 +35,7 @@ class Reason(Struct, gc=False):
 class Explanation(NamedTuple):
     """Of one output's logit."""
 
-    reasons: list[Reason]  # the largest first, whatever their signs; none has a share of 0
+    reasons: list[Contribution]  # the largest first, whatever their signs; none has a share of 0
     intercept: float  # the logit less the shares of all fields, listed or not
 
 
@@ -84,7 +84,7 @@ def explanations(
     spans = work.fields[:field_count, :_LAST_EVENT].tolist()
     fields = [names.text[a:b].tobytes().decode() if a >= 0 else SHARED_BUCKETS for a, b in spans]
     chosen = map(fields.__getitem__, work.chosen[:size].tolist())
-    reasons = list(map(Reason, chosen, work.shares[:size].tolist()))
+    reasons = list(map(Contribution, chosen, work.shares[:size].tolist()))
     ends = work.ends.ravel().tolist()
     lists = map(reasons.__getitem__, map(slice, [0, *ends], ends))
     return list(map(Explanation, lists, intercepts.ravel().tolist()))
