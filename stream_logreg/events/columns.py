@@ -1,4 +1,4 @@
-"""Records of one layout into events, a column at a time.
+"""Records of one shape into events, a column at a time.
 
 msgspec checks types as it decodes, and the rules of `RecordParser` and `Flattener` are called only
 for the columns that need them. A record that does not fit, for whatever reason, gives None.
@@ -12,17 +12,19 @@ from typing import Any
 
 import msgspec
 
+from stream_logreg.events.bound_shape import Attributes, BoundShape, Feature
 from stream_logreg.events.event import MAX_KEY_BYTES, Arrival, Event, teaches
 from stream_logreg.events.fields import as_scalar, read_id, read_weight, time_as_text
 from stream_logreg.events.flatten import AS_TEXT, pack
-from stream_logreg.events.layout import Feature, Layout, Path
 from stream_logreg.events.record_parser import RecordParser
 from stream_logreg.events.records import BadEventError, Record
-from stream_logreg.events.shape import Kind
+from stream_logreg.events.shape import ValueKind
 
 # No record this small can pass a limit on its features or names, but by its crosses.
-MAX_RECORD_BYTES = 12_000
-_MISFITS = (BadEventError, msgspec.DecodeError, UnicodeDecodeError, RecursionError, TypeError)
+MAX_BYTES_BY_COLUMNS = 12_000
+_MAX_DIGITS = 4300  # of a number that jiter reads. msgspec has no such limit
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_MISFITS = (BadEventError, msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _pack_in_order = msgspec.msgpack.Encoder().encode
 _SHORTEST_LONG_MAP = b"\xde\x00\x10"
 
@@ -30,13 +32,13 @@ _SHORTEST_LONG_MAP = b"\xde\x00\x10"
 class Columns:
     """One run of records, decoded. `misfits` are the rows that have proved not to fit."""
 
-    def __init__(self, layout: Layout, decode: Callable[[Any], Any], texts: list[Any]) -> None:
+    def __init__(self, shape: BoundShape, decode: Callable[[Any], Any], texts: list[Any]) -> None:
         self.misfits: set[int] = set()
-        self._empty, self._rows = layout.empty, len(texts)
-        self._columns: dict[Path, list[Any]] = {}
-        self._columns[()] = self.map(decode, texts, instead=layout.empty[()])
+        self._empty, self._rows = shape.empty, len(texts)
+        self._columns: dict[Attributes, list[Any]] = {}
+        self._columns[()] = self.map(decode, texts, instead=shape.empty[()])
 
-    def __getitem__(self, path: Path | None) -> list[Any]:
+    def __getitem__(self, path: Attributes | None) -> list[Any]:
         if path is None:
             return [None] * self._rows
         if path not in self._columns:
@@ -49,42 +51,44 @@ class Columns:
     def map(self, rule: Callable[..., Any], *columns: Iterable[Any], instead: Any = None) -> Any:
         results: list[Any] = []
         remaining = map(rule, *columns)
-        while len(results) < self._rows:
+        while True:
             try:
                 results.extend(remaining)
+                return results
             except _MISFITS:
                 self.misfits.add(len(results))
                 results.append(instead)
-        return results
 
 
 class ColumnParser:
-    def __init__(self, layout: Layout, parser: RecordParser) -> None:
-        self._layout, self._parser, self._paths = layout, parser, parser.settings.events
-        self._decode = msgspec.json.Decoder(layout.type).decode
-        self._time = layout.found.get(self._paths.time)
+    def __init__(self, shape: BoundShape, parser: RecordParser) -> None:
+        self._shape, self._parser, self._paths = shape, parser, parser.settings.events
+        self._decode = msgspec.json.Decoder(shape.type).decode
+        self._time = shape.special.get(self._paths.time)
         self._time_name = parser.time_name if self._time else None
-        self._scalars = [each for each in layout.features if each.kind is not Kind.ANY]
-        self._others = [each for each in layout.features if each.kind is Kind.ANY]
+        self._scalars = [each for each in shape.features if each.kind is not ValueKind.ANY]
+        self._compounds = [each for each in shape.features if each.kind is ValueKind.ANY]
         names = [each.name for each in self._scalars]
-        self._ends_by_rows = bool(self._others or self._paths.cross or self._time_name in names)
-        if self._time_name and not self._ends_by_rows:
+        self._finishes_by_rows = bool(
+            self._compounds or self._paths.cross or self._time_name in names
+        )
+        if self._time_name and not self._finishes_by_rows:
             names = sorted([*names, self._time_name])
         self._names = names
         fields: list[Any] = [(f"m{at}", Any, None) for at in range(len(names))]
         rename = {field: name for (field, *_), name in zip(fields, names, strict=True)}
         self._flat = msgspec.defstruct("Flat", fields, rename=rename, omit_defaults=True, gc=False)
         # An object that has just these members, in order, is packed as it was decoded.
-        self._whole = next(
+        self._packable = next(
             (
                 path
-                for path, each in layout.empty.items()
+                for path, each in shape.empty.items()
                 if _members(each) == _members(self._flat())
             ),
             None,
         )
-        if any(each.path[:-1] != self._whole for each in self._scalars):
-            self._whole = None
+        if any(each.path[:-1] != self._packable for each in self._scalars):
+            self._packable = None
 
     def parse(self, records: list[Record]) -> Iterable[Event | None]:
         """What `RecordParser.parse` would give for each, to the byte, or None."""
@@ -92,13 +96,13 @@ class ColumnParser:
         texts = [
             text
             if type(text := record.decoded or record.value) is bytes
-            and len(text) <= MAX_RECORD_BYTES
+            and (len(text) <= _MAX_DIGITS or _is_modest(text))
             and len(record.key or b"") <= MAX_KEY_BYTES
             and record.topic != labels_topic
-            else None
+            else b""
             for record in records
         ]
-        columns, found = Columns(self._layout, self._decode, texts), self._layout.found
+        columns, found = Columns(self._shape, self._decode, texts), self._shape.special
         times = [as_scalar(each) for each in columns[self._time]] if self._time else columns[None]
         flats = self._flat_scalars(columns, times)
 
@@ -109,20 +113,22 @@ class ColumnParser:
         labels = columns.map(_remembering(self._read_labels), *given_labels)
         weights: Iterable[float] = repeat(1.0)
         learns = [each is not None for each in labels]
-        if path := found.get(self._layout.weight):
+        if path := found.get(self._shape.weight):
             weights = columns.map(read_weight, map(as_scalar, columns[path]), instead=1.0)
             learns = list(map(teaches, labels, weights))
         arrivals: Iterable[Arrival | None] = repeat(None)
         if self._parser.settings.join.label_window is not None:
             times_ms = columns.map(self._parser.time_ms, times, records)
-            partitions, is_flat = map(attrgetter("partition"), records), self._layout.is_flat
+            partitions, is_flat = map(attrgetter("partition"), records), self._shape.is_flat
             arrivals = map(Arrival, times_ms, partitions, repeat(False), repeat(is_flat))
 
         features = (
-            self._finish_rows(columns, flats, times) if self._ends_by_rows else _packed(flats)
+            self._finish_rows(columns, flats, times) if self._finishes_by_rows else _packed(flats)
         )
         events = map(Event, records, ids, features, labels, weights, learns, arrivals)
-        if self._ends_by_rows:  # lazily, since these may be large, and the caller may stop early
+        if (
+            self._finishes_by_rows
+        ):  # lazily, since these may be large, and the caller may stop early
             return (None if row in columns.misfits else each for row, each in enumerate(events))
         parsed: list[Event | None] = list(events)
         for row in columns.misfits:
@@ -144,7 +150,7 @@ class ColumnParser:
         def column(name: str) -> list[Any]:
             return changed[name] if name in changed else columns[paths[name]]
 
-        if not self._ends_by_rows:
+        if not self._finishes_by_rows:
             # A record with no features may be a late label.
             bare: Iterable[int] = range(len(times))
             for values in map(column, paths):
@@ -153,17 +159,17 @@ class ColumnParser:
             columns.misfits.update(bare)
             if self._time_name:
                 changed[self._time_name] = list(map(time_as_text, times))
-        if self._whole is not None and not changed:
-            return columns[self._whole]
+        if self._packable is not None and not changed:
+            return columns[self._packable]
         return map(self._flat, *map(column, self._names)) if self._names else repeat(self._flat())
 
     def _changed_values(self, columns: Columns, feature: Feature) -> list[Any] | None:
         """The feature's flat values, or None if they are those that were decoded."""
         flattener = self._parser.flattener
-        if feature.kind <= Kind.NUMBER and not self._paths.missing:
+        if feature.kind <= ValueKind.NUMBER and not self._paths.missing:
             return None
         values = columns[feature.path]
-        if feature.kind <= Kind.STRING and flattener.leaves_as_they_are(values):
+        if feature.kind <= ValueKind.STRING and flattener.leaves_as_they_are(values):
             return None
         rule = functools.partial(flattener.flat_value, feature.name, feature.flags)
         is_category = feature.flags & AS_TEXT == {"categorical"}
@@ -173,7 +179,7 @@ class ColumnParser:
         self, columns: Columns, flats: Iterable[Any], times: list[Any]
     ) -> Iterator[bytes | None]:
         """Add what has other names than its member's: lists, open objects and crosses."""
-        parser, others = self._parser, [(each, columns[each.path]) for each in self._others]
+        parser, others = self._parser, [(each, columns[each.path]) for each in self._compounds]
         for row, (scalars, time) in enumerate(zip(flats, times, strict=False)):
             flat = {}
             if row not in columns.misfits:
@@ -187,6 +193,11 @@ class ColumnParser:
             else:
                 columns.misfits.add(row)
                 yield None
+
+
+def _is_modest(text: bytes) -> bool:
+    is_small = len(text) <= MAX_BYTES_BY_COLUMNS
+    return is_small and b"0" * (_MAX_DIGITS - 1) not in text.translate(_DIGITS_TO_ZERO)
 
 
 def _remembering(rule: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,12 +10,12 @@ from operator import attrgetter
 from typing import Any
 
 from stream_logreg.config.model import ModelSettings
-from stream_logreg.events.columns import MAX_RECORD_BYTES, ColumnParser
+from stream_logreg.events.bound_shape import BoundShape, UnusableShapeError
+from stream_logreg.events.columns import MAX_BYTES_BY_COLUMNS, ColumnParser
 from stream_logreg.events.event import Event
-from stream_logreg.events.layout import Layout, UnusableShapeError
 from stream_logreg.events.record_parser import RecordParser
 from stream_logreg.events.records import BadEventError, Record, Rejection
-from stream_logreg.events.shape import Kind, Shape, widen
+from stream_logreg.events.shape import Shape, ValueKind, widen
 
 _RUN_RECORDS = 500
 _EXAMPLES = 32  # of events that did not fit, by which the shape is widened
@@ -26,7 +26,7 @@ _LONGEST_WAIT = 2**15
 class Parser(RecordParser):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
-        self._shape: Shape | Kind = Kind.NULL
+        self._shape: Shape | ValueKind = ValueKind.NULL
         self._columns: ColumnParser | None = None
         self._wait = self._until_widening = _EXAMPLES
 
@@ -62,14 +62,14 @@ class Parser(RecordParser):
 
     def _parse_misfit(self, record: Record) -> Event:
         event = self.parse(record)
-        if event.features is not None and len(record.value or b"") <= MAX_RECORD_BYTES:
+        if event.features is not None and len(record.value or b"") <= MAX_BYTES_BY_COLUMNS:
             self._until_widening -= 1
             if self._until_widening < _EXAMPLES:
                 self._shape = widen(self._shape, self.document(record))
             if not self._until_widening:
                 self._wait = self._until_widening = min(2 * self._wait, _LONGEST_WAIT)
                 try:
-                    self._columns = ColumnParser(Layout(self._shape, self), self)
+                    self._columns = ColumnParser(BoundShape(self._shape, self), self)
                 except UnusableShapeError:
-                    self._shape, self._columns = Kind.NULL, None
+                    self._shape, self._columns = ValueKind.NULL, None
         return event

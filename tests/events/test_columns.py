@@ -45,6 +45,8 @@ STREAMS = {
     "missing": (HEAD | ROW, {"missing": ["-9999", "x", "1"], "positive": "1"}),
     "crosses": (HEAD | LISTS, {"cross": ["city:*", "ok:tags"]}),
     "outputs": ({"a": 1, "b": "no", "features": ROW}, {"label": ["a", "b"]}),
+    "only, by a pattern": (HEAD | ROW, {"only": ["*unt", "city.k"]}),
+    "a wrapper's key": (HEAD | {"features": {"lat": 59.9, "long": 10.7}}, {}),
     "debezium": (
         {"op": "c", "before": None, "after": ROW | {"y": 1}},
         {"features": "after", "label": "after.y"},
@@ -151,3 +153,37 @@ def test_numbers_that_are_put_at_once_are_those_put_one_by_one(odd):
     ]
     at_once, singly = RecordParser(settings()), RecordParser(settings(ignore="absent"))
     assert one_by_one(at_once, records) == one_by_one(singly, records)
+
+
+SPARK = {"size": 9, "indices": [7], "values": [0.5]}
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "given"),
+    [
+        # What is left is a wrapper, once the id and the label are taken out.
+        ({"id": 1, "label": 1} | SPARK, None, {}),
+        ({"features": {"y": 1} | SPARK}, None, {"label": "features.y"}),
+        ({"a": 1, "shop": {"id": 7, "long": 10.7}}, None, {"id": "shop.id"}),
+        ({"features": {"y": {"z": 1}, "map": {"a": 1}}}, None, {"label": "features.y.z"}),
+        (
+            {"a": 1, "user": "anon"},
+            '{"a": 1, "user": "{\\"age\\": 4}"}',
+            {"only": ["a", "user.age"]},
+        ),
+        ({"a": 1, "m": "x"}, '{"a": 1, "m": "{\\"id\\": 5}"}', {"time": "m", "id": "m.id"}),
+        (
+            {"i": [{"n": 1}]},
+            '{"i": [{"n": 1, "x": %s}]}' % ("[" * 300 + "]" * 300),
+            {"ignore": "i.x"},
+        ),
+        ({"a": 1}, '{"a": 1%se-5000}' % ("0" * 5000), {}),
+    ],
+    ids=lambda _: "",
+)
+def test_rare_records_mean_the_same_after_many_usual_ones(usual, odd, given):
+    texts = [json.dumps(usual)] * 40 + [odd or json.dumps(usual)]
+    *first, last = [Record("events", 0, 0, 5, None, each.encode()) for each in texts]
+    parser = Parser(settings(**given))
+    parser.parse_all(first)
+    assert parser.parse_all([last])[0] == one_by_one(RecordParser(settings(**given)), [last])[0]

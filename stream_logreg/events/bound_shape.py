@@ -3,6 +3,7 @@
 Paths and flags are resolved here, once for the shape, and not for each event.
 """
 
+from itertools import permutations
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -12,21 +13,14 @@ from stream_logreg.config.model import EventSettings
 from stream_logreg.events.event import EXACT_WHOLE, MAX_ID_LENGTH, MAX_NAME_LENGTH
 from stream_logreg.events.flatten import AS_TEXT, TOP, Place
 from stream_logreg.events.record_parser import RecordParser
-from stream_logreg.events.shape import MAX_MEMBERS, Kind, Shape, count_members, required_keys
+from stream_logreg.events.shape import MAX_MEMBERS, Shape, ValueKind, count_members, may_be_wrapper
 
-Path = tuple[str, ...]  # of attributes, from a decoded record to one of its members
+Attributes = tuple[str, ...]  # of attributes, from a decoded record to one of its members
 
 _Number = Annotated[float, Meta(gt=-EXACT_WHOLE, lt=EXACT_WHOLE)] | bool | None
 _Scalar = float | int | bool | str | None
 _Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int | None
 _Insert = Literal["c", "r"] | None  # of Debezium's operations
-_TYPES: dict[Kind, Any] = {
-    Kind.NULL: None,
-    Kind.NUMBER: _Number,
-    Kind.STRING: _Number | Annotated[str, Meta(max_length=MAX_NAME_LENGTH)],
-    Kind.SCALAR: _Scalar,
-    Kind.ANY: Any,
-}
 
 
 def _nested(depth: int) -> Any:
@@ -34,7 +28,13 @@ def _nested(depth: int) -> Any:
     return _Scalar | list[inner] | dict[str, inner]  # type: ignore[valid-type]
 
 
-_Unread = _nested(4)  # not `Any`, since the limit on depth holds there too
+_TYPES: dict[ValueKind, Any] = {
+    ValueKind.NULL: None,
+    ValueKind.NUMBER: _Number,
+    ValueKind.STRING: _Number | Annotated[str, Meta(max_length=MAX_NAME_LENGTH)],
+    ValueKind.SCALAR: _Scalar,
+    ValueKind.ANY: _nested(4),  # not `Any`, since the limit on depth holds for what is unread too
+}
 
 
 class UnusableShapeError(Exception):
@@ -42,19 +42,19 @@ class UnusableShapeError(Exception):
 
 
 class Feature(NamedTuple):
-    path: Path
+    path: Attributes
     place: Place  # of the object that holds it
     key: str
     flags: frozenset[str]
-    kind: Kind
+    kind: ValueKind
 
     @property
     def name(self) -> str:
         return self.place.prefix + self.key
 
 
-class Layout:
-    def __init__(self, shape: Shape | Kind, parser: RecordParser) -> None:
+class BoundShape:
+    def __init__(self, shape: Shape | ValueKind, parser: RecordParser) -> None:
         """Raises `UnusableShapeError`."""
         if not isinstance(shape, dict) or count_members(shape) > MAX_MEMBERS:
             raise UnusableShapeError
@@ -62,7 +62,7 @@ class Layout:
         self._selection = parser.flattener.selection
         self._dotted: set[str] = set()
         # With no member for them, an event's features stand beside its id.
-        has_member = shape.get(paths.features, Kind.NULL) is not Kind.NULL
+        has_member = shape.get(paths.features, ValueKind.NULL) is not ValueKind.NULL
         self.is_flat = paths.features == EventSettings().features and not has_member
         is_weighted = paths.weight != "none" and (paths.weight or not self.is_flat)
         self.weight = (paths.weight or "weight") if is_weighted else ""
@@ -72,26 +72,31 @@ class Layout:
             (parser.operation_path, _Insert),
         ]
         self._roles = {path: kind for path, kind in roles if path}
-        if len(self._roles) < sum(bool(path) for path, _ in roles) or paths.features in self._roles:
+        named = [path for path, _ in roles if path] + [paths.features]
+        if any(
+            _leads_to(one, other) for one, other in permutations(named, 2) if one in self._roles
+        ):
             raise UnusableShapeError
 
-        self.found: dict[str, Path] = {}  # the id, labels, time and weight, by their settings
+        self.special: dict[
+            str, Attributes
+        ] = {}  # the id, labels, time and weight, by their settings
         self.features: list[Feature] = []
-        self.empty: dict[Path, Any] = {}  # stands in for an object that is absent
+        self.empty: dict[Attributes, Any] = {}  # stands in for an object that is absent
         self.type = self._object(shape, "", (), TOP if self.is_flat else None)
         self.features.sort(key=lambda each: each.name)
         if not self.features:
             raise UnusableShapeError
 
-    def _object(self, shape: Shape, prefix: str, path: Path, place: Place | None) -> Any:
-        """`place` is None outside the features."""
+    def _object(self, shape: Shape, prefix: str, path: Attributes, place: Place | None) -> Any:
+        """The type of an object. `place` is None if nothing in it is a feature."""
         # msgspec seeks a key from where it found the last, which in a wide object must be near.
         keys = sorted(shape) if len(shape) <= 32 else list(shape)
-        names, required = {f"m{at}": key for at, key in enumerate(keys)}, required_keys(shape) or []
+        names, required = {f"m{at}": key for at, key in enumerate(keys)}, self._proof(shape, prefix)
         fields: list[Any] = []
         for name, key in names.items():
             kind = self._member(shape[key], prefix, key, (*path, name), place)
-            fields.append((name, kind) if key in required else (name, kind, None))
+            fields.append((name, kind) if key == required else (name, kind, None))
         options: dict[str, Any] = {"kw_only": True, "gc": False, "omit_defaults": True}
         struct = msgspec.defstruct(
             "Object", fields, rename=names, forbid_unknown_fields=True, **options
@@ -99,14 +104,26 @@ class Layout:
         self.empty[path] = struct(**dict.fromkeys(names))
         return struct
 
+    def _proof(self, shape: Shape, prefix: str) -> str | None:
+        """The key that shows the object to be no wrapper, even once its id and labels are gone.
+        None if it needs none."""
+        if not may_be_wrapper(shape, []):
+            return None
+        for key in shape:
+            is_taken = any(_leads_to(prefix + key, each) for each in self._roles)
+            if not (is_taken or may_be_wrapper(shape, [key])):
+                return key
+        raise UnusableShapeError
+
     def _member(
-        self, shape: Shape | Kind, prefix: str, key: str, path: Path, place: Place | None
+        self, shape: Shape | ValueKind, prefix: str, key: str, path: Attributes, place: Place | None
     ) -> Any:
+        """The type of an object's member. It is noted in `special` or `features` if it is one."""
         if (dotted := prefix + key) in self._dotted:  # a key may itself hold dots
             raise UnusableShapeError
         self._dotted.add(dotted)
         if dotted in self._roles:
-            self.found[dotted] = path
+            self.special[dotted] = path
             return self._roles[dotted]
 
         flags = place and self._selection.flags_of(place.prefix + key, place.flags)
@@ -117,17 +134,22 @@ class Layout:
             elif place and flags is not None:
                 inner = Place(f"{place.prefix}{key}.", flags, place.depth + 1)
             return self._object(shape, f"{dotted}.", path, inner) | None
-        if any(
-            f"{each}.".startswith(f"{dotted}.") for each in (self._paths.features, *self._roles)
-        ):
-            return None  # any value here might hold what a path names
+        if any(_leads_to(dotted, each) for each in (self._paths.features, *self._roles)):
+            return _TYPES[ValueKind.NULL]  # any value here might hold what a path names
         if not place or flags is None:
-            return _Unread
-        if shape is not Kind.ANY and not self._selection.keeps(flags):
-            return _TYPES[shape]
-        if len(place.prefix + key) > MAX_NAME_LENGTH:
-            shape = Kind.ANY
-        elif flags & AS_TEXT:
-            shape = max(shape, Kind.SCALAR)
-        self.features.append(Feature(path, place, key, flags, shape))
-        return _TYPES[shape]
+            return _TYPES[ValueKind.ANY]
+        return self._feature(Feature(path, place, key, flags, shape))
+
+    def _feature(self, feature: Feature) -> Any:
+        kind, is_kept = feature.kind, self._selection.keeps(feature.flags)
+        if is_kept or kind > ValueKind.NUMBER:  # text that is not kept may hold fields that are
+            if not is_kept or len(feature.name) > MAX_NAME_LENGTH:
+                kind = ValueKind.ANY
+            elif feature.flags & AS_TEXT:
+                kind = max(kind, ValueKind.SCALAR)
+            self.features.append(feature._replace(kind=kind))
+        return _TYPES[kind]
+
+
+def _leads_to(start: str, path: str) -> bool:
+    return f"{path}.".startswith(f"{start}.")
