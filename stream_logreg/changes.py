@@ -118,12 +118,14 @@ def promoted(live: Pipeline, name: str, now_ms: int) -> Outcome:
         for other, each in ({live.name: former} | live.challengers).items()
         if other != name
     }
+    model = copy.copy(winner.model)
     if winner.settings.learning.model == live.settings.learning.model:
         # The outcome and the loss of an event that waits are those of what was published.
         count, shift = live.model.tickets_used, live.model.plan.sampling_shift
-        said = live.model.waiting.logits[:count] + (shift - winner.model.plan.sampling_shift)
-        winner.model.waiting.logits[:count] = said
-    new = _in_place_of(live, winner.settings, name, winner.model, challengers)
+        logits = model.waiting.logits.copy()
+        logits[:count] = live.model.waiting.logits[:count] + (shift - model.plan.sampling_shift)
+        model.waiting = model.waiting._replace(logits=logits)
+    new = _in_place_of(live, winner.settings, name, model, challengers)
     is_logistic = [each.settings.learning.model == "logistic" for each in (live, new)]
     field = "probability" if is_logistic[1] else "score"
     notes = (f'Predictions now have a "{field}".',) if is_logistic[0] != is_logistic[1] else ()
@@ -202,6 +204,7 @@ def _in_place_of(
 def _challenger(live: Pipeline, name: str) -> Challenger:
     if name not in live.challengers:
         why = ", since its weights overflowed" * (name in live.overflowed)
+        why += ", since that is the published model" * (name == live.name)
         others = ", ".join(live.challengers) or "none"
         raise SettingError(f"there is no challenger named {name!r}{why}. There are: {others}")
     return live.challengers[name]
@@ -248,6 +251,8 @@ def _notes_on(
     if lost := start.lost_features:
         total = lost + len(start.model.vocabulary)
         notes.append(f"{lost:,} of {total:,} features are dropped, with their weights.")
+    elif step and (ignored := _no_longer_ignored(after, before)):
+        notes.append(f"--ignore {ignored} names no feature that the model has: check the spelling.")
     if start.has_new_lanes:
         notes.append("The new update rule starts from the served weights.")
     former, present = ((each.events.label, each.events.positive) for each in (before, after))

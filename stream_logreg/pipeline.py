@@ -73,7 +73,7 @@ class Pipeline:
         # Of the input, as (topic, number). The next step tells the join of them.
         self.partitions: Iterable[tuple[str, int]] = ()
         self.reasons = 0  # how many the published model gives for each prediction; never saved
-        # These models share nothing, so the `map` of a pool of threads gives the same results.
+        # Only challengers share state, so the `map` of a pool of threads gives the same results.
         self.map: Callable[..., Iterable[Any]] = map
 
     @property

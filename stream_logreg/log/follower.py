@@ -19,6 +19,7 @@ class Follower:
         # The token of the last writer or, if that resigned, of the successor that it named.
         self.writer: str | None = None
         self.interrupted: str | None = None  # a learner's, if only commands have written since
+        self.offers = 0  # how often that learner has been named so, and has not taken the log back
         self._tokens_seen: set[str] = set()
         if isinstance(start, SnapshotRef):
             commit, payload, self._reader = log.seek(start)
@@ -72,6 +73,7 @@ class Follower:
             self._note_writer(commit.token)
             if commit.kind in (Kind.RESIGN, Kind.REFUSED):
                 self.writer = commit.successor
+                self.offers += bool(commit.successor)
             if self.replica:
                 self.replica.apply(entry, self.lock)
             elif commit.holds_snapshot and payload:
@@ -81,7 +83,7 @@ class Follower:
 
     def _note_writer(self, token: str) -> None:
         if not token.startswith(COMMAND):
-            self.interrupted = None
+            self.interrupted, self.offers = None, 0
         elif self.writer and not self.writer.startswith(COMMAND):
             self.interrupted = self.writer
         self.writer = token

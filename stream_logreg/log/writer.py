@@ -53,7 +53,7 @@ class LogWriter:
         # 3. That includes commits whose writer never heard the outcome.
         follower.read_through_takeover(token)
         follower.close()
-        self._interrupted = follower.interrupted
+        self._interrupted = None if follower.offers else follower.interrupted  # or it may be dead
 
         head = follower.replica.head if follower.replica else None
         self.shard = head.shard if head else self._address.shard

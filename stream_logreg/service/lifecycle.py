@@ -61,6 +61,7 @@ class Service:
         self._instance = secrets.token_hex(8)
         self._takeovers = 0
         self._term: _Term | None = None
+        self._silent_command: str | None = None  # the token of one that was waited for in vain
         self._ends_at_start: Offsets | None = None  # None until the broker has first answered
         self._recovery = Recovery(
             connect, job.address, clock, stop, monitor.readings, monitor.turned
@@ -127,6 +128,7 @@ class Service:
             self._recovery.report(failure)
         while not follower.replica and (follower.writer or "").startswith(COMMAND):
             if follower.silence_s >= self._job.takeover_after_s / 2:
+                self._silent_command = follower.writer
                 break
             follower.poll()
         if follower.replica and follower.interrupted:
@@ -147,13 +149,13 @@ class Service:
             if not (follower.interrupted or "").startswith(self._instance):
                 self._monitor.become(Role.STANDBY)
 
-            silent = follower.silence_s >= self._job.takeover_after_s
+            silent = follower.silence_s >= self._patience_s(follower)
             if silent or self._clock.monotonic_s() - checked_s >= self._job.takeover_after_s:
                 # Silence counts only at the log's end, with the broker reachable.
                 require_unchanged(follower.log.cluster, state_topic)
                 follower.catch_up()
                 checked_s = self._clock.monotonic_s()
-                if follower.silence_s >= self._job.takeover_after_s:
+                if follower.silence_s >= self._patience_s(follower):
                     logger.warning("no commit for %.1f s: taking over", follower.silence_s)
                     return True
             try:
@@ -161,6 +163,13 @@ class Service:
             except StoppedError:
                 break
         return False
+
+    def _patience_s(self, follower: Follower) -> float:
+        """How long the log must stand still before this instance takes over."""
+        if follower.offers and follower.writer == follower.interrupted:
+            return 2 * self._job.heartbeat_s  # by then even an idle learner has taken the log back
+        has_waited_half = follower.writer is not None and follower.writer == self._silent_command
+        return self._job.takeover_after_s / (2 if has_waited_half else 1)
 
     def _note_failure(self, error: UnavailableError) -> bool:
         """Returns whether it may be a command's doing, which only the log can tell."""

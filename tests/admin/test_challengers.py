@@ -5,7 +5,7 @@ import random
 import pytest
 
 from stream_logreg import changes
-from stream_logreg.admin.change import challengers_of, change, promote
+from stream_logreg.admin.change import challengers_of, change, promote, with_challengers
 from stream_logreg.admin.inspect import _challenger
 from stream_logreg.admin.interventions import rollback
 from stream_logreg.errors import SettingError
@@ -227,3 +227,13 @@ def test_waiting_events_outlast_a_new_window_a_labels_topic_and_its_rollback():
     rollback(log, past, rewind=False)
     live = logs.learn(kafka, [label(1, 50)], given)
     assert (live.model.step, live.pending, list(log.head().inputs)) == (1, 1, ["events"])
+
+
+def test_a_promotion_leaves_the_live_pipeline_as_it_is():
+    live = Pipeline(settings(label_window="1h"))
+    live = with_challengers(live, challengers_of(["b:learning-rate=0.5"]), 0).pipeline
+    unlabelled = [each | {"id": f"u{each['id']}", "label": None} for each in stream(20)]
+    live.step(records([each | {"time": 1} for each in stream(20) + unlabelled]))
+    before = state_digest(live)
+    changes.promoted(live, "b", 0)
+    assert state_digest(live) == before
