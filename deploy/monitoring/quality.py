@@ -17,7 +17,7 @@ from deploy.monitoring.panels import (
 )
 from deploy.monitoring.queries import CANDIDATE, FIELD, MODEL, OUTPUT, SLICE, Queries
 from deploy.monitoring.rules import FAR_DEVIATIONS, FAR_TIMES
-from stream_logreg.metrics.inputs import FARTHEST, FEWEST_LEARNED, MAX_FIELDS
+from stream_logreg.metrics.inputs import MAX_LEVEL, MAX_WATCHED_FIELDS, MIN_LEARNED
 
 Q = Queries("$window", SELECTOR)
 RATES = Queries("$__rate_interval", SELECTOR)
@@ -131,7 +131,7 @@ def _loss() -> list[Panel]:
 
 
 def _inputs() -> list[Panel]:
-    each, absent = "{{model}} {{field}}", f"No events, or under {FEWEST_LEARNED} learned"
+    each, absent = "{{model}} {{field}}", f"No events, or under {MIN_LEARNED} learned"
     no_number = f"{absent}, or no numbers"
     presence, learned = Q.of_sample("field_presence", MIN_SAMPLED), "field_learned_presence"
     return [
@@ -146,15 +146,16 @@ def _inputs() -> list[Panel]:
         graph(
             "Level of numbers",
             "The mean, in standard deviations from the learned one. A value counts for at most"
-            f" {FARTHEST:g}, and beyond {FAR_DEVIATIONS} an alert fires.",
+            f" {MAX_LEVEL:g}, and beyond {FAR_DEVIATIONS} an alert fires.",
             units.Number,
             {each: Q.of_sample("field_level", MIN_SAMPLED)},
             no_number,
         ),
         graph(
             "Size of numbers",
-            "The geometric mean of positive values, over the learned one. Cents for dollars give"
-            f" 100, and beyond {FAR_TIMES} times either way an alert fires. It needs --derive.",
+            "The geometric mean of absolute values but 0, over the learned one. Cents for dollars"
+            f" give 100, and beyond {FAR_TIMES} times either way an alert fires."
+            " It needs --derive.",
             units.Number,
             {each: f"2 ^ ({Q.of_sample('field_log2_size', MIN_SAMPLED)})"},
             no_number,
@@ -170,10 +171,10 @@ def _inputs() -> list[Panel]:
         graph(
             "Influence of fields",
             "Roughly, each field's share of what moves the logit, for the first ten. The first"
-            f" {MAX_FIELDS} are watched.",
+            f" {MAX_WATCHED_FIELDS} are watched.",
             units.PercentUnit,
             {each: f"topk by ({MODEL}) (10, {Q.level('field_influence', FIELD)})"},
-            f"Under {FEWEST_LEARNED} events learned",
+            f"Under {MIN_LEARNED} events learned",
         ).min(0),
     ]
 

@@ -7,7 +7,7 @@ from stream_logreg.config.change import ChangeKind
 from stream_logreg.events.records import Reason
 from stream_logreg.join.state import JoinOutcome
 from stream_logreg.metrics import catalogue
-from stream_logreg.metrics.inputs import FEWEST_LEARNED, MAX_FIELDS, SAMPLES_PER_S
+from stream_logreg.metrics.inputs import MAX_WATCHED_FIELDS, MIN_LEARNED, SAMPLES_PER_S
 from stream_logreg.metrics.slices import ABSENT, MAX_LIVE_SLICES, OTHER
 from stream_logreg.service.monitor import Role
 
@@ -48,7 +48,8 @@ _LABELS = {
     "output": "The path given to `--label`",
     "candidate": "A challenger's name. Metrics without it are of the published model",
     "action": ", ".join(f"`{each}`" for each in get_args(ChangeKind)),
-    "field": f"The path given to `--slice`, or one of the {MAX_FIELDS} most influential fields",
+    "field": f"The path given to `--slice`, or one of the {MAX_WATCHED_FIELDS} most influential"
+    " fields",
     "side": "`above`, `below`. The mean is the first's sum less the second's, over both counts",
     "value": f"At most {MAX_LIVE_SLICES} of that field's values or `{ABSENT}`, and `{OTHER}`",
     "lane": "An update rule of the optimizer",
@@ -61,7 +62,7 @@ _LABELS = {
 
 def page() -> str:
     loss = Queries("5m").mean("log_loss").replace(" / ", "\n/ ")
-    lines = [_OPENING.format(loss=loss, learned=FEWEST_LEARNED, samples=SAMPLES_PER_S)]
+    lines = [_OPENING.format(loss=loss, learned=MIN_LEARNED, samples=SAMPLES_PER_S)]
     for heading, metrics in _SECTIONS.items():
         lines += [f"## {heading}\n", "| Name | Type | Labels | Meaning |", "|---|---|---|---|"]
         for metric in metrics:

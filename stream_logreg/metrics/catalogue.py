@@ -108,7 +108,7 @@ INPUTS = [
     Metric(
         "field_log2_size",
         "summary",
-        "Doublings between a positive value and the learned geometric mean.",
+        "Doublings between a nonzero number's size and the learned geometric mean.",
         _SIDED,
     ),
 ]

@@ -14,7 +14,7 @@ from stream_logreg.config.model import EventSettings, ModelSettings
 from stream_logreg.events.event import Event
 from stream_logreg.events.flatten import pack
 from stream_logreg.features.derived.deriver import FIRST_SEARCH_STEP
-from stream_logreg.metrics.inputs import FEWEST_LEARNED, references_of
+from stream_logreg.metrics.inputs import MIN_LEARNED, references_of
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.service.monitor import Monitor
 
@@ -54,5 +54,5 @@ def warm_up() -> None:
         pipeline = Pipeline(settings := ModelSettings(EventSettings(derive=derive)))
         Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.predict_and_learn([number]))
         pipeline = with_challenger(pipeline, "other", config_of("other", {}), None, 0).pipeline
-        pipeline.predict_and_learn([number, quoted] * max(FIRST_SEARCH_STEP, FEWEST_LEARNED // 2))
+        pipeline.predict_and_learn([number, quoted] * max(FIRST_SEARCH_STEP, MIN_LEARNED // 2))
         references_of(pipeline.model)

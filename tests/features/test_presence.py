@@ -1,6 +1,6 @@
 import pytest
 
-from stream_logreg.features.presence import MAX_FIELDS
+from stream_logreg.features.presence import MAX_TALLIED_FIELDS
 from stream_logreg.model.warm_start import warm_start
 from stream_logreg.store.format import Snapshot, decode_snapshot, encode_snapshot
 from tests.support import learn, records, settings
@@ -46,5 +46,5 @@ def test_fields_that_never_recur_neither_pile_up_nor_keep_others_out():
     for event in stream[600:]:
         event["features"]["steady"] = 1
     presence = learn(stream, derive=False, max_features=100)[0].model.presence
-    assert len(presence.hits) <= MAX_FIELDS
+    assert len(presence.tallies) <= MAX_TALLIED_FIELDS
     assert {field for field, share in presence.shares().items() if share > 0.1} == {"steady"}

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_logreg.clock import Clock
 from stream_logreg.metrics.catalogue import PREFIX
-from stream_logreg.metrics.inputs import FEWEST_LEARNED, MAX_FIELDS, SAMPLES_PER_S
+from stream_logreg.metrics.inputs import MAX_WATCHED_FIELDS, MIN_LEARNED, SAMPLES_PER_S
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.service.monitor import Monitor
 from stream_logreg.store.format import Snapshot, decode_snapshot, encode_snapshot
@@ -98,6 +98,34 @@ def test_a_broken_field_shows_with_no_label_and_the_reference_stays(given):
         assert 2 ** watch.means("log2_size")["amount"] == pytest.approx(100, rel=0.25)
 
 
+def test_blanks_text_and_zeros_are_absent_where_the_model_learned_none():
+    def events(first, count, **broken):
+        rng, events = random.Random(first), payments(count, first, labelled=not broken)
+        for each in events:
+            own = {"debit": -rng.lognormvariate(3, 1), "hour": rng.randrange(1, 24)}
+            each["features"] |= own | {"rain": max(0, rng.gauss(0, 1)), "code": rng.choice("1ab")}
+            each["features"] |= {name: how(each["features"][name]) for name, how in broken.items()}
+        return events
+
+    gone = {"colour": lambda _: " ", "amount": "${}".format, "x": lambda _: 0}
+    gone[ODD_NAME] = lambda _: [""]
+    there = dict.fromkeys(["hour", "rain", "holiday"], lambda _: 0)
+    there |= {"code": lambda _: "a", "y": " {} ".format, "debit": lambda old: old / 100}
+    watch = Watch(learn(events(0, 700))[0]).read(events(700, 200, **gone, **there))
+    found, expected = watch.means("presence"), dict.fromkeys(gone, 0) | dict.fromkeys(there, 1)
+    assert {field: found[field] for field in expected} == expected
+    assert 2 ** watch.means("log2_size")["debit"] == pytest.approx(0.01, rel=0.3)
+
+
+@pytest.mark.parametrize("derive", [True, False])
+def test_only_the_events_own_fields_are_watched(derive):
+    events = [
+        {"features": {"a\x1fb": n % 7, "c": "u", "d": "v"}, "label": n % 2} for n in range(500)
+    ]
+    watch = Watch(learn(events, derive=derive, cross="c:d")[0])
+    assert watch["field_influence"].keys() == {"a\x1fb", "c", "d"}
+
+
 def test_cents_still_show_while_labels_come(trained):
     watch = Watch(trained)
     for first in (2000, 2100, 2200):
@@ -133,15 +161,15 @@ def test_the_sample_is_bounded_by_time_and_by_size(trained):
 def test_the_most_influential_fields_are_watched():
     rng, events = random.Random(0), stream(1000)
     for event in events:
-        event["features"] |= {f"noise{n}": rng.random() for n in range(MAX_FIELDS)}
+        event["features"] |= {f"noise{n}": rng.random() for n in range(MAX_WATCHED_FIELDS)}
     influence = Watch(learn(events)[0])["field_influence"]
-    assert len(influence) == MAX_FIELDS
+    assert len(influence) == MAX_WATCHED_FIELDS
     assert list(influence)[:3] == ["x", "y", "colour"]
     assert 0.9 < math.fsum(influence.values()) <= 1
 
 
 def test_a_young_model_is_no_reference_and_another_model_is_one_at_once(trained):
-    watch = Watch(Pipeline(settings())).read(stream(FEWEST_LEARNED - 1))
+    watch = Watch(Pipeline(settings())).read(stream(MIN_LEARNED - 1))
     assert watch["field_influence"] == watch["base_rate"] == {}
     assert watch.read(stream(1), seconds=0)["field_influence"].keys() == {"x", "y", "colour"}
     watch.monitor.show_model(trained)

@@ -6,7 +6,7 @@ depends on the clock, or on where batches were cut.
 
 import math
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +40,15 @@ FIRST_SEARCH_STEP, LONGEST_INTERVAL, HISTORY_EVENTS = 256, 2**18, 2**14
 _SPELLED_BYTES = 8  # at most, for each packed byte
 
 Mask = NDArray[np.bool_]
+
+
+class Scale(NamedTuple):
+    """Of a number, as a model has learned it."""
+
+    mean: float
+    deviation: float
+    log_mean: float | None = None  # of the log₂ of its sizes, zeros and the stand-in aside
+    stand_in: float | None = None
 
 
 class Deriver:
@@ -142,6 +151,20 @@ class Deriver:
             "trends": trends,
             "stand_in": float(own[profile.STAND_IN]) if has_stand_in else None,
         }
+
+    def steady_scale(self, slot: int) -> Scale | None:
+        """None for what is no number or has never varied, and for what is expected to move: a clock
+        or a row number, and a flag, which may be set for a season."""
+        if not 0 <= slot < len(self._reader.profiles):
+            return None
+        own, known = self._reader.profiles[slot], self.describe(slot)
+        mean, has_logs = float(own[scaling.MEAN]), bool(known["log_factor"])
+        if not known["varies"] or known["trends"] or (mean > 0 and not has_logs):
+            return None
+        # A profile takes the logarithms of positive values only.
+        is_positive = own[profile.LOWEST] >= 0 or known["stand_in"] is not None
+        log_mean = known["log_center"] if has_logs and is_positive else None
+        return Scale(mean, math.sqrt(own[scaling.VARIANCE]), log_mean, known["stand_in"])
 
     @property
     def limit(self) -> float:
