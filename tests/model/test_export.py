@@ -14,7 +14,7 @@ from stream_logreg.store.format import Snapshot
 from tests.harness import Site, cli
 from tests.support import learn, records, settings, stream
 
-PAGE = Path(__file__).parents[2] / "docs" / "export.md"
+PAGE = Path(__file__).parents[2] / "docs" / "scorer.md"
 DOCUMENTED = {}
 exec(re.search(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)[1], DOCUMENTED)
 
