@@ -25,7 +25,9 @@ def cpu_us(rows: int, work: Callable[[], object]) -> str:
 
 def measure(settings: dict[str, object], X: pd.DataFrame, y: pd.Series) -> list[str]:
     kernel = OnlineModel(**settings)._pipeline
-    pairs = zip(packed_rows(X, kernel), y.tolist(), strict=True)
+    pairs = zip(
+        packed_rows(X, kernel.parser.read_features, kernel.settings), y.tolist(), strict=True
+    )
     events = [Event(None, None, x, (float(label),), 1.0, True) for x, label in pairs]
     batches = [Batch.of(events[at : at + 4096], 1) for at in range(0, len(X), 4096)]
     many, one, few = OnlineModel(**settings), OnlineModel(**settings), X[:FEW_ROWS]

@@ -12,14 +12,14 @@ import numpy as np
 from msgspec import structs
 from river.base import MiniBatchClassifier
 
-from stream_logreg.api.values import plain
+from stream_logreg.api.values import features_of, plain
 from stream_logreg.arrays import Floats
 from stream_logreg.changes import without_challengers
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import EventSettings, LearningSettings
 from stream_logreg.events.event import MAX_FEATURES, NO_TICKET, Event
-from stream_logreg.events.fields import read_weight
+from stream_logreg.events.fields import read_weight, take
 from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.features.examples import Batch
 from stream_logreg.kafka.connect import connect
@@ -68,6 +68,8 @@ class OnlineModel(MiniBatchClassifier):
     def __init__(self, **settings: Any) -> None:
         config = Config(EventSettings, LearningSettings, keywords=settings)
         self._state = _State(Snapshot(Pipeline(config.model_settings())))
+        events = self._pipeline.settings.events
+        self._label_fields = list(map(events.feature_name, events.label))
         # river clones from this, and takes a tuple for a class with its parameters.
         self.settings = {k: list(v) if type(v) is tuple else v for k, v in settings.items()}
 
@@ -96,8 +98,8 @@ class OnlineModel(MiniBatchClassifier):
 
     @property
     def weights(self) -> Any:
-        """By feature, the strongest first, as `inspect` names them. A number's weight is for its
-        scaled value, unless scaling is off."""
+        """By feature, as `inspect` names and orders them: by size and, where features are derived,
+        by use as well. A number's weight is for its scaled value, unless scaling is off."""
         pipeline = self._pipeline
         found: dict[str, dict[str, float]] = {output: {} for output in pipeline.outputs}
         for each in strongest_weights(pipeline, len(pipeline.model.table) * len(found)):
@@ -137,7 +139,7 @@ class OnlineModel(MiniBatchClassifier):
         """Exactly `learn_one` on each row in turn. `y` and `w` go by position, not by index."""
         from stream_logreg.api.frames import by_value, packed_rows
 
-        rows = packed_rows(X, self._pipeline)
+        rows = packed_rows(X, self._packed, self._pipeline.settings)
         columns = [by_value(each, len(rows), self._label) for each in self._each_output(y)]
         self._run(rows, np.column_stack(columns), by_value(w, len(rows), read_weight))
 
@@ -172,6 +174,10 @@ class OnlineModel(MiniBatchClassifier):
             }
         )
         model._state = _State(snapshot._replace(pipeline=pipeline))
+        # Events with `features` may have a field there that only shares the label's name.
+        names = pipeline.model.vocabulary
+        known = names.count_by_field("category")
+        model._label_fields = [f for f in model._label_fields if not known[f] and names.slot(f) < 0]
         return model
 
     @property
@@ -179,7 +185,10 @@ class OnlineModel(MiniBatchClassifier):
         return self._state.snapshot.pipeline
 
     def _packed(self, x: Mapping[Any, Any]) -> bytes:
-        return self._pipeline.parser.read_features(plain(x))
+        features = features_of(x)
+        for field in self._label_fields:
+            take(features, field)
+        return self._pipeline.parser.read_features(features)
 
     def _label(self, value: Any) -> float:
         return (self._pipeline.parser.read_labels([value]) or (math.nan,))[0]
@@ -205,7 +214,7 @@ class OnlineModel(MiniBatchClassifier):
     def _many(self, X: Any, result_of: Callable[[Floats], Any]) -> Any:
         from stream_logreg.api.frames import packed_rows
 
-        logits = self._logits(packed_rows(X, self._pipeline))
+        logits = self._logits(packed_rows(X, self._packed, self._pipeline.settings))
         return self._by_output([result_of(each.copy()) for each in logits.T])
 
     def _probabilities(self, logits: Floats) -> Floats:

@@ -5,12 +5,9 @@ import pandas as pd
 import pytest
 
 from stream_logreg import OnlineModel
-from stream_logreg.api import frames
-from stream_logreg.events.flatten import unpack
 from stream_logreg.events.parser import Parser
 from stream_logreg.events.records import BadEventError
-from stream_logreg.pipeline import Pipeline
-from tests.support import settings
+from stream_logreg.features import packed_columns
 
 ROWS = 150
 N = np.arange(ROWS)
@@ -53,7 +50,7 @@ def frame_of(columns):
     ids=str,
 )
 def test_a_frame_is_learned_and_scored_as_its_rows_are(monkeypatch, columns, given):
-    monkeypatch.setattr(frames, "_RUN_BYTES", 1000)
+    monkeypatch.setattr(packed_columns, "_RUN_BYTES", 1000)
     monkeypatch.setattr("stream_logreg.api.model._STEP_EVENTS", 64)
     X, weights = frame_of(columns), N % 4
     rows, one, many = (
@@ -76,9 +73,52 @@ def test_the_parser_is_not_asked_for_each_row(monkeypatch):
     calls, read = [], Parser.read_features
     monkeypatch.setattr(Parser, "read_features", lambda *x: calls.append(x) or read(*x))
     X = frame_of(NUMBERS | TEXTS).drop(columns="when")
-    rows = frames.packed_rows(X, Pipeline(settings(categorical="3")))
-    assert unpack(rows[1])["3"] == ["-1"]
+    model = OnlineModel(categorical="3")
+    model.learn_many(X, LABELS)
+    assert model.weights.keys() & {"3", "3=-1"} == {"3=-1"}
     assert len(calls) < ROWS / 3
+
+
+def test_a_frames_row_is_read_as_its_dict_and_what_is_no_mapping_is_refused():
+    X, of_rows, of_dicts = frame_of(TEXTS | {"n": N})[:20], OnlineModel(), OnlineModel()
+    for at, x in enumerate(X.to_dict("records")):
+        of_rows.learn_one(X.iloc[at], at % 2)
+        of_dicts.learn_one(x, at % 2)
+    assert of_rows.fingerprint == of_dicts.fingerprint
+    assert of_rows.score_one(X.iloc[-1]) == of_dicts.score_one(x)
+    for bad in (X[:1], [1, 2], np.ones(2), '{"n": 1}', None, pd.Series([1, 2], ["n", "n"])):
+        with pytest.raises(BadEventError, match=r"mapping|same name"):
+            of_rows.score_one(bad)
+
+
+@pytest.mark.parametrize("label", ["fraud", "outcome.fraud", "features.fraud"])
+def test_the_label_is_never_a_feature(label):
+    X, y = pd.DataFrame({"n": N[:20]}), N[:20] % 2
+    clean, many, one = (OnlineModel(label=label) for _ in range(3))
+    clean.learn_many(X, y)
+    many.learn_many(X.assign(**{label.removeprefix("features."): y}), y)
+    for n, each in enumerate(y):
+        leak = {"outcome": {"fraud": each}} if label == "outcome.fraud" else {"fraud": each}
+        one.learn_one({"n": n} | leak, each)
+    assert clean.fingerprint == many.fingerprint == one.fingerprint
+
+
+@pytest.mark.parametrize("more", [{}, {"list": [[]] * 3}], ids=["by columns", "by rows"])
+def test_pandas_own_types_are_seconds_text_and_categories(more):
+    columns = {
+        "wait": pd.to_timedelta([1, 2, None], unit="min"),
+        "month": pd.PeriodIndex(["2030-01", "2030-01", None], freq="M"),
+        "band": pd.cut([1, 1, np.nan], [0, 5]),
+        "shop": pd.Categorical([10, 10, None]),
+    }
+    model, by_hand = OnlineModel(), OnlineModel()
+    model.learn_many(pd.DataFrame(columns | more), [1, 0, 1])
+    same = {"month": "2030-01", "band": "(0, 5]", "shop": ["10"]}
+    by_hand.learn_one(same | {"wait": 60}, 1)
+    by_hand.learn_one(same | {"wait": np.timedelta64(120 * 10**9, "ns")}, 0)
+    by_hand.learn_one({}, 1)
+    assert model.fingerprint == by_hand.fingerprint
+    assert [name for name in model.weights if "shop" in name] == ["shop=10"]
 
 
 def test_several_outputs_and_no_rows():
@@ -96,7 +136,7 @@ def test_several_outputs_and_no_rows():
     ("X", "y", "w", "error", "words"),
     [
         (pd.DataFrame({"a": [1, np.inf]}), [0, 1], 1, BadEventError, "outside"),
-        (pd.DataFrame({"a": [1, object()]}), [0, 1], 1, BadEventError, "no feature"),
+        (pd.DataFrame({"a": [1, object()]}), [0, 1], 1, BadEventError, "no feature.*'a'"),
         (pd.DataFrame({"1": [1, 2], 1: [1, 2]}), [0, 1], 1, BadEventError, "same name"),
         (pd.DataFrame({"é": [None, 2], "e\u0301": [1, 2]}), [0, 1], 1, BadEventError, "twice"),
         (pd.DataFrame({"a": [1, 2]}), [0, 2], 1, BadEventError, "label"),

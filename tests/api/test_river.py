@@ -94,6 +94,13 @@ def test_a_loaded_models_clone_has_its_settings_and_none_of_its_weights(tmp_path
     assert loaded.clone({"l1": 2.0}).settings == given | {"l1": 2.0}
 
 
+def test_a_loaded_model_keeps_a_feature_that_has_the_labels_name(tmp_path):
+    events = [{"features": {"label": "ab"[n % 2]}, "label": n % 2} for n in range(20)]
+    files.save(tmp_path / "model", Snapshot(learn(events)[0]))
+    loaded = OnlineModel.load(tmp_path / "model")
+    assert loaded.score_one({"label": "a"}) < 0 < loaded.score_one({"label": "b"})
+
+
 @pytest.mark.parametrize("given", [{}, {"derive": False, "prior": 0.2}], ids=str)
 def test_reasons_and_the_intercept_add_up_to_the_logit(given):
     model, x = taught(stream(300), **given), {"x": -2, "y": 4.5, "colour": "red", "unknown": 1}
