@@ -147,9 +147,9 @@ def test_after_a_crash_and_an_upgrade_the_tail_is_learned_under_the_new_rule(kaf
     learn(kafka, EVENTS[30:60], killed=True)
     tail, follower, process = commits(kafka)[-1].number, follow(kafka), Model.learn
 
-    def by_another_rule(self, examples):
+    def by_another_rule(self, *arguments):
         self.plan = self.plan._replace(l2=0.001)
-        return process(self, examples)
+        return process(self, *arguments)
 
     with (
         patch.object(Model, "learn", by_another_rule),
