@@ -10,7 +10,7 @@ from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.predictions import encode_json_lines
 from stream_logreg.events.records import Record
 from stream_logreg.log.address import Address
-from stream_logreg.outputs import Predictions
+from stream_logreg.outputs import PredictionMaker
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.service.messages import messages_of
 
@@ -28,10 +28,10 @@ CASES = {
 
 
 def cost_s(case: str, pipeline: Pipeline, records: list[Record]) -> float:
-    carry, pipeline.reasons, topic = CASES[case]
-    maker, address = Predictions(0.5, carry), Address("events", outcomes_topic=topic)
+    carry, reasons, topic = CASES[case]
+    maker, address = PredictionMaker(0.5, carry), Address("events", outcomes_topic=topic)
     started_s = time.process_time()
-    result = pipeline.step(records)
+    result = pipeline.step(records, reasons=reasons)
     if case == BARE:
         scored, predictions = result.predictions(0.5)
         values = encode_json_lines(predictions).splitlines()

@@ -6,22 +6,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from jiter import from_json
 
 from stream_logreg.events.document import read_document
-from stream_logreg.events.fields import as_object, unwrapped
+from stream_logreg.events.fields import find
 from stream_logreg.events.predictions import Prediction, by_output
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Record, RowRecord
 from stream_logreg.result import StepResult
 
 log = logging.getLogger(__name__)
 
-DROPPED_COLUMN = "dropped column"  # a header of a table's row, which holds one as JSON
 # A field that so many events have lacked, and none has had, is more likely misspelled than rare.
 _WARN_AFTER_EVENTS = 200
 
 
-class Predictions:
+class PredictionMaker:
     """Makes each step's predictions, with the `--carry` fields, and reasons if the step has any."""
 
     def __init__(self, threshold: float, carry: Sequence[str] = ()) -> None:
@@ -49,9 +47,8 @@ class Predictions:
         paths, inside = events.paths, f"{events.features}."
         for record, prediction in zip(records, predictions, strict=True):
             document, carried = read_document(record, paths), {}
-            for name, column in () if record.topic else record.headers or ():
-                if name == DROPPED_COLUMN and column:
-                    document = from_json(column) | document
+            if type(record) is RowRecord:
+                document |= record.carried
             for path in self._carry:
                 value = find(document, path)
                 carried[path] = find(document, inside + path) if value is None else value
@@ -61,23 +58,6 @@ class Predictions:
         self._count += len(records)
         if self._count >= _WARN_AFTER_EVENTS:
             self.warn_of_unseen()
-
-
-def find(document: dict[str, Any], path: str) -> Any:
-    """The value at a dotted path, or None. Unlike `take`, it leaves the document whole.
-
-    >>> [find({"a": '{"b.c": {"int": 1}}'}, path) for path in ("a.b.c", "a.b")]
-    [1, None]
-    """
-    if (value := document.get(path)) is not None:
-        return unwrapped(value) if type(value) is dict else value
-    dot = path.find(".")
-    while dot != -1:
-        inner = as_object(document.get(path[:dot]))
-        if type(inner) is dict and (value := find(inner, path[dot + 1 :])) is not None:
-            return value
-        dot = path.find(".", dot + 1)
-    return None
 
 
 def _add_reasons(result: StepResult, predictions: list[Prediction]) -> None:

@@ -72,7 +72,6 @@ class Pipeline:
         self._arrange_views()
         # Of the input, as (topic, number). The next step tells the join of them.
         self.partitions: Iterable[tuple[str, int]] = ()
-        self.reasons = 0  # how many the published model gives for each prediction; never saved
         # Only challengers share state, so the `map` of a pool of threads gives the same results.
         self.map: Callable[..., Iterable[Any]] = map
 
@@ -100,19 +99,24 @@ class Pipeline:
         return len(self.join.waiting) if self.join else 0
 
     def step(
-        self, records: list[Record], tracing: Tracing = "none", max_work: float = math.inf
+        self,
+        records: list[Record],
+        tracing: Tracing = "none",
+        max_work: float = math.inf,
+        reasons: int = 0,
     ) -> StepResult:
         """Predict and learn. A record that is no event is rejected, and changes nothing.
 
         Parsing and the join each stop after about `max_work` bytes. The result's `record_count`
         says how many records were taken, which may be none. The rest must be given again.
+        The published model gives so many `reasons` for each prediction.
         """
         events, rejections, count = self.parser.parse_all(records, max_work)
         for parser in self._view_parsers:
             add_view(events, parser)
         if self.join:
             events, self.partitions = self.join.notices(self.partitions) + events, ()
-        result = self.apply(events, tracing, max_work)
+        result = self.apply(events, tracing, max_work, reasons)
         last = result.events[-1] if result.events else None
         if last and last.record and last.arrival and last.arrival.cut_after is not None:
             count = records.index(last.record)
@@ -121,22 +125,28 @@ class Pipeline:
         return result._replace(record_count=count, rejections=rejections)
 
     def apply(
-        self, events: list[Event], tracing: Tracing = "none", max_work: float = math.inf
+        self,
+        events: list[Event],
+        tracing: Tracing = "none",
+        max_work: float = math.inf,
+        reasons: int = 0,
     ) -> StepResult:
         """The step for events that are parsed already, as those in the state log are."""
         if not self.join:
-            return self.predict_and_learn(events, tracing)
-        return self._run(self.join.process(events, max_work), tracing)
+            return self.predict_and_learn(events, tracing, reasons)
+        return self._run(self.join.process(events, max_work), tracing, reasons)
 
     def finish(self, tracing: Tracing = "none") -> StepResult:
         """Learn the events whose windows close because the stream is over for good."""
         return self._run(self.join.finish(), tracing) if self.join else self.predict_and_learn([])
 
-    def predict_and_learn(self, events: list[Event], tracing: Tracing = "none") -> StepResult:
+    def predict_and_learn(
+        self, events: list[Event], tracing: Tracing = "none", reasons: int = 0
+    ) -> StepResult:
         """With no join: predict for each event, and learn at once from those that say so."""
-        return self._run(Joined(events, Counter(), events), tracing)
+        return self._run(Joined(events, Counter(), events), tracing, reasons)
 
-    def _run(self, joined: Joined, tracing: Tracing) -> StepResult:
+    def _run(self, joined: Joined, tracing: Tracing, reasons: int = 0) -> StepResult:
         rows, counts, events = joined
         batch = Batch.of(rows, len(self.outputs))
         # These are the rows that the log holds, so a follower's challengers see just the same.
@@ -145,7 +155,7 @@ class Pipeline:
 
         def run(name: str, model: Model) -> tuple[str, ModelResult]:
             own = batch.only_to_score() if model.frozen else batch
-            tracer = Tracer(model, tracing, self.reasons if model is self.model else 0)
+            tracer = Tracer(model, tracing, reasons if model is self.model else 0)
             try:
                 forecasts, from_text = (
                     shared.lead(model, own, tracer.learn, logged)

@@ -34,24 +34,36 @@ CHANGE_MARKS = ("__op", "__deleted")  # what Debezium adds to a row that it has 
 quote = reprlib.repr
 
 
-def take(document: dict[str, Any], path: str) -> Any:
+def take(document: dict[str, Any], path: str, remove: bool = True) -> Any:
     """Remove and return the value at a dotted path, or None. A key may itself hold dots.
 
     >>> take({"user": '{"geo.city": "Oslo"}'}, "user.geo.city")
     'Oslo'
     """
     if path in document:
-        return document.pop(path)
+        return document.pop(path) if remove else document[path]
     dot = path.find(".")
     while dot != -1:
         if (key := path[:dot]) in document:
-            inner = document[key] = as_object(document[key])
-            if type(inner) is dict and (found := take(inner, path[dot + 1 :])) is not None:
+            inner = as_object(document[key])
+            if remove:
+                document[key] = inner
+            if type(inner) is dict and (found := take(inner, path[dot + 1 :], remove)) is not None:
                 if not inner:
                     del document[key]
                 return found
         dot = path.find(".", dot + 1)
     return None
+
+
+def find(document: dict[str, Any], path: str) -> Any:
+    """The value at a dotted path, out of any Avro union, or None. The document stays as it is.
+
+    >>> [find({"a": '{"b.c": {"int": 1}}'}, path) for path in ("a.b.c", "a.b")]
+    [1, None]
+    """
+    value = take(document, path, remove=False)
+    return unwrapped(value) if type(value) is dict else value
 
 
 def take_scalar(document: dict[str, Any], path: str) -> Any:
@@ -97,7 +109,8 @@ def paths_in(document: dict[str, Any], prefix: str = "") -> list[str]:
 
 def missing_values(texts: tuple[str, ...]) -> frozenset[object]:
     """What `--missing` names: each text, and the number that it spells."""
-    return frozenset([*texts, *(read_number(text, "point") for text in texts)]) - {None}
+    numbers = [each for text in texts if (each := read_number(text, "point")) is not None]
+    return frozenset([*texts, *numbers, *map(float, numbers)])
 
 
 def as_text(value: object) -> str:

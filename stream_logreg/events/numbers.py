@@ -2,6 +2,7 @@
 
 import math
 import re
+from decimal import Decimal
 
 # Absent in any column or label. The weaker markers could be categories, so only among numbers.
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", r"\N"])
@@ -29,22 +30,26 @@ def is_missing(cell: str) -> bool:
 
 
 def read_number(cell: str, decimal: str) -> float | None:
-    """None if the cell is not a finite number with this decimal mark.
+    """None if the cell is not a finite number with this decimal mark. As in JSON, a whole
+    number is exact at any length, unless it is written with a fraction or an exponent.
 
     >>> [read_number(cell, "comma") for cell in ("1.234,5", "(3 €)", "12,5%", "1.5")]
     [1234.5, -3, 0.125, None]
     """
     if decimal == "point" and COMMON.fullmatch(cell):
-        number = float(cell)
+        text = cell
     elif NUMBER[decimal].fullmatch(bare := undress(cell)):
         digits, _, exponent = bare.translate(_TO_PYTHON[decimal]).lower().partition("e")
         # Dividing by 100 would round twice, and 1.1% would not be 0.011.
-        number = float(f"{digits}e{int(exponent or 0) - 2 * ('%' in cell)}")
+        power = int(exponent or 0) - 2 * ("%" in cell)
+        text = f"{digits}e{power}" if power else digits
     else:
         return None
-    if number.is_integer() and abs(number) < 2**53:
+    if not (number := float(text)).is_integer():
+        return number if math.isfinite(number) else None
+    if abs(number) < 2**53:
         return int(number)
-    return number if math.isfinite(number) else None
+    return number if "." in text or "e" in text else int(Decimal(text))
 
 
 def undress(cell: str) -> str:

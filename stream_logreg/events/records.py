@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
+from typing import Any
 
 from msgspec import Struct
 
@@ -57,6 +58,12 @@ class Record(Struct, gc=False):
         if self.topic:
             return f"offset {self.offset} of {self.topic}[{self.partition}]"
         return f"line {self.offset + 1}"
+
+
+class RowRecord(Record, kw_only=True):
+    """A table's row, with the cells that `--carry` names, which its event may lack."""
+
+    carried: dict[str, Any]
 
 
 class Rejection(Struct, frozen=True):

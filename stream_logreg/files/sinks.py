@@ -9,15 +9,16 @@ from stream_logreg.config.process import ProcessSettings
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.predictions import encode_json_lines
 from stream_logreg.events.records import Rejection
-from stream_logreg.outputs import Predictions
+from stream_logreg.outputs import PredictionMaker
 from stream_logreg.result import StepResult
 
 
 class Sinks(ExitStack):
     def __init__(self, settings: ProcessSettings, predictions: str | None) -> None:
         super().__init__()
-        self._maker = Predictions(settings.threshold, settings.carry)
+        self._maker = PredictionMaker(settings.threshold, settings.carry)
         self.callback(self._maker.warn_of_unseen)
+        self.reasons = settings.reasons if predictions else 0  # for the step to give
         self._predictions = self._open(predictions)
         self._outcomes = self._open(settings.outcomes)
         self._rejects = self._open(settings.rejects)

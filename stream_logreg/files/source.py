@@ -1,6 +1,6 @@
 """The one way in for files: each format becomes records whose values are JSON."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -48,10 +48,11 @@ def play(
     keep_going: bool,
     sinks: Sinks | None,
     tracing: Callable[[], Tracing],
+    reasons: int = 0,
     finish: bool = False,
 ) -> Iterator[list[StepResult]]:
-    """Each pipeline's result for each batch, of which the first goes to `sinks`. While the source
-    is idle the list is empty. With `finish`, label windows close at the source's end."""
+    """Each pipeline's result for each batch, of which the first has `reasons` and goes to `sinks`.
+    While the source is idle the list is empty. With `finish`, label windows close at its end."""
     for pipeline in pipelines:
         pipeline.partitions = source.partitions
         pipeline.parser.flattener.selection.note_columns(source.fields)
@@ -59,7 +60,11 @@ def play(
     for records in gathered(source.batches()):
         for setup, pipeline in zip(setups, pipelines, strict=True):
             setup.judge(records, pipeline.model.step)
-        results = [pipeline.step(records, tracing()) for pipeline in pipelines if records]
+        results = [
+            each.step(records, tracing(), reasons=reasons if each is pipelines[0] else 0)
+            for each in pipelines
+            if records
+        ]
         if sinks and results:
             sinks.write(results[0])
         yield results
@@ -68,16 +73,20 @@ def play(
 
 
 def open_file(
-    name: str, settings: ModelSettings, file_settings: FileSettings = _NO_SETTINGS
+    name: str,
+    settings: ModelSettings,
+    file_settings: FileSettings = _NO_SETTINGS,
+    carry: Sequence[str] = (),
 ) -> Source:
-    """The name gives the format. A table that is ambiguous fails here, before its first record."""
+    """The name gives the format. A table that is ambiguous fails here, before its first record.
+    Its records keep the cells that `carry` names."""
     if settings.join.labels_topic:
         raise SettingError("--labels-topic needs --brokers: in a file, labels stand among events")
     path = Path(name)
     plain = Path(path.stem) if path.suffix.lower() in (*DECOMPRESSORS, ".gzip") else path
     suffix = plain.suffix.lower()
     if suffix in _PARQUET:
-        return ParquetFile(path, settings.events, file_settings)
+        return ParquetFile(path, settings.events, file_settings, carry)
     if name != "-" and path.is_file():
         with opened(path) as file:
             if refusal := other_format(file.content.read(2**16)):
@@ -85,7 +94,7 @@ def open_file(
     if suffix in _DELIMITED or (file_settings.separator and suffix not in _JSON):
         if name == "-" or (path.exists() and not path.is_file()):
             raise SettingError("a table is read twice to type its columns, so it must be a file")
-        return DelimitedFile(path, settings.events, file_settings)
+        return DelimitedFile(path, settings.events, file_settings, carry)
     if settings.events.numeric and file_settings.decimal == "comma":
         raise SettingError("--decimal comma is for tables: in JSON, --numeric reads a point")
     return JsonFile(None if name == "-" else path, file_settings.encoding)

@@ -54,14 +54,14 @@ class Replay:
             for epoch in range(epochs):
                 for each in self.candidates if epoch else ():
                     each.training.append(Scores(each.judged.learning, each.model.outputs))
+                reasons = 0 if epoch else sinks.reasons
                 for results in play(
-                    source, self.pipelines, keep_going, None, lambda: tracing, finish=True
+                    source, self.pipelines, keep_going, None, lambda: tracing, reasons, finish=True
                 ):
                     if results and not epoch:
                         sinks.write(results[0])  # also of the windows that the end closes
                     self._observe(results, is_first_pass=not epoch)
                     show_progress((epoch + source.share_read) / epochs)
-                self.pipelines[0].reasons = 0
                 for each in self.candidates:
                     if not each.model.frozen:
                         each.model.finish_batch()

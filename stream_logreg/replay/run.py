@@ -10,9 +10,8 @@ from stream_logreg.config.model import ModelSettings
 from stream_logreg.config.process import ReplaySettings
 from stream_logreg.config.sources import FileSettings, RegistrySettings
 from stream_logreg.errors import FatalError, SettingError
-from stream_logreg.files.carried import open_carrying
 from stream_logreg.files.sinks import Sinks, refuse_overwriting, writable, write_text
-from stream_logreg.files.source import Source
+from stream_logreg.files.source import Source, open_file
 from stream_logreg.kafka.connect import connect
 from stream_logreg.kafka.topic_range import TopicRange
 from stream_logreg.log.address import input_topic
@@ -47,7 +46,6 @@ def run_replay(
                 candidate.recognizer = Recognizer(candidate.provenance, read)
         sinks = stack.enter_context(Sinks(config.process, options.predictions))
         replay = Replay(candidates, options.slice)
-        replay.pipelines[0].reasons = config.process.reasons if options.predictions else 0
         replay.run(source, sinks, options.epochs, config.process.keep_going, show_progress)
 
     ranking = rank(candidates)
@@ -85,7 +83,7 @@ def _open(
 ) -> tuple[Source, Provenance, Report]:
     """The source, the range that it is of topics, and what the report says of it."""
     if file:
-        opened = open_carrying(file, settings, config(FileSettings), config.process.carry)
+        opened = open_file(file, settings, config(FileSettings), config.process.carry)
         return opened, Provenance(), {"source": Path(file).name}
     options, topic = config(ReplaySettings), input_topic(config.process)
     cluster = stack.enter_context(closing(connect(config(ConnectionSettings))))

@@ -24,7 +24,7 @@ from stream_logreg.log.topics import (
     require_unchanged,
 )
 from stream_logreg.log.writer import LogWriter
-from stream_logreg.outputs import Predictions
+from stream_logreg.outputs import PredictionMaker
 from stream_logreg.result import StepResult
 from stream_logreg.service.first_records import starting_offsets
 from stream_logreg.service.job import Job
@@ -55,7 +55,7 @@ class Learner:
         self._log = log
         self._writer = writer
         self._monitor = monitor
-        self._predictions = Predictions(job.threshold, job.carry)
+        self._maker = PredictionMaker(job.threshold, job.carry)
         cluster = log.cluster
         self._inputs = require_topics(cluster, writer.inputs if replica else job.input_topics)
         if replica is None:
@@ -93,7 +93,7 @@ class Learner:
             ends = {partition: ends.get(partition, 0) for partition in starts}
         settings = self._pipeline.settings
         self._stream = TopicStream(cluster, log.clock, settings, starts, ends, job.decode)
-        self._pipeline.partitions, self._pipeline.reasons = list(starts), job.reasons
+        self._pipeline.partitions = list(starts)
         if replica and replica.differs:
             # Its rule is not the last learner's. Followers must go on from the state that it has.
             self._commit_snapshot()
@@ -169,7 +169,8 @@ class Learner:
     def _learn(self, records: list[Record]) -> None:
         started_s = self._log.clock.monotonic_s()
         max_work = MAX_STEP_BYTES / (1 + len(self._pipeline.challengers))
-        result = self._pipeline.step(records, self._monitor.spot_check.tracing, max_work)
+        tracing = self._monitor.spot_check.tracing
+        result = self._pipeline.step(records, tracing, max_work, self._job.reasons)
         self._stream.give_back(records[result.record_count :])
         took_s, outputs = self._log.clock.monotonic_s() - started_s, self._outputs(result)
         with self._monitor.committing(Kind.LEARN, self._writer):
@@ -184,7 +185,7 @@ class Learner:
     def _outputs(self, result: StepResult) -> dict[str, Iterable[Message]]:
         address = self._job.address
         partitions = self._topics[address.predictions].partitions
-        return messages_of(result, self._predictions, address, partitions)
+        return messages_of(result, self._maker, address, partitions)
 
     def _positions(self) -> Positions:
         return positions_at(self._stream.offsets, self._inputs)

@@ -7,7 +7,7 @@ from stream_logreg.events.predictions import dead_letter, encode_json, encode_js
 from stream_logreg.events.records import Headers
 from stream_logreg.kafka.protocol import Message
 from stream_logreg.log.address import Address
-from stream_logreg.outputs import Predictions, without_extras
+from stream_logreg.outputs import PredictionMaker, without_extras
 from stream_logreg.result import StepResult
 
 # With the key and the headers, this stays under the megabyte that brokers take by default.
@@ -17,7 +17,7 @@ _TRACE_HEADERS = ("traceparent", "tracestate")  # of W3C Trace Context
 
 
 def messages_of(
-    result: StepResult, maker: Predictions, address: Address, partitions: int
+    result: StepResult, maker: PredictionMaker, address: Address, partitions: int
 ) -> dict[str, Iterable[Message]]:
     """`partitions` is how many the predictions topic has."""
     records, predictions = maker.of(result)

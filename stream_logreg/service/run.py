@@ -13,9 +13,8 @@ from stream_logreg.config.loading import Config
 from stream_logreg.config.process import RunSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError
-from stream_logreg.files.carried import open_carrying
 from stream_logreg.files.sinks import Sinks, refuse_overwriting, writable
-from stream_logreg.files.source import play
+from stream_logreg.files.source import open_file, play
 from stream_logreg.kafka.connect import connect
 from stream_logreg.pipeline import DEFAULT_NAME, Pipeline
 from stream_logreg.service.http import serving
@@ -78,15 +77,19 @@ def _run_file(
     (pipeline, notes), provenance = _with_challengers(first.pipeline, config), first.provenance
     for note in notes:
         log.info("%s", note)
-    source = open_carrying(file, pipeline.settings, config(FileSettings), options.carry)
-    pipeline.reasons = options.reasons
+    source = open_file(file, pipeline.settings, config(FileSettings), options.carry)
     recognizer = Recognizer(provenance, Provenance())
     monitor.show_model(pipeline)
     monitor.become(Role.LEARNER)
 
     with Sinks(options, predictions="-") as sinks:
         for results in play(
-            source, [pipeline], options.keep_going, sinks, lambda: monitor.spot_check.tracing
+            source,
+            [pipeline],
+            options.keep_going,
+            sinks,
+            lambda: monitor.spot_check.tracing,
+            options.reasons,
         ):
             monitor.turned()
             for result in results:

@@ -15,7 +15,7 @@ from stream_logreg.log.follower import Follower
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.topics import require_unchanged
 from stream_logreg.metrics.readings import Readings
-from stream_logreg.outputs import Predictions
+from stream_logreg.outputs import PredictionMaker
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.result import StepResult
 from stream_logreg.service.recovery import Recovery
@@ -30,7 +30,7 @@ class Scorer:
     def __init__(self, readings: Readings, options: ProcessSettings) -> None:
         self.pipeline: Pipeline | None = None
         self._readings = readings
-        self._predictions = Predictions(options.threshold, options.carry)
+        self._maker = PredictionMaker(options.threshold, options.carry)
         self._reasons = options.reasons
         # Held to score and to apply a commit, so that no request sees half of one.
         self._lock = threading.Lock()
@@ -55,7 +55,7 @@ class Scorer:
             except BadEventError as error:
                 where = f"event {index}: " if len(texts) > 1 else ""
                 raise BadEventError(error.reason, f"{where}{error}") from None
-        _, predictions = self._predictions.of(self._score(pipeline, events))
+        _, predictions = self._maker.of(self._score(pipeline, events))
         answers = [msgspec.to_builtins(prediction) for prediction in predictions]
         for answer in answers:
             del answer["label"], answer["partition"], answer["offset"]
@@ -64,11 +64,7 @@ class Scorer:
 
     def _score(self, pipeline: Pipeline, events: list[Event]) -> StepResult:
         with self._lock:
-            pipeline.reasons = self._reasons
-            try:
-                return pipeline.predict_and_learn(events)
-            finally:
-                pipeline.reasons = 0  # the commits that it follows need none
+            return pipeline.predict_and_learn(events, reasons=self._reasons)
 
     def follow(self, recovery: Recovery) -> None:
         """Until a stop. Through an outage, the last model keeps serving."""

@@ -9,9 +9,10 @@ import pytest
 from stream_logreg.admin.change import challengers_of, with_challengers
 from stream_logreg.changes import promoted
 from stream_logreg.events.records import Record
+from stream_logreg.files.source import open_file
 from stream_logreg.kafka.protocol import MAX_MESSAGE_BYTES
 from stream_logreg.log.address import Address
-from stream_logreg.outputs import Predictions
+from stream_logreg.outputs import PredictionMaker
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.service.messages import messages_of
 from stream_logreg.store.format import (
@@ -65,20 +66,48 @@ def test_a_column_that_is_dropped_is_still_carried(tmp_path, suffix, flags):
     file = tmp_path / f"events.{suffix}"
     columns = "n / 2 AS x, n AS count, '00' || n AS code, n % 2 AS label"
     duckdb.sql(f"COPY (SELECT {columns} FROM range(30) t(n)) TO '{file}'")
-    model, predictions, _ = replayed(tmp_path, file, *flags, *carrying("x", "count", "code"))
+    model, predictions, _ = replayed(tmp_path, file, *flags, *carrying("x", "Count", "code"))
     assert [each["carried"] for each in predictions] == [
-        {"x": n / 2, "count": n, "code": f"00{n}"} for n in range(30)
+        {"x": n / 2, "Count": str(n) if suffix == "csv" else n, "code": f"00{n}"} for n in range(30)
     ]
     assert model == replayed(tmp_path, file, *flags)[0]
 
 
-def test_a_dropped_column_of_no_one_type_is_carried_as_text(tmp_path):
-    cells = [*map(str, range(200)), "12kg"]
+def carried_from(file, *paths, **given):
+    pipeline = Pipeline(settings(**given))
+    [rows] = open_file(str(file), pipeline.settings, carry=paths).batches()
+    return [each.carried for each in PredictionMaker(0.5, paths).of(pipeline.step(rows))[1]]
+
+
+def test_an_ignored_cell_is_carried_as_it_is_written(tmp_path):
+    cells = ["4111111111111111140", "4111111111111111141", "12.10", "1e5", "007", "12kg", "NA", ""]
     (file := tmp_path / "events.csv").write_text(
         "x,note,label\n" + "".join(f"{n},{cell},{n % 2}\n" for n, cell in enumerate(cells))
     )
-    predictions = replayed(tmp_path, file, "--ignore", "note", "--carry", "note")[1]
-    assert [each["carried"]["note"] for each in predictions] == cells
+    assert carried_from(file, "note", "features.note", "n*", ignore="note") == [
+        {"note": cell or None, "features.note": cell or None, "n*": None} for cell in cells
+    ]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "kind"), [("csv", "TEXT"), ("parquet", "TEXT"), ("parquet", "DECIMAL(20, 0)")]
+)
+def test_long_numbers_stay_exact_and_columns_are_found_in_any_case(tmp_path, suffix, kind):
+    file, card = tmp_path / f"events.{suffix}", 4111111111111111140
+    columns = f"n AS Id, ({card} + n)::{kind} AS card, n AS Fraud"
+    duckdb.sql(f"COPY (SELECT {columns} FROM range(2) t(n)) TO '{file}'")
+    assert carried_from(file, "Id", "Fraud", "CARD", label="fraud", numeric="card") == [
+        {"Id": n, "Fraud": n, "CARD": card + n} for n in range(2)
+    ]
+
+
+def test_an_ignored_parquet_column_is_carried_in_part_and_rejects_no_row(tmp_path):
+    file = tmp_path / "events.parquet"
+    columns = "1 AS x, {'age': 7} AS user, 'inf'::DOUBLE AS far, repeat('x', 600000) AS long"
+    duckdb.sql(f"COPY (SELECT {columns}) TO '{file}'")
+    assert carried_from(file, "User.age", "far", "long", only="x") == [
+        {"User.age": 7, "far": math.inf, "long": None}
+    ]
 
 
 @pytest.mark.parametrize("flags", [[], ["--candidate", "river"]])
@@ -153,7 +182,7 @@ def test_an_event_that_waits_through_a_promotion_keeps_the_published_probability
 
 def published(given, *carry):
     result = Pipeline(settings()).step(given)
-    return messages_of(result, Predictions(0.5, carry), Address("m"), 1)["m.predictions"]
+    return messages_of(result, PredictionMaker(0.5, carry), Address("m"), 1)["m.predictions"]
 
 
 def test_a_prediction_that_no_broker_would_take_loses_its_extras_and_says_so():

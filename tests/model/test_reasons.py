@@ -35,9 +35,9 @@ def varied(count):
 
 def explained(events, count, batch=10**9, tracing="none", **given):
     pipeline, found, all_records = Pipeline(settings(**given)), [], records(events)
-    pipeline.reasons = count
     for first in range(0, len(events), batch):
-        found += pipeline.step(all_records[first : first + batch], tracing).published.explanations
+        result = pipeline.step(all_records[first : first + batch], tracing, reasons=count)
+        found += result.published.explanations
     return pipeline, found
 
 
@@ -91,8 +91,7 @@ def test_they_change_nothing_and_do_not_depend_on_batches_or_the_river_check(giv
 def test_a_challenger_that_shares_the_models_features_changes_none():
     events, challengers = varied(330), challengers_of(["other:l2=0.1"])
     live = with_challengers(Pipeline(settings()), challengers, 0).pipeline
-    live.reasons = 99
-    assert live.step(records(events)).published.explanations == explained(events, 99)[1]
+    assert live.step(records(events), reasons=99).published.explanations == explained(events, 99)[1]
 
 
 def test_an_event_may_have_thousands_of_fields():

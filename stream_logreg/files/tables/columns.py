@@ -4,9 +4,10 @@ A column that a setting names in another letter case takes the setting's spellin
 then be read from a topic with the same flags, by a service that knows nothing of tables.
 """
 
+import itertools
 import re
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,7 +15,7 @@ import msgspec
 from stream_logreg.config.model import EventSettings
 from stream_logreg.errors import FatalError
 from stream_logreg.events.fields import CHANGE_MARKS, quote
-from stream_logreg.events.records import BadEventError, Reason, Record
+from stream_logreg.events.records import BadEventError, Reason, Record, RowRecord
 from stream_logreg.events.selection import canonical, matcher, may_hold, patterns_of
 
 # A batch ends at this many cells or characters, however wide the table is.
@@ -94,6 +95,25 @@ def places_of(name: str, titles: list[str]) -> list[int]:
     return exact or [place for place, title in enumerate(titles) if title.casefold() == folded]
 
 
+def carried_places(
+    paths: Iterable[str], columns: list[Column], settings: EventSettings
+) -> dict[str, int]:
+    """The place of each column that one of these paths names or goes through, as it spells it.
+
+    >>> carried_places(["User.age", "no"], [Column("user", "user", "")], EventSettings())
+    {'User': 0}
+    """
+    titles = [column.title for column in columns]
+    found: dict[str, int] = {}
+    for path in paths:
+        for start in itertools.accumulate(path.split("."), "{}.{}".format):
+            for name in (canonical(start), canonical(settings.feature_name(start))):
+                for place in places_of(name, titles):
+                    if titles[place].casefold() == name.casefold():  # `*` is no pattern here
+                        found.setdefault(start, place)
+    return found
+
+
 def not_a_number(title: str, cell: str) -> BadEventError:
     fault = f"the column {quote(title)} has {quote(cell)}, not a finite number"
     return BadEventError(Reason.BAD_FEATURE, fault)
@@ -120,10 +140,12 @@ class EventWriter:
             column.name for column in columns if column.role in ("label", "id", "time", "weight")
         }
 
-    def encode(self, row: dict[str, Any]) -> bytes:
+    def record(self, offset: int, row: dict[str, Any], carried: dict[str, Any]) -> Record:
         """The row holds no None."""
         only_blanks = row.keys() <= self._not_features and not self._may_hold_late_labels
         if only_blanks or (self._path in row and not self._nested):
             features = {name: row.pop(name) for name in list(row) if name not in self._not_features}
             row[self._path] = features
-        return _encode(row)
+        if carried:
+            return RowRecord("", 0, offset, None, None, _encode(row), carried=carried)
+        return Record("", 0, offset, None, None, _encode(row))

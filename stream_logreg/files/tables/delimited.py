@@ -4,7 +4,7 @@ Every row below the header becomes a record, unless it is blank or repeats the h
 cannot be an event keeps its text and says why, so it is counted and reported like any reject.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from stream_logreg.config.model import EventSettings
@@ -19,6 +19,7 @@ from stream_logreg.files.tables.columns import (
     Column,
     EventWriter,
     bad_row,
+    carried_places,
     not_a_number,
     plan_columns,
 )
@@ -32,12 +33,18 @@ Read = Callable[[str], object]
 class DelimitedFile:
     partitions = ()
 
-    def __init__(self, path: Path, events: EventSettings, settings: FileSettings) -> None:
+    def __init__(
+        self, path: Path, events: EventSettings, settings: FileSettings, carry: Sequence[str]
+    ) -> None:
         self._events = events
         self._settings = settings
         self._reader, self._header = find_header(path, events.label, settings)
         self._least_cells = self._header.extent
         columns = plan_columns(self._header.cells, events)
+        self._carried = [
+            (key, place, columns[place])
+            for key, place in carried_places(carry, columns, events).items()
+        ]
         surveys = self._survey(columns)
         self._marks = {
             mark
@@ -152,7 +159,11 @@ class DelimitedFile:
             }
         except BadEventError as error:
             return bad_row(row.line - 1, row.text.removesuffix("\n"), error)
-        return Record("", 0, row.line - 1, None, None, self._writer.encode(values))
+        carried = {
+            key: (cells[place] or None) if column.role == "ignored" else values.get(column.name)
+            for key, place, column in self._carried
+        }
+        return self._writer.record(row.line - 1, values, carried)
 
 
 def _whole_id(cell: str) -> int | str:

@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ from stream_logreg.files.tables.columns import (
     Column,
     EventWriter,
     bad_row,
+    carried_places,
     not_a_number,
     plan_columns,
 )
@@ -59,7 +60,9 @@ _KINDS = {
 class ParquetFile:
     partitions = ()
 
-    def __init__(self, path: Path, settings: EventSettings, given: FileSettings) -> None:
+    def __init__(
+        self, path: Path, settings: EventSettings, given: FileSettings, carry: Sequence[str]
+    ) -> None:
         self._missing = settings.missing
         self._path = path
         self.share_read = 0.0
@@ -86,6 +89,10 @@ class ParquetFile:
             for place, column in enumerate(columns, 1)
             if column.role != "ignored"
         }
+        # Those that are ignored are fetched beside the row, so that they cannot change its event.
+        places = carried_places(carry, columns, settings).items()
+        self._carried = {key: self._names[at + 1] for key, at in places if at + 1 in self._names}
+        self._fetched = {key: at + 1 for key, at in places if key not in self._carried}
         self._writer = EventWriter(columns, settings, nested=bool(holders))
         self._decimals: dict[Column, str] = {}  # the mark of each column of numbers in strings
 
@@ -113,20 +120,22 @@ class ParquetFile:
                 first += len(chunk)
 
     def batches(self) -> Iterator[list[Record]]:
-        cells = ", ".join(f"#{place}" for place in self._names)
+        groups = [list(self._names), *([place] for place in self._fetched.values())]
+        arrays = (", ".join(f"#{place}" for place in group) for group in groups)
+        texts = (f"left(json_array({each})::VARCHAR, {MAX_EVENT_BYTES + 1})" for each in arrays)
         with self._opened() as query:
-            rows = query(f"SELECT left(json_array({cells})::VARCHAR, {MAX_EVENT_BYTES + 1})")
+            rows = query(f"SELECT {', '.join(texts)}")
             records, size = [], 0
-            for row, (text,) in enumerate(iter(rows.fetchone, None)):
-                records.append(self._record(row, text))
-                if (size := size + len(text)) >= BATCH_CHARACTERS:
+            for row, own in enumerate(iter(rows.fetchone, None)):
+                records.append(self._record(row, *own))
+                if (size := size + sum(map(len, own))) >= BATCH_CHARACTERS:
                     self.share_read = row / max(self._row_count, row + 1)
                     yield records
                     records, size = [], 0
             self.share_read = 1.0
             yield records
 
-    def _record(self, row: int, text: str) -> Record:
+    def _record(self, row: int, text: str, *fetched: str) -> Record:
         try:
             if len(text) > MAX_EVENT_BYTES:
                 raise BadEventError(Reason.TOO_LARGE, f"the row is over {MAX_EVENT_BYTES} bytes")
@@ -140,7 +149,10 @@ class ParquetFile:
                     values[column.name] = number
         except BadEventError as error:
             return bad_row(row, text, error)
-        return Record("", 0, row, None, None, self._writer.encode(values))
+        carried = {key: values.get(name) for key, name in self._carried.items()}
+        for key, array in zip(self._fetched, fetched, strict=True):
+            carried[key] = json.loads(array)[0] if len(array) <= MAX_EVENT_BYTES else None
+        return self._writer.record(row, values, carried)
 
     @contextmanager
     def _opened(self) -> Iterator[Callable[[str], Any]]:
