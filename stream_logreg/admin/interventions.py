@@ -17,7 +17,7 @@ from stream_logreg.changes import recorded
 from stream_logreg.config.change import ChangeKind
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import FatalError, SettingError, UnavailableError
-from stream_logreg.kafka.protocol import Offsets, Partition, is_same_topic
+from stream_logreg.kafka.protocol import Offsets, Partition, Topic, is_same_topic
 from stream_logreg.kafka.stream import require_topics
 from stream_logreg.log.address import Address
 from stream_logreg.log.entries import COMMAND, Commit, Kind
@@ -26,7 +26,7 @@ from stream_logreg.log.follower import Follower
 from stream_logreg.log.inputs import is_still_held, offsets_in, own_partitions, positions_at
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.replica import Replica
-from stream_logreg.log.topics import ensure_output_topics, ensure_state_topic
+from stream_logreg.log.topics import ensure_output_topics, ensure_state_topic, switch_outputs
 from stream_logreg.log.writer import LogWriter
 from stream_logreg.store.format import Snapshot
 from stream_logreg.store.provenance import Positions
@@ -38,6 +38,7 @@ class Order(NamedTuple):
     inputs: Positions  # where reading resumes
     make_state: Callable[[], Inheritance] | None = None  # None leaves the model as it is
     kind: ChangeKind = "change"
+    switch: tuple[Address, int] | None = None  # other output topics, and partitions for new ones
 
 
 class Done(NamedTuple):
@@ -102,7 +103,8 @@ def reset(log: StateLog, topic: str | None, model: Snapshot) -> Done:
                 pipeline.forget_waiting_events()
             return inherit(pipeline, replica.pipeline) if replica else Inheritance(pipeline)
 
-        return Order(inputs, make_state, "reset")
+        switch = _switch(log, head, topics, events_topic) if head else None
+        return Order(inputs, make_state, "reset", switch)
 
     return intervene(log, decide)
 
@@ -124,15 +126,15 @@ def skip(log: StateLog, past: Offsets) -> dict[Partition, tuple[int, int]]:
         for partition, offset in past.items():
             if offset >= ends.get(partition, 0):
                 raise FatalError(f"the model's input has no offset {offset} in {partition}")
-        ensure_output_topics(
-            cluster, _address_of(log, shard), topics[replica.events_topic].partitions
-        )
+        switch = _switch(log, replica.head, topics, replica.events_topic)
+        address = switch[0] if switch else _address_of(log, replica.head)
+        ensure_output_topics(cluster, address, topics[replica.events_topic].partitions)
         saved, offsets = offsets_in(inputs), {}
         for partition in partitions:
             same_topic = is_same_topic(inputs[partition.topic].id, topics[partition.topic].id)
             wanted = max(saved.get(partition, 0) if same_topic else 0, past.get(partition, -1) + 1)
             offsets[partition] = min(max(wanted, starts[partition]), ends[partition])
-        return Order(positions_at(offsets, topics))
+        return Order(positions_at(offsets, topics), switch=switch)
 
     before, inputs, _ = intervene(log, decide)
     saved = offsets_in(before.inputs if before else {})
@@ -148,7 +150,7 @@ def inputs_for(
     inputs, names = replica.head.inputs, settings.input_topics(replica.events_topic)
     if inputs.keys() >= set(names):
         return {name: inputs[name] for name in names}
-    address = _address_of(log, replica.head.shard)
+    address = _address_of(log, replica.head)
     address.refuse_own(names)
     topics = require_topics(log.cluster, names)
     refuse_unshardable(address, topics)
@@ -157,9 +159,23 @@ def inputs_for(
     return positions_at(offsets, topics) | {name: inputs[name] for name in names if name in inputs}
 
 
-def _address_of(log: StateLog, shard: tuple[int, int] | None) -> Address:
+def _address_of(log: StateLog, head: Commit) -> Address:
+    """The live model's own, whatever output topics the command was given."""
     name = log.address.name
-    return replace(log.address, base=name.rpartition(".")[0] if shard else name, shard=shard)
+    base = name.rpartition(".")[0] if head.shard else name
+    return Address(base, head.shard).following(head.outputs)
+
+
+def _switch(
+    log: StateLog, head: Commit, topics: dict[str, Topic], events_topic: str
+) -> tuple[Address, int] | None:
+    """None unless the command was given other output topics than the model has."""
+    base = _address_of(log, head).base
+    address = replace(log.address, base=base, shard=head.shard).following(head.outputs)
+    address.refuse_own(list(topics))
+    if address.output_topics == head.outputs:
+        return None
+    return address, topics[events_topic].partitions
 
 
 def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
@@ -172,7 +188,10 @@ def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
 
     def commit(writer: LogWriter, replica: Replica | None) -> None:
         with writer.checking(SettingError):
-            inputs, make_state, kind = decide(replica)
+            inputs, make_state, kind, switch = decide(replica)
+            if switch:
+                address, partitions = switch
+                writer.outputs = switch_outputs(log.cluster, address, writer.outputs, partitions)
         head, live = (replica.head, replica.pipeline) if replica else (None, None)
         if make_state is None:
             attempts.append(Done(attempts[0].before if attempts else head, inputs, None))

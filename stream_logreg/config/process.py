@@ -28,8 +28,11 @@ class ProcessSettings(Settings, frozen=True):
     reasons: Annotated[
         int, Meta(ge=0, le=1_000_000), "List the N fields that moved each prediction's logit most"
     ] = 0
-    predictions_topic: Annotated[_Text, "In place of NAME.predictions"] = None
-    outcomes_topic: Annotated[_Text, "Publish each learned event's probability and label"] = None
+    predictions_topic: Annotated[_Text, "From now on, in place of NAME.predictions"] = None
+    outcomes_topic: Annotated[
+        _Text,
+        "From now on, publish each learned event's probability and label here; none stops that",
+    ] = None
     outcomes: Annotated[_Text, "Write each learned event's probability and label to this file"] = (
         None
     )

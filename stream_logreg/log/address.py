@@ -4,33 +4,51 @@ import re
 from dataclasses import dataclass, replace
 from typing import Self
 
+from msgspec import Struct
+
 from stream_logreg.config.process import ProcessSettings
 from stream_logreg.errors import SettingError
 from stream_logreg.kafka.protocol import Partition
 
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,236}")
+_RESERVED_ENDINGS = (".state", ".dead-letters")
+_NO_TOPIC = "none"
+
+
+class OutputTopics(Struct, frozen=True, omit_defaults=True):
+    """Where a model publishes, as its log records it."""
+
+    predictions: str | None = None  # unless it is the default
+    outcomes: str | None = None
 
 
 @dataclass(frozen=True)
 class Address:
     base: str
     shard: tuple[int, int] | None = None
-    predictions_topic: str | None = None  # unless it is the default
+    # As the flags give them. A live model has its own, which `following` fills in.
+    predictions_topic: str | None = None
     outcomes_topic: str | None = None
 
     def __post_init__(self) -> None:
-        for name in (self.base, *self.named_outputs):
-            if not _TOPIC_NAME.fullmatch(name):
+        for name in (self.base, self.predictions_topic, self.outcomes_topic):
+            if name is not None and not _TOPIC_NAME.fullmatch(name):
                 raise SettingError(
                     f"{name!r} cannot name a topic: use up to 236 letters, digits, '.', '_' or '-'"
                 )
+        if self.predictions_topic == _NO_TOPIC:
+            raise SettingError("--predictions-topic none: predictions cannot be turned off")
         for name in self.named_outputs:
-            is_state = re.fullmatch(rf"{re.escape(self.base)}(\.\d+)?\.state", name)
-            if is_state or self.outputs.count(name) > 1:
+            if name.endswith(_RESERVED_ENDINGS):
                 raise SettingError(
-                    f"the model has another use for {name!r}: give --predictions-topic and"
-                    " --outcomes-topic each a topic of its own"
+                    f"{name!r} cannot take predictions or outcomes: names that end in"
+                    f" {' or '.join(_RESERVED_ENDINGS)} are kept for each model's own use"
                 )
+        if self.outcomes == self.predictions:
+            raise SettingError(
+                f"the model has another use for {self.outcomes!r}: give --predictions-topic and"
+                " --outcomes-topic each a topic of its own"
+            )
 
     @classmethod
     def of(cls, settings: ProcessSettings, sharded: bool = False) -> Self:
@@ -63,20 +81,42 @@ class Address:
         return self.predictions_topic or f"{self.base}.predictions"
 
     @property
+    def outcomes(self) -> str | None:
+        return None if self.outcomes_topic == _NO_TOPIC else self.outcomes_topic
+
+    @property
     def dead_letters(self) -> str:
         return f"{self.base}.dead-letters"
 
     @property
     def outputs(self) -> list[str]:
-        return [self.predictions, self.dead_letters, *filter(None, [self.outcomes_topic])]
+        return [self.predictions, self.dead_letters, *filter(None, [self.outcomes])]
+
+    @property
+    def output_topics(self) -> OutputTopics:
+        is_default = self.predictions == f"{self.base}.predictions"
+        return OutputTopics(None if is_default else self.predictions, self.outcomes)
 
     @property
     def named_outputs(self) -> list[str]:
-        """Those that a flag names. Unlike the others, they may be new at any start, or shared."""
-        return [name for name in (self.predictions_topic, self.outcomes_topic) if name is not None]
+        """Those that are not the defaults. They may be shared with other models."""
+        topics = self.output_topics
+        return [name for name in (topics.predictions, topics.outcomes) if name]
+
+    def following(self, last: OutputTopics) -> Self:
+        """With the model's present topics in place of those that were not given."""
+        return replace(
+            self,
+            predictions_topic=self.predictions_topic or last.predictions,
+            outcomes_topic=self.outcomes_topic or last.outcomes,
+        )
 
     def with_default_outputs(self) -> Self:
         return replace(self, predictions_topic=None, outcomes_topic=None)
+
+    def describe_outputs(self) -> str:
+        outcomes = f"outcomes to {self.outcomes!r}" if self.outcomes else "no outcomes"
+        return f"predictions to {self.predictions!r}, and {outcomes}"
 
     def refuse_own(self, input_topics: list[str]) -> None:
         if looped := {*self.outputs, self.state.topic} & set(input_topics):

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from stream_logreg.errors import FatalError
 from stream_logreg.events.records import Record
+from stream_logreg.log.address import OutputTopics
 from stream_logreg.store.migration import upgrade_entry
 from stream_logreg.store.provenance import Positions
 
@@ -58,6 +59,7 @@ class Commit(Struct, frozen=True, tag="commit/2", omit_defaults=True):
     shard: tuple[int, int] | None  # I and N of `--shard I/N`
     log_bytes: int
     latest_snapshot: SnapshotRef
+    outputs: OutputTopics = OutputTopics()  # from this commit on
     work_s: float = 0.0  # what it may take to repeat the commits since that snapshot
     records: int = 0  # of the input, since the commit before
     digest: int | None = None  # of the step, or of the whole state for a snapshot

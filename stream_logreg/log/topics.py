@@ -13,7 +13,7 @@ from stream_logreg.kafka.protocol import (
     Topic,
     is_same_topic,
 )
-from stream_logreg.log.address import Address
+from stream_logreg.log.address import Address, OutputTopics
 
 logger = logging.getLogger(__name__)
 
@@ -134,24 +134,31 @@ def ensure_output_topics(cluster: Cluster, address: Address, partitions: int) ->
         ensure_topic(cluster, name, 1 if name == address.dead_letters else partitions, _UNCOMPACTED)
 
 
-def ensure_named_topics(cluster: Cluster, address: Address, partitions: int) -> None:
-    """For a model that exists. Nothing tells a topic that was deleted from one newly named."""
-    for name in address.named_outputs:
-        if not cluster.describe([name]):
-            ensure_topic(cluster, name, partitions, _UNCOMPACTED)
-            logger.warning("created %r, which lacks all that the model published before", name)
+def switch_outputs(
+    cluster: Cluster, address: Address, last: OutputTopics, partitions: int
+) -> OutputTopics:
+    """For a model that has published to `last`: the topics from now on. New ones are created."""
+    before = address.with_default_outputs().following(last)
+    after = address.following(last)
+    if after.output_topics != last:
+        for name in after.outputs:
+            if name not in before.outputs:
+                ensure_topic(cluster, name, partitions, _UNCOMPACTED)
+        logger.warning(
+            "from now on the model publishes %s; until now it published %s",
+            after.describe_outputs(),
+            before.describe_outputs(),
+        )
+    return after.output_topics
 
 
 def require_output_topics(cluster: Cluster, address: Address) -> dict[str, Topic]:
     found = cluster.describe(address.outputs)
     for name in address.outputs:
         if name not in found:
-            elsewhere = ". If the model has been publishing elsewhere, give --predictions-topic"
             raise FatalError(
                 f"the topic {name!r} was deleted, and what was published there is lost; to make"
                 f" it again and go on, run `{address.command('skip')}`"
-                + elsewhere
-                * (name == address.predictions)
             )
     return found
 

@@ -58,6 +58,8 @@ class LogWriter:
         head = follower.replica.head if follower.replica else None
         self.shard = head.shard if head else self._address.shard
         self.inputs: Positions = head.inputs if head else {}
+        # Each commit repeats these, so that they outlast any trimming and any new state.
+        self.outputs = head.outputs if head else self._address.output_topics
         self.log_bytes = head.log_bytes if head else 0
         self._number, self._step = (head.number, head.step) if head else (0, 0)
         self._work_s = head.work_s if head else 0.0
@@ -151,6 +153,7 @@ class LogWriter:
             shard=self.shard,
             log_bytes=self.log_bytes,
             latest_snapshot=self._snapshots[-1],
+            outputs=self.outputs,
             work_s=self._work_s,
             rule_version=RULE_VERSION,
             **more,

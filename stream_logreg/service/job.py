@@ -91,7 +91,8 @@ class Job:
                 f"the model {self.address.name!r} reads {', '.join(replica.head.inputs)}, not"
                 f" {', '.join(self.input_topics)}; give a new model its own --name"
             )
-        self.address.refuse_own(topics)  # a change may have brought a labels topic
+        # A change may have brought a labels topic.
+        self.address.following(replica.head.outputs).refuse_own(topics)
         had = [stored, *(each.former for each in replica.pipeline.changes if each.former)]
         if not is_replaceable and all(each.differences(self.settings) for each in had):
             raise SettingError(

@@ -18,10 +18,10 @@ from stream_logreg.log.inputs import positions_at, resume_offsets
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.replica import Replica
 from stream_logreg.log.topics import (
-    ensure_named_topics,
     ensure_output_topics,
     require_output_topics,
     require_unchanged,
+    switch_outputs,
 )
 from stream_logreg.log.writer import LogWriter
 from stream_logreg.outputs import PredictionMaker
@@ -58,19 +58,22 @@ class Learner:
         self._maker = PredictionMaker(job.threshold, job.carry)
         cluster = log.cluster
         self._inputs = require_topics(cluster, writer.inputs if replica else job.input_topics)
+        partitions, last_outputs = self._inputs[job.topic].partitions, writer.outputs
         if replica is None:
-            ensure_output_topics(cluster, job.address, self._inputs[job.topic].partitions)
+            ensure_output_topics(cluster, job.address, partitions)
             self._create_model()
         else:
             self._pipeline = replica.pipeline
         with writer.checking():
             if replica:
                 job.refuse_another_model(replica)
-                ensure_named_topics(cluster, job.address, self._inputs[job.topic].partitions)
+                writer.outputs = switch_outputs(cluster, job.address, last_outputs, partitions)
+            self._address = job.address.following(writer.outputs)
             if not self._pipeline.model.step or replica is None:
                 # Again, now that rivals can see us: two may have passed the first check at once.
                 refuse_other_family(log, self._inputs)
-            self._topics = self._inputs | require_output_topics(cluster, job.address) | state_topic
+            outputs = require_output_topics(cluster, self._address)
+            self._topics = self._inputs | outputs | state_topic
             starts = resume_offsets(cluster, job.address, writer.inputs, self._inputs)
         was_refused = replica is not None and replica.head.kind is Kind.REFUSED
         if was_refused and self._pipeline.settings.differences(job.settings):
@@ -97,12 +100,16 @@ class Learner:
         if replica and replica.differs:
             # Its rule is not the last learner's. Followers must go on from the state that it has.
             self._commit_snapshot()
+        elif writer.outputs != last_outputs:
+            writer.commit_note(Kind.HEARTBEAT)  # so that the switch outlives a crash
         self._committed_s = log.clock.monotonic_s()
         monitor.show_model(self._pipeline)
         monitor.lag = self._stream.lag
         logger.info(
             "learning from %s at step %d", ", ".join(self._inputs), self._pipeline.step_count
         )
+        if self._address.named_outputs:
+            logger.info("publishing %s", self._address.describe_outputs())
 
     @property
     def finished(self) -> bool:
@@ -183,9 +190,8 @@ class Learner:
             self._writer.commit_snapshot(Kind.SNAPSHOT, self._pipeline, self._writer.inputs)
 
     def _outputs(self, result: StepResult) -> dict[str, Iterable[Message]]:
-        address = self._job.address
-        partitions = self._topics[address.predictions].partitions
-        return messages_of(result, self._maker, address, partitions)
+        partitions = self._topics[self._address.predictions].partitions
+        return messages_of(result, self._maker, self._address, partitions)
 
     def _positions(self) -> Positions:
         return positions_at(self._stream.offsets, self._inputs)

@@ -40,10 +40,10 @@ def messages_of(
         ],
         address.dead_letters: [(0, *dead_letter(each)) for each in result.rejections],
     }
-    if address.outcomes_topic:
+    if address.outcomes:
         outcomes = result.outcomes()
         # The record of an event that waited is gone, and with it its key and its partition.
-        messages[address.outcomes_topic] = [
+        messages[address.outcomes] = [
             (None, None if each.id is None else as_text(each.id).encode(), value, None)
             for each, value in zip(outcomes, encode_json_lines(outcomes).splitlines(), strict=True)
         ]

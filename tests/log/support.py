@@ -50,10 +50,10 @@ def commits(kafka):
     return [entry for entry in entries if isinstance(entry, Commit)]
 
 
-def service(kafka, settings=None, **options):
+def service(kafka, settings=None, address=ADDRESS, **options):
     settings = settings or ModelSettings()
     fresh = Snapshot(Pipeline(settings))
-    job = Job(ADDRESS, "events", settings, lambda: fresh, RunSettings(until_end=True), **options)
+    job = Job(address, "events", settings, lambda: fresh, RunSettings(until_end=True), **options)
     monitor = Monitor("events", settings, 0.5, kafka.clock)
     return Service(job, kafka.connect, monitor, kafka.clock, threading.Event())
 

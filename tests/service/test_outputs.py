@@ -24,13 +24,11 @@ def test_named_topics_take_the_outputs_through_a_rollback_and_a_skip(kafka, topi
     assert len(json.loads(last.value())["reasons"]) == 1
 
     site.produce(events[30:])
-    site.learn_all(*named)
+    site.learn_all()
     assert site.cli("replay", "--audit").status == 0
     assert site.cli("rollback", "--to", 30, "--rewind").status == 0
-    assert site.cli("skip", "--past", f"{topic}:0:49", *named).status == 0
-    forgetful = site.run_to_end()
-    assert (forgetful.status, "give --predictions-topic" in forgetful.err) == (1, True)
-    site.learn_all(*named)
+    assert site.cli("skip", "--past", f"{topic}:0:49").status == 0
+    site.learn_all()
     ids = [each["id"] for each in events + events[50:]]
     assert [each["id"] for each in values_in(site, scores, 71)[1:]] == ids
     assert [each.key().decode() for each in site.await_messages(outcomes, 70)] == ids
@@ -43,6 +41,6 @@ def test_shards_share_an_outcomes_topic_that_is_named_later(kafka, topic):
         assert site.run_to_end("--shard", shard).status == 0
     site.produce(events)
     runs = [site.run_to_end("--shard", f"{n}/2", "--outcomes-topic", f"{topic}-o") for n in (0, 1)]
-    assert [(run.status, "which lacks all" in run.err) for run in runs] == [(0, True), (0, False)]
+    assert [(run.status, "from now on" in run.err) for run in runs] == [(0, True), (0, True)]
     ids = [each["id"] for each in values_in(site, f"{topic}-o", 40)]
     assert sorted(ids) == sorted(each["id"] for each in events)
