@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 
 from stream_logreg.arrays import Bytes, Indices
 from stream_logreg.compiled import compiled, entry_point
+from stream_logreg.events.flatten import CROSS_MARK
 from stream_logreg.simd import prefetch
 
 CROSS, READING, SHARED, END, EQUALS = range(0xFB, 0x100)
@@ -32,6 +33,7 @@ KINDS = {
     "hour": "h", "weekday": "k", "month": "m", "word": "w", "pair": "p",
 }  # fmt: skip
 COUNT, USED_BYTES = range(2)
+_MARK = ord(CROSS_MARK)  # between the fields of a `--cross`
 IS_FULL, UNKNOWN = -2, -1  # in place of a slot
 
 Key = Any  # a np.uint64
@@ -139,3 +141,45 @@ def index(names: Names, end: int) -> None:
 @entry_point
 def slot_of(names: Names, name: Bytes) -> int:
     return find(names, key_of(EMPTY_KEY, name, 0, len(name)))
+
+
+def fields_of(names: Names, slots: Indices) -> tuple[list[str | None], Indices, Indices]:
+    """The fields that these slots are read from; how many each slot has, which for a cross is
+    several; and which those are, slot after slot. A shared bucket's field is None."""
+    most = int((names.starts[slots + 1] - names.starts[slots]).sum())  # each takes a byte at least
+    counts, keys = np.zeros(len(slots), np.int64), np.empty(most, np.uint64)
+    spans = np.empty((most, 2), np.int64)
+    total = _list_fields(names, slots, counts, keys, spans)
+    _, first, numbers = np.unique(keys[:total], return_index=True, return_inverse=True)
+    fields = [
+        names.text[start:stop].tobytes().decode() if start >= 0 else None
+        for start, stop in spans[first].tolist()
+    ]
+    return fields, counts, numbers
+
+
+@entry_point
+def _list_fields(
+    names: Names, slots: Indices, counts: Indices, keys: NDArray[np.uint64], spans: Indices
+) -> int:
+    text, total = names.text, 0
+    for place in range(len(slots)):
+        at = names.starts[slots[place]]
+        if text[at] == SHARED:
+            keys[total], spans[total, 0], counts[place] = 0, -1, 1
+            total += 1
+            continue
+        at += 3 if text[at] == CROSS else 0  # past the tag
+        while at < names.starts[slots[place] + 1]:
+            start = at
+            while text[at] < CROSS and text[at] != _MARK:
+                at += 1
+            keys[total] = key_of(EMPTY_KEY, text, start, at)
+            spans[total, 0], spans[total, 1] = start, at
+            counts[place] += 1
+            total += 1
+            if text[at] == EQUALS or text[at] == READING:
+                while text[at] != CROSS and text[at] != END:
+                    at += 1
+            at += 1
+    return total
