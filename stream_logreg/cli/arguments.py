@@ -40,6 +40,7 @@ class Command(NamedTuple):
 _MODEL = (EventSettings, LearningSettings, JoinSettings)
 _READING = (*_MODEL, FileSettings, RegistrySettings)
 _PREDICTING, _TOPICS = "threshold carry reasons", "predictions_topic outcomes_topic"
+_NEED_A_BROKER = f"brokers shard start start_after history {_TOPICS}".split()
 _WRITING = f"{_PREDICTING} outcomes rejects"
 _EVENTS_FILE = "a file of events, or - for standard input, in place of --brokers and --topic"
 _MODEL_FILE = "a model file, in place of --brokers and --name"
@@ -122,15 +123,17 @@ COMMANDS = {
 
 def parse(arguments: Sequence[str]) -> tuple[str, str | None, Config]:
     """The command's name, its file, and its settings from every source."""
+    if arguments and arguments[0] not in COMMANDS and not arguments[0].startswith("-"):
+        hint = suggest(arguments[0], COMMANDS) or f"; choose one of {', '.join(COMMANDS)}"
+        raise SettingError(f"there is no command `{arguments[0]}`{hint}")
     namespace, unknown = _parser(arguments).parse_known_args(arguments)
     flags = vars(namespace)
     name, file = flags.pop("command"), flags.pop("file", None)
     if unknown:
+        # What follows an unknown flag may be its value, which argparse takes for the file.
+        has_file = file in arguments[: arguments.index(unknown[0])]
         word = unknown[0].partition("=")[0]
-        options = options_of(*COMMANDS[name].settings)
-        known = [flag(option.name) for option in options if not option.is_secret]
-        hint = suggest(word, [*known, "--config"]) if word.startswith("-") else ""
-        raise SettingError(f"`{name}` does not take {word}{hint}")
+        raise SettingError(f"`{name}` does not take {word}{_hint(word, name, has_file)}")
 
     # A config file or the environment may serve several commands, so any known key is allowed.
     config = Config(*{each for command in COMMANDS.values() for each in command.settings})
@@ -145,16 +148,31 @@ def parse(arguments: Sequence[str]) -> tuple[str, str | None, Config]:
         config.values = {key: value for key, value in config.values.items() if key not in asked}
     for key, value in flags.items():
         config.set(key, value, flag(key))
-    needs_broker = flags.keys() & f"brokers shard start start_after history {_TOPICS}".split()
+    needs_broker = flags.keys() & _NEED_A_BROKER
     if file and needs_broker and name not in ("feed", "rollback", "promote"):
         raise SettingError(f"give a file or {flag(min(needs_broker))}, not both")
     if name == "replay" and "predictions" not in config.values:
         for key in sorted(flags.keys() & {"carry", "reasons"}):
             raise SettingError(f"{flag(key)} adds to the predictions: give --predictions FILE")
     if file and name in ("run", "replay"):
-        # A file has no labels topic, whatever a loaded model had.
-        config.values = {"labels_topic": None} | OF_LABELS_TOPIC | config.values
+        # A file has no labels topic, whatever a loaded model or the service's config file has.
+        unset = {"labels_topic": None} | OF_LABELS_TOPIC
+        config.values |= {key: value for key, value in unset.items() if key not in flags}
     return name, file, config
+
+
+def _hint(word: str, name: str, has_file: bool) -> str:
+    """For a flag that the command does not take: those that do, and a near one that would serve."""
+    if not word.startswith("-"):
+        return ""
+    known = {
+        other: {flag(each.name) for each in options_of(*command.settings) if not each.is_secret}
+        for other, command in COMMANDS.items()
+    }
+    takers = " and ".join(f"`{other}`" for other, flags in known.items() if word in flags)
+    useless = map(flag, _NEED_A_BROKER if has_file and COMMANDS[name].file in _IN_PLACE_OF else ())
+    near = suggest(word, sorted({*known[name], "--config"}.difference(useless)))
+    return f", which is for {takers}" * bool(takers) + near
 
 
 def input_file(name: str, file: str | None, config: Config) -> str | None:
@@ -224,14 +242,16 @@ class _Once(argparse.Action):
 
 def _how(option: Option) -> dict[str, Any]:
     """An option as the keywords of argparse's `add_argument`."""
-    name, kind, default, text = option
+    name, kind, default, text, placeholder = option
     is_number = isinstance(kind, inspect.IntType | inspect.FloatType)
     how: dict[str, Any] = {"action": _Once}
-    how["metavar"] = "N" if is_number else name.split("_")[-1].upper()
+    how["metavar"] = placeholder or ("N" if is_number else name.split("_")[-1].upper())
     if isinstance(kind, inspect.BoolType):
         how = {"action": argparse.BooleanOptionalAction if option.can_be_negated else "store_true"}
     elif isinstance(kind, inspect.VarTupleType):
         how["action"], text = "append", f"{text}. Repeatable"
+    elif isinstance(kind, inspect.TimeDeltaType):
+        how["metavar"] = "DURATION"
     elif isinstance(kind, inspect.LiteralType):
         how["metavar"] = "|".join(map(str, kind.values))
     if default:

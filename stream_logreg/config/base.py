@@ -7,6 +7,7 @@ the config key `label_window`. The last of its annotations is its help text.
 import re
 from collections.abc import Iterator
 from datetime import timedelta
+from typing import Annotated, NamedTuple
 
 from msgspec import Struct, structs
 
@@ -26,6 +27,18 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={value!r}" for name, value in self.__rich_repr__())
         return f"{type(self).__name__}({fields})"
+
+
+class Placeholder(NamedTuple):
+    """In a setting's annotations: what `--help` calls its value."""
+
+    word: str
+
+
+File = Annotated[str | None, Placeholder("FILE")]
+FieldPath = Annotated[str, Placeholder("PATH")]
+OptionalPath = Annotated[str | None, Placeholder("PATH")]
+FieldPaths = Annotated[tuple[str, ...], Placeholder("PATH")]
 
 
 def flag(name: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from stream_logreg.config.base import Settings, flag, variable
+from stream_logreg.config.base import File, Settings, flag, variable
 from stream_logreg.config.urls import is_url
 from stream_logreg.errors import SettingError
 
@@ -21,11 +21,9 @@ class ConnectionSettings(Settings, frozen=True):
         "The Kafka client; librdkafka is faster, and comes as an extra",
     ] = "kafka-python"
     tls: Annotated[bool, "Use TLS; implied by --tls-ca, --tls-cert and --sasl"] = False
-    tls_ca: Annotated[str | None, "PEM file of the authorities to trust, if not the system's"] = (
-        None
-    )
-    tls_cert: Annotated[str | None, "PEM file of the client's certificate, for mutual TLS"] = None
-    tls_key: Annotated[str | None, "PEM file of the client's key, if not in --tls-cert"] = None
+    tls_ca: Annotated[File, "PEM file of the authorities to trust, if not the system's"] = None
+    tls_cert: Annotated[File, "PEM file of the client's certificate, for mutual TLS"] = None
+    tls_key: Annotated[File, "PEM file of the client's key, if not in --tls-cert"] = None
     tls_key_password: Annotated[str | None, "The password of that key"] = None
     tls_key_password_file: Annotated[str | None, "A file that holds the password of that key"] = (
         None
@@ -45,9 +43,7 @@ class ConnectionSettings(Settings, frozen=True):
     sasl_token_url: Annotated[
         str | None, "For oauthbearer: where the user and password get tokens"
     ] = None
-    sasl_token_ca: Annotated[
-        str | None, "PEM file of that URL's authorities, if not the system's"
-    ] = None
+    sasl_token_ca: Annotated[File, "PEM file of that URL's authorities, if not the system's"] = None
     sasl_scope: Annotated[str | None, "The scope to ask that URL for"] = None
     sasl_extension: Annotated[tuple[str, ...], "KEY=VALUE, sent to the broker with a token"] = ()
     client_property: Annotated[tuple[str, ...], "KEY=VALUE, passed to the Kafka client"] = ()

@@ -11,7 +11,14 @@ from typing import Any, NamedTuple, TypeVar, get_args
 import msgspec
 from msgspec import inspect, structs
 
-from stream_logreg.config.base import ENVIRONMENT_PREFIX, Settings, flag, parse_duration, spell
+from stream_logreg.config.base import (
+    ENVIRONMENT_PREFIX,
+    Placeholder,
+    Settings,
+    flag,
+    parse_duration,
+    spell,
+)
 from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings, ModelSettings
 from stream_logreg.config.process import ProcessSettings
 from stream_logreg.errors import SettingError
@@ -29,6 +36,7 @@ class Option(NamedTuple):
     type: inspect.Type  # without its `| None`
     default: Any
     help: str
+    placeholder: str | None  # if its type and its name do not tell what its value is
 
     @property
     def can_be_negated(self) -> bool:
@@ -46,8 +54,9 @@ def options_of(*selections: Selection) -> list[Option]:
             kind = inspect.type_info(field.type)
             kind = kind.types[0] if isinstance(kind, inspect.UnionType) else kind
             if not isinstance(selection, str) or field.name in selection.split():
-                text = get_args(field.type)[-1]
-                options.append(Option(field.encode_name, kind, field.default, text))
+                *notes, text = get_args(field.type)
+                word = next((each.word for each in notes if isinstance(each, Placeholder)), None)
+                options.append(Option(field.encode_name, kind, field.default, text, word))
     return options
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
-from stream_logreg.config.base import Settings, flag, spell
+from stream_logreg.config.base import FieldPath, FieldPaths, OptionalPath, Settings, flag, spell
 from stream_logreg.errors import SettingError
 
 OF_LABELS_TOPIC = {"implied_label": False, "labels_id": None, "labels_time": None}
@@ -19,23 +19,23 @@ class EventSettings(Settings, frozen=True):
     """Reading events (in a field's name, * stands for any characters)"""
 
     label: Annotated[
-        tuple[str, ...], Meta(min_length=1, max_length=64), "Path to the label; one for each output"
+        FieldPaths, Meta(min_length=1, max_length=64), "Path to the label; one for each output"
     ] = ("label",)
     positive: Annotated[
         str | None, "The label value that means true; all others are then false"
     ] = None
-    id: Annotated[str, "Path to the event's id"] = "id"
-    features: Annotated[str, "Path to the features"] = "features"
+    id: Annotated[FieldPath, "Path to the event's id"] = "id"
+    features: Annotated[FieldPath, "Path to the features"] = "features"
     weight: Annotated[
-        str | None, "Path to the event's weight, or none [default: weight, beside the features]"
+        OptionalPath, "Path to the event's weight, or none [default: weight, beside the features]"
     ] = None
-    time: Annotated[str, "Path to the event's time"] = "time"
-    ignore: Annotated[tuple[str, ...], "Drop this field"] = ()
-    only: Annotated[tuple[str, ...], "Drop every field but this"] = ()
+    time: Annotated[FieldPath, "Path to the event's time"] = "time"
+    ignore: Annotated[FieldPaths, "Drop this field"] = ()
+    only: Annotated[FieldPaths, "Drop every field but this"] = ()
     missing: Annotated[tuple[str, ...], "A value that means there is none, such as -9999"] = ()
-    numeric: Annotated[tuple[str, ...], "Read this field's text as a number, or reject it"] = ()
-    categorical: Annotated[tuple[str, ...], "Read this field's numbers as categories"] = ()
-    text: Annotated[tuple[str, ...], "Split this field into words, whatever it looks like"] = ()
+    numeric: Annotated[FieldPaths, "Read this field's text as a number, or reject it"] = ()
+    categorical: Annotated[FieldPaths, "Read this field's numbers as categories"] = ()
+    text: Annotated[FieldPaths, "Split this field into words, whatever it looks like"] = ()
     cross: Annotated[
         tuple[str, ...], "Learn a weight for each combination of these fields, as in city:os"
     ] = ()
@@ -114,10 +114,10 @@ class JoinSettings(Settings, frozen=True):
         str | None, "The topic that labels arrive on, if not the events' own"
     ] = None
     implied_label: Annotated[bool, "Each record on the labels topic is a positive"] = False
-    labels_id: Annotated[str | None, "Path to the id on the labels topic [default: --id]"] = None
-    labels_time: Annotated[str | None, "Path to the time on the labels topic [default: --time]"] = (
-        None
-    )
+    labels_id: Annotated[OptionalPath, "Path to the id on the labels topic [default: --id]"] = None
+    labels_time: Annotated[
+        OptionalPath, "Path to the time on the labels topic [default: --time]"
+    ] = None
     max_pending: Annotated[
         int, Meta(ge=1), "Events that may wait at once; more are not learned"
     ] = 1_000_000

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from stream_logreg.config.base import Settings
+from stream_logreg.config.base import FieldPaths, File, Placeholder, Settings
 from stream_logreg.errors import SettingError
 
 _Text = str | None
+_Point = Annotated[_Text, Placeholder("POINT")]  # in time, or in a log
 _CHALLENGER = "A challenger, as in fast:learning-rate=0.1 or retrained:load=FILE"
 
 
@@ -17,14 +18,16 @@ class ProcessSettings(Settings, frozen=True):
 
     topic: Annotated[_Text, "The topic of events"] = None
     name: Annotated[_Text, "Names the model's topics and group [default: the topic]"] = None
-    shard: Annotated[_Text, "I/N: be the model NAME.I, on one Nth of the partitions"] = None
-    at: Annotated[_Text, "Take a live model as it was at a time, an age (2h) or a step"] = None
-    load: Annotated[_Text, "Take the model, with its settings, from this file"] = None
+    shard: Annotated[
+        _Text, Placeholder("I/N"), "Be the model NAME.I, on one Nth of the partitions"
+    ] = None
+    at: Annotated[_Point, "Take a live model as it was at a time, an age (2h) or a step"] = None
+    load: Annotated[File, "Take the model, with its settings, from this file"] = None
     unset: Annotated[tuple[str, ...], "Put this setting back to its default, as in cross"] = ()
     freeze: Annotated[bool, "Score with --load's model, and learn nothing"] = False
-    save: Annotated[_Text, "Write the whole model to this file"] = None
+    save: Annotated[File, "Write the whole model to this file"] = None
     threshold: Annotated[float, Meta(gt=0, lt=1), "Predict 1 above this probability"] = 0.5
-    carry: Annotated[tuple[str, ...], "Copy this field of an event into its prediction"] = ()
+    carry: Annotated[FieldPaths, "Copy this field of an event into its prediction"] = ()
     reasons: Annotated[
         int, Meta(ge=0, le=1_000_000), "List the N fields that moved each prediction's logit most"
     ] = 0
@@ -33,12 +36,14 @@ class ProcessSettings(Settings, frozen=True):
         _Text,
         "From now on, publish each learned event's probability and label here; none stops that",
     ] = None
-    outcomes: Annotated[_Text, "Write each learned event's probability and label to this file"] = (
+    outcomes: Annotated[File, "Write each learned event's probability and label to this file"] = (
         None
     )
-    rejects: Annotated[_Text, "In place of a dead-letter topic: write rejects to this file"] = None
+    rejects: Annotated[File, "In place of a dead-letter topic: write rejects to this file"] = None
     keep_going: Annotated[bool, "Start even if the settings do not fit the first records"] = False
-    listen: Annotated[str, "HOST:PORT for /metrics, /livez and /readyz"] = "127.0.0.1:9464"
+    listen: Annotated[str, Placeholder("HOST:PORT"), "Serve /metrics, /livez and /readyz here"] = (
+        "127.0.0.1:9464"
+    )
     json: Annotated[bool, "Print one JSON object in place of tables"] = False
     log_format: Annotated[Literal["text", "json"], "Of the logs, on standard error"] = "text"
 
@@ -49,14 +54,16 @@ class RunSettings(Settings, frozen=True):
     start: Annotated[
         Literal["earliest", "latest"] | None, "Where a new model starts to read [default: earliest]"
     ] = None
-    start_after: Annotated[_Text, "Start a new model where the live one so named stopped"] = None
+    start_after: Annotated[
+        _Text, Placeholder("NAME"), "Start a new model where the live one so named stopped"
+    ] = None
     until_end: Annotated[bool, "Become the learner; stop at the end offsets seen at start"] = False
     takeover_after: Annotated[timedelta, "Silence that makes a standby take over"] = timedelta(
         seconds=10
     )
     history: Annotated[str, "How much of the state log to keep: an age, a size or both"] = "24h,5GB"
     candidate: Annotated[tuple[str, ...], _CHALLENGER] = ()
-    slice: Annotated[tuple[str, ...], "Export scores for the commonest values of this field"] = ()
+    slice: Annotated[FieldPaths, "Export scores for the commonest values of this field"] = ()
 
     def __post_init__(self) -> None:
         if self.start and self.start_after:
@@ -75,17 +82,17 @@ class FeedSettings(Settings, frozen=True):
 class ReplaySettings(Settings, frozen=True):
     """Evaluation"""
 
-    from_: Annotated[_Text, "Start at a time, an age such as 7d, an offset, or 0:500,1:730"] = (
+    from_: Annotated[_Point, "Start at a time, an age such as 7d, an offset, or 0:500,1:730"] = (
         field(default=None, name="from")
     )
-    to: Annotated[_Text, "Stop before this place, given alike"] = None
+    to: Annotated[_Point, "Stop before this place, given alike"] = None
     candidate: Annotated[
         tuple[str, ...], "A model to compare, as in fast:learning-rate=0.1,l2=0.01, or river"
     ] = ()
-    slice: Annotated[tuple[str, ...], "Break scores down by this field"] = ()
-    html: Annotated[_Text, "Write the report to this file, as a page"] = None
+    slice: Annotated[FieldPaths, "Break scores down by this field"] = ()
+    html: Annotated[File, "Write the report to this file, as a page"] = None
     audit: Annotated[bool, "Learn a live model's logged events again, and compare"] = False
-    predictions: Annotated[_Text, "Write the first model's predictions here, as JSON Lines"] = None
+    predictions: Annotated[File, "Write the first model's predictions here, as JSON Lines"] = None
     check_river: Annotated[bool, "Check every prediction and update against river"] = False
     epochs: Annotated[int, Meta(ge=1), "Passes over the input; later ones give training loss"] = 1
 
@@ -113,5 +120,5 @@ class InspectSettings(Settings, frozen=True):
 class RollbackSettings(Settings, frozen=True):
     """Rolling back"""
 
-    to: Annotated[_Text, "A time, an age such as 2h, a step, or commit:NUMBER"] = None
+    to: Annotated[_Point, "A time, an age such as 2h, a step, or commit:NUMBER"] = None
     rewind: Annotated[bool, "Also go back in the input, and publish its predictions again"] = False

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, structs
 
-from stream_logreg.config.base import Settings, variable
+from stream_logreg.config.base import File, Settings, variable
 from stream_logreg.config.urls import is_url
 from stream_logreg.errors import SettingError
 
@@ -53,7 +53,7 @@ class RegistrySettings(Settings, frozen=True):
         str | None, "A file that holds the user's password"
     ] = None
     schema_registry_ca: Annotated[
-        str | None, "PEM file of the authorities to trust, if not the system's"
+        File, "PEM file of the authorities to trust, if not the system's"
     ] = None
 
     def __post_init__(self) -> None:

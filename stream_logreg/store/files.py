@@ -51,7 +51,7 @@ class FirstModel:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._snapshot: Snapshot | None = None
-        self._warning = ""
+        self._changes, self._level = "", logging.INFO
 
     def peek(self) -> Snapshot:
         """The caller must not alter it."""
@@ -61,8 +61,8 @@ class FirstModel:
     def take(self) -> Snapshot:
         """The caller owns it, so a second call reads the file again."""
         snapshot, self._snapshot = self.peek(), None
-        if self._warning:
-            log.warning("%s", self._warning)
+        if self._changes:
+            log.log(self._level, "%s", self._changes)
         return snapshot
 
     def release(self) -> None:
@@ -78,5 +78,6 @@ class FirstModel:
         except IncompatibleSettingsError as error:
             raise SettingError(f"{path}: {error}") from None
         if changed := "; ".join(differences(stored, pipeline)):
-            self._warning = " ".join([f"in the model from {path}, {changed}.", *notes])
+            self._changes = " ".join([f"in the model from {path}, {changed}.", *notes])
+            self._level = logging.WARNING if notes else logging.INFO  # notes tell what is lost
         return Snapshot(pipeline, provenance)

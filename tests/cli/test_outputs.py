@@ -155,6 +155,25 @@ def test_run_with_a_file_writes_what_replay_does(tmp_path):
     assert [json.loads(line) for line in (tmp_path / "own").read_text().splitlines()] == outcomes
 
 
+def test_the_services_config_file_serves_for_a_file_of_history(tmp_path):
+    file, config = write_events(tmp_path / "events", clicks(60)), tmp_path / "service.toml"
+    config.write_text(
+        'topic = "t"\nlabels_topic = "l"\nlabels_id = "of"\nlabel_window = "1h"\n'
+        'carry = ["x"]\nreasons = 2\noutcomes_topic = "o"'
+    )
+    own = replayed(tmp_path, file, "--label-window", "1h", "--carry", "x", "--reasons", 2)
+    assert replayed(tmp_path, file, "--config", config) == own
+    assert "needs --brokers" in cli("replay", file, "--config", config, "--labels-topic", "l").err
+
+
+def test_a_loaded_model_is_warned_of_only_if_it_loses_something(tmp_path):
+    file, model = write_events(tmp_path / "events", stream(30)), tmp_path / "model"
+    assert cli("replay", file, "--save", model).status == 0
+    for level, *flags in [("INFO", "--label-window", "1h"), ("WARNING", "--ignore", "x")]:
+        ran = cli("run", file, "--listen", "127.0.0.1:0", "--load", model, *flags)
+        assert f"{level} in the model from" in ran.err
+
+
 def test_an_outcome_has_its_events_own_id_also_from_a_standby():
     ids, (learner, standby) = (
         [7, "8", 0.5, 10**30],

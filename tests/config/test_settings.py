@@ -41,6 +41,10 @@ def test_an_unknown_key_names_the_nearest(tmp_path, monkeypatch):
     ("arguments", "cause"),
     [
         ("replay", "give a file"),
+        ("reply x", "the nearest is replay"),
+        ("train x", "choose one of run, feed"),
+        ("run x --predictions p", "--predictions, which is for `replay`\n"),
+        ("run --topic t --predictions p", "the nearest is --predictions-topic"),
         ("replay x --brokers 127.0.0.1:1", "not both"),
         ("run --brokers 127.0.0.1:1", "--topic is missing"),
         ("run --brokers 127.0.0.1:1 --topic a/b", "cannot name a topic"),
@@ -107,6 +111,14 @@ def test_help_lists_a_few_common_settings_and_then_each_other_once(command, caps
     assert 2 <= len(common) <= 8
     names = [each.name for each in options_of(*COMMANDS[command].settings) if not each.is_secret]
     assert sorted(listed) == sorted(name.replace("_", "-") for name in [*names, "config"])
+
+
+def test_help_says_what_kind_of_value_a_flag_takes(capsys):
+    with pytest.raises(SystemExit):
+        parse(["run", "--help"])
+    shown = dict(re.findall(r"(?m)^  --([\w-]+) (\w+)", capsys.readouterr().out))
+    wanted = {"carry": "PATH", "label": "PATH", "outcomes": "FILE", "takeover-after": "DURATION"}
+    assert wanted.items() <= shown.items()
 
 
 def test_help_loads_nothing_heavy():
