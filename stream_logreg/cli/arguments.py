@@ -169,7 +169,7 @@ def _hint(word: str, name: str, has_file: bool) -> str:
         other: {flag(each.name) for each in options_of(*command.settings) if not each.is_secret}
         for other, command in COMMANDS.items()
     }
-    takers = " and ".join(f"`{other}`" for other, flags in known.items() if word in flags)
+    takers = ", ".join(f"`{other}`" for other, flags in known.items() if word in flags)
     useless = map(flag, _NEED_A_BROKER if has_file and COMMANDS[name].file in _IN_PLACE_OF else ())
     near = suggest(word, sorted({*known[name], "--config"}.difference(useless)))
     return f", which is for {takers}" * bool(takers) + near
