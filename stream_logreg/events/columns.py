@@ -5,17 +5,18 @@ for the columns that need them. A record that does not fit, for whatever reason,
 """
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import repeat
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from stream_logreg.events.bound_shape import Attributes, BoundShape, Feature
 from stream_logreg.events.event import MAX_KEY_BYTES, Arrival, Event, teaches
-from stream_logreg.events.fields import as_scalar, read_id, read_weight, time_as_text
-from stream_logreg.events.flatten import AS_TEXT, pack
+from stream_logreg.events.fields import JSON_STARTS, as_scalar, read_id, read_weight, time_as_text
+from stream_logreg.events.flatten import AS_TEXT, has_features, pack
 from stream_logreg.events.record_parser import RecordParser
 from stream_logreg.events.records import BadEventError, Record
 from stream_logreg.events.shape import ValueKind
@@ -29,24 +30,39 @@ _pack_in_order = msgspec.msgpack.Encoder().encode
 _SHORTEST_LONG_MAP = b"\xde\x00\x10"
 
 
+class Run(NamedTuple):
+    """What was read of some records, from the first."""
+
+    events: list[Event | None]
+    misfits: Sequence[int]  # the rows that are None, rising
+    packed_bytes: int
+
+
 class Columns:
     """One run of records, decoded. `misfits` are the rows that have proved not to fit."""
 
     def __init__(self, shape: BoundShape, decode: Callable[[Any], Any], texts: list[Any]) -> None:
         self.misfits: set[int] = set()
-        self._empty, self._rows = shape.empty, len(texts)
+        self._empty, self._texts = shape.empty, texts
         self._columns: dict[Attributes, list[Any]] = {}
         self._columns[()] = self.map(decode, texts, instead=shape.empty[()])
 
     def __getitem__(self, path: Attributes | None) -> list[Any]:
         if path is None:
-            return [None] * self._rows
+            return [None] * len(self._texts)
         if path not in self._columns:
             column = list(map(attrgetter(path[-1]), self[path[:-1]]))
-            if empty := self._empty.get(path):
+            if (empty := self._empty.get(path)) and not all(column):
                 column = [each or empty for each in column]
             self._columns[path] = column
         return self._columns[path]
+
+    @functools.cached_property
+    def has_plain_strings(self) -> bool:
+        """True only if all are ASCII and none holds JSON. It spares a look at each column."""
+        text = b"".join(self._texts)
+        marks = (mark for mark in map(str.encode, JSON_STARTS) if mark in text)
+        return text.isascii() and b"\\" not in text and all(b'"' + m not in text for m in marks)
 
     def map(self, rule: Callable[..., Any], *columns: Iterable[Any], instead: Any = None) -> Any:
         results: list[Any] = []
@@ -90,8 +106,9 @@ class ColumnParser:
         if any(each.path[:-1] != self._packable for each in self._scalars):
             self._packable = None
 
-    def parse(self, records: list[Record]) -> Iterable[Event | None]:
-        """What `RecordParser.parse` would give for each, to the byte, or None."""
+    def parse(self, records: list[Record], max_bytes: float) -> Run:
+        """What `RecordParser.parse` would give for each, to the byte, or None. Where features can
+        be far larger than their record, it stops once it has packed `max_bytes`."""
         labels_topic = self._parser.settings.join.labels_topic
         texts = [
             text
@@ -103,12 +120,17 @@ class ColumnParser:
             for record in records
         ]
         columns, found = Columns(self._shape, self._decode, texts), self._shape.special
-        times = [as_scalar(each) for each in columns[self._time]] if self._time else columns[None]
+        times = columns[self._time]
+        if self._time and "" in times:
+            times = list(map(as_scalar, times))
         flats = self._flat_scalars(columns, times)
 
         ids = columns[found.get(self._paths.id)]
         if None in ids:
-            ids = columns.map(read_id, ids, map(attrgetter("key"), records))
+            ids = [
+                read_id(None, record.key) if given is None else given
+                for given, record in zip(ids, records, strict=True)
+            ]
         given_labels = [columns[found.get(path)] for path in self._paths.label]
         labels = columns.map(_remembering(self._read_labels), *given_labels)
         weights: Iterable[float] = repeat(1.0)
@@ -122,18 +144,17 @@ class ColumnParser:
             partitions, is_flat = map(attrgetter("partition"), records), self._shape.is_flat
             arrivals = map(Arrival, times_ms, partitions, repeat(False), repeat(is_flat))
 
-        features = (
-            self._finish_rows(columns, flats, times) if self._finishes_by_rows else _packed(flats)
+        if self._finishes_by_rows:
+            features = self._finish_rows(columns, flats, times, max_bytes)
+        else:
+            features = _packed(flats)
+        events: list[Event | None] = list(
+            map(Event, records, ids, features, labels, weights, learns, arrivals)
         )
-        events = map(Event, records, ids, features, labels, weights, learns, arrivals)
-        if (
-            self._finishes_by_rows
-        ):  # lazily, since these may be large, and the caller may stop early
-            return (None if row in columns.misfits else each for row, each in enumerate(events))
-        parsed: list[Event | None] = list(events)
-        for row in columns.misfits:
-            parsed[row] = None
-        return parsed
+        misfits = sorted([row for row in columns.misfits if row < len(events)])
+        for row in misfits:
+            events[row], features[row] = None, b""
+        return Run(events, misfits, sum(map(len, features)))
 
     def _read_labels(self, *values: Any) -> Any:
         return self._parser.read_labels(list(map(as_scalar, values)))
@@ -154,7 +175,8 @@ class ColumnParser:
             # A record with no features may be a late label.
             bare: Iterable[int] = range(len(times))
             for values in map(column, paths):
-                if not (bare := [row for row in bare if values[row] is None]):
+                bare = [row for row in bare if values[row] is None and row not in columns.misfits]
+                if not bare:
                     break
             columns.misfits.update(bare)
             if self._time_name:
@@ -166,7 +188,10 @@ class ColumnParser:
     def _changed_values(self, columns: Columns, feature: Feature) -> list[Any] | None:
         """The feature's flat values, or None if they are those that were decoded."""
         flattener = self._parser.flattener
-        if feature.kind <= ValueKind.NUMBER and not self._paths.missing:
+        if not self._paths.missing and (
+            feature.kind <= ValueKind.NUMBER
+            or (feature.kind is ValueKind.STRING and columns.has_plain_strings)
+        ):
             return None
         values = columns[feature.path]
         if feature.kind <= ValueKind.STRING and flattener.leaves_as_they_are(values):
@@ -176,23 +201,23 @@ class ColumnParser:
         return list(columns.map(_remembering(rule) if is_category else rule, values))
 
     def _finish_rows(
-        self, columns: Columns, flats: Iterable[Any], times: list[Any]
-    ) -> Iterator[bytes | None]:
+        self, columns: Columns, flats: Iterable[Any], times: list[Any], max_bytes: float
+    ) -> list[bytes]:
         """Add what has other names than its member's: lists, open objects and crosses."""
         parser, others = self._parser, [(each, columns[each.path]) for each in self._compounds]
+        features = []
         for row, (scalars, time) in enumerate(zip(flats, times, strict=False)):
             flat = {}
             if row not in columns.misfits:
                 objects = [(each.place, {each.key: values[row]}) for each, values in others]
-                try:
+                with suppress(BadEventError):
                     flat = parser.flattener.extend(msgspec.to_builtins(scalars), objects)
-                except BadEventError:
-                    flat = {}
-            if any(value != [] for value in flat.values()):
-                yield pack(parser.with_time(flat, time))
-            else:
+            if not has_features(flat):
                 columns.misfits.add(row)
-                yield None
+            features.append(pack(parser.with_time(flat, time)))
+            if (max_bytes := max_bytes - len(features[-1])) < 0:
+                break
+        return features
 
 
 def _is_modest(text: bytes) -> bool:

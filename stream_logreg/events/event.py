@@ -45,11 +45,6 @@ class Event(Struct, gc=False):
     ticket: int = NO_TICKET  # from a join: the models keep their forecasts under it
     views: tuple[bytes, ...] = ()  # its features for challengers that read it otherwise
 
-    @property
-    def is_notice(self) -> bool:
-        """Whether it only tells a join that its partition exists."""
-        return self.features is None and self.labels is None
-
 
 def teaches(labels: Labels | None, weight: float) -> bool:
     return labels is not None and weight > 0

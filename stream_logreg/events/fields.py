@@ -20,7 +20,7 @@ _LABELS: dict[object, float] = {
     **dict.fromkeys([1, "1", "1.0", "+1", "+1.0", "true", "yes"], 1.0),
     **dict.fromkeys([0, -1, "0", "0.0", "-1", "-1.0", "−1", "false", "no"], 0.0),
 }
-_EPOCH = datetime(1970, 1, 1)
+_EPOCH, _EPOCH_IN_UTC = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 # As seconds this is the year 5138, as milliseconds 1973: no real time is near it in either unit.
 _FIRST_EPOCH_MS = 1e11
 _LAST_EPOCH_MS = 253_402_300_799_999  # the end of the year 9999
@@ -217,5 +217,5 @@ def _minute_as_text(minutes: int) -> str:
 
 def _iso_seconds(text: str) -> float:
     moment = datetime.fromisoformat(text)
-    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    seconds = (moment - (_EPOCH_IN_UTC if moment.tzinfo else _EPOCH)).total_seconds()
     return seconds if seconds < _FIRST_EPOCH_MS else seconds * 1000

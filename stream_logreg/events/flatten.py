@@ -247,6 +247,11 @@ class Flattener:
         return crossed
 
 
+def has_features(flat: Fields) -> bool:
+    """An empty list is none."""
+    return any(value != [] for value in flat.values())
+
+
 def _members(value: Fields | list[Any]) -> Fields:
     """A list's items go by position, and so do the `values` of one of Spark's sparse vectors."""
     if isinstance(value, list):

@@ -5,13 +5,11 @@ same rules are applied a column at a time, which is several times faster.
 """
 
 import math
-from itertools import repeat
-from operator import attrgetter
-from typing import Any
+from typing import cast
 
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.bound_shape import BoundShape, UnusableShapeError
-from stream_logreg.events.columns import MAX_BYTES_BY_COLUMNS, ColumnParser
+from stream_logreg.events.columns import MAX_BYTES_BY_COLUMNS, ColumnParser, Run
 from stream_logreg.events.event import Event
 from stream_logreg.events.record_parser import RecordParser
 from stream_logreg.events.records import BadEventError, Record, Rejection
@@ -36,29 +34,29 @@ class Parser(RecordParser):
         """Stops once it has read and packed about `max_bytes`. Also gives the records taken."""
         events: list[Event] = []
         rejections: list[Rejection] = []
-        size = 0
-        for first in range(0, len(records), _RUN_RECORDS):
-            if size > max_bytes:
-                return events, rejections, first
-            run = records[first : first + _RUN_RECORDS]
-            found: Any = self._columns.parse(run) if self._columns else repeat(None)
-            if isinstance(found, list) and all(found):
-                events += found
-                size += sum(map(len, map(attrgetter("features"), found)))
-                continue
-            for record, event in zip(run, found, strict=False):
+        taken = size = 0
+        while taken < len(records) and size <= max_bytes:
+            run = records[taken : taken + _RUN_RECORDS]
+            found, misfits, packed_bytes = self._parse_run(run, max_bytes - size)
+            for row in misfits:
                 if size > max_bytes:
-                    return events, rejections, len(events) + len(rejections)
-                if event is None:
-                    size += len(record.value or b"")
-                    try:
-                        event = self._parse_misfit(record)
-                    except BadEventError as error:
-                        rejections.append(Rejection(record, error.reason, str(error)))
-                        continue
-                events.append(event)
-                size += len(event.features or b"")
-        return events, rejections, len(records)
+                    del found[row:]
+                    break
+                size += len(run[row].value or b"")
+                try:
+                    found[row] = event = self._parse_misfit(run[row])
+                    size += len(event.features or b"")
+                except BadEventError as error:
+                    rejections.append(Rejection(run[row], error.reason, str(error)))
+            events += filter(None, found) if misfits else cast(list[Event], found)
+            taken, size = taken + len(found), size + packed_bytes
+        return events, rejections, taken
+
+    def _parse_run(self, records: list[Record], max_bytes: float) -> Run:
+        if self._columns:
+            return self._columns.parse(records, max_bytes)
+        count = min(len(records), self._until_widening)
+        return Run([None] * count, range(count), 0)
 
     def _parse_misfit(self, record: Record) -> Event:
         event = self.parse(record)

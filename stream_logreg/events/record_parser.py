@@ -20,7 +20,7 @@ from stream_logreg.events.fields import (
     time_as_text,
     unwrapped,
 )
-from stream_logreg.events.flatten import Fields, Flattener, check_depth, pack
+from stream_logreg.events.flatten import Fields, Flattener, check_depth, has_features, pack
 from stream_logreg.events.records import BadEventError, Reason, Record
 
 _FEATURES = EventSettings().features
@@ -132,7 +132,7 @@ class RecordParser:
         if (path := self._paths.features) == _FEATURES:
             flat = self.flattener.flatten(document)
             self.saw_ambiguous_weight |= self._paths.weight is None and "weight" in flat
-            is_bare = not (any(value != [] for value in flat.values()) if self._joins else document)
+            is_bare = not (has_features(flat) if self._joins else document)
             return None if is_bare and (labels or (self._joins and not document)) else flat
         if labels and self._joins:
             return None

@@ -30,11 +30,14 @@ class StreamClock(Struct):
             self.now_ms, self.records_behind = time_ms, 0
 
         if time_ms <= self.now_ms + step_ms:
-            self.now_ms = max(self.now_ms, time_ms)
+            if time_ms > self.now_ms:
+                self.now_ms = time_ms
             self.leaps_ms.clear()
             return
         self.leaps_ms.append(time_ms)
-        if len(self.leaps_ms) >= (MAX_WITNESSES if self._is_wild(time_ms) else witnesses):
+        if len(self.leaps_ms) >= MAX_WITNESSES or (
+            len(self.leaps_ms) >= witnesses and not self._is_wild(time_ms)
+        ):
             self.now_ms = min(self.leaps_ms)
             for leap_ms in sorted(self.leaps_ms):
                 if leap_ms <= self.now_ms + step_ms:
@@ -113,14 +116,15 @@ class JoinClock(Struct):
         return self.events, self.event_partitions
 
     def observe(self, arrival: Arrival, window_ms: int, pending: int) -> None:
-        clock, partitions = self.of(arrival.on_labels_topic)
         if arrival.on_labels_topic:
+            clock, partitions = self.labels, self.label_partitions
             # Labels that ran far ahead of the events would hide any silence after them.
             horizon_ms = self.events.latest_ms and self.events.latest_ms + window_ms + 1
             time_ms, witnesses = min(arrival.time_ms, horizon_ms), 2
         else:
+            clock, partitions = self.events, self.event_partitions
             # The more windows a leap would close, the more records must vouch for it.
-            time_ms, witnesses = arrival.time_ms, min(2 + pending // 100, MAX_WITNESSES)
+            time_ms, witnesses = arrival.time_ms, 2 + pending // 100
         before_ms = clock.now_ms
         clock.observe(time_ms, window_ms, witnesses)
         if arrival.partition not in partitions.known:

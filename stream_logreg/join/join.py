@@ -16,20 +16,22 @@ from stream_logreg.config.model import JoinSettings, ModelSettings
 from stream_logreg.events.event import Arrival, Event, Labels
 from stream_logreg.events.fields import as_text
 from stream_logreg.join.state import Joined, JoinOutcome, JoinState, SavedJoin, stored_id
-from stream_logreg.join.waiting import Pending, PendingTable
+from stream_logreg.join.waiting import Pending, PendingTable, lot_of
 
 # What the features of waiting events may take, on average, before the cap is met by their size.
 BYTES_AN_EVENT = 2048
 # So many unmatched flat records in a row are events after all; far fewer nested ones turn it back.
 MIN_NESTING, MAX_NESTING = -100, 10_000
 _BYTES_AN_ENTRY = 100  # besides its features
+_EXPIRED = JoinOutcome.EXPIRED  # an enum's member is slow to look up
 
 
 class LabelJoin:
     def __init__(self, settings: JoinSettings, window_ms: int, outputs: int) -> None:
         self._settings = settings
         self.window_ms = window_ms
-        self._outputs = outputs
+        # What an event is learned as, if its window closes with no label.
+        self._silence = (0.0,) * outputs if settings.missing_label == "negative" else None
         self.state = JoinState()
         self.waiting = PendingTable()  # events that are scored, and not yet learned
         self.early = PendingTable()  # labels with no event yet
@@ -59,7 +61,7 @@ class LabelJoin:
         for index, event in enumerate(events):
             assert event.arrival
             self._arrival = arrival = event.arrival
-            if event.is_notice:
+            if event.features is None and event.labels is None:  # one of `notices`
                 clock, partitions = self.state.clock.of(arrival.on_labels_topic)
                 partitions.expect(arrival.partition, clock.now_ms)
             elif not self._advance(arrival):
@@ -98,12 +100,13 @@ class LabelJoin:
 
     def _advance(self, arrival: Arrival) -> bool:
         """Move the clock to this event, and close what is due. False if the step ends first."""
-        state, source = self.state, (arrival.on_labels_topic, arrival.partition)
-        if state.observed != source:
-            state.clock.observe(arrival, self.window_ms, len(self.waiting))
-        self._now_ms, closed = state.clock.now_ms(bool(self._settings.labels_topic)), 0
+        state, waiting = self.state, self.waiting
+        if state.observed != (source := (arrival.on_labels_topic, arrival.partition)):
+            state.clock.observe(arrival, self.window_ms, len(waiting.entries))
+        self._now_ms = now_ms = state.clock.now_ms(bool(self._settings.labels_topic))
+        closed = 0
         while self._work_left > 0 and closed != arrival.cut_after:
-            if not self._close_one(self._now_ms):
+            if not self._close_one(now_ms):
                 state.observed = None
                 return True
             closed += 1
@@ -111,15 +114,16 @@ class LabelJoin:
         return False
 
     def _close_one(self, now_ms: int) -> bool:
-        if entry := self.waiting.pop_due(now_ms):
-            self._counts[JoinOutcome.EXPIRED] += entry.labels is None
-            labels = entry.labels
-            if self._settings.missing_label == "negative":
-                labels = _merge(labels, (0.0,) * self._outputs)
-            self._release(entry, labels)
-        elif self.early.pop_due(now_ms):
+        """Each `due_ms` is looked at here, which spares most events three calls."""
+        if self.waiting.due_ms <= now_ms and (entry := self.waiting.pop_due(now_ms)):
+            if entry.labels is None:
+                self._counts[_EXPIRED] += 1
+                self._release(entry, self._silence)
+            else:
+                self._release(entry, _merge(entry.labels, self._silence))
+        elif self.early.due_ms <= now_ms and self.early.pop_due(now_ms):
             self._counts[JoinOutcome.UNMATCHED] += 1
-        elif not self.settled.pop_due(now_ms):
+        elif not (self.settled.due_ms <= now_ms and self.settled.pop_due(now_ms)):
             return False
         self._work_left -= _BYTES_AN_ENTRY
         return True
@@ -132,8 +136,8 @@ class LabelJoin:
         could_be = is_flat and event.labels and event.id is not None
         is_label = bool(could_be and state.nesting > 0)
         if not (could_be and self._knows(as_text(event.id))):
-            step = -1 if is_flat else 1
-            state.nesting = min(max(state.nesting + step, MIN_NESTING), MAX_NESTING)
+            nesting = state.nesting + (-1 if is_flat else 1)
+            state.nesting = nesting if MIN_NESTING <= nesting <= MAX_NESTING else state.nesting
         return is_label
 
     def _knows(self, event_id: str) -> bool:
@@ -144,30 +148,37 @@ class LabelJoin:
         if event.id is None:
             self._counts[JoinOutcome.NO_ID] += event.labels is None
             return
-        event.learns = False
-        entry = self._entry(event, labels=None)
-        if self._knows(entry.id):
+        event.learns, labels = False, event.labels
+        event_id = event.id if type(event.id) is str else as_text(event.id)
+        deadline_ms, time_ms = self._next_deadline_ms(), self._arrival.time_ms
+        if self._knows(event_id):
             # Some producers label an event by sending it again. The first one's features count.
-            if event.labels is None:
+            if labels is None:
                 self._counts[JoinOutcome.DUPLICATE] += 1
             else:
                 self._on_label(event)
             return
 
-        self._counts[JoinOutcome.SELF_LABELLED] += event.labels is not None
-        labels = event.labels
-        early = self.early.entries.get(entry.id)
-        if early and abs(early.time_ms - entry.time_ms) <= self.window_ms:
-            labels = _merge(labels, self.early.pop(entry.id).labels)
-        if self._must_wait(labels) and not self._make_way_for(entry):
+        if labels is not None:
+            self._counts[JoinOutcome.SELF_LABELLED] += 1
+        early = self.early.entries.get(event_id)
+        if early and abs(early.time_ms - time_ms) <= self.window_ms:
+            labels = _merge(labels, self.early.pop(event_id).labels)
+        if (labels is None or self._must_wait(labels)) and not self._make_way():
             return
-        event.ticket, given_id = self._new_ticket(), stored_id(event.id)
-        entry = msgspec.structs.replace(
-            entry,
-            ticket=event.ticket,
-            features=event.features,
-            views=event.views,
-            number=None if isinstance(given_id, str) else given_id,
+        event.ticket = self._new_ticket()
+        given_id = event.id if event.id is event_id else stored_id(event.id)
+        entry = Pending(
+            deadline_ms,
+            self.state.arrivals,
+            event_id,
+            time_ms,
+            None,
+            event.weight,
+            event.ticket,
+            event.features or b"",
+            event.views,
+            None if isinstance(given_id, str) else given_id,
         )
         self.waiting.put(entry)
         if labels is not None:
@@ -176,23 +187,26 @@ class LabelJoin:
     def _must_wait(self, labels: Labels | None) -> bool:
         # Under "negative" positives wait too. Learned early, they would outnumber the negatives
         # of their time, and the model would predict far too many.
-        is_whole = labels is not None and not any(map(math.isnan, labels))
-        return not is_whole or self._settings.missing_label == "negative"
+        return self._silence is not None or labels is None or any(map(math.isnan, labels))
 
-    def _make_way_for(self, newcomer: Pending) -> bool:
-        """While the join is full, the lowest lot goes, which may be the newcomer's. Lots know
-        nothing of labels or of the time of day, so what is learned is a fair sample."""
+    def _make_way(self) -> bool:
+        """For the event in hand. While the join is full, the lowest lot goes, which may be its own.
+        Lots know nothing of labels or of the time of day, so what is learned is a fair sample."""
         waiting, capacity = self.waiting, self._settings.max_pending
-        may_have_lost_label = newcomer.time_ms <= self.state.labels_lost_until_ms
-        if may_have_lost_label and self._settings.missing_label == "negative":
+        may_have_lost_label = self._arrival.time_ms <= self.state.labels_lost_until_ms
+        if may_have_lost_label and self._silence:
             self._counts[JoinOutcome.EVICTED] += 1
             return False
-        while len(waiting) >= capacity or waiting.feature_bytes >= capacity * BYTES_AN_EVENT:
+        while (
+            len(waiting.entries) >= capacity or waiting.feature_bytes >= capacity * BYTES_AN_EVENT
+        ):
             self._counts[JoinOutcome.EVICTED] += 1
             # One with a time far in the future would hold its place for good.
             leaving, latest_ms = waiting.oldest, self.state.clock.events.latest_ms
             is_stuck = leaving.deadline_ms > latest_ms + 2 * self.window_ms
-            if not is_stuck and (leaving := waiting.first_to_go()).lot > newcomer.lot:
+            if not is_stuck and (leaving := waiting.first_to_go()).lot > lot_of(
+                self.state.arrivals
+            ):
                 return False
             self._release(waiting.pop(leaving.id), None)
         return True
@@ -209,8 +223,11 @@ class LabelJoin:
         elif early := self.early.entries.get(label_id):
             self.early.put(self._with_labels(early, label.labels))
         else:
-            entry, capacity = self._entry(label, label.labels), self._settings.max_pending
-            for lost in self.early.put_within(entry, capacity):
+            deadline_ms, time_ms = self._next_deadline_ms(), self._arrival.time_ms
+            entry = Pending(
+                deadline_ms, self.state.arrivals, label_id, time_ms, label.labels, label.weight
+            )
+            for lost in self.early.put_within(entry, self._settings.max_pending):
                 self._counts[JoinOutcome.UNMATCHED] += 1
                 time_ms = min(lost.time_ms, self.state.clock.events.now_ms)
                 self.state.labels_lost_until_ms = max(self.state.labels_lost_until_ms, time_ms)
@@ -236,22 +253,23 @@ class LabelJoin:
         """Stop waiting for an event, and learn from it if it has labels."""
         if labels is not None and event.weight > 0:
             given_id = event.id if event.number is None else event.number
-            row = Event(None, given_id, event.features, labels, event.weight, True)
-            row.ticket, row.views = event.ticket, event.views
-            self._rows.append(row)
+            features, weight = event.features, event.weight
+            self._rows.append(
+                Event(
+                    None, given_id, features, labels, weight, True, None, event.ticket, event.views
+                )
+            )
             self.state.has_taught = True
-            self._work_left -= len(event.features) + _BYTES_AN_ENTRY
+            self._work_left -= len(features) + _BYTES_AN_ENTRY
         if self._free_tickets is not None:
             heapq.heappush(self._free_tickets, event.ticket)
 
-    def _entry(self, event: Event, labels: Labels | None) -> Pending:
+    def _next_deadline_ms(self) -> int:
+        """That of the record in hand, which is counted as an arrival."""
         self.state.arrivals += 1
         time_ms = self._arrival.time_ms
         # A record that is behind the clock still gets a whole window: its partner is behind too.
-        deadline_ms = max(time_ms, self._now_ms) + self.window_ms + 1
-        return Pending(
-            deadline_ms, self.state.arrivals, as_text(event.id), time_ms, labels, event.weight
-        )
+        return (time_ms if time_ms > self._now_ms else self._now_ms) + self.window_ms + 1
 
     def _new_ticket(self) -> int:
         """The lowest that no waiting event holds, so a restored join gives out the same ones."""

@@ -1,7 +1,8 @@
 """What a label join remembers of each id, until a deadline."""
 
 import heapq
-from collections import OrderedDict
+import math
+from collections import OrderedDict, deque
 from collections.abc import Iterable
 from typing import Self
 
@@ -34,8 +35,12 @@ class Pending(Struct, frozen=True, order=True, array_like=True, gc=False):
 
     @property
     def lot(self) -> int:
-        """Multiples of the golden ratio: any run of arrivals, at any stride, spreads evenly."""
-        return self.arrival * 0x9E3779B97F4A7C1 % 2**60
+        return lot_of(self.arrival)
+
+
+def lot_of(arrival: int) -> int:
+    """Multiples of the golden ratio: any run of arrivals, at any stride, spreads evenly."""
+    return arrival * 0x9E3779B97F4A7C1 % 2**60
 
 
 class PendingTable:
@@ -44,8 +49,11 @@ class PendingTable:
     def __init__(self) -> None:
         self.entries: OrderedDict[str, Pending] = OrderedDict()
         self.feature_bytes = 0
-        # May hold entries that are gone; they are passed over when they reach the top.
-        self._by_deadline: list[Pending] = []
+        self.due_ms: float = math.inf  # no deadline is earlier
+        # By deadline: most entries come in that order, and only the others need a heap. Both may
+        # hold entries that are gone, which are passed over when they reach the front.
+        self._in_order: deque[Pending] = deque()
+        self._out_of_order: list[Pending] = []
         self._by_lot: list[tuple[int, str]] | None = None  # likewise; made when it is needed
 
     def __len__(self) -> int:
@@ -55,19 +63,25 @@ class PendingTable:
         """Add an entry, or replace one with the same id, deadline, arrival and features."""
         is_new = entry.id not in self.entries
         self.entries[entry.id] = entry
-        if is_new:
-            self.feature_bytes += len(entry.features)
-            heapq.heappush(self._by_deadline, entry)
-            if self._by_lot is not None:
-                heapq.heappush(self._by_lot, (entry.lot, entry.id))
+        if not is_new:
+            return
+        self.feature_bytes += len(entry.features)
+        if self._in_order and entry < self._in_order[-1]:
+            heapq.heappush(self._out_of_order, entry)
+        else:
+            self._in_order.append(entry)
+        if entry.deadline_ms < self.due_ms:
+            self.due_ms = entry.deadline_ms
+        if self._by_lot is not None:
+            heapq.heappush(self._by_lot, (entry.lot, entry.id))
 
     def pop(self, entry_id: str) -> Pending:
         entry = self.entries.pop(entry_id)
         self.feature_bytes -= len(entry.features)
-        if len(self._by_deadline) > 1000 + len(self.entries) * 3 // 2:
-            self._by_deadline = list(self.entries.values())
-            heapq.heapify(self._by_deadline)
-        if self._by_lot and len(self._by_lot) > 1000 + len(self.entries) * 3 // 2:
+        most = 1000 + len(self.entries) * 3 // 2
+        if len(self._in_order) + len(self._out_of_order) > most:
+            self._in_order, self._out_of_order = deque(sorted(self.entries.values())), []
+        if self._by_lot and len(self._by_lot) > most:
             self._by_lot = None
         return entry
 
@@ -83,11 +97,17 @@ class PendingTable:
 
     def pop_due(self, now_ms: int) -> Pending | None:
         """The entry whose deadline passed first, if any has."""
-        while self._by_deadline and self._by_deadline[0].deadline_ms <= now_ms:
-            top = heapq.heappop(self._by_deadline)
-            current = self.entries.get(top.id)
-            if current is not None and current.arrival == top.arrival:
-                return self.pop(top.id)
+        while self.due_ms <= now_ms:
+            queue, heap, first = self._in_order, self._out_of_order, None
+            if heap and (not queue or heap[0] < queue[0]):
+                first = heapq.heappop(heap) if heap[0].deadline_ms <= now_ms else None
+            elif queue and queue[0].deadline_ms <= now_ms:
+                first = queue.popleft()
+            self.due_ms = queue[0].deadline_ms if queue else math.inf
+            if heap and heap[0].deadline_ms < self.due_ms:
+                self.due_ms = heap[0].deadline_ms
+            if first and (now := self.entries.get(first.id)) and now.arrival == first.arrival:
+                return self.pop(first.id)
         return None
 
     def first_to_go(self) -> Pending:

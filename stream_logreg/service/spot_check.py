@@ -46,12 +46,10 @@ class SpotCheck:
         ended = threading.Event()
 
         def check_now_and_then() -> None:
-            due_s = time.monotonic() + PAUSE_FACTOR * IMPORT_S
-            was_behind = False
-            while not ended.wait(self._pause_s):
-                is_busy, was_behind = was_behind or self._is_behind(), self._is_behind()
-                if "river" in sys.modules or not is_busy or time.monotonic() > due_s:
-                    self._check()
+            self._await_quiet(ended)
+            while not ended.is_set():
+                self._check()
+                ended.wait(self._pause_s)
 
         thread = threading.Thread(target=check_now_and_then, name="river-check")
         thread.start()
@@ -62,6 +60,15 @@ class SpotCheck:
             thread.join()
         if "river" in sys.modules:  # a run too short to have imported it is not held up for that
             self._check()
+
+    def _await_quiet(self, ended: threading.Event) -> None:
+        """Until there is a sample and no backlog, or the import's cost has been earned."""
+        due_s = time.monotonic() + PAUSE_FACTOR * IMPORT_S
+        quiet_looks = 1  # after a backlog it takes two, as one may fall on the very end of a run
+        while not ended.wait(MIN_PAUSE_S):
+            quiet_looks = quiet_looks + 1 if self._sample and not self._is_behind() else 0
+            if "river" in sys.modules or quiet_looks == 2 or time.monotonic() > due_s:
+                return
 
     def _check(self) -> None:
         if self._sample is None:
