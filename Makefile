@@ -27,6 +27,7 @@ format: .venv/.dev
 bench: .venv/.dev  ## Speed and memory beside the peers: about an hour, on an idle machine
 	$(INSTALL) '.[bench]'
 	$(BIN)/python -m benchmarks.throughput
+	$(BIN)/python -m benchmarks.shapes
 	$(BIN)/python -m benchmarks.delays
 	$(BIN)/python -m benchmarks.sizes
 	$(BIN)/python -m benchmarks.state_log

@@ -124,8 +124,6 @@ def order_step(loads: Any, dumps: Any) -> Step:
 def step_of(model: str, client: str) -> Step | None:
     if model == "nothing":
         return None
-    if model == "constant":
-        return lambda _: b'{"id":"123456","probability":0.1234567890123456,"prediction":false}'
     loads: Any = orjson.loads if client == "librdkafka" else json.loads
     dumps: Any = orjson.dumps if client == "librdkafka" else lambda x: json.dumps(x).encode()
     if model == "orders":

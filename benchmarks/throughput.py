@@ -1,7 +1,8 @@
 """Events for each CPU second, ours beside the peers', Kafka to Kafka and from a file.
 
 Contestants take turns, round after round. Each also runs on a handful of events, and what that
-costs is its start-up, which is left out of the rates.
+costs is its start-up, which is left out of the rates. A ratio is taken within each round, and shown
+as the median, the least and the greatest.
 """
 
 import argparse
@@ -15,7 +16,7 @@ import orjson
 
 from benchmarks.peers import WABBIT_FLAGS, wabbit_line
 from benchmarks.rig import ANY_PORT, OURS, Cost, Rig, cost_of, header, rig, row
-from benchmarks.workloads import NESTED_FLAGS, ORDER_FLAGS, WORKLOADS, nested_form, orders
+from benchmarks.workloads import ORDER_FLAGS, WORKLOADS, orders
 
 PEERS = [sys.executable, "-m", "benchmarks.peers"]
 NATIVE_WABBIT = "import sys, vowpalwabbit as vw; vw.Workspace(sys.argv[1]).finish()"
@@ -49,14 +50,13 @@ def on_kafka(where: Rig, workload: str) -> list[Contestant]:
         ]
     return [
         Contestant("stream-logreg, librdkafka", True, ours("librdkafka")),
+        Contestant("librdkafka, orjson, river", False, peer("librdkafka", "river")),
         Contestant("with --no-derive", True, ours("librdkafka", "--no-derive")),
-        Contestant("a. pass-through, librdkafka", True, peer("librdkafka", "nothing")),
-        Contestant("the same, writing a short constant", True, peer("librdkafka", "constant")),
-        Contestant("b. librdkafka, orjson, river", False, peer("librdkafka", "river")),
-        Contestant("c. librdkafka, orjson, Vowpal Wabbit", False, peer("librdkafka", "wabbit")),
+        Contestant("librdkafka, orjson, Vowpal Wabbit", False, peer("librdkafka", "wabbit")),
+        Contestant("pass-through, librdkafka", True, peer("librdkafka", "nothing")),
         Contestant("stream-logreg, kafka-python", False, ours("kafka-python")),
-        Contestant("a. pass-through, kafka-python", False, peer("kafka-python", "nothing")),
-        Contestant("d. kafka-python, json, river", False, peer("kafka-python", "river")),
+        Contestant("kafka-python, json, river", False, peer("kafka-python", "river")),
+        Contestant("pass-through, kafka-python", False, peer("kafka-python", "nothing")),
     ]
 
 
@@ -66,14 +66,12 @@ def on_files(where: Rig, workload: str) -> list[Contestant]:
 
     eight = [f"--candidate=c{number}:l2={number}e-6" for number in range(8)]
 
-    def replay(suffix: str, *flags: str) -> Callable[[int], Sequence[object]]:
-        return lambda count: [*OURS, "replay", file(count) + suffix, *flags]
+    def replay(*flags: str) -> Callable[[int], Sequence[object]]:
+        return lambda count: [*OURS, "replay", file(count), *flags]
 
     return [
-        Contestant("stream-logreg replay", True, replay("")),
-        Contestant("nested, with path flags", True, replay(".nested", *NESTED_FLAGS)),
-        Contestant("with 1% of bad records", True, replay(".bad")),
-        Contestant("with eight candidates", True, replay("", *eight)),
+        Contestant("stream-logreg replay", True, replay()),
+        Contestant("with eight candidates", True, replay(*eight)),
         Contestant("river, progressive validation", False, lambda n: [*PEERS, "file", "", file(n)]),
         Contestant(
             "Vowpal Wabbit's driver, on its own format",
@@ -90,10 +88,6 @@ def prepare(where: Rig, workload: str, count: int, partitions: int) -> None:
     if workload == "orders":
         return
     (where.directory / name).write_bytes(b"".join(value + b"\n" for _, value in events))
-    nested = (nested_form(value) + b"\n" for _, value in events)
-    (where.directory / f"{name}.nested").write_bytes(b"".join(nested))
-    cut = (value[: None if at % 100 < 99 else 100] + b"\n" for at, (_, value) in enumerate(events))
-    (where.directory / f"{name}.bad").write_bytes(b"".join(cut))
     parsed = (orjson.loads(value) for _, value in events)
     lines = (wabbit_line(event["features"], event["label"]) + "\n" for event in parsed)
     (where.directory / f"{name}.vw").write_text("".join(lines))
@@ -108,15 +102,17 @@ def race(title: str, contestants: list[Contestant], events: int, rounds: int) ->
 
     columns = ["Events", "Per CPU second", "Per wall second", "Ours ÷ it", "Peak MB", "Start-up s"]
     header(title, "", *columns)
-    our_rate = 0.0
+    our_rates: list[float] = []
     for each, costs in runs.items():
         count = counts[each] - HANDFUL
-        cpu_rate = median(count / (full.cpu_s - start.cpu_s) for start, full in costs)
+        rates = [count / (full.cpu_s - start.cpu_s) for start, full in costs]
         wall_rate = median(count / (full.wall_s - start.wall_s) for start, full in costs)
-        our_rate = cpu_rate if each.name.startswith("stream-logreg") else our_rate
+        our_rates = rates if each.name.startswith("stream-logreg") else our_rates
+        ratios = [ours / theirs for ours, theirs in zip(our_rates, rates, strict=True)]
+        spread = f"{median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})"
         row(
-            *(each.name, f"{counts[each]:,}", f"{cpu_rate:,.0f}", f"{wall_rate:,.0f}"),
-            f"{our_rate / cpu_rate:.2f}",
+            *(each.name, f"{counts[each]:,}", f"{median(rates):,.0f}", f"{wall_rate:,.0f}"),
+            "" if rates is our_rates else spread,
             f"{max(full.peak_mb for _, full in costs):.0f}",
             f"{median(start.wall_s for start, _ in costs):.1f}",
         )

@@ -44,14 +44,12 @@ class PredictionMaker:
         self, result: StepResult, records: list[Record], predictions: list[Prediction]
     ) -> None:
         events = result.settings.events
-        paths, inside = events.paths, f"{events.features}."
+        paths = events.paths
         for record, prediction in zip(records, predictions, strict=True):
-            document, carried = read_document(record, paths), {}
+            document = read_document(record, paths)
             if type(record) is RowRecord:
                 document |= record.carried
-            for path in self._carry:
-                value = find(document, path)
-                carried[path] = find(document, inside + path) if value is None else value
+            carried = {path: find(document, path, events.features) for path in self._carry}
             prediction.carried = carried
             if self._unseen:
                 self._unseen -= {path for path, value in carried.items() if value is not None}

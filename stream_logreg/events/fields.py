@@ -56,13 +56,15 @@ def take(document: dict[str, Any], path: str, remove: bool = True) -> Any:
     return None
 
 
-def find(document: dict[str, Any], path: str) -> Any:
-    """The value at a dotted path, out of any Avro union, or None. The document stays as it is.
+def find(document: dict[str, Any], path: str, features: str) -> Any:
+    """The value at a dotted path from the event's top, or else from its `features`, out of any Avro
+    union. None if there is none. The document stays as it is.
 
-    >>> [find({"a": '{"b.c": {"int": 1}}'}, path) for path in ("a.b.c", "a.b")]
-    [1, None]
+    >>> [find({"a": '{"b.c": {"int": 1}}'}, path, "a") for path in ("a.b.c", "b.c", "a.b")]
+    [1, 1, None]
     """
-    value = take(document, path, remove=False)
+    if (value := take(document, path, remove=False)) is None:
+        value = take(document, f"{features}.{path}", remove=False)
     return unwrapped(value) if type(value) is dict else value
 
 

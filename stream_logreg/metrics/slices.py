@@ -8,7 +8,7 @@ from stream_logreg.arrays import Floats, Indices
 from stream_logreg.config.model import EventSettings
 from stream_logreg.events.document import read_document
 from stream_logreg.events.event import NO_TICKET, Event
-from stream_logreg.events.fields import as_text, take_scalar
+from stream_logreg.events.fields import as_scalar, as_text, find
 from stream_logreg.events.flatten import unpack
 from stream_logreg.events.selection import canonical
 from stream_logreg.features.examples import Batch
@@ -33,9 +33,8 @@ class FieldReader:
             event_id, text = self._waiting.pop(event.ticket, (None, ""))
             return text if event_id == as_text(event.id) else self._from_features(event, settings)
         document = read_document(event.record, settings.paths)
-        paths = self.field, f"{settings.features}.{self.field}"
-        found = (value for path in paths if (value := take_scalar(document, path)) is not None)
-        text = _text(next(found, ABSENT))
+        value = as_scalar(find(document, self.field, settings.features))
+        text = ABSENT if value is None else _text(value)
         if event.ticket != NO_TICKET:
             self._waiting[event.ticket] = as_text(event.id), text
         return text
