@@ -11,6 +11,7 @@ from weakref import WeakSet
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.errors import UnavailableError
 from stream_logreg.kafka.failures import (
+    CONFIG_REFUSALS,
     TOO_FEW_BROKERS,
     TOPIC_EXISTS,
     UNKNOWN_TOPIC,
@@ -52,7 +53,7 @@ class BaseCluster(ABC, Generic[H]):
             # A broker that expects another protocol hangs up without saying so.
             hint = f"Is Kafka listening there, for {settings.security_protocol}?"
             raise UnavailableError(f"{error}. {hint}") from None
-        self._admin.login_may_expire = settings.sasl == "oauthbearer"
+        self._admin.has_logged_in = True
 
     # The requests. They run on the admin handle's thread, and may be repeated.
 
@@ -106,7 +107,9 @@ class BaseCluster(ABC, Generic[H]):
 
     def can_place(self, topic: str, replicas: int) -> bool:
         ask = partial(self._create, topic, (1, replicas), {}, True)
-        return self._refusal_of(topic, ask, TOPIC_EXISTS, TOO_FEW_BROKERS) != TOO_FEW_BROKERS
+        # A policy sees a topic only once it is placed, and may want settings that this one lacks.
+        code = self._refusal_of(topic, ask, TOO_FEW_BROKERS, TOPIC_EXISTS, *CONFIG_REFUSALS)
+        return code != TOO_FEW_BROKERS
 
     def create(self, topic: str, partitions: int, replicas: int, config: Mapping[str, str]) -> None:
         def await_leaders() -> None:
@@ -188,7 +191,7 @@ class BaseCluster(ABC, Generic[H]):
         return self._admin.insist(f"create topic {topic}", attempt)
 
     def _ask(self, verb: str, topics: list[str], request: Callable[[], T]) -> T:
-        """A request about topics. Clients are vague if one is missing or denied, so look."""
+        """Make a request about topics. If it fails, name any topic that is missing or denied."""
 
         def attempt() -> T:
             try:
@@ -206,7 +209,7 @@ class BaseCluster(ABC, Generic[H]):
     def _open(self, make: Callable[[H], T]) -> T:
         self._admin.check("open a client")
         handle = self.new_handle()
-        handle.login_may_expire = self._admin.login_may_expire
+        handle.has_logged_in = True
         self._handles.add(handle)
         try:
             return make(handle)

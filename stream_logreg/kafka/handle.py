@@ -15,7 +15,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from stream_logreg.errors import StreamLogregError, UnavailableError
-from stream_logreg.kafka.failures import LOGIN_FAILED, UNKNOWN_TOPIC, ClientError, from_python
+from stream_logreg.kafka.failures import LOGIN_REFUSALS, UNKNOWN_TOPIC, ClientError, from_python
 from stream_logreg.kafka.pace import Pace
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Handle(ABC):
     def __init__(self) -> None:
         self.client: Any = None
         self.pace: Pace | None = None  # a producer's
-        self.login_may_expire = False
+        self.has_logged_in = False  # whether the brokers once accepted these credentials
         self._refusal: ClientError | None = None
         self._trouble: tuple[float, ClientError] | None = None
         self._closing = threading.Event()
@@ -103,16 +103,13 @@ class Handle(ABC):
         if self._closing.is_set():
             raise UnavailableError(f"cannot {doing}: the connection is closed")
         if self._refusal:
-            raise self._refusal.explain(doing)
+            raise self._judge(self._refusal, doing)
 
     def note(self, trouble: ClientError) -> None:
-        """Hear of a broken connection. Clients retry those in silence, and report only timeouts."""
+        """Record why a connection broke. Clients retry in silence, and report only timeouts."""
         self._trouble = (time.monotonic(), trouble)
         if trouble.refuses_connection():
             self._refusal = trouble
-            if self.login_may_expire and trouble.code == LOGIN_FAILED:
-                # Only a new connection, with a new token, shows whether that is final.
-                self._refusal = ClientError(f"the token is no longer accepted ({trouble})")
 
     def explain(self, doing: str, error: BaseException, since: float) -> StreamLogregError:
         if isinstance(error, StreamLogregError):
@@ -121,7 +118,7 @@ class Handle(ABC):
         if not self._refusal and self._trouble and self._trouble[0] >= since:
             # Whatever a client raises while a connection breaks is put down to that.
             failure = ClientError(f"{failure} ({self._trouble[1]})", failure.code)
-        return failure.explain(doing)
+        return self._judge(failure, doing)
 
     def close(self) -> None:
         close_all([self])
@@ -130,6 +127,13 @@ class Handle(ABC):
         if isinstance(error, ClientError):
             return error
         return self._translate(error) if isinstance(error, Exception) else from_python(error)
+
+    def _judge(self, failure: ClientError, doing: str) -> StreamLogregError:
+        if self.has_logged_in and failure.code in LOGIN_REFUSALS:
+            # A token has expired or a password has changed. Reconnecting reads them again, and
+            # only a refusal then is final.
+            return UnavailableError(f"cannot {doing}: the login is no longer accepted ({failure})")
+        return failure.explain(doing)
 
     def _serve(self) -> None:
         while job := self._jobs.get():

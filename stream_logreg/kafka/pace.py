@@ -1,6 +1,6 @@
-"""Living within a producer quota.
+"""Slowing down under a producer quota.
 
-A broker takes what passes the quota, and then names a delay for which it reads no more. A
+A broker accepts a write that exceeds the quota, and then reads no more for a stated delay. A
 transaction of the usual size would outlast its timeout, and a standby would take the learner for
 dead. So delays are waited out, count against no deadline, and make transactions smaller.
 """
@@ -20,7 +20,10 @@ WARN_EVERY_S = 60.0
 
 
 class Pace:
-    """`on_wait` is called after each delay, on the writer's thread, as a sign of life."""
+    """The delays that brokers have asked for, and the size of transaction that suits them.
+
+    Once there has been a delay, `wait` calls `on_wait`, so that a slow learner counts as alive.
+    """
 
     def __init__(self, on_wait: Callable[[], None] = lambda: None) -> None:
         self._on_wait = on_wait

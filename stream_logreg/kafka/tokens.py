@@ -21,17 +21,20 @@ logger = logging.getLogger(__name__)
 
 DEADLINE_S = 5.0
 RETRY_S = 5.0
+ASSUMED_LIFE_S = 60.0  # of a token whose endpoint does not say
 _TOKEN = re.compile(r"[A-Za-z0-9._~+/-]+=*")  # all that a bearer token may hold
-_REFUSALS = ("invalid_client", "invalid_scope", "unauthorized_client", "unsupported_grant_type")
+_REFUSAL = re.compile(
+    rb"invalid_(client|grant|request|scope)|unauthorized_client|unsupported_grant_type"
+)
 
 
 class _Grant(msgspec.Struct):
     access_token: str
-    expires_in: float = 60.0
+    expires_in: float | None = None
 
 
 class Tokens:
-    """Making one gets the first token, and raises if there is none. Threads may share it."""
+    """Keeps a current token for any thread. The constructor raises if it cannot get the first."""
 
     def __init__(self, settings: ConnectionSettings) -> None:
         self._settings = settings
@@ -41,7 +44,7 @@ class Tokens:
         self._renew()
 
     def token(self) -> str:
-        """The newest there is. Never raises: the last one may be good for a while yet."""
+        """Renews it first if that is due. If renewing fails, returns the last token."""
         with self._lock:
             if time.monotonic() >= self._due_s:
                 try:
@@ -77,7 +80,7 @@ class Tokens:
         status, body = server.ask(request, DEADLINE_S)
         if status in (400, 401, 403):
             # Only the standard's codes are quoted, since a server's own words may echo a secret.
-            cause = next((code for code in _REFUSALS if code.encode() in body), f"HTTP {status}")
+            cause = code[0].decode() if (code := _REFUSAL.search(body)) else f"HTTP {status}"
             raise FatalError(
                 f"{title} refused to give a token ({cause}); check --sasl-username, its password,"
                 " and --sasl-scope"
@@ -90,4 +93,4 @@ class Tokens:
             raise UnavailableError(
                 f"{title} gave HTTP {status} and no bearer token; if it is up, check the URL"
             )
-        return grant.access_token, grant.expires_in
+        return grant.access_token, ASSUMED_LIFE_S if grant.expires_in is None else grant.expires_in

@@ -1,10 +1,10 @@
 """Where a live model reads from, and whether its input is still what it was."""
 
 from stream_logreg.errors import FatalError
-from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic, is_same_topic
+from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic
 from stream_logreg.kafka.stream import partitions_of
 from stream_logreg.log.address import Address
-from stream_logreg.store.provenance import Positions, TopicPosition
+from stream_logreg.store.provenance import Positions, TopicPosition, is_same_topic
 
 
 def offsets_in(positions: Positions) -> Offsets:

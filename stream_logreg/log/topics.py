@@ -5,15 +5,9 @@ from collections.abc import Mapping
 from itertools import combinations
 
 from stream_logreg.errors import FatalError, UnavailableError
-from stream_logreg.kafka.protocol import (
-    DEFAULT_REPLICAS,
-    NO_TOPIC_ID,
-    Cluster,
-    RefusedConfigError,
-    Topic,
-    is_same_topic,
-)
+from stream_logreg.kafka.protocol import DEFAULT_REPLICAS, Cluster, RefusedConfigError, Topic
 from stream_logreg.log.address import Address, OutputTopics
+from stream_logreg.store.provenance import NO_TOPIC_ID, is_same_topic
 
 logger = logging.getLogger(__name__)
 
@@ -36,9 +30,10 @@ def ensure_topic(
     required: Mapping[str, str],
     wanted: Mapping[str, str] | None = None,
 ) -> Topic:
-    """A new one has three replicas. It has fewer only if the cluster has no more brokers.
+    """Describe the topic, creating it first if it is missing.
 
-    It has the `required` settings, and as many of the `wanted` as the cluster takes.
+    A new topic has three replicas, or as many as the cluster has brokers. It has the `required`
+    settings, and as many of the `wanted` as the cluster accepts.
     """
     if name not in (found := cluster.describe([name])):
         replicas = next((n for n in range(REPLICAS, 1, -1) if cluster.can_place(name, n)), 1)
@@ -65,10 +60,10 @@ def _create(
             kept = {key: value for key, value in wanted.items() if key not in left_out}
             try:
                 cluster.create(name, *shape, {**kept, **required})
-            except RefusedConfigError:
+            except RefusedConfigError as error:
                 if kept:
                     continue
-                raise
+                raise RefusedConfigError(f"{error}; the topic needs {_spell(required)}") from None
             if left_out:
                 logger.warning(
                     "the cluster refused %s for %r, which has the cluster's default in its place",
@@ -79,15 +74,17 @@ def _create(
 
 
 def ensure_state_topic(cluster: Cluster, address: Address) -> Topic:
-    """Refuses one from which the broker would delete. One that is weak is mended, if we may.
+    """Create the state topic if it is missing, and check the settings in force on it.
 
-    It is judged by the settings in force, since a service may refuse one and yet be safe.
+    Raises `FatalError` if retention could delete the model. Settings under which a broker's
+    failure could lose it are corrected. If that is refused, a new model is not started.
     """
     name = address.state.topic
     is_new = not cluster.describe([name])
     topic = ensure_topic(cluster, name, 1, _KEEPS_ALL, _NO_UNCLEAN_LEADER | _SEGMENT)
     config = cluster.config(name)
-    if unsafe := {key: config[key] for key, safe in _KEEPS_ALL.items() if config[key] != safe}:
+    retention = {key: config.get(key, "(not reported)") for key in _KEEPS_ALL}
+    if unsafe := {key: value for key, value in retention.items() if value != _KEEPS_ALL[key]}:
         raise FatalError(
             f"the state topic {name!r} has {_spell(unsafe)}, so the broker could delete the model;"
             f" {_advice(name, _KEEPS_ALL)}"
@@ -137,7 +134,7 @@ def ensure_output_topics(cluster: Cluster, address: Address, partitions: int) ->
 def switch_outputs(
     cluster: Cluster, address: Address, last: OutputTopics, partitions: int
 ) -> OutputTopics:
-    """For a model that has published to `last`: the topics from now on. New ones are created."""
+    """Return the output topics to use in place of `last`, and create those that are new."""
     before = address.with_default_outputs().following(last)
     after = address.following(last)
     if after.output_topics != last:
@@ -164,10 +161,13 @@ def require_output_topics(cluster: Cluster, address: Address) -> dict[str, Topic
 
 
 def require_unchanged(cluster: Cluster, topics: dict[str, Topic]) -> None:
-    """Clients carry on with a topic that was made again, and do not notice new partitions."""
+    """Raise `UnavailableError` if a topic is gone, made again or grown. Clients would carry on."""
     found = cluster.describe(topics)
     for name, topic in topics.items():
-        if name not in found or not is_same_topic(found[name].id, topic.id):
+        if name not in found:
+            # A broker that has just started may not have heard of it yet.
+            raise UnavailableError(f"the broker does not list the topic {name!r}")
+        if not is_same_topic(found[name].id, topic.id):
             raise UnavailableError(f"the topic {name!r} was deleted")
         if topic.id == NO_TOPIC_ID != found[name].id:
             # Starting again saves the id, without which a later deletion would go unseen.

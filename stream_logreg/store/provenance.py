@@ -9,16 +9,17 @@ from stream_logreg.events.event import Event
 
 SAMPLE_SIZE = 1000
 _DIGESTS = 2**64
-_NO_ID = "A" * 22  # all zeros, as Kafka spells it
+NO_TOPIC_ID = "A" * 22  # all zeros, from a broker whose protocol is older than 2.8
 
 
 class TopicPosition(Struct, frozen=True):
     id: str  # tells the topic from a later one of the same name
     offsets: dict[int, int]  # for each partition, the next offset to read
 
-    def is_in_topic_of(self, other: "TopicPosition") -> bool:
-        """For two positions under one name. A broker's upgrade gives ids to topics with none."""
-        return self.id == other.id or _NO_ID in (self.id, other.id)
+
+def is_same_topic(one_id: str, other_id: str) -> bool:
+    """Compare two ids seen under one name. A broker's upgrade gives ids to topics that had none."""
+    return one_id == other_id or NO_TOPIC_ID in (one_id, other_id)
 
 
 Positions = dict[str, TopicPosition]
@@ -40,7 +41,7 @@ class Recognizer:
         self._read_before: dict[tuple[str, int], range] = {}
         self._topics, self._starts = known.topics | reading.topics, known.starts | reading.starts
         for name, end in known.topics.items():
-            if self._topics[name].is_in_topic_of(end) and name in reading.topics:
+            if name in reading.topics and is_same_topic(reading.topics[name].id, end.id):
                 self._starts[name] = start = known.starts.get(name, TopicPosition(end.id, {}))
                 for number, offset in end.offsets.items():
                     self._read_before[name, number] = range(start.offsets.get(number, 0), offset)

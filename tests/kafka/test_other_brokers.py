@@ -9,9 +9,11 @@ import pytest
 from deploy.broker import OLDEST_VERSION
 from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.kafka import cluster as clusters
-from stream_logreg.kafka.protocol import NO_TOPIC_ID, RefusedConfigError, Topic
+from stream_logreg.kafka.failures import ClientError
+from stream_logreg.kafka.protocol import RefusedConfigError, Topic
 from stream_logreg.log import topics
 from stream_logreg.log.address import Address
+from stream_logreg.store.provenance import NO_TOPIC_ID
 from tests.harness import Site
 from tests.kafka.support import connect_to
 from tests.simulation.memory import MemoryCluster, MemoryKafka
@@ -58,9 +60,21 @@ def test_a_topic_is_made_without_the_optional_setting_that_is_refused(
 
 
 def test_a_topic_is_never_made_without_a_required_setting(real, topic):
-    with pytest.raises(RefusedConfigError, match=r"retention\.ms"):
+    with pytest.raises(RefusedConfigError, match=r"the topic needs retention\.ms=-2"):
         topics.ensure_topic(real, topic, 1, {"retention.ms": "-2"}, {"segment.ms": "60000"})
     assert real.describe([topic]) == {}
+
+
+def test_a_policy_that_refuses_the_trial_run_judges_only_the_real_request(real, topic, monkeypatch):
+    create = real._create
+
+    def police(name, shape, config, dry):
+        create(name, shape, config, dry)  # as in Kafka, too few brokers are reported first
+        if "cleanup.policy" not in config:
+            raise ClientError("cleanup.policy must be given", 44)
+
+    monkeypatch.setattr(real, "_create", police)
+    assert topics.ensure_state_topic(real, Address(topic)).replicas == 1
 
 
 class Managed(MemoryCluster):
@@ -91,6 +105,13 @@ def test_a_refused_setting_whose_default_is_safe_is_left_out():
     cluster = Managed({"min.insync.replicas": "2", "segment.bytes": "1000000"})
     topics.ensure_state_topic(cluster, Address("m"))
     assert cluster.config("m.state")["unclean.leader.election.enable"] == "false"
+
+
+def test_a_retention_that_is_not_reported_is_not_trusted():
+    cluster = MemoryKafka().connect()
+    cluster.config = lambda _: {"cleanup.policy": "delete", "retention.ms": "-1"}
+    with pytest.raises(FatalError, match=r"has retention\.bytes=\(not reported\)"):
+        topics.ensure_state_topic(cluster, Address("m"))
 
 
 @pytest.mark.parametrize("may_alter", [True, False])
@@ -134,3 +155,6 @@ def test_a_running_model_starts_again_to_save_an_id_but_not_to_lose_one():
         topics.require_unchanged(cluster, without)
     cluster.kafka.topics |= without  # a broker that is not upgraded yet
     topics.require_unchanged(cluster, with_id)
+    cluster.kafka.topics.clear()  # one that has only just started
+    with pytest.raises(UnavailableError, match="does not list"):
+        topics.require_unchanged(cluster, with_id)

@@ -12,6 +12,7 @@ from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, R
 from deploy.broker import LocalKafka
 from deploy.broker.certificates import Certificates
 from stream_logreg.errors import FatalError, UnavailableError
+from stream_logreg.kafka.failures import LOGIN_REFUSALS, ClientError
 from tests.conftest import CLIENTS
 from tests.kafka.issuer import Issuer, rotating
 from tests.kafka.support import (
@@ -182,6 +183,17 @@ def test_an_expired_token_is_final_only_on_a_new_connection(
         connect_to(secured.address("sasl_tls"), client, **settings)
     assert token not in str(caught.value) + caplog.text
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("code", LOGIN_REFUSALS)
+def test_no_refusal_of_a_login_is_final_once_it_has_been_accepted(secured, client, code):
+    """A password may have been rotated. And a client that logs in twice within a second, as
+    librdkafka does while its token runs out, is told that no login is expected."""
+    settings = login(sasl_without_tls=True)
+    with closing(connect_to(secured.address("sasl_plaintext"), client, **settings)) as cluster:
+        cluster._admin.note(ClientError("refused", code))
+        with refused("no longer accepted", UnavailableError):
+            cluster.broker_count()
 
 
 def test_a_password_goes_in_the_clear_only_on_request(secured, client):

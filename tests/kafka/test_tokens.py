@@ -31,6 +31,7 @@ def issuer(certificates):
     [
         ({"sasl_password": "hunter2"}, None, FatalError, "invalid_client"),
         ({"sasl_token_ca": None}, None, FatalError, "--sasl-token-ca"),
+        ({}, (400, {"error": "invalid_request"}), FatalError, "invalid_request"),
         ({}, (503, {}), UnavailableError, "HTTP 503"),
         ({}, (200, "a login page"), UnavailableError, "no bearer token"),
         ({}, (200, {"access_token": "hunter2\1"}), UnavailableError, "no bearer token"),
@@ -50,6 +51,12 @@ def test_the_last_token_serves_while_the_endpoint_is_down(issuer, caplog):
     assert [tokens.token(), tokens.token()] == ["first"] * 2
     assert len(issuer.forms) == 2
     assert "keeping the last token" in caplog.text
+
+
+def test_a_token_of_unknown_life_is_kept_for_a_while(issuer):
+    issuer.fault = 200, {"access_token": "first", "expires_in": None}
+    assert Tokens(ConnectionSettings(**issuer.settings)).token() == "first"
+    assert len(issuer.forms) == 1
 
 
 def test_a_file_must_hold_only_a_token(tmp_path):

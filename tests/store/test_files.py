@@ -7,7 +7,6 @@ from msgspec import structs
 from stream_logreg import OnlineModel
 from stream_logreg.arrays import StoredArray
 from stream_logreg.errors import FatalError
-from stream_logreg.kafka.protocol import NO_TOPIC_ID
 from stream_logreg.model import rule
 from stream_logreg.model.rule import Lane
 from stream_logreg.pipeline import Pipeline
@@ -21,7 +20,7 @@ from stream_logreg.store.format import (
     state_digest,
     step_digest,
 )
-from stream_logreg.store.provenance import Provenance, Recognizer, TopicPosition
+from stream_logreg.store.provenance import NO_TOPIC_ID, Provenance, Recognizer, TopicPosition
 from tests.harness import cli
 from tests.support import fingerprint_of, learn, model_of, records, settings, stream, write_events
 
