@@ -2,7 +2,9 @@
 
 import io
 import json
+from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import fastavro
@@ -11,7 +13,9 @@ from fastavro.read import LOGICAL_READERS
 from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.registry.values import as_json, read_decimal, undecodable
 
-_BOUNDED_DECIMAL = "stream-logreg-decimal"
+# fastavro's readers of logical types are global, so ours have names of their own.
+_OURS = "stream-logreg-"
+_DEBEZIUM_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 
 
 class AvroReader:
@@ -45,20 +49,41 @@ class AvroReader:
 
 
 def _adapt(node: dict[str, Any]) -> dict[str, Any]:
-    if node.get("logicalType") == "decimal":
-        node["logicalType"] = _BOUNDED_DECIMAL
+    if node.get("connect.name") == _DEBEZIUM_DECIMAL:
+        node["logicalType"] = "decimal"
+    if "logicalType" in node:
+        node["logicalType"] = f"{_OURS}{node['logicalType']}"
     # A default plays no part in reading, and fastavro refuses some that Java accepts.
     node.pop("default", None)
     return node
 
 
-def _read_decimal(data: bytes, schema: Any, _reader_schema: object) -> Decimal:
-    """In place of fastavro's own, which has no bound."""
+def _read_decimal(data: Any, schema: Any, _reader_schema: object) -> Decimal:
+    """In place of fastavro's own, which has no bound. Debezium's carries its scale with it."""
+    if isinstance(data, dict):
+        return read_decimal(data["value"], data["scale"])
     return read_decimal(data, int(schema.get("scale", 0)))
 
 
-LOGICAL_READERS[f"bytes-{_BOUNDED_DECIMAL}"] = _read_decimal
-LOGICAL_READERS[f"fixed-{_BOUNDED_DECIMAL}"] = _read_decimal
+def _read_time(read: Callable[..., Any], data: Any, *schemas: object) -> Any:
+    """One that Python cannot hold, such as the largest long for "never", stays as it was sent."""
+    try:
+        return read(data, *schemas)
+    except (OverflowError, ValueError):
+        return data
+
+
+def _register_logical_types() -> None:
+    """A type that is left out is read as the type under it. So a UUID keeps its spelling."""
+    for key, read in list(LOGICAL_READERS.items()):
+        under, _, logical = key.partition("-")
+        if logical.startswith(("date", "duration", "time", "local-time")):
+            LOGICAL_READERS[f"{under}-{_OURS}{logical}"] = partial(_read_time, read)
+    for under in ("bytes", "fixed", "record"):
+        LOGICAL_READERS[f"{under}-{_OURS}decimal"] = _read_decimal
+
+
+_register_logical_types()
 
 
 def _takes_bytes(schema: Any, named: dict[str, Any], records: dict[str, bool | None]) -> bool:

@@ -1,4 +1,4 @@
-"""Asking Schema Registry for schemas, and telling its "no" from its silence.
+"""Fetching schemas from Schema Registry.
 
 Only the registry's own answer that a schema does not exist can reject an event. Anything else that
 is not a schema is an outage, or a fault for a person to mend.
@@ -47,7 +47,7 @@ class _Refusal(msgspec.Struct):
 
 
 class UnknownSchemaError(BadEventError):
-    """The registry's own "no", which a replica that lags may take back."""
+    """The registry says that there is no such schema. A replica that lags may learn of it yet."""
 
 
 class _DeniedError(FatalError):
@@ -77,7 +77,11 @@ class Client:
             # Each context has its own ids, and the subject is what leads the registry to one.
             with suppress(UnknownSchemaError, _DeniedError):
                 return self._schema(path, name, subject=f"{topic}-value")
-            return self._schema(path, name)  # subjects need not be named after topics
+            try:
+                return self._schema(path, name)  # subjects need not be named after topics
+            except UnknownSchemaError as error:
+                hint = "if it is in a context, end --schema-registry in /contexts/.NAME"
+                raise UnknownSchemaError(error.reason, f"{error}; {hint}") from None
         path = f"schemas/guids/{schema_id}"
         try:
             return self._schema(path, name)

@@ -1,6 +1,7 @@
 """Framed values into JSON, and whose fault it is when that fails."""
 
 import base64
+import io
 import json
 import math
 import shutil
@@ -10,6 +11,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import fastavro
 import pytest
 from confluent_kafka.schema_registry import SchemaReference
 
@@ -57,6 +59,30 @@ def test_each_avro_type_has_a_json_form(registry, in_header):
     batch = registry.records(record_of(**types), [event], in_header=in_header)
     assert bool(batch[0].headers) == in_header
     assert decoded(registry, batch) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("under", "logical", "value"),
+    [
+        ("string", "uuid", "ABCDEF01-0000-0000-0000-000000000000"),
+        ("string", "uuid", ""),
+        ("long", "timestamp-millis", 2**63 - 1),
+        ("int", "date", 3_000_000),
+    ],
+)
+def test_a_uuid_and_a_time_past_the_calendar_stay_as_sent(registry, under, logical, value):
+    payload = io.BytesIO()
+    fastavro.schemaless_writer(payload, under, value)
+    frame = registry.frame(record_of(x={"type": under, "logicalType": logical}))
+    assert decoded(registry, records([frame + payload.getvalue()])) == [{"x": value}]
+
+
+def test_debeziums_decimal_of_variable_scale_is_a_number(registry):
+    name = "io.debezium.data.VariableScaleDecimal"
+    kind = record_of(name, scale="int", value="bytes") | {"connect.name": name}
+    event = {"a": {"scale": 2, "value": b"\xfb\x1e"}, "b": {"scale": 0, "value": b"\7"}}
+    batch = registry.records(record_of(a=kind, b=["null", name]), [event])
+    assert decoded(registry, batch) == [{"a": -12.5, "b": 7}]
 
 
 def test_references_are_followed(registry):
@@ -180,6 +206,7 @@ def test_an_unknown_id_is_waited_for_once_and_rejected_until_registered(registry
         decode(batch)
         assert all("does not know the schema" in str(record.decoded) for record in batch)
         assert (sum(pauses), len(registry.asked)) == (3.5, requests)
+    assert "/contexts/.NAME" in str(batch[0].decoded)
     registry.frame(SIMPLE)
     decode(batch)
     assert batch[0].decoded == b'{"x":0.0}'
