@@ -68,6 +68,8 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=9092)
     parser.add_argument("--version", default=DEFAULT_VERSION, help="the release of Kafka to start")
     arguments = parser.parse_args()
+    if not 0 < arguments.port < 65536:
+        parser.error("--port takes a number from 1 to 65535")
     directory = (cache_directory() / f"broker-{arguments.port}").resolve()
     try:
         if arguments.action == "start":

@@ -67,6 +67,11 @@ def test_a_taken_port_is_named(command, taken):
     )
 
 
+def test_a_port_out_of_range_is_named(command):
+    done = command("start", 99999)
+    assert (done.returncode, "from 1 to 65535" in done.stderr) == (2, True)
+
+
 def test_a_version_that_is_no_release_is_named(command, taken):
     port = taken.getsockname()[1]
     taken.close()
