@@ -17,7 +17,7 @@ from stream_logreg.changes import recorded
 from stream_logreg.config.change import ChangeKind
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import FatalError, SettingError, UnavailableError
-from stream_logreg.kafka.protocol import Offsets, Partition, Topic, is_same_topic
+from stream_logreg.kafka.protocol import Offsets, Partition, Topic
 from stream_logreg.kafka.stream import require_topics
 from stream_logreg.log.address import Address
 from stream_logreg.log.entries import COMMAND, Commit, Kind
@@ -29,7 +29,7 @@ from stream_logreg.log.replica import Replica
 from stream_logreg.log.topics import ensure_output_topics, ensure_state_topic, switch_outputs
 from stream_logreg.log.writer import LogWriter
 from stream_logreg.store.format import Snapshot
-from stream_logreg.store.provenance import Positions
+from stream_logreg.store.provenance import Positions, is_same_topic
 
 ATTEMPTS = 5
 

@@ -5,11 +5,11 @@ weight would be divided by their number.
 """
 
 from stream_logreg.errors import FatalError, SettingError
-from stream_logreg.kafka.protocol import Topic, is_same_topic
+from stream_logreg.kafka.protocol import Topic
 from stream_logreg.log.address import Address
 from stream_logreg.log.entries import Commit, Kind
 from stream_logreg.log.reader import StateLog
-from stream_logreg.store.provenance import Positions, TopicPosition
+from stream_logreg.store.provenance import Positions, TopicPosition, is_same_topic
 
 Shard = tuple[int, int]
 

@@ -9,11 +9,10 @@ from typing import Any
 from jiter import from_json
 
 from stream_logreg.events.event import MAX_DEPTH, MAX_EVENT_BYTES, MAX_KEY_BYTES
-from stream_logreg.events.fields import as_object, quote
+from stream_logreg.events.fields import as_object, quote, read_decimal
 from stream_logreg.events.records import BadEventError, Reason, Record
 
 _DECIMALS = ("org.apache.kafka.connect.data.Decimal", "io.debezium.data.VariableScaleDecimal")
-_MAX_DECIMAL_CHARACTERS = 100
 _CONVERT = "convert it to CSV, Parquet or JSON Lines"
 # How the files and records of other formats begin.
 _OTHER_FORMATS = {
@@ -92,12 +91,11 @@ def _with_decimals(schema: Any, value: Any) -> Any:
 
 def _decimal(schema: dict[str, Any], value: Any) -> float:
     """Its digits are a whole number in Base64. Its scale is in the schema, or beside them."""
-    with suppress(ValueError, TypeError, KeyError):
+    with suppress(ValueError, TypeError, KeyError, ArithmeticError):
         parts = value if type(value) is dict else schema["parameters"] | {"value": value}
-        if len(parts["value"]) <= _MAX_DECIMAL_CHARACTERS:
-            digits = int.from_bytes(base64.b64decode(parts["value"], validate=True), signed=True)
-            scale = int(str(parts["scale"]))
-            return float(f"{digits}e{-scale}") if scale else digits
+        scale = int(str(parts["scale"]))
+        number = read_decimal(base64.b64decode(parts["value"], validate=True), scale)
+        return float(number) if scale else int(number)
     fault = f"{quote(schema.get('field'))} is {quote(value)}, not the decimal that its schema says"
     raise BadEventError(Reason.BAD_FEATURE, fault)
 

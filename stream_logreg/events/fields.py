@@ -6,6 +6,7 @@ import re
 import reprlib
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 from jiter import from_json
@@ -15,6 +16,7 @@ from stream_logreg.events.numbers import MISSING, read_number
 from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.events.selection import canonical
 
+_MAX_DECIMAL_BYTES = 256
 # 1, 1.0 and True are one key.
 _LABELS: dict[object, float] = {
     **dict.fromkeys([1, "1", "1.0", "+1", "+1.0", "true", "yes"], 1.0),
@@ -113,6 +115,13 @@ def missing_values(texts: tuple[str, ...]) -> frozenset[object]:
     """What `--missing` names: each text, and the number that it spells."""
     numbers = [each for text in texts if (each := read_number(text, "point")) is not None]
     return frozenset([*texts, *numbers, *map(float, numbers)])
+
+
+def read_decimal(unscaled: bytes, scale: int) -> Decimal:
+    """Bounded, because the time it takes is quadratic in a length which the sender chooses."""
+    if len(unscaled) > _MAX_DECIMAL_BYTES:
+        raise ValueError(f"a decimal is over {_MAX_DECIMAL_BYTES} bytes")
+    return Decimal(f"{int.from_bytes(unscaled, signed=True)}e{-scale}")
 
 
 def as_text(value: object) -> str:

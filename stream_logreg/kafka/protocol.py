@@ -22,7 +22,6 @@ from stream_logreg.kafka.pace import Pace
 # Key, value and headers together. Brokers take 1 MiB by default, framing included.
 MAX_MESSAGE_BYTES = 1_000_000
 DEFAULT_REPLICAS = -1  # as many as the cluster gives a topic by default
-NO_TOPIC_ID = "A" * 22  # all zeros, from a broker whose protocol is older than 2.8
 
 
 class Partition(NamedTuple):
@@ -37,11 +36,6 @@ class Topic(NamedTuple):
     id: str  # differs once the topic is deleted and made again; spelled alike by every client
     partitions: int
     replicas: int = 1  # of its first partition, those that are down included
-
-
-def is_same_topic(one_id: str, other_id: str) -> bool:
-    """For two sightings of one name. A broker's upgrade gives ids to topics that had none."""
-    return one_id == other_id or NO_TOPIC_ID in (one_id, other_id)
 
 
 Offsets = dict[Partition, int]

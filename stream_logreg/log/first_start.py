@@ -3,11 +3,11 @@
 from typing import Literal
 
 from stream_logreg.errors import FatalError
-from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic, is_same_topic
+from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic
 from stream_logreg.kafka.stream import partitions_of
 from stream_logreg.log.inputs import offsets_in
 from stream_logreg.log.reader import StateLog
-from stream_logreg.store.provenance import Positions
+from stream_logreg.store.provenance import Positions, is_same_topic
 
 Start = Literal["earliest", "latest"]
 

@@ -10,8 +10,9 @@ from typing import Any
 import fastavro
 from fastavro.read import LOGICAL_READERS
 
+from stream_logreg.events.fields import read_decimal
 from stream_logreg.events.records import BadEventError, Reason
-from stream_logreg.registry.values import as_json, read_decimal, undecodable
+from stream_logreg.registry.values import as_json, undecodable
 
 # fastavro's readers of logical types are global, so ours have names of their own.
 _OURS = "stream-logreg-"

@@ -14,9 +14,9 @@ from typing import Any
 import fastavro
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
-from stream_logreg.events.fields import as_text
+from stream_logreg.events.fields import as_text, read_decimal
 from stream_logreg.events.records import BadEventError, Reason
-from stream_logreg.registry.values import as_json, read_decimal, undecodable
+from stream_logreg.registry.values import as_json, undecodable
 
 # A message of two bytes may stand for any number of fields at their defaults.
 MAX_FIELDS = 250_000

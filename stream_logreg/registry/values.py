@@ -1,15 +1,12 @@
 """A decoded value as JSON, and the failure to decode one, alike for Avro and Protobuf."""
 
 import math
-from decimal import Decimal
 from typing import Any
 
 import msgspec
 
 from stream_logreg.events.fields import quote
 from stream_logreg.events.records import BadEventError, Reason
-
-_MAX_DECIMAL_BYTES = 256
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -20,13 +17,6 @@ def as_json(value: Any) -> bytes:
     if b"null" in text:  # which is how the encoder writes infinity too
         _refuse_infinity(value, "")
     return text
-
-
-def read_decimal(unscaled: bytes, scale: int) -> Decimal:
-    """Bounded, because the time it takes is quadratic in a length which the sender chooses."""
-    if len(unscaled) > _MAX_DECIMAL_BYTES:
-        raise ValueError(f"a decimal is over {_MAX_DECIMAL_BYTES} bytes")
-    return Decimal(f"{int.from_bytes(unscaled, signed=True)}e{-scale}")
 
 
 def undecodable(expected: str, error: Exception) -> BadEventError:
