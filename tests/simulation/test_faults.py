@@ -1,6 +1,7 @@
 """To repeat a failure: `Scenario(seed).run()`."""
 
 import itertools
+import logging
 from collections import Counter
 
 import pytest
@@ -24,6 +25,12 @@ def small_log(monkeypatch):
     monkeypatch.setattr(writer, "CHUNKS_IN_A_TRANSACTION", 2)
     monkeypatch.setattr(learner, "MAX_STEP_BYTES", 250)
     monkeypatch.setattr(retention, "MIN_BYTES_BETWEEN_SNAPSHOTS", 5000)
+
+
+@pytest.fixture(autouse=True)
+def no_captured_log(caplog):
+    """pytest would keep each logged error, and through its traceback a model: gigabytes in all."""
+    caplog.set_level(logging.CRITICAL, "stream_logreg")
 
 
 def run_seeds(seeds, scenario=Scenario):
