@@ -1,5 +1,6 @@
 """To repeat a failure: `Scenario(seed).run()`."""
 
+import gc
 import itertools
 import logging
 from collections import Counter
@@ -35,6 +36,8 @@ def no_captured_log(caplog):
 
 def run_seeds(seeds, scenario=Scenario):
     for seed in seeds:
+        if seed % 100 == 99:
+            gc.collect()  # a world is a cycle, and holds large arrays
         try:
             yield scenario(seed).run()
         except Exception as error:
