@@ -108,10 +108,11 @@ class Vocabulary:
         """In the order of their slots."""
         return [_read(text) for text in self.save().split(bytes([END]))[:-1]]
 
-    def count_by_field(self, kind: str) -> Counter[str]:
-        """The names of one kind, other than sizes."""
+    def count_by_field(self, kind: str, start: bytes = b"") -> Counter[str]:
+        """The names of one kind, other than sizes, whose values begin with the pattern `start`."""
         mark = rb"\xff" if kind == "category" else rb"\xfc" + KINDS[kind].encode()
-        fields = Counter(re.findall(rb"\xfe([^\xfb-\xff]*+)" + mark, bytes([END]) + self.save()))
+        pattern = rb"\xfe([^\xfb-\xff]*+)%s(?:%s)" % (mark, start)
+        fields = Counter(re.findall(pattern, bytes([END]) + self.save()))
         return Counter({field.decode(): count for field, count in fields.items()})
 
     def is_cross_of(self, tags: Sequence[int] = range(128)) -> NDArray[np.bool_]:

@@ -23,6 +23,11 @@ ONE_CLASS = (
     " --missing-label; else check --positive and --missing.",
 )
 _FIELDS_SHOWN, _CROSSES_READ = 30, 100_000
+# As spreadsheets write them. Few of these say by themselves whether the day or the month is first.
+_LOCAL_DATE = (
+    rb"\d\d?/\d\d?/\d\d|\d\d?[-.]\d\d?[-.]\d{4}|\d{4}(?:\.\d\d?\.|/\d/|/\d\d/(?!\d\d))\d"
+    rb"|(?i:(?:\d\d?[ -])?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ -]\d[\d, ]*\d)"
+)
 
 
 def reading_cautions(pipeline: Pipeline) -> list[str]:
@@ -49,6 +54,13 @@ def reading_cautions(pipeline: Pipeline) -> list[str]:
             "The field 'weight' is read as a feature. If it is each event's weight in learning,"
             " give --weight weight."
         )
+    dates = model.vocabulary.count_by_field("category", _LOCAL_DATE) if model.deriver else {}
+    found += [
+        f"The field {field!r} has dates that are read as text. Write them as 2024-01-31, and the"
+        " model also learns from their weekday and month."
+        for field, count in dates.items()
+        if 2 * count > sizes[field]
+    ]
     unique = [field for field, size in sizes.most_common() if 0.9 * step < size <= step]
     cure = "If it is an id, --ignore it. If it is text, a time or a number, give --derive."
     if unique and model.deriver:  # which has read what it could from them
