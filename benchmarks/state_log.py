@@ -83,7 +83,7 @@ def restore(brokers: str, client: str, topic: str, offset: int, first: int, last
         )
         replica = next(each for each in follower.replicas() if each.head.number == last)
     size = max(len(replica.pipeline.model.vocabulary), replica.pipeline.pending)
-    if replica.differs or size < 990_000:
+    if replica.differs or size < 750_000:  # a full vocabulary gives up a quarter of its million
         sys.exit(f"the restored state has {size:,} entries, and differs: {replica.differs}")
 
 

@@ -45,7 +45,11 @@ class Columns:
         self.misfits: set[int] = set()
         self._empty, self._texts = shape.empty, texts
         self._columns: dict[Attributes, list[Any]] = {}
-        self._columns[()] = self.map(decode, texts, instead=shape.empty[()])
+        self._columns[()] = rows = self.map(decode, texts)
+        # An empty row would send every column the slow way, so one that fits stands in.
+        stand_in = next(filter(None, rows), shape.empty[()])
+        for row in self.misfits:
+            rows[row] = stand_in
 
     def __getitem__(self, path: Attributes | None) -> list[Any]:
         if path is None:
@@ -175,8 +179,7 @@ class ColumnParser:
             # A record with no features may be a late label.
             bare: Iterable[int] = range(len(times))
             for values in map(column, paths):
-                bare = [row for row in bare if values[row] is None and row not in columns.misfits]
-                if not bare:
+                if not (bare := [row for row in bare if values[row] is None]):
                     break
             columns.misfits.update(bare)
             if self._time_name:

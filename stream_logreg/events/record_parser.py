@@ -23,6 +23,7 @@ from stream_logreg.events.fields import (
 from stream_logreg.events.flatten import Fields, Flattener, check_depth, has_features, pack
 from stream_logreg.events.records import BadEventError, Reason, Record
 
+ONLY_A_LABEL = "the record has a label but no features"
 _FEATURES = EventSettings().features
 
 
@@ -94,7 +95,7 @@ class RecordParser:
         event = self.parse(Record("", 0, 0, 0, None, text))
         event.learns = False
         if event.features is None:
-            raise BadEventError(Reason.LATE_LABEL, "the record has a label but no features")
+            raise BadEventError(Reason.LATE_LABEL, ONLY_A_LABEL)
         return event
 
     def event_time_ms(self, record: Record) -> int | None:
@@ -158,7 +159,7 @@ class RecordParser:
         if not self._joins:
             raise BadEventError(
                 Reason.LATE_LABEL,
-                "the record has a label but no features; --label-window joins it to its event",
+                f"{ONLY_A_LABEL}; --label-window joins it to its event",
             )
         if labels is None:
             raise BadEventError(

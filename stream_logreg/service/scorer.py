@@ -10,7 +10,9 @@ from stream_logreg.config.process import ProcessSettings
 from stream_logreg.errors import UnavailableError
 from stream_logreg.events.event import Event
 from stream_logreg.events.flatten import pack
-from stream_logreg.events.records import BadEventError, Record
+from stream_logreg.events.parser import Parser
+from stream_logreg.events.record_parser import ONLY_A_LABEL
+from stream_logreg.events.records import BadEventError, Reason, Record, Rejection
 from stream_logreg.log.follower import Follower
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.topics import require_unchanged
@@ -46,15 +48,10 @@ class Scorer:
         self._readings.set("model_timestamp_seconds", written_ms / 1000)
 
     def predict(self, texts: list[bytes]) -> list[dict[str, Any]]:
-        """All or nothing. A `BadEventError` says which event is at fault."""
-        pipeline, events = self.pipeline, []
+        """All or nothing. A `BadEventError` says which event is at fault. For one thread only."""
+        pipeline = self.pipeline
         assert pipeline is not None
-        for index, text in enumerate(texts):
-            try:
-                events.append(pipeline.parser.parse_to_score(text))
-            except BadEventError as error:
-                where = f"event {index}: " if len(texts) > 1 else ""
-                raise BadEventError(error.reason, f"{where}{error}") from None
+        events = _to_score(pipeline.parser, texts)
         _, predictions = self._maker.of(self._score(pipeline, events))
         answers = [msgspec.to_builtins(prediction) for prediction in predictions]
         for answer in answers:
@@ -90,3 +87,17 @@ class Scorer:
                 require_unchanged(log.cluster, topic)
                 follower.catch_up()
                 checked_s = log.clock.monotonic_s()
+
+
+def _to_score(parser: Parser, texts: list[bytes]) -> list[Event]:
+    records = [Record("", 0, index, 0, None, text) for index, text in enumerate(texts)]
+    events, rejections, _ = parser.parse_all(records)
+    for event in events:
+        event.learns = False
+        if event.record and event.features is None:
+            rejections.append(Rejection(event.record, Reason.LATE_LABEL, ONLY_A_LABEL))
+    if rejections:
+        first = min(rejections, key=lambda each: each.record.offset)
+        where = f"event {first.record.offset}: " if len(texts) > 1 else ""
+        raise BadEventError(first.reason, where + first.message)
+    return events

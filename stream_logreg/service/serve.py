@@ -9,6 +9,7 @@ import time
 from http import HTTPStatus
 from pathlib import Path
 
+import msgspec
 from aiohttp import web
 from jiter import from_json
 
@@ -33,6 +34,8 @@ MAX_REQUEST_EVENTS = 10_000
 MAX_UPLOADS_BYTES = 64 * 2**20
 UPLOAD_S = 10.0
 
+_split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_dump = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _STATUS = {
     Reason.MALFORMED: HTTPStatus.BAD_REQUEST,
     Reason.TOO_LARGE: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
@@ -118,12 +121,15 @@ class _Uploads:
 
 def _events_in(body: bytes) -> list[bytes]:
     try:
-        events = from_json(body)
-    except ValueError as error:
-        raise BadEventError(Reason.MALFORMED, str(error)) from None
-    if len(events) > MAX_REQUEST_EVENTS:
+        texts = list(map(bytes, _split_list(body)))
+    except (ValueError, RecursionError):  # msgspec is far quicker, but does not take NaN
+        try:
+            texts = [_dump(each).encode() for each in from_json(body)]
+        except ValueError as error:
+            raise BadEventError(Reason.MALFORMED, str(error)) from None
+    if len(texts) > MAX_REQUEST_EVENTS:
         raise BadEventError(Reason.TOO_LARGE, f"the list has over {MAX_REQUEST_EVENTS} events")
-    return [json.dumps(each, ensure_ascii=False, separators=(",", ":")).encode() for each in events]
+    return texts
 
 
 def _json(status: HTTPStatus, value: object) -> web.Response:

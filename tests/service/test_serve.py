@@ -47,11 +47,12 @@ def test_one_event_or_a_list_and_nothing_is_learned(server):
         (b"[" * 100_000, 400, ""),
         ([{}, 3], 400, "event 1"),
         ([{}, {"x": 1e300}], 422, "event 1: the feature 'x'"),
+        ([{"x": 1}] * 600 + [{"x": 1e300}, 3], 422, "event 600: the feature 'x'"),
         ({"id": 1, "label": 1}, 422, "no features"),
         ([{}] * 10_001, 413, "10000 events"),
         (b" " * (2**20 + 1), 413, "1048576 bytes"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_request_is_told_why(server, body, status, cause):
     answered, answer = post(server, body)
