@@ -30,6 +30,7 @@ class LabelJoin:
     def __init__(self, settings: JoinSettings, window_ms: int, outputs: int) -> None:
         self._settings = settings
         self.window_ms = window_ms
+        self._has_labels_topic = bool(settings.labels_topic)
         # What an event is learned as, if its window closes with no label.
         self._silence = (0.0,) * outputs if settings.missing_label == "negative" else None
         self.state = JoinState()
@@ -40,8 +41,7 @@ class LabelJoin:
         # These last for one call.
         self._rows: list[Event] = []
         self._counts: Counter[JoinOutcome] = Counter()
-        self._arrival = Arrival(0)  # of the event in hand
-        self._now_ms = 0
+        self._arrival, self._deadline_ms = Arrival(0), 0  # of the record in hand
         self._work_left = math.inf
 
     @classmethod
@@ -94,7 +94,7 @@ class LabelJoin:
     def held_ms(self) -> int:
         """How far a slow partition or a silent labels topic keeps the windows behind the events."""
         clock = self.state.clock
-        now_ms = clock.now_ms(bool(self._settings.labels_topic))
+        now_ms = clock.now_ms(self._has_labels_topic)
         first = self.waiting.oldest.time_ms if len(self.waiting) else clock.events.now_ms
         return max(0, clock.events.now_ms - (now_ms or first))
 
@@ -103,7 +103,9 @@ class LabelJoin:
         state, waiting = self.state, self.waiting
         if state.observed != (source := (arrival.on_labels_topic, arrival.partition)):
             state.clock.observe(arrival, self.window_ms, len(waiting.entries))
-        self._now_ms = now_ms = state.clock.now_ms(bool(self._settings.labels_topic))
+        now_ms, time_ms = state.clock.now_ms(self._has_labels_topic), arrival.time_ms
+        # A record that is behind the clock still gets a whole window: its partner is behind too.
+        self._deadline_ms = (time_ms if time_ms > now_ms else now_ms) + self.window_ms + 1
         closed = 0
         while self._work_left > 0 and closed != arrival.cut_after:
             if not self._close_one(now_ms):
@@ -150,7 +152,8 @@ class LabelJoin:
             return
         event.learns, labels = False, event.labels
         event_id = event.id if type(event.id) is str else as_text(event.id)
-        deadline_ms, time_ms = self._next_deadline_ms(), self._arrival.time_ms
+        self.state.arrivals += 1
+        time_ms = self._arrival.time_ms
         if self._knows(event_id):
             # Some producers label an event by sending it again. The first one's features count.
             if labels is None:
@@ -169,7 +172,7 @@ class LabelJoin:
         event.ticket = self._new_ticket()
         given_id = event.id if event.id is event_id else stored_id(event.id)
         entry = Pending(
-            deadline_ms,
+            self._deadline_ms,
             self.state.arrivals,
             event_id,
             time_ms,
@@ -201,13 +204,12 @@ class LabelJoin:
             len(waiting.entries) >= capacity or waiting.feature_bytes >= capacity * BYTES_AN_EVENT
         ):
             self._counts[JoinOutcome.EVICTED] += 1
-            # One with a time far in the future would hold its place for good.
+            # One with a time far in the future goes first, or it would hold its place for good.
             leaving, latest_ms = waiting.oldest, self.state.clock.events.latest_ms
-            is_stuck = leaving.deadline_ms > latest_ms + 2 * self.window_ms
-            if not is_stuck and (leaving := waiting.first_to_go()).lot > lot_of(
-                self.state.arrivals
-            ):
-                return False
+            if leaving.deadline_ms <= latest_ms + 2 * self.window_ms:
+                leaving = waiting.first_to_go()
+                if leaving.lot > lot_of(self.state.arrivals):
+                    return False
             self._release(waiting.pop(leaving.id), None)
         return True
 
@@ -223,14 +225,18 @@ class LabelJoin:
         elif early := self.early.entries.get(label_id):
             self.early.put(self._with_labels(early, label.labels))
         else:
-            deadline_ms, time_ms = self._next_deadline_ms(), self._arrival.time_ms
-            entry = Pending(
-                deadline_ms, self.state.arrivals, label_id, time_ms, label.labels, label.weight
-            )
-            for lost in self.early.put_within(entry, self._settings.max_pending):
-                self._counts[JoinOutcome.UNMATCHED] += 1
-                time_ms = min(lost.time_ms, self.state.clock.events.now_ms)
-                self.state.labels_lost_until_ms = max(self.state.labels_lost_until_ms, time_ms)
+            self._hold_early(label_id, label)
+
+    def _hold_early(self, label_id: str, label: Event) -> None:
+        state, time_ms = self.state, self._arrival.time_ms
+        state.arrivals += 1
+        entry = Pending(
+            self._deadline_ms, state.arrivals, label_id, time_ms, label.labels, label.weight
+        )
+        for lost in self.early.put_within(entry, self._settings.max_pending):
+            self._counts[JoinOutcome.UNMATCHED] += 1
+            lost_ms = min(lost.time_ms, state.clock.events.now_ms)
+            state.labels_lost_until_ms = max(state.labels_lost_until_ms, lost_ms)
 
     def _attach(self, event: Pending, labels: Labels | None) -> None:
         self._counts[JoinOutcome.JOINED] += event.labels is None
@@ -263,13 +269,6 @@ class LabelJoin:
             self._work_left -= len(features) + _BYTES_AN_ENTRY
         if self._free_tickets is not None:
             heapq.heappush(self._free_tickets, event.ticket)
-
-    def _next_deadline_ms(self) -> int:
-        """That of the record in hand, which is counted as an arrival."""
-        self.state.arrivals += 1
-        time_ms = self._arrival.time_ms
-        # A record that is behind the clock still gets a whole window: its partner is behind too.
-        return (time_ms if time_ms > self._now_ms else self._now_ms) + self.window_ms + 1
 
     def _new_ticket(self) -> int:
         """The lowest that no waiting event holds, so a restored join gives out the same ones."""

@@ -49,7 +49,7 @@ class PendingTable:
     def __init__(self) -> None:
         self.entries: OrderedDict[str, Pending] = OrderedDict()
         self.feature_bytes = 0
-        self.due_ms: float = math.inf  # no deadline is earlier
+        self.due_ms: float = math.inf  # the first deadline in the two below
         # By deadline: most entries come in that order, and only the others need a heap. Both may
         # hold entries that are gone, which are passed over when they reach the front.
         self._in_order: deque[Pending] = deque()
@@ -61,29 +61,34 @@ class PendingTable:
 
     def put(self, entry: Pending) -> None:
         """Add an entry, or replace one with the same id, deadline, arrival and features."""
-        is_new = entry.id not in self.entries
-        self.entries[entry.id] = entry
+        entries, queue = self.entries, self._in_order
+        is_new = entry.id not in entries
+        entries[entry.id] = entry
         if not is_new:
             return
         self.feature_bytes += len(entry.features)
-        if self._in_order and entry < self._in_order[-1]:
+        if queue and entry < queue[-1]:
             heapq.heappush(self._out_of_order, entry)
         else:
-            self._in_order.append(entry)
+            queue.append(entry)
         if entry.deadline_ms < self.due_ms:
             self.due_ms = entry.deadline_ms
         if self._by_lot is not None:
             heapq.heappush(self._by_lot, (entry.lot, entry.id))
+            if self._is_stale(len(self._by_lot)):
+                self._by_lot = None
 
     def pop(self, entry_id: str) -> Pending:
         entry = self.entries.pop(entry_id)
         self.feature_bytes -= len(entry.features)
-        most = 1000 + len(self.entries) * 3 // 2
-        if len(self._in_order) + len(self._out_of_order) > most:
+        if self._is_stale(len(self._in_order) + len(self._out_of_order)):
             self._in_order, self._out_of_order = deque(sorted(self.entries.values())), []
-        if self._by_lot and len(self._by_lot) > most:
-            self._by_lot = None
+            self.due_ms = self._in_order[0].deadline_ms if self.entries else math.inf
         return entry
+
+    def _is_stale(self, listed: int) -> bool:
+        """Whether an ordering of this length holds enough entries that are gone to be made anew."""
+        return listed > 1000 + len(self.entries) * 3 // 2
 
     @property
     def oldest(self) -> Pending:
@@ -97,17 +102,17 @@ class PendingTable:
 
     def pop_due(self, now_ms: int) -> Pending | None:
         """The entry whose deadline passed first, if any has."""
+        queue, heap = self._in_order, self._out_of_order
         while self.due_ms <= now_ms:
-            queue, heap, first = self._in_order, self._out_of_order, None
-            if heap and (not queue or heap[0] < queue[0]):
-                first = heapq.heappop(heap) if heap[0].deadline_ms <= now_ms else None
-            elif queue and queue[0].deadline_ms <= now_ms:
-                first = queue.popleft()
+            is_in_heap = heap and (not queue or heap[0] < queue[0])
+            first = heapq.heappop(heap) if is_in_heap else queue.popleft()
             self.due_ms = queue[0].deadline_ms if queue else math.inf
             if heap and heap[0].deadline_ms < self.due_ms:
                 self.due_ms = heap[0].deadline_ms
-            if first and (now := self.entries.get(first.id)) and now.arrival == first.arrival:
-                return self.pop(first.id)
+            if (entry := self.entries.get(first.id)) and entry.arrival == first.arrival:
+                del self.entries[entry.id]
+                self.feature_bytes -= len(entry.features)
+                return entry
         return None
 
     def first_to_go(self) -> Pending:
