@@ -37,6 +37,26 @@ class _Partitioner(DefaultPartitioner):  # type: ignore[misc]
 class _Client(KafkaProducer):  # type: ignore[misc]
     """The library's `close` flushes first, and if that fails it leaves its thread running."""
 
+    def send_all(self, topic: str, messages: list[Message]) -> list[Any]:
+        """Half of `send` is checks of the topic, the partition and the transaction. So only the
+        first message for each partition takes that way, and the rest join its batches."""
+        futures: list[Any] = []
+        checked: dict[int | None, TopicPartition] = {}
+        for partition, key, value, headers in messages:
+            pairs = [(name, data or b"") for name, data in headers] if headers else []
+            if place := checked.get(partition):
+                future, _, is_new_batch, _ = self._accumulator.append(
+                    place, None, key, value, pairs
+                )
+                if is_new_batch:
+                    self._sender.wakeup()
+            else:
+                future = self.send(topic, NULL if value is None else value, key, pairs, partition)
+                if partition is not None and not future.failed():
+                    checked[partition] = TopicPartition(topic, partition)
+            futures.append(future)
+        return futures
+
     def deliver(self, wait_s: float) -> bool:
         try:
             # Raised when the topic takes only small batches, and one had to be split.
@@ -67,18 +87,7 @@ class KafkaPythonProducer(Producer):
         super().__init__(handle, transactional_id)
 
     def _enqueue(self, topic: str, messages: list[Message]) -> None:
-        send = self._handle.client.send
-        futures = [
-            send(
-                topic,
-                NULL if value is None else value,
-                key,
-                [(name, data or b"") for name, data in headers] if headers else None,
-                partition,
-            )
-            for partition, key, value, headers in messages
-        ]
-        self._sent.append((topic, futures))
+        self._sent.append((topic, self._handle.client.send_all(topic, messages)))
 
     def _deliver(self, wait_s: float) -> bool:
         for topic, futures in self._sent:
