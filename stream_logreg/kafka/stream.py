@@ -12,7 +12,7 @@ from stream_logreg.events.records import Record
 from stream_logreg.kafka.merge import Backlog, TimeOf, merge
 from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic
 
-MAX_BATCH_RECORDS = 5000
+MAX_BATCH_RECORDS = 10_000
 MAX_BATCH_BYTES = 8 * 2**20
 MAX_BACKLOG_BYTES = 48 * 2**20
 # How long a record waits for others to share its transaction. It is most of a prediction's delay.
