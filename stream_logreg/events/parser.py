@@ -11,11 +11,11 @@ from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.bound_shape import BoundShape, UnusableShapeError
 from stream_logreg.events.columns import MAX_BYTES_BY_COLUMNS, ColumnParser, Run
 from stream_logreg.events.event import Event
-from stream_logreg.events.record_parser import RecordParser
-from stream_logreg.events.records import BadEventError, Record, Rejection
+from stream_logreg.events.record_parser import ONLY_A_LABEL, RecordParser
+from stream_logreg.events.records import BadEventError, Reason, Record, Rejection
 from stream_logreg.events.shape import Shape, ValueKind, widen
 
-_RUN_RECORDS = 500
+_RUN_RECORDS = 250  # so many, decoded, stay in the processor's cache
 _EXAMPLES = 32  # of events that did not fit, by which the shape is widened
 # Widening takes milliseconds, so it waits for twice as many such events each time, up to this.
 _LONGEST_WAIT = 2**15
@@ -51,6 +51,21 @@ class Parser(RecordParser):
             events += filter(None, found) if misfits else cast(list[Event], found)
             taken, size = taken + len(found), size + packed_bytes
         return events, rejections, taken
+
+    def parse_to_score(self, texts: list[bytes]) -> list[Event]:
+        """Events that are not learned from, even if they have labels. All or nothing: a
+        `BadEventError` says which is the first at fault."""
+        records = [Record("", 0, index, 0, None, text) for index, text in enumerate(texts)]
+        events, rejections, _ = self.parse_all(records)
+        for event in events:
+            event.learns = False
+            if event.record and event.features is None:
+                rejections.append(Rejection(event.record, Reason.LATE_LABEL, ONLY_A_LABEL))
+        if rejections:
+            first = min(rejections, key=lambda each: each.record.offset)
+            where = f"event {first.record.offset}: " if len(texts) > 1 else ""
+            raise BadEventError(first.reason, where + first.message)
+        return events
 
     def _parse_run(self, records: list[Record], max_bytes: float) -> Run:
         if self._columns:

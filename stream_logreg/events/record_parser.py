@@ -90,14 +90,6 @@ class RecordParser:
             return read_document(record, (self._id_of_label, self._time_of_label, *labels))
         return read_document(record, self._paths.paths)
 
-    def parse_to_score(self, text: bytes) -> Event:
-        """An event that is not learned from, even if it has a label."""
-        event = self.parse(Record("", 0, 0, 0, None, text))
-        event.learns = False
-        if event.features is None:
-            raise BadEventError(Reason.LATE_LABEL, ONLY_A_LABEL)
-        return event
-
     def event_time_ms(self, record: Record) -> int | None:
         """The time that `parse` would give the record, or None if it would reject that."""
         try:

@@ -10,9 +10,7 @@ from stream_logreg.config.process import ProcessSettings
 from stream_logreg.errors import UnavailableError
 from stream_logreg.events.event import Event
 from stream_logreg.events.flatten import pack
-from stream_logreg.events.parser import Parser
-from stream_logreg.events.record_parser import ONLY_A_LABEL
-from stream_logreg.events.records import BadEventError, Reason, Record, Rejection
+from stream_logreg.events.records import Record
 from stream_logreg.log.follower import Follower
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.topics import require_unchanged
@@ -51,7 +49,7 @@ class Scorer:
         """All or nothing. A `BadEventError` says which event is at fault. For one thread only."""
         pipeline = self.pipeline
         assert pipeline is not None
-        events = _to_score(pipeline.parser, texts)
+        events = pipeline.parser.parse_to_score(texts)
         _, predictions = self._maker.of(self._score(pipeline, events))
         answers = [msgspec.to_builtins(prediction) for prediction in predictions]
         for answer in answers:
@@ -87,17 +85,3 @@ class Scorer:
                 require_unchanged(log.cluster, topic)
                 follower.catch_up()
                 checked_s = log.clock.monotonic_s()
-
-
-def _to_score(parser: Parser, texts: list[bytes]) -> list[Event]:
-    records = [Record("", 0, index, 0, None, text) for index, text in enumerate(texts)]
-    events, rejections, _ = parser.parse_all(records)
-    for event in events:
-        event.learns = False
-        if event.record and event.features is None:
-            rejections.append(Rejection(event.record, Reason.LATE_LABEL, ONLY_A_LABEL))
-    if rejections:
-        first = min(rejections, key=lambda each: each.record.offset)
-        where = f"event {first.record.offset}: " if len(texts) > 1 else ""
-        raise BadEventError(first.reason, where + first.message)
-    return events

@@ -72,7 +72,7 @@ def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
 
     Where features are derived the terms are its reasons, each with the readings that make it up.
     """
-    model, event = pipeline.model, pipeline.parser.parse_to_score(text)
+    model, [event] = pipeline.model, pipeline.parser.parse_to_score([text])
     logits, explanations, x, shares = _score(model, event.features or b"", MAX_FEATURES)
     weights, names = model.served().weights, {slot: model.vocabulary.name(slot) for slot in x}
     terms = []

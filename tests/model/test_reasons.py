@@ -67,7 +67,7 @@ def test_they_are_of_the_weights_before_the_event_and_add_up_to_its_logit(given)
     pipeline, outputs = learn(events[:300], **given)[0], len(given.get("label", "1"))
     found = iter(explained(events, 99, **given)[1][300 * outputs :])
     for record in records(events[300:]):
-        event, model = pipeline.parser.parse_to_score(record.value), pipeline.model
+        [event], model = pipeline.parser.parse_to_score([record.value]), pipeline.model
         expected, intercepts = shares_by_hand(model, event), model.served().intercepts
         [logits] = pipeline.step([record]).published.forecasts.logits
         for shares, intercept, logit in zip(expected, intercepts, logits, strict=True):
@@ -104,7 +104,7 @@ def test_inspect_and_the_api_give_the_same_shares():
     *events, last = varied(301)
     pipeline, text = learn(events, **SETUPS[1])[0], json.dumps(last).encode()
     expected = explained([*events, last], 99, **SETUPS[1])[1][-2:]
-    own = reasons_of(pipeline.model, pipeline.parser.parse_to_score(text).features)
+    own = reasons_of(pipeline.model, pipeline.parser.parse_to_score([text])[0].features)
     assert own == expected
     terms = explain(pipeline, text)["terms"]
     for output, (reasons, intercept) in zip(pipeline.outputs, expected, strict=True):
