@@ -9,10 +9,10 @@ from typing import Any
 from jiter import from_json
 
 from stream_logreg.events.event import MAX_DEPTH, MAX_EVENT_BYTES, MAX_KEY_BYTES
-from stream_logreg.events.fields import as_object, quote, read_decimal
+from stream_logreg.events.fields import DEBEZIUM_DECIMAL, as_object, quote, read_decimal
 from stream_logreg.events.records import BadEventError, Reason, Record
 
-_DECIMALS = ("org.apache.kafka.connect.data.Decimal", "io.debezium.data.VariableScaleDecimal")
+_DECIMALS = ("org.apache.kafka.connect.data.Decimal", DEBEZIUM_DECIMAL)
 _CONVERT = "convert it to CSV, Parquet or JSON Lines"
 # How the files and records of other formats begin.
 _OTHER_FORMATS = {

@@ -16,6 +16,7 @@ from stream_logreg.events.numbers import MISSING, read_number
 from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.events.selection import canonical
 
+DEBEZIUM_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 _MAX_DECIMAL_BYTES = 256
 # 1, 1.0 and True are one key.
 _LABELS: dict[object, float] = {
@@ -64,9 +65,12 @@ def find(document: dict[str, Any], path: str, features: str) -> Any:
 
     >>> [find({"a": '{"b.c": {"int": 1}}'}, path, "a") for path in ("a.b.c", "b.c", "a.b")]
     [1, 1, None]
+    >>> [find({"b": "", "c": "", "a": {"b": 1}}, path, "a") for path in "bc"]
+    [1, '']
     """
-    if (value := take(document, path, remove=False)) is None:
-        value = take(document, f"{features}.{path}", remove=False)
+    if as_scalar(value := take(document, path, remove=False)) is None:
+        inner = take(document, f"{features}.{path}", remove=False)
+        value = value if inner is None else inner
     return unwrapped(value) if type(value) is dict else value
 
 
@@ -188,16 +192,15 @@ def read_time_ms(value: object) -> int:
     {1577836800000}
     """
     try:
-        if type(value) is str:
-            # Eight digits are a date, as in 20200101.
-            is_epoch = "-" not in value and value.replace(".", "", 1).isdigit() and len(value) != 8
-            value = float(value) if is_epoch else _iso_seconds(value)
-        if type(value) is float or type(value) is int:
-            time_ms = round(value * 1000 if value < _FIRST_EPOCH_MS else value)
-            if time_ms > _LAST_EPOCH_MS:  # microseconds, or else nanoseconds
-                time_ms //= 1000 if time_ms // 1000 <= _LAST_EPOCH_MS else 1_000_000
-            if 0 <= time_ms <= _LAST_EPOCH_MS:
-                return time_ms
+        time_ms = -1
+        if type(value) is str and ("-" in value or not _is_epoch_time(value)):
+            moment = datetime.fromisoformat(value)
+            since = moment - (_EPOCH_IN_UTC if moment.tzinfo else _EPOCH)
+            time_ms = round(since.total_seconds() * 1000)
+        elif type(value) is str or type(value) is float or type(value) is int:
+            time_ms = _epoch_ms(float(value) if type(value) is str else value)
+        if 0 <= time_ms <= _LAST_EPOCH_MS:
+            return time_ms
     except (ValueError, OverflowError):
         pass
     raise BadEventError(
@@ -226,7 +229,13 @@ def _minute_as_text(minutes: int) -> str:
     return (_EPOCH + timedelta(minutes=minutes)).isoformat(timespec="minutes")
 
 
-def _iso_seconds(text: str) -> float:
-    moment = datetime.fromisoformat(text)
-    seconds = (moment - (_EPOCH_IN_UTC if moment.tzinfo else _EPOCH)).total_seconds()
-    return seconds if seconds < _FIRST_EPOCH_MS else seconds * 1000
+def _is_epoch_time(text: str) -> bool:
+    """Eight digits are a date, as in 20200101."""
+    return text.replace(".", "", 1).isdigit() and len(text) != 8
+
+
+def _epoch_ms(time: float) -> int:
+    time_ms = round(time * 1000 if time < _FIRST_EPOCH_MS else time)
+    if time_ms > _LAST_EPOCH_MS:  # microseconds, or else nanoseconds
+        time_ms //= 1000 if time_ms // 1000 <= _LAST_EPOCH_MS else 1_000_000
+    return time_ms

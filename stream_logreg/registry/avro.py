@@ -10,13 +10,12 @@ from typing import Any
 import fastavro
 from fastavro.read import LOGICAL_READERS
 
-from stream_logreg.events.fields import read_decimal
+from stream_logreg.events.fields import DEBEZIUM_DECIMAL, read_decimal
 from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.registry.values import as_json, undecodable
 
 # fastavro's readers of logical types are global, so ours have names of their own.
 _OURS = "stream-logreg-"
-_DEBEZIUM_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 
 
 class AvroReader:
@@ -50,7 +49,7 @@ class AvroReader:
 
 
 def _adapt(node: dict[str, Any]) -> dict[str, Any]:
-    if node.get("connect.name") == _DEBEZIUM_DECIMAL:
+    if node.get("connect.name") == DEBEZIUM_DECIMAL:
         node["logicalType"] = "decimal"
     if "logicalType" in node:
         node["logicalType"] = f"{_OURS}{node['logicalType']}"
