@@ -198,7 +198,7 @@ def read_time_ms(value: object) -> int:
             since = moment - (_EPOCH_IN_UTC if moment.tzinfo else _EPOCH)
             time_ms = round(since.total_seconds() * 1000)
         elif type(value) is str or type(value) is float or type(value) is int:
-            time_ms = _epoch_ms(float(value) if type(value) is str else value)
+            time_ms = _epoch_ms(float(value) if isinstance(value, str) else value)
         if 0 <= time_ms <= _LAST_EPOCH_MS:
             return time_ms
     except (ValueError, OverflowError):
