@@ -13,7 +13,8 @@ from collections.abc import Callable
 logger = logging.getLogger(__name__)
 
 HARMLESS_DELAY_S = 1.0
-LEAST_SHARE = 1 / 64
+# The first delay is short, as it is for the excess alone. The next is for a whole transaction.
+MOST_SHARE, LEAST_SHARE = 1 / 4, 1 / 64  # after a delay
 # Well over the 11 s across which a broker averages, or each lull would undo the slowing.
 DOUBLES_EVERY_S = 30.0
 WARN_EVERY_S = 60.0
@@ -44,8 +45,8 @@ class Pace:
             return
         now_s = time.monotonic()
         self.resume_s = max(self.resume_s, now_s + delay_s)
-        if delay_s > HARMLESS_DELAY_S:
-            self._cut = max(self.share * HARMLESS_DELAY_S / delay_s, LEAST_SHARE), now_s
+        share = self.share * min(1.0, HARMLESS_DELAY_S / delay_s)
+        self._cut = min(max(share, LEAST_SHARE), MOST_SHARE), now_s
         if now_s - self._warned_s > WARN_EVERY_S:
             self._warned_s = now_s
             logger.warning(

@@ -66,8 +66,9 @@ class TopicStream:
             self._ends = self._cluster.end_offsets(self._backlogs)
             self._ends_due_s = self._clock.monotonic_s() + ENDS_EVERY_S
             self._note_positions()
-        limit = math.ceil(MAX_BATCH_RECORDS * self._cluster.pace.share)
-        return merge(list(self._backlogs.values()), limit)
+        count, size_bytes = self._held()
+        limit = min(MAX_BATCH_RECORDS, count * MAX_BATCH_BYTES / (size_bytes or 1))
+        return merge(list(self._backlogs.values()), math.ceil(limit * self._cluster.pace.share))
 
     def give_back(self, records: list[Record]) -> None:
         """The end of the last batch counts as unread, and is the next one."""
@@ -93,12 +94,17 @@ class TopicStream:
     def close(self) -> None:
         self._reader.close()
 
-    def _wants_more(self) -> bool:
+    def _held(self) -> tuple[int, int]:
+        """How many records are fetched and not yet read, and their bytes."""
         backlogs = self._backlogs.values()
         count = sum(len(backlog.records) for backlog in backlogs)
+        return count, sum(backlog.size_bytes for backlog in backlogs)
+
+    def _wants_more(self) -> bool:
+        backlogs = self._backlogs.values()
+        count, size_bytes = self._held()
         if not count or (self._bounded and all(backlog.at_end for backlog in backlogs)):
             return False
-        size_bytes = sum(backlog.size_bytes for backlog in backlogs)
         if count < MAX_BATCH_RECORDS and size_bytes < MAX_BATCH_BYTES:
             return True
         return any(backlog.holds_up_others for backlog in backlogs)

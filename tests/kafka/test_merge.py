@@ -85,3 +85,18 @@ def test_a_partition_that_is_far_ahead_is_not_read_into_memory(monkeypatch):
         count += len(stream.read(0.01))
         assert max(len(backlog.records) for backlog in stream._backlogs.values()) <= 20
     assert count == 600
+
+
+@pytest.mark.parametrize(
+    ("size", "delay_s", "expected"), [(1, 0, 200), (1, 0.1, 51), (800, 0, 100), (800, 0.1, 26)]
+)
+def test_a_quota_shrinks_a_batch_of_small_or_of_large_records(monkeypatch, size, delay_s, expected):
+    monkeypatch.setattr(topics, "MAX_BATCH_RECORDS", 200)
+    monkeypatch.setattr(topics, "MAX_BATCH_BYTES", 100_000)
+    kafka = MemoryKafka(poll_size=lambda: 300)
+    cluster = kafka.connect()
+    cluster.create("t", 1, 1, {})
+    kafka.append("t", [(0, None, b"x" * size, None)] * 300)
+    cluster.pace.note_delay(delay_s)
+    stream = topics.TopicStream(cluster, Clock(), ModelSettings(), {Partition("t", 0): 0})
+    assert len(stream.read(0.01)) == pytest.approx(expected, abs=2)
