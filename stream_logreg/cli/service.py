@@ -7,14 +7,17 @@ from stream_logreg.config.loading import Config
 from stream_logreg.files.sinks import refuse_overwriting
 from stream_logreg.service import run as running
 from stream_logreg.service import serve as serving
+from stream_logreg.service.memory import returning_free_memory
 
 
+@returning_free_memory()
 def run(file: str | None, config: Config) -> None:
     options = config.process
     refuse_overwriting([file, options.load, options.save, options.rejects], [options.outcomes])
     running.run(file, config, _stop_on_signals())
 
 
+@returning_free_memory()
 def serve(file: str | None, config: Config) -> None:
     serving.serve(file, config, _stop_on_signals())
 

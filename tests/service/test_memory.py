@@ -1,0 +1,17 @@
+import platform
+
+import psutil
+import pytest
+
+from stream_logreg.service import memory
+from tests.harness import wait_for
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators need no asking")
+def test_what_is_freed_in_the_middle_of_the_heap_goes_back_to_the_system(monkeypatch):
+    monkeypatch.setattr(memory, "TRIM_EVERY_S", 0.01)
+    process, blocks = psutil.Process(), [b"x" * (100_000 + size) for size in range(1000)]
+    blocks = blocks[::10]  # these keep the heap from shrinking by itself
+    held = process.memory_info().rss
+    with memory.returning_free_memory():
+        wait_for(lambda: process.memory_info().rss < held - 60e6, "the memory to go back")
