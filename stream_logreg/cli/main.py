@@ -20,11 +20,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         name, file, config = parse(sys.argv[1:] if arguments is None else arguments)
         logs.start(config.process.log_format)
         file = input_file(name, file, config)
+        # These import numba, so they wait until the arguments have proved right.
+        from stream_logreg.cli.compiling import announcing_compilation
+
         module = importlib.import_module(f"stream_logreg.cli.{_MODULES.get(name, 'admin')}")
         # A batch makes thousands of short-lived objects and no cycles: do not keep searching them.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)  # nor search all that is left, which would delay each exit
-        getattr(module, name)(file, config)
+        with announcing_compilation():
+            getattr(module, name)(file, config)
         sys.stdout.flush()
     except StreamLogregError as error:
         logs.report(error)

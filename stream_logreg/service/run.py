@@ -21,7 +21,7 @@ from stream_logreg.service.http import serving
 from stream_logreg.service.job import Job
 from stream_logreg.service.lifecycle import Service
 from stream_logreg.service.monitor import Monitor, Role
-from stream_logreg.service.warm_up import announcing_compilation, warm_up
+from stream_logreg.service.warm_up import warm_up
 from stream_logreg.store import files
 from stream_logreg.store.format import Snapshot
 from stream_logreg.store.provenance import Provenance, Recognizer
@@ -29,7 +29,6 @@ from stream_logreg.store.provenance import Provenance, Recognizer
 log = logging.getLogger(__name__)
 
 
-@announcing_compilation()
 def run(file: str | None, config: Config, stop: threading.Event) -> None:
     """Returns at the input's end, if it has one, or once `stop` is set."""
     save_path = writable("--save", config.process.save)

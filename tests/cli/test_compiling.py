@@ -1,17 +1,12 @@
-import logging
-
 from numba import njit
 
-from stream_logreg.service import warm_up
+from stream_logreg.cli import replay
+from tests.harness import cli
 
 
-def test_only_a_compilation_is_announced_and_only_once(caplog, monkeypatch):
-    first, second = njit(lambda: 1), njit(lambda: 2)
-    monkeypatch.setattr(warm_up._ANNOUNCER, "has_spoken", False)
-    caplog.set_level(logging.INFO, warm_up.log.name)
-    first()
-    with warm_up.announcing_compilation():
-        first()
-        assert not caplog.text
-        second(), njit(lambda: 3)()
-    assert caplog.text.count("compiling for this processor") == 1
+def test_only_a_compilation_is_announced_and_only_once(monkeypatch):
+    functions = njit(lambda: 1), njit(lambda: 2)
+    monkeypatch.setattr(replay, "replay", lambda *_: [each() for each in functions])
+    first, second = (cli("replay", __file__).err for _ in range(2))
+    assert first.count("compiling for this processor") == 1
+    assert not second
