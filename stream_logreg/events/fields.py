@@ -194,7 +194,7 @@ def read_time_ms(value: object) -> int:
     try:
         time_ms = -1
         if type(value) is str and ("-" in value or not _is_epoch_time(value)):
-            moment = datetime.fromisoformat(value)
+            moment = _read_moment(value)
             since = moment - (_EPOCH_IN_UTC if moment.tzinfo else _EPOCH)
             time_ms = round(since.total_seconds() * 1000)
         elif type(value) is str or type(value) is float or type(value) is int:
@@ -217,7 +217,7 @@ def time_as_text(value: object) -> str | None:
     """
     try:
         if type(value) is str and "-" in value:
-            moment = datetime.fromisoformat(value)
+            moment = _read_moment(value)
             return value[:16] if value[4:14:3] == "--T:" else moment.isoformat()[:16]
         return None if value is None else _minute_as_text(read_time_ms(value) // 60_000)
     except ValueError:
@@ -227,6 +227,11 @@ def time_as_text(value: object) -> str | None:
 @functools.lru_cache(2**10)
 def _minute_as_text(minutes: int) -> str:
     return (_EPOCH + timedelta(minutes=minutes)).isoformat(timespec="minutes")
+
+
+def _read_moment(text: str) -> datetime:
+    """RFC 3339 allows lower case, and BigQuery writes the zone as a word."""
+    return datetime.fromisoformat(text.upper().removesuffix(" UTC"))
 
 
 def _is_epoch_time(text: str) -> bool:

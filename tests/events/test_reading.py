@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.event import MAX_DEPTH, MAX_EVENT_BYTES, MAX_FEATURES
+from stream_logreg.events.fields import read_time_ms, time_as_text
 from stream_logreg.events.flatten import unpack
 from stream_logreg.events.parser import Parser
 from stream_logreg.events.predictions import MAX_DEAD_LETTER_BYTES, dead_letter, encode_json
@@ -186,3 +187,10 @@ def test_the_order_of_keys_and_tokens_changes_nothing():
         for e in events
     ]
     assert model_of(reversed_events) == model_of(events)
+
+
+@pytest.mark.parametrize(
+    "text", ["2026-03-01T02:00Z", "2026-03-01t02:00:00z", "2026-03-01 02:00:00 UTC", "20260301T02"]
+)
+def test_a_time_is_read_in_the_forms_that_are_written(text):
+    assert (read_time_ms(text), time_as_text(text)) == (1_772_330_400_000, "2026-03-01T02:00")
