@@ -70,6 +70,16 @@ def test_the_documented_scorer_agrees_with_the_model(tmp_path, given):
         assert DOCUMENTED["probability"](exported, x) == pytest.approx(expected, abs=1e-9)
 
 
+@pytest.mark.parametrize("time", ["2026-03-01", "20260301", "2026-03-01T00:00+05:00", 1772323200])
+def test_it_agrees_on_an_events_own_time_in_the_documented_form(time):
+    pipeline = learn([event | {"time": time} for event in stream(50)])[0]
+    result = pipeline.step(records([{"features": {"x": 1}, "time": time}]))
+    _, [prediction] = result.predictions(0.5)
+    x = {"x": 1, "time": "2026-03-01T00:00"}
+    scored = DOCUMENTED["probability"](export_weights(pipeline), x)
+    assert scored == pytest.approx(prediction.probability, abs=1e-9)
+
+
 pieces = ["2024-02-30", "0000-00-00", "1999/12/31", "T", " ", "6:11", "23:59", "25:00", "PM", "am"]
 pieces += ["0", "7", "1700000000", ".", "5e", "-", "+", "_", "Éa", "北", "$", "é" * 30]
 strings = st.lists(st.sampled_from(pieces), max_size=5).map("".join)
