@@ -11,6 +11,7 @@ from benchmarks.rig import ANY_PORT, Rig, Running, cost_of, header, rig, row, un
 from benchmarks.workloads import WORKLOADS, clicks, late_clicks
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.kafka.connect import connect
+from stream_logreg.kafka.stream import MAX_BATCH_RECORDS
 from stream_logreg.log.address import Address
 from stream_logreg.log.entries import Kind, SnapshotRef
 from stream_logreg.log.follower import Follower
@@ -57,7 +58,8 @@ def worst_restores(
 ) -> None:
     """The `first` events fill the state. More are learned until a whole tail has been written."""
     log = StateLog(where.cluster, Address(topic))
-    for count, batch in [(first, 5000), (2 * MILLION, 5000), (700_000, 50)]:
+    full = MAX_BATCH_RECORDS
+    for count, batch in [(first, full), (2 * MILLION, full), (700_000, 50)]:
         where.load(topic, islice(events, count))
         start = log.end_offset() if log.head() else None
         cost_of([sys.executable, "-c", _RUN, batch, *where.flags(topic), *ANY_PORT, *flags])
