@@ -13,8 +13,10 @@ from collections.abc import Callable
 logger = logging.getLogger(__name__)
 
 HARMLESS_DELAY_S = 1.0
-# The first delay is short, as it is for the excess alone. The next is for a whole transaction.
-MOST_SHARE, LEAST_SHARE = 1 / 4, 1 / 64  # after a delay
+# For a quota that is not measured. Its first delay is short, being for the excess alone.
+SAFE_SHARE = 1 / 4
+LEAST_SHARE = 1 / 64
+PROOF_HALF_LIFE_S = 5.0
 # Well over the 11 s across which a broker averages, or each lull would undo the slowing.
 DOUBLES_EVERY_S = 30.0
 WARN_EVERY_S = 60.0
@@ -46,7 +48,7 @@ class Pace:
         now_s = time.monotonic()
         self.resume_s = max(self.resume_s, now_s + delay_s)
         share = self.share * min(1.0, HARMLESS_DELAY_S / delay_s)
-        self._cut = min(max(share, LEAST_SHARE), MOST_SHARE), now_s
+        self._cut = min(max(share, LEAST_SHARE), SAFE_SHARE), now_s
         if now_s - self._warned_s > WARN_EVERY_S:
             self._warned_s = now_s
             logger.warning(
@@ -59,3 +61,21 @@ class Pace:
             time.sleep(delay_s)
         if self.resume_s:
             self._on_wait()
+
+
+class SlowStart:
+    """Before any delay, a quota is unknown. A broker that has lately taken so much will soon take
+    half as much again, so transactions reach their usual size only in a steady run of them."""
+
+    def __init__(self) -> None:
+        self._taken, self._taken_s = 0.0, 0.0
+
+    def share(self, now_s: float) -> float:
+        return min(max(self._lately(now_s) / 2, SAFE_SHARE), 1.0)
+
+    def note(self, share: float, now_s: float) -> None:
+        """Takes a transaction's size, as a share of the usual one."""
+        self._taken, self._taken_s = self._lately(now_s) + share, now_s
+
+    def _lately(self, now_s: float) -> float:
+        return self._taken * math.exp2(min(0.0, self._taken_s - now_s) / PROOF_HALF_LIFE_S)

@@ -10,6 +10,7 @@ from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.events.parser import Parser
 from stream_logreg.events.records import Record
 from stream_logreg.kafka.merge import Backlog, TimeOf, merge
+from stream_logreg.kafka.pace import SlowStart
 from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic
 
 MAX_BATCH_RECORDS = 10_000
@@ -46,6 +47,7 @@ class TopicStream:
         self._reader = cluster.reader(starts)
         self._backlogs = {each: Backlog(MAX_BACKLOG_BYTES / len(starts)) for each in sorted(starts)}
         self._fetched = dict(starts)
+        self._slow_start = SlowStart()
         self._given_back: list[Record] = []
         self._moved_s = dict.fromkeys(starts, clock.monotonic_s())
         self._note_positions()
@@ -66,9 +68,7 @@ class TopicStream:
             self._ends = self._cluster.end_offsets(self._backlogs)
             self._ends_due_s = self._clock.monotonic_s() + ENDS_EVERY_S
             self._note_positions()
-        count, size_bytes = self._held()
-        limit = min(MAX_BATCH_RECORDS, count * MAX_BATCH_BYTES / (size_bytes or 1))
-        return merge(list(self._backlogs.values()), math.ceil(limit * self._cluster.pace.share))
+        return self._release()
 
     def give_back(self, records: list[Record]) -> None:
         """The end of the last batch counts as unread, and is the next one."""
@@ -93,6 +93,15 @@ class TopicStream:
 
     def close(self) -> None:
         self._reader.close()
+
+    def _release(self) -> list[Record]:
+        """As many as a transaction should take now."""
+        (count, size_bytes), now_s = self._held(), self._clock.monotonic_s()
+        usual = max(1, min(MAX_BATCH_RECORDS, count * MAX_BATCH_BYTES / (size_bytes or 1)))
+        share = min(self._cluster.pace.share, self._slow_start.share(now_s))
+        records = merge(list(self._backlogs.values()), math.ceil(usual * share))
+        self._slow_start.note(len(records) / usual, now_s)
+        return records
 
     def _held(self) -> tuple[int, int]:
         """How many records are fetched and not yet read, and their bytes."""

@@ -1,4 +1,5 @@
 from operator import attrgetter
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from stream_logreg.clock import Clock
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.records import Record
+from stream_logreg.kafka import pace
 from stream_logreg.kafka import stream as topics
 from stream_logreg.kafka.merge import LONGEST_RUN, Backlog, merge
 from stream_logreg.kafka.protocol import Partition
@@ -87,16 +89,23 @@ def test_a_partition_that_is_far_ahead_is_not_read_into_memory(monkeypatch):
     assert count == 600
 
 
-@pytest.mark.parametrize(
-    ("size", "delay_s", "expected"), [(1, 0, 200), (1, 0.1, 51), (800, 0, 100), (800, 0.1, 26)]
-)
-def test_a_quota_shrinks_a_batch_of_small_or_of_large_records(monkeypatch, size, delay_s, expected):
+@pytest.mark.parametrize(("size", "usual"), [(1, 200), (800, 100)])
+def test_batches_start_small_and_shrink_again_at_a_quota_or_after_a_lull(monkeypatch, size, usual):
     monkeypatch.setattr(topics, "MAX_BATCH_RECORDS", 200)
     monkeypatch.setattr(topics, "MAX_BATCH_BYTES", 100_000)
+    clock = SimpleNamespace(monotonic_s=lambda: 0.0)
+    monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: clock.monotonic_s()))
     kafka = MemoryKafka(poll_size=lambda: 300)
     cluster = kafka.connect()
     cluster.create("t", 1, 1, {})
-    kafka.append("t", [(0, None, b"x" * size, None)] * 300)
-    cluster.pace.note_delay(delay_s)
-    stream = topics.TopicStream(cluster, Clock(), ModelSettings(), {Partition("t", 0): 0})
-    assert len(stream.read(0.01)) == pytest.approx(expected, abs=2)
+    kafka.append("t", [(0, None, b"x" * size, None)] * 3000)
+    stream = topics.TopicStream(cluster, clock, ModelSettings(), {Partition("t", 0): 0})
+
+    def shares(count):
+        return [len(stream.read(0.01)) / usual for _ in range(count)]
+
+    assert shares(8) == pytest.approx([0.25, 0.25, 0.25, 0.38, 0.57, 0.85, 1, 1], abs=0.01)
+    cluster.pace.note_delay(0.1)
+    assert shares(2) == [0.25, 0.25]
+    clock.monotonic_s = lambda: 1000.0
+    assert shares(4) == pytest.approx([0.25, 0.25, 0.25, 0.38], abs=0.01)
