@@ -38,7 +38,7 @@ MAX_MEMORY_GROWTH = 1.03
 
 
 class Sample(NamedTuple):
-    resident_mb: float
+    own_mb: float  # without the pages of files, which the system drops and reads again at will
     threads: int
     handles: int
 
@@ -60,8 +60,9 @@ class Instance:
 
     def sample(self) -> Sample:
         self.metric("step")
-        process = self._process
-        return Sample(process.memory_info().rss / 1e6, process.num_threads(), process.num_fds())
+        process, memory = self._process, self._process.memory_info()
+        own_mb = (memory.rss - getattr(memory, "shared", 0)) / 1e6
+        return Sample(own_mb, process.num_threads(), process.num_fds())
 
     def quarter(self, number: int) -> Sample:
         """The medians in one quarter of the run, which a passing snapshot does not move."""
@@ -72,7 +73,7 @@ class Instance:
     def is_level(self) -> bool:
         early, late = self.quarter(2), self.quarter(4)
         return (
-            late.resident_mb <= early.resident_mb * MAX_MEMORY_GROWTH
+            late.own_mb <= early.own_mb * MAX_MEMORY_GROWTH
             and late.threads <= early.threads
             and late.handles <= early.handles
         )
@@ -142,7 +143,7 @@ def idle_shares(instances: list[Instance]) -> list[float]:
 
 
 def report(instances: list[Instance]) -> None:
-    print("\n| Process | Resident MB, by quarter | Threads | Handles | Features | Recoveries |")
+    print("\n| Process | Own MB, by quarter | Threads | Handles | Features | Recoveries |")
     print("|---|---|---|---|--:|--:|")
     for each in instances:
         quarters = [each.quarter(number) for number in (1, 2, 3, 4)]
