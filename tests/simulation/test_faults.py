@@ -13,6 +13,7 @@ from stream_logreg.log import retention, writer
 from stream_logreg.log.follower import Follower
 from stream_logreg.service import learner
 from stream_logreg.service.learner import Learner
+from stream_logreg.service.memory import returning_free_memory
 from tests.simulation.changes import CalmChanges, Changes
 from tests.simulation.late_labels import LateLabels
 from tests.simulation.scenario import Scenario
@@ -32,6 +33,13 @@ def small_log(monkeypatch):
 def no_captured_log(caplog):
     """pytest would keep each logged error, and through its traceback a model: gigabytes in all."""
     caplog.set_level(logging.CRITICAL, "stream_logreg")
+
+
+@pytest.fixture(autouse=True)
+def level_memory():
+    """Thousands of worlds would leave gigabytes of the heap free, and yet held."""
+    with returning_free_memory():
+        yield
 
 
 def run_seeds(seeds, scenario=Scenario):
