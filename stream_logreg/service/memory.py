@@ -2,9 +2,12 @@
 
 A search for crosses, an eviction or a snapshot needs some megabytes for a moment. glibc keeps them,
 and as each lands elsewhere in its heap, a process whose state is level would still grow in steps.
+kafka-python also leaves a cycle at each fetch, and the collector is set to wait for many.
 """
 
 import ctypes
+import gc
+import operator
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,8 +22,12 @@ def returning_free_memory() -> Iterator[None]:
     ended = threading.Event()
 
     def trim() -> None:
-        while _trim and not ended.wait(TRIM_EVERY_S):
-            _trim(ctypes.c_size_t(0))
+        while not ended.wait(TRIM_EVERY_S):
+            # The oldest generation that is due, as the collector itself would choose.
+            _, middle, oldest = map(operator.ge, gc.get_count(), gc.get_threshold())
+            gc.collect(2 if oldest else 1 if middle else 0)
+            if _trim:
+                _trim(ctypes.c_size_t(0))
 
     threading.Thread(target=trim, name="memory", daemon=True).start()
     try:
