@@ -3,6 +3,7 @@
 Paths and flags are resolved here, once for the shape, and not for each event.
 """
 
+from enum import Enum, auto
 from itertools import permutations
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -37,6 +38,14 @@ _TYPES: dict[ValueKind, Any] = {
 }
 
 
+class RecordKind(Enum):
+    """Each has a shape of its own."""
+
+    EVENT = auto()
+    LATE_LABEL = auto()  # among the events
+    ON_LABELS_TOPIC = auto()
+
+
 class UnusableShapeError(Exception):
     """Records of this shape have to be read one at a time."""
 
@@ -54,39 +63,46 @@ class Feature(NamedTuple):
 
 
 class BoundShape:
-    def __init__(self, shape: Shape | ValueKind, parser: RecordParser) -> None:
+    """`id`, `labels`, `time` and `weight` are where those are, or None if the shape lacks one."""
+
+    def __init__(self, shape: Shape | ValueKind, kind: RecordKind, parser: RecordParser) -> None:
         """Raises `UnusableShapeError`."""
         if not isinstance(shape, dict) or count_members(shape) > MAX_MEMBERS:
             raise UnusableShapeError
+        self.kind = kind
         self._paths = paths = parser.settings.events
         self._selection = parser.flattener.selection
         self._dotted: set[str] = set()
+        is_event, on_labels_topic = kind is RecordKind.EVENT, kind is RecordKind.ON_LABELS_TOPIC
+        has_member = is_event and shape.get(paths.features, ValueKind.NULL) is not ValueKind.NULL
         # With no member for them, an event's features stand beside its id.
-        has_member = shape.get(paths.features, ValueKind.NULL) is not ValueKind.NULL
-        self.is_flat = paths.features == EventSettings().features and not has_member
-        is_weighted = paths.weight != "none" and (paths.weight or not self.is_flat)
-        self.weight = (paths.weight or "weight") if is_weighted else ""
+        is_open = paths.features == EventSettings().features and not (has_member or on_labels_topic)
+        self.is_flat = is_event and is_open
+
+        id_path, time_path, label_paths = parser.paths_on(on_labels_topic)
+        weight_path = paths.weight or ("weight" if is_event and not is_open else "none")
+        weight_path = "" if weight_path == "none" or on_labels_topic else weight_path
         roles: list[tuple[str | None, Any]] = [
-            *((path, _Scalar) for path in (*paths.label, paths.time, self.weight)),
-            (paths.id, _Id),
+            *((path, _Scalar) for path in (*label_paths, time_path, weight_path)),
+            (id_path, _Id),
             (parser.operation_path, _Insert),
         ]
-        self._roles = {path: kind for path, kind in roles if path}
+        self._roles = {path: role for path, role in roles if path}
         named = [path for path, _ in roles if path] + [paths.features]
         if any(
             _leads_to(one, other) for one, other in permutations(named, 2) if one in self._roles
         ):
             raise UnusableShapeError
 
-        self.special: dict[
-            str, Attributes
-        ] = {}  # the id, labels, time and weight, by their settings
+        self._found: dict[str, Attributes] = {}  # the members that have roles
         self.features: list[Feature] = []
         self.empty: dict[Attributes, Any] = {}  # stands in for an object that is absent
-        self.type = self._object(shape, "", (), TOP if self.is_flat else None)
+        self.type = self._object(shape, "", (), TOP if is_open else None)
         self.features.sort(key=lambda each: each.name)
-        if not self.features:
+        if is_event and not self.features:
             raise UnusableShapeError
+        self.id, self.time, self.weight = map(self._found.get, (id_path, time_path, weight_path))
+        self.labels = list(map(self._found.get, label_paths))
 
     def _object(self, shape: Shape, prefix: str, path: Attributes, place: Place | None) -> Any:
         """The type of an object. `place` is None if nothing in it is a feature."""
@@ -118,18 +134,21 @@ class BoundShape:
     def _member(
         self, shape: Shape | ValueKind, prefix: str, key: str, path: Attributes, place: Place | None
     ) -> Any:
-        """The type of an object's member. It is noted in `special` or `features` if it is one."""
+        """The type of an object's member. It is noted if it has a role or is a feature."""
         if (dotted := prefix + key) in self._dotted:  # a key may itself hold dots
             raise UnusableShapeError
         self._dotted.add(dotted)
         if dotted in self._roles:
-            self.special[dotted] = path
+            self._found[dotted] = path
             return self._roles[dotted]
+
+        if dotted == self._paths.features and self.kind is RecordKind.LATE_LABEL:
+            return _TYPES[ValueKind.NULL]
 
         flags = place and self._selection.flags_of(place.prefix + key, place.flags)
         if isinstance(shape, dict):
             inner = None
-            if dotted == self._paths.features:
+            if dotted == self._paths.features and self.kind is RecordKind.EVENT:
                 inner = TOP
             elif place and flags is not None:
                 inner = Place(f"{place.prefix}{key}.", flags, place.depth + 1)
@@ -143,6 +162,8 @@ class BoundShape:
     def _feature(self, feature: Feature) -> Any:
         kind, is_kept = feature.kind, self._selection.keeps(feature.flags)
         if is_kept or kind > ValueKind.NUMBER:  # text that is not kept may hold fields that are
+            if self.kind is not RecordKind.EVENT:
+                return _TYPES[ValueKind.NULL]  # with a value here it would be an event
             if not is_kept or len(feature.name) > MAX_NAME_LENGTH:
                 kind = ValueKind.ANY
             elif feature.flags & AS_TEXT:

@@ -192,14 +192,7 @@ def read_time_ms(value: object) -> int:
     {1577836800000}
     """
     try:
-        time_ms = -1
-        if type(value) is str and ("-" in value or not _is_epoch_time(value)):
-            moment = _read_moment(value)
-            since = moment - (_EPOCH_IN_UTC if moment.tzinfo else _EPOCH)
-            time_ms = round(since.total_seconds() * 1000)
-        elif type(value) is str or type(value) is float or type(value) is int:
-            time_ms = _epoch_ms(float(value) if isinstance(value, str) else value)
-        if 0 <= time_ms <= _LAST_EPOCH_MS:
+        if 0 <= (time_ms := _time_ms(value)) <= _LAST_EPOCH_MS:
             return time_ms
     except (ValueError, OverflowError):
         pass
@@ -227,6 +220,15 @@ def time_as_text(value: object) -> str | None:
 @functools.lru_cache(2**10)
 def _minute_as_text(minutes: int) -> str:
     return (_EPOCH + timedelta(minutes=minutes)).isoformat(timespec="minutes")
+
+
+def _time_ms(value: object) -> int:
+    if type(value) is not str:
+        return _epoch_ms(value) if type(value) is int or type(value) is float else -1
+    if "-" not in value and _is_epoch_time(value):
+        return _epoch_ms(float(value))
+    moment = _read_moment(value)
+    return round((moment - (_EPOCH_IN_UTC if moment.tzinfo else _EPOCH)).total_seconds() * 1000)
 
 
 def _read_moment(text: str) -> datetime:

@@ -1,32 +1,53 @@
 """Batches of records into events.
 
-`RecordParser` says what a record means. Most records of a stream have one shape, and for those the
-same rules are applied a column at a time, which is several times faster.
+`RecordParser` says what a record means. Most events of a stream have one shape, as do most of its
+labels. For those the same rules are applied a column at a time, which is several times faster.
 """
 
 import math
 from typing import cast
 
 from stream_logreg.config.model import ModelSettings
-from stream_logreg.events.bound_shape import BoundShape, UnusableShapeError
-from stream_logreg.events.columns import MAX_BYTES_BY_COLUMNS, ColumnParser, Run
+from stream_logreg.events.bound_shape import BoundShape, RecordKind, UnusableShapeError
+from stream_logreg.events.column_parser import MAX_BYTES_BY_COLUMNS, ColumnParser, Run
 from stream_logreg.events.event import Event
 from stream_logreg.events.record_parser import ONLY_A_LABEL, RecordParser
 from stream_logreg.events.records import BadEventError, Reason, Record, Rejection
 from stream_logreg.events.shape import Shape, ValueKind, widen
 
 _RUN_RECORDS = 250  # so many, decoded, stay in the processor's cache
-_EXAMPLES = 32  # of events that did not fit, by which the shape is widened
-# Widening takes milliseconds, so it waits for twice as many such events each time, up to this.
+_EXAMPLES = 32  # of records that did not fit, by which the shape is widened
+# Widening takes milliseconds, so it waits for twice as many such records each time, up to this.
 _LONGEST_WAIT = 2**15
+
+
+class _ShapeLearner:
+    """Of one kind of record. It has `columns` once it has seen enough of them."""
+
+    def __init__(self, kind: RecordKind) -> None:
+        self.columns: ColumnParser | None = None
+        self.until_widening = self._wait = _EXAMPLES
+        self._kind = kind
+        self._shape: Shape | ValueKind = ValueKind.NULL
+
+    def note_misfit(self, record: Record, parser: RecordParser) -> None:
+        self.until_widening -= 1
+        if self.until_widening < _EXAMPLES:
+            self._shape = widen(self._shape, parser.document(record))
+        if not self.until_widening:
+            self._wait = self.until_widening = min(2 * self._wait, _LONGEST_WAIT)
+            try:
+                self.columns = ColumnParser(BoundShape(self._shape, self._kind, parser), parser)
+            except UnusableShapeError:
+                self._shape, self.columns = ValueKind.NULL, None
 
 
 class Parser(RecordParser):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
-        self._shape: Shape | ValueKind = ValueKind.NULL
-        self._columns: ColumnParser | None = None
-        self._wait = self._until_widening = _EXAMPLES
+        self._events = _ShapeLearner(RecordKind.EVENT)
+        self._late_labels = _ShapeLearner(RecordKind.LATE_LABEL)
+        self._topic_labels = _ShapeLearner(RecordKind.ON_LABELS_TOPIC)
 
     def parse_all(
         self, records: list[Record], max_bytes: float = math.inf
@@ -68,21 +89,23 @@ class Parser(RecordParser):
         return events
 
     def _parse_run(self, records: list[Record], max_bytes: float) -> Run:
-        if self._columns:
-            return self._columns.parse(records, max_bytes)
-        count = min(len(records), self._until_widening)
-        return Run([None] * count, range(count), 0)
+        if self._events.columns:
+            events, misfits, packed_bytes = self._events.columns.parse(records, max_bytes)
+        else:
+            misfits = range(min(len(records), self._events.until_widening))
+            events, packed_bytes = [None] * len(misfits), 0
+        for labels in (self._topic_labels, self._late_labels):
+            if misfits and labels.columns:
+                found = labels.columns.parse([records[row] for row in misfits], math.inf)
+                for row, label in zip(misfits, found.events, strict=True):
+                    events[row] = label
+                misfits = [misfits[place] for place in found.misfits]
+        return Run(events, misfits, packed_bytes)
 
     def _parse_misfit(self, record: Record) -> Event:
         event = self.parse(record)
-        if event.features is not None and len(record.value or b"") <= MAX_BYTES_BY_COLUMNS:
-            self._until_widening -= 1
-            if self._until_widening < _EXAMPLES:
-                self._shape = widen(self._shape, self.document(record))
-            if not self._until_widening:
-                self._wait = self._until_widening = min(2 * self._wait, _LONGEST_WAIT)
-                try:
-                    self._columns = ColumnParser(BoundShape(self._shape, self), self)
-                except UnusableShapeError:
-                    self._shape, self._columns = ValueKind.NULL, None
+        if len(record.value or b"") <= MAX_BYTES_BY_COLUMNS:
+            on_labels_topic = record.topic == self.settings.join.labels_topic
+            labels = self._topic_labels if on_labels_topic else self._late_labels
+            (labels if event.features is None else self._events).note_misfit(record, self)
         return event

@@ -1,7 +1,7 @@
 """What a record means: its id, labels, weight, time and features, or why it is no event."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from stream_logreg.config.model import EventSettings, ModelSettings
 from stream_logreg.events.document import read_document
@@ -24,7 +24,14 @@ from stream_logreg.events.flatten import Fields, Flattener, check_depth, has_fea
 from stream_logreg.events.records import BadEventError, Reason, Record
 
 ONLY_A_LABEL = "the record has a label but no features"
+IMPLIED_LABELS = (1.0,)
 _FEATURES = EventSettings().features
+
+
+class Paths(NamedTuple):
+    id: str
+    time: str
+    labels: tuple[str, ...]  # none if they are implied
 
 
 class RecordParser:
@@ -37,8 +44,11 @@ class RecordParser:
         self._joins = join.label_window is not None
         self._missing = missing_values(paths.missing)
         self._weight_path = None if paths.weight == "none" else paths.weight
-        self._id_of_label = join.labels_id or paths.id
-        self._time_of_label = join.labels_time or paths.time
+        self._event_paths = Paths(paths.id, paths.time, paths.label)
+        labels = () if join.implied_label else paths.label
+        self._label_paths = Paths(
+            join.labels_id or paths.id, join.labels_time or paths.time, labels
+        )
         name = paths.feature_name(paths.time)
         is_kept = settings.derives and self.flattener.selection.keeps_field(name)
         self.time_name = name if is_kept else None
@@ -52,11 +62,11 @@ class RecordParser:
         on_labels_topic = record.topic == self._join.labels_topic
 
         # Each is taken out of the document, so none can leak into the features.
-        id_path = self._id_of_label if on_labels_topic else self._paths.id
+        id_path, time_path, label_paths = self.paths_on(on_labels_topic)
         event_id = read_id(take_scalar(document, id_path), record.key)
-        is_implied = on_labels_topic and self._join.implied_label
-        labels = (1.0,) if is_implied else self._take_labels(document)
-        time = take_scalar(document, self._time_path(record))
+        given_labels = [take_scalar(document, path) for path in label_paths]
+        labels = self.read_labels(given_labels) if label_paths else IMPLIED_LABELS
+        time = take_scalar(document, time_path)
         given_weight = take_scalar(document, self._weight_path) if self._weight_path else None
         fields = take(document, self._paths.features)
         features, weight = None, 1.0
@@ -80,20 +90,24 @@ class RecordParser:
                 raise BadEventError(Reason.BAD_ID, fault + "; see --labels-id" * on_labels_topic)
         event = Event(record, event_id, features, labels, weight, teaches(labels, weight))
         if self._joins:
-            time_ms = self.time_ms(time, record)
-            event.arrival = Arrival(time_ms, record.partition, on_labels_topic, fields is None)
+            time_ms, is_flat = self.time_ms(time, record), features is not None and fields is None
+            event.arrival = Arrival(time_ms, record.partition, on_labels_topic, is_flat)
         return event
+
+    def paths_on(self, on_labels_topic: bool) -> Paths:
+        return self._label_paths if on_labels_topic else self._event_paths
 
     def document(self, record: Record) -> dict[str, Any]:
         if record.topic == self._join.labels_topic:
-            labels = () if self._join.implied_label else self._paths.label
-            return read_document(record, (self._id_of_label, self._time_of_label, *labels))
+            id_path, time_path, label_paths = self._label_paths
+            return read_document(record, (id_path, time_path, *label_paths))
         return read_document(record, self._paths.paths)
 
     def event_time_ms(self, record: Record) -> int | None:
         """The time that `parse` would give the record, or None if it would reject that."""
+        path = self.paths_on(record.topic == self._join.labels_topic).time
         try:
-            return self.time_ms(take_scalar(self.document(record), self._time_path(record)), record)
+            return self.time_ms(take_scalar(self.document(record), path), record)
         except BadEventError:
             return None
 
@@ -116,9 +130,6 @@ class RecordParser:
         """From one value for each output."""
         labels = tuple([read_label(each, self._paths.positive, self._missing) for each in values])
         return None if all(map(math.isnan, labels)) else labels
-
-    def _take_labels(self, document: dict[str, Any]) -> Labels | None:
-        return self.read_labels([take_scalar(document, path) for path in self._paths.label])
 
     def _flat_features(self, document: dict[str, Any], labels: Labels | None) -> Fields | None:
         """For a record with nothing at the features' path. None if it is a late label."""
@@ -160,9 +171,6 @@ class RecordParser:
                 + ", ".join(map(repr, self._paths.label))
                 + "; --implied-label makes each record of the labels topic a positive" * on_topic,
             )
-
-    def _time_path(self, record: Record) -> str:
-        return self._time_of_label if record.topic == self._join.labels_topic else self._paths.time
 
     def time_ms(self, value: object, record: Record) -> int:
         if value is not None:

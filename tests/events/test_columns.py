@@ -52,6 +52,27 @@ STREAMS = {
         {"features": "after", "label": "after.y"},
     ),
 }
+LATE = {"id": "a1", "label": 0, "time": "2026-01-05T10:35:00Z"}
+ON_TOPIC = JOIN | {"labels_topic": "labels"}
+# Each is read on the labels topic, if its settings name one.
+LABELS = {
+    "bare": (LATE, JOIN),
+    "with nulls": (LATE | {"features": None, "city": None, "user": {"age": None}}, JOIN),
+    "with ignored fields": (LATE | {"by": "Ann", "n": 1}, JOIN | {"ignore": ["by", "n"]}),
+    "with fields that --only drops": (LATE | {"n": 1, "m": {"k": 2}}, JOIN | {"only": "city"}),
+    "weighted": (LATE | {"w": 2}, JOIN | {"weight": "w"}),
+    "outputs": ({"id": 1, "a": 1, "b": None}, JOIN | {"label": ["a", "b"]}),
+    "paths": ({"meta": NESTED["meta"], "data": {"y": 1}}, PATHS | {"label": "data.y"} | JOIN),
+    "on a topic": (LATE | {"by": "Ann", "features": ROW, "w": "x"}, ON_TOPIC | {"weight": "w"}),
+    "implied": (
+        {"click": {"of": 7, "at": 1767609000}},
+        ON_TOPIC | {"implied_label": True, "labels_id": "click.of", "labels_time": "click.at"},
+    ),
+    "from debezium": (
+        {"op": "c", "before": None, "after": {"id": 1, "y": 1}},
+        ON_TOPIC | {"features": "after", "label": "after.y", "id": "after.id"},
+    ),
+}
 DEEP = json.loads("[" * 17 + "]" * 17)
 VALUES = [None, True, False, 0, 1, -1, 2, 1.0, -0.0, 0.1, -9999, 2**53, 2**53 + 1, 10**20, 1e21]
 VALUES += [10**400, float("nan"), float("inf"), "", " ", "1", "x", "u", "d", "NA", "1,5", "é"]
@@ -82,11 +103,12 @@ def mutated(event, rng):
     return event
 
 
-def record_of(event, rng):
+def record_of(event, rng, topics=("events", "labels")):
+    """The second topic is rare."""
     text = json.dumps(event, ensure_ascii=rng.random() < 0.5).encode(errors="surrogatepass")
     if rng.random() < 0.01:
         text = rng.choice([None, b"", text[:-1], b"[%s]" % text, text.replace(b": 1", b": -0")])
-    topic, key = "labels" if rng.random() < 0.02 else "events", rng.choice([None, b"k", b"\xff"])
+    topic, key = topics[rng.random() < 0.02], rng.choice([None, b"k", b"\xff"])
     key = b"k" * 20_000 if rng.random() < 0.005 else key
     return Record(topic, rng.randrange(2), 0, rng.choice([None, 5]), key, text)
 
@@ -99,6 +121,13 @@ def one_by_one(parser, records):
         except BadEventError as error:
             faults.append((record, error.reason, str(error)))
     return events, faults
+
+
+def assert_same_meaning(parser, oracle, records):
+    parsed, rejections, _ = parser.parse_all(records)
+    expected, faults = one_by_one(oracle, records)
+    assert list(map(repr, parsed)) == list(map(repr, expected))
+    assert [(each.record, each.reason, each.message) for each in rejections] == faults
 
 
 @pytest.mark.parametrize(
@@ -117,10 +146,26 @@ def test_a_record_means_the_same_whatever_came_before_it(name, derive, seeds):
             first = mutated(first, rng)
         for events in [first] * 40, *([mutated(first, rng) for _ in range(100)] for _ in range(3)):
             records = [record_of(event, rng) for event in events]
-            parsed, rejections, _ = parser.parse_all(records)
-            expected, faults = one_by_one(oracle, records)
-            assert list(map(repr, parsed)) == list(map(repr, expected))
-            assert [(each.record, each.reason, each.message) for each in rejections] == faults
+            assert_same_meaning(parser, oracle, records)
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(4), pytest.param(range(4, 40), marks=pytest.mark.exhaustive)], ids=str
+)
+@pytest.mark.parametrize("name", LABELS)
+def test_so_does_a_late_label_among_events(name, seeds):
+    usual, given = LABELS[name]
+    topics = ("labels", "events") if "labels_topic" in given else ("events", "labels")
+    for seed in seeds:
+        rng, chosen = random.Random(seed), settings(derive=bool(seed % 3), **given)
+        parser, oracle, first = Parser(chosen), RecordParser(chosen), usual
+        for _ in range(seed % 4):
+            first = mutated(first, rng)
+        for labels in [first] * 40, *([mutated(first, rng) for _ in range(100)] for _ in range(3)):
+            records = [record_of(label, rng, topics) for label in labels]
+            records += [record_of(mutated(HEAD | NESTED | ROW, rng), rng) for _ in range(40)]
+            rng.shuffle(records)
+            assert_same_meaning(parser, oracle, records)
 
 
 @pytest.mark.parametrize("name", STREAMS)
@@ -135,6 +180,20 @@ def test_only_the_odd_records_of_a_stream_are_read_one_by_one(name, monkeypatch)
     records[50] = Record("events", 0, 50, 5, None, b"{")
     events, [rejection], _ = parser.parse_all(records)
     assert (len(events), alone) == (99, [rejection.record])
+
+
+@pytest.mark.parametrize("name", LABELS)
+def test_only_the_odd_labels_are_read_one_by_one(name, monkeypatch):
+    usual, given = LABELS[name]
+    parser, topic = Parser(settings(**given)), given.get("labels_topic", "events")
+    records = [Record(topic, 0, at, 5, None, json.dumps(usual).encode()) for at in range(100)]
+    parser.parse_all(records)
+
+    alone, parse = [], parser.parse
+    monkeypatch.setattr(parser, "parse", lambda record: alone.append(record) or parse(record))
+    records[50] = Record(topic, 0, 50, 5, None, b"{")
+    labels, [rejection], _ = parser.parse_all(records)
+    assert ([each.features for each in labels], alone) == ([None] * 99, [rejection.record])
 
 
 def test_an_empty_member_for_the_features_does_not_make_events_flat():
