@@ -82,24 +82,29 @@ class Watermarks(Struct):
             # So neither a pause of the whole topic nor a wrong time uses up anybody's hold.
             self.elapsed_ms += min(now_ms - before_ms, hold_ms // 4)
 
-        claims, self.claims = [*self.claims, (arrival.partition, arrival.time_ms)], []
-        for partition, time_ms in claims[-MAX_WITNESSES:]:
-            if time_ms > now_ms:
-                self.claims += [(partition, time_ms)] if clock.leaps_ms else []
-            # One that was dismissed holds again only if it is back within reach.
-            elif time_ms > self.reached_ms.get(partition, now_ms - hold_ms):
-                self.reached_ms[partition], self.moved_ms[partition] = time_ms, self.elapsed_ms
-        self._dismiss(moved_before_ms=self.elapsed_ms - hold_ms)
+        if self.claims:
+            claims, self.claims = self.claims[1 - MAX_WITNESSES :], []
+            for partition, time_ms in claims:
+                self._weigh(partition, time_ms, clock, hold_ms)
+        self._weigh(arrival.partition, arrival.time_ms, clock, hold_ms)
+        if self.moved_ms and min(self.moved_ms.values()) < self.elapsed_ms - hold_ms:
+            self._dismiss(moved_before_ms=self.elapsed_ms - hold_ms)
 
     def slowest_ms(self, now_ms: int) -> int:
-        return min([now_ms, *self.reached_ms.values()]) if len(self.known) > 1 else now_ms
+        if len(self.known) > 1 and self.reached_ms:
+            return min(now_ms, min(self.reached_ms.values()))
+        return now_ms
+
+    def _weigh(self, partition: int, time_ms: int, clock: StreamClock, hold_ms: int) -> None:
+        if time_ms > clock.now_ms:
+            self.claims += [(partition, time_ms)] if clock.leaps_ms else []
+        # One that was dismissed holds again only if it is back within reach.
+        elif time_ms > self.reached_ms.get(partition, clock.now_ms - hold_ms):
+            self.reached_ms[partition], self.moved_ms[partition] = time_ms, self.elapsed_ms
 
     def _dismiss(self, moved_before_ms: int) -> None:
-        if min(self.moved_ms.values(), default=0) < moved_before_ms:
-            self.moved_ms = {
-                each: ms for each, ms in self.moved_ms.items() if ms >= moved_before_ms
-            }
-            self.reached_ms = {each: self.reached_ms[each] for each in self.moved_ms}
+        self.moved_ms = {each: ms for each, ms in self.moved_ms.items() if ms >= moved_before_ms}
+        self.reached_ms = {each: self.reached_ms[each] for each in self.moved_ms}
 
 
 class JoinClock(Struct):

@@ -71,8 +71,10 @@ class Backlog:
         return not self.at_end and not self.ready
 
     def drop(self, count: int) -> None:
-        whole = count >= len(self.records)
-        self.size_bytes = 0 if whole else self.size_bytes - size_bytes(self.records[:count])
+        if 2 * count > len(self.records):  # measure whichever part is smaller
+            self.size_bytes = size_bytes(self.records[count:])
+        else:
+            self.size_bytes -= size_bytes(self.records[:count])
         del self.records[:count], self.due_ms[:count]
         self._settled = max(self._settled - count, 0)
 
