@@ -1,4 +1,6 @@
+import gc
 import platform
+import weakref
 
 import psutil
 import pytest
@@ -15,3 +17,20 @@ def test_what_is_freed_in_the_middle_of_the_heap_goes_back_to_the_system(monkeyp
     held = process.memory_info().rss
     with memory.returning_free_memory():
         wait_for(lambda: process.memory_info().rss < held - 60e6, "the memory to go back")
+
+
+def test_a_cycle_is_collected_though_too_few_objects_were_made_to_start_the_collector(monkeypatch):
+    class Fetch:
+        pass
+
+    monkeypatch.setattr(memory, "TRIM_EVERY_S", 0.01)
+    gc.disable()
+    try:
+        fetch = Fetch()
+        fetch.itself, gone = fetch, weakref.ref(fetch)
+        del fetch
+        assert gone() is not None
+        with memory.returning_free_memory():
+            wait_for(lambda: gone() is None, "the cycle to be collected")
+    finally:
+        gc.enable()
