@@ -84,8 +84,12 @@ def restore(brokers: str, client: str, topic: str, offset: int, first: int, last
             StateLog(cluster, Address(topic)), SnapshotRef(offset, first, 0, 0, 0, 0)
         )
         replica = next(each for each in follower.replicas() if each.head.number == last)
-    size = max(len(replica.pipeline.model.vocabulary), replica.pipeline.pending)
-    if replica.differs or size < 750_000:  # a full vocabulary gives up a quarter of its million
+    pipeline = replica.pipeline
+    # A full vocabulary gives up a quarter of its million.
+    size, least = (
+        (pipeline.pending, 990_000) if pipeline.join else (len(pipeline.model.vocabulary), 750_000)
+    )
+    if replica.differs or size < least:
         sys.exit(f"the restored state has {size:,} entries, and differs: {replica.differs}")
 
 
