@@ -39,11 +39,11 @@ _TYPES: dict[ValueKind, Any] = {
 
 
 class RecordKind(Enum):
-    """Each has a shape of its own."""
+    """The kinds of record for which a shape is learned. No record fits shapes of two kinds."""
 
     EVENT = auto()
-    LATE_LABEL = auto()  # among the events
-    ON_LABELS_TOPIC = auto()
+    LABEL_AMONG_EVENTS = auto()
+    LABEL_ON_TOPIC = auto()
 
 
 class UnusableShapeError(Exception):
@@ -63,25 +63,23 @@ class Feature(NamedTuple):
 
 
 class BoundShape:
-    """`id`, `labels`, `time` and `weight` are where those are, or None if the shape lacks one."""
+    """`id`, `labels`, `time` and `weight` lead to those members, or are None for one it lacks."""
 
-    def __init__(self, shape: Shape | ValueKind, kind: RecordKind, parser: RecordParser) -> None:
+    def __init__(
+        self, shape: Shape | ValueKind, record_kind: RecordKind, parser: RecordParser
+    ) -> None:
         """Raises `UnusableShapeError`."""
         if not isinstance(shape, dict) or count_members(shape) > MAX_MEMBERS:
             raise UnusableShapeError
-        self.kind = kind
+        self.record_kind = record_kind
         self._paths = paths = parser.settings.events
         self._selection = parser.flattener.selection
         self._dotted: set[str] = set()
-        is_event, on_labels_topic = kind is RecordKind.EVENT, kind is RecordKind.ON_LABELS_TOPIC
-        has_member = is_event and shape.get(paths.features, ValueKind.NULL) is not ValueKind.NULL
-        # With no member for them, an event's features stand beside its id.
-        is_open = paths.features == EventSettings().features and not (has_member or on_labels_topic)
-        self.is_flat = is_event and is_open
+        is_event, top = record_kind is RecordKind.EVENT, self._top_place(shape)
+        self.is_flat = is_event and top is not None
 
-        id_path, time_path, label_paths = parser.paths_on(on_labels_topic)
-        weight_path = paths.weight or ("weight" if is_event and not is_open else "none")
-        weight_path = "" if weight_path == "none" or on_labels_topic else weight_path
+        id_path, time_path, label_paths = parser.paths_on(record_kind is RecordKind.LABEL_ON_TOPIC)
+        weight_path = self._weight_path()
         roles: list[tuple[str | None, Any]] = [
             *((path, _Scalar) for path in (*label_paths, time_path, weight_path)),
             (id_path, _Id),
@@ -94,15 +92,29 @@ class BoundShape:
         ):
             raise UnusableShapeError
 
-        self._found: dict[str, Attributes] = {}  # the members that have roles
+        self._found: dict[str | None, Attributes] = {}  # the members that have roles
         self.features: list[Feature] = []
         self.empty: dict[Attributes, Any] = {}  # stands in for an object that is absent
-        self.type = self._object(shape, "", (), TOP if is_open else None)
+        self.type = self._object(shape, "", (), top)
         self.features.sort(key=lambda each: each.name)
         if is_event and not self.features:
             raise UnusableShapeError
         self.id, self.time, self.weight = map(self._found.get, (id_path, time_path, weight_path))
         self.labels = list(map(self._found.get, label_paths))
+
+    def _top_place(self, shape: Shape) -> Place | None:
+        """With no member for them, features stand beside the id. None if they cannot."""
+        path = self._paths.features
+        if path != EventSettings().features or self.record_kind is RecordKind.LABEL_ON_TOPIC:
+            return None
+        has_member = shape.get(path, ValueKind.NULL) is not ValueKind.NULL
+        return None if has_member and self.record_kind is RecordKind.EVENT else TOP
+
+    def _weight_path(self) -> str | None:
+        if self._paths.weight == "none" or self.record_kind is RecordKind.LABEL_ON_TOPIC:
+            return None
+        is_nested = self.record_kind is RecordKind.EVENT and not self.is_flat
+        return self._paths.weight or ("weight" if is_nested else None)
 
     def _object(self, shape: Shape, prefix: str, path: Attributes, place: Place | None) -> Any:
         """The type of an object. `place` is None if nothing in it is a feature."""
@@ -142,13 +154,13 @@ class BoundShape:
             self._found[dotted] = path
             return self._roles[dotted]
 
-        if dotted == self._paths.features and self.kind is RecordKind.LATE_LABEL:
+        if dotted == self._paths.features and self.record_kind is RecordKind.LABEL_AMONG_EVENTS:
             return _TYPES[ValueKind.NULL]
 
         flags = place and self._selection.flags_of(place.prefix + key, place.flags)
         if isinstance(shape, dict):
             inner = None
-            if dotted == self._paths.features and self.kind is RecordKind.EVENT:
+            if dotted == self._paths.features and self.record_kind is RecordKind.EVENT:
                 inner = TOP
             elif place and flags is not None:
                 inner = Place(f"{place.prefix}{key}.", flags, place.depth + 1)
@@ -162,7 +174,7 @@ class BoundShape:
     def _feature(self, feature: Feature) -> Any:
         kind, is_kept = feature.kind, self._selection.keeps(feature.flags)
         if is_kept or kind > ValueKind.NUMBER:  # text that is not kept may hold fields that are
-            if self.kind is not RecordKind.EVENT:
+            if self.record_kind is not RecordKind.EVENT:
                 return _TYPES[ValueKind.NULL]  # with a value here it would be an event
             if not is_kept or len(feature.name) > MAX_NAME_LENGTH:
                 kind = ValueKind.ANY

@@ -29,32 +29,34 @@ class Run(NamedTuple):
 
     events: list[Event | None]
     misfits: Sequence[int]  # the rows that are None, rising
-    packed_bytes: int
+    size_bytes: int  # of the features that were packed, or of the labels that were read
 
 
 class ColumnParser:
     def __init__(self, shape: BoundShape, parser: RecordParser) -> None:
         self._shape, self._parser = shape, parser
         self._decode = msgspec.json.Decoder(shape.type).decode
-        self._packer = ColumnPacker(shape, parser) if shape.kind is RecordKind.EVENT else None
-        self._on_labels_topic = shape.kind is RecordKind.ON_LABELS_TOPIC
+        self._packer = (
+            ColumnPacker(shape, parser) if shape.record_kind is RecordKind.EVENT else None
+        )
+        self._on_labels_topic = shape.record_kind is RecordKind.LABEL_ON_TOPIC
 
     def parse(self, records: list[Record], max_bytes: float) -> Run:
         """What `RecordParser.parse` would give for each, to the byte, or None. It may stop once it
         has packed `max_bytes`."""
         columns = Columns(self._shape, self._decode, self._texts(records))
         if columns.undecoded:
-            records = columns.decoded_among(records)
+            records = columns.without_undecoded(records)
         events: list[Event | None] = []
-        packed_bytes = 0
+        size_bytes = 0
         if records:
-            events, packed_bytes = self._read(columns, records, max_bytes)
+            events, size_bytes = self._read(columns, records, max_bytes)
         for row in columns.undecoded:
             if row <= len(events):
                 events.insert(row, None)
         is_whole = not (columns.misfits or columns.undecoded)
         misfits = [] if is_whole else [row for row, each in enumerate(events) if each is None]
-        return Run(events, misfits, packed_bytes)
+        return Run(events, misfits, size_bytes)
 
     def _texts(self, records: list[Record]) -> list[bytes]:
         """Empty for a record that cannot be read here, whatever its shape."""
@@ -90,22 +92,25 @@ class ColumnParser:
         if self._parser.settings.join.label_window is not None:
             times_ms = columns.map(self._parser.time_ms, times, records)
             partitions = map(attrgetter("partition"), records)
-            flags = repeat(self._on_labels_topic), repeat(shape.is_flat)
-            arrivals = map(Arrival, times_ms, partitions, *flags)
+            on_topic, is_flat = repeat(self._on_labels_topic), repeat(shape.is_flat)
+            arrivals = map(Arrival, times_ms, partitions, on_topic, is_flat)
 
-        features: list[bytes] = []
+        features: Sequence[bytes | None]
         if self._packer:
-            features = self._packer.pack(columns, times, max_bytes)
-        else:  # a late label needs both
+            features = packed = self._packer.pack(columns, times, max_bytes)
+            size_bytes = sum(map(len, packed))
+        else:
+            features, size_bytes = [None] * len(records), columns.size_bytes
             pairs = enumerate(zip(ids, labels, strict=True))
-            columns.misfits.update(row for row, pair in pairs if None in pair)
+            columns.misfits.update(row for row, id_and_labels in pairs if None in id_and_labels)
+        # The features are the shortest of these, if packing stopped at `max_bytes`.
         events: list[Event | None] = list(
-            map(Event, records, ids, features or repeat(None), labels, weights, learns, arrivals)
+            map(Event, records, ids, features, labels, weights, learns, arrivals)
         )
         for row in columns.misfits:
             if row < len(events):
                 events[row] = None
-        return events, sum(map(len, features))
+        return events, size_bytes
 
     def _labels(self, columns: Columns) -> list[Labels | None]:
         if not self._shape.labels:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from itertools import compress
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -22,20 +21,26 @@ class Columns:
     `misfits` are the rows that have since proved not to fit."""
 
     def __init__(self, shape: BoundShape, decode: Callable[[Any], Any], texts: list[bytes]) -> None:
+        rows, self.undecoded = _map_or_note(decode, [texts], None)
         self.misfits: set[int] = set()
-        self._decoded = rows = self.map(decode, texts)
-        self.undecoded, self.misfits = sorted(self.misfits), set()
         if self.undecoded:
-            rows, texts = self.decoded_among(rows), self.decoded_among(texts)
+            rows, texts = self.without_undecoded(rows), self.without_undecoded(texts)
         self._empty, self._texts = shape.empty, texts
         self._columns: dict[Attributes, list[Any]] = {(): rows}
 
     def __len__(self) -> int:
         return len(self._texts)
 
-    def decoded_among(self, items: list[Item]) -> list[Item]:
-        """From an item for each text, those of the rows."""
-        return list(compress(items, self._decoded))
+    @property
+    def size_bytes(self) -> int:
+        return sum(map(len, self._texts))
+
+    def without_undecoded(self, items: list[Item]) -> list[Item]:
+        """Takes one item for each text that was given, and returns one for each row."""
+        kept = items.copy()
+        for place in reversed(self.undecoded):
+            del kept[place]
+        return kept
 
     def __getitem__(self, path: Attributes | None) -> list[Any]:
         if path is None:
@@ -58,15 +63,25 @@ class Columns:
         self, rule: Callable[..., Any], *columns: Iterable[Any], instead: Any = None
     ) -> list[Any]:
         """A row that the rule refuses is a misfit, and gets `instead`."""
-        results: list[Any] = []
-        remaining = map(rule, *columns)
-        while True:
-            try:
-                results.extend(remaining)
-                return results
-            except _MISFITS:
-                self.misfits.add(len(results))
-                results.append(instead)
+        results, refused = _map_or_note(rule, columns, instead)
+        self.misfits.update(refused)
+        return results
+
+
+def _map_or_note(
+    rule: Callable[..., Any], columns: Iterable[Iterable[Any]], instead: Any
+) -> tuple[list[Any], list[int]]:
+    """The rule's results, and the places at which it refused."""
+    results: list[Any] = []
+    refused: list[int] = []
+    remaining = map(rule, *columns)
+    while True:
+        try:
+            results.extend(remaining)
+            return results, refused
+        except _MISFITS:
+            refused.append(len(results))
+            results.append(instead)
 
 
 def remembering(rule: Callable[..., Any]) -> Callable[..., Any]:

@@ -22,10 +22,10 @@ _LONGEST_WAIT = 2**15
 
 
 class _ShapeLearner:
-    """Of one kind of record. It has `columns` once it has seen enough of them."""
+    """Learns the shape of one kind of record from those that were read one at a time."""
 
     def __init__(self, kind: RecordKind) -> None:
-        self.columns: ColumnParser | None = None
+        self.column_parser: ColumnParser | None = None
         self.until_widening = self._wait = _EXAMPLES
         self._kind = kind
         self._shape: Shape | ValueKind = ValueKind.NULL
@@ -37,17 +37,19 @@ class _ShapeLearner:
         if not self.until_widening:
             self._wait = self.until_widening = min(2 * self._wait, _LONGEST_WAIT)
             try:
-                self.columns = ColumnParser(BoundShape(self._shape, self._kind, parser), parser)
+                self.column_parser = ColumnParser(
+                    BoundShape(self._shape, self._kind, parser), parser
+                )
             except UnusableShapeError:
-                self._shape, self.columns = ValueKind.NULL, None
+                self._shape, self.column_parser = ValueKind.NULL, None
 
 
 class Parser(RecordParser):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         self._events = _ShapeLearner(RecordKind.EVENT)
-        self._late_labels = _ShapeLearner(RecordKind.LATE_LABEL)
-        self._topic_labels = _ShapeLearner(RecordKind.ON_LABELS_TOPIC)
+        self._late_labels = _ShapeLearner(RecordKind.LABEL_AMONG_EVENTS)
+        self._topic_labels = _ShapeLearner(RecordKind.LABEL_ON_TOPIC)
 
     def parse_all(
         self, records: list[Record], max_bytes: float = math.inf
@@ -58,7 +60,7 @@ class Parser(RecordParser):
         taken = size = 0
         while taken < len(records) and size <= max_bytes:
             run = records[taken : taken + _RUN_RECORDS]
-            found, misfits, packed_bytes = self._parse_run(run, max_bytes - size)
+            found, misfits, size_bytes = self._parse_run(run, max_bytes - size)
             for row in misfits:
                 if size > max_bytes:
                     del found[row:]
@@ -70,7 +72,7 @@ class Parser(RecordParser):
                 except BadEventError as error:
                     rejections.append(Rejection(run[row], error.reason, str(error)))
             events += filter(None, found) if misfits else cast(list[Event], found)
-            taken, size = taken + len(found), size + packed_bytes
+            taken, size = taken + len(found), size + size_bytes
         return events, rejections, taken
 
     def parse_to_score(self, texts: list[bytes]) -> list[Event]:
@@ -89,23 +91,25 @@ class Parser(RecordParser):
         return events
 
     def _parse_run(self, records: list[Record], max_bytes: float) -> Run:
-        if self._events.columns:
-            events, misfits, packed_bytes = self._events.columns.parse(records, max_bytes)
-        else:
+        """As events, and then what is left as labels."""
+        if parser := self._events.column_parser:
+            events, misfits, size_bytes = parser.parse(records, max_bytes)
+        else:  # a short run, so that a shape is used as soon as it is learned
             misfits = range(min(len(records), self._events.until_widening))
-            events, packed_bytes = [None] * len(misfits), 0
-        for labels in (self._topic_labels, self._late_labels):
-            if misfits and labels.columns:
-                found = labels.columns.parse([records[row] for row in misfits], math.inf)
-                for row, label in zip(misfits, found.events, strict=True):
+            events, size_bytes = [None] * len(misfits), 0
+        for parser in (self._topic_labels.column_parser, self._late_labels.column_parser):
+            if misfits and parser:
+                labels = parser.parse([records[row] for row in misfits], math.inf)
+                for row, label in zip(misfits, labels.events, strict=True):
                     events[row] = label
-                misfits = [misfits[place] for place in found.misfits]
-        return Run(events, misfits, packed_bytes)
+                misfits = [misfits[place] for place in labels.misfits]
+                size_bytes += labels.size_bytes
+        return Run(events, misfits, size_bytes)
 
     def _parse_misfit(self, record: Record) -> Event:
         event = self.parse(record)
         if len(record.value or b"") <= MAX_BYTES_BY_COLUMNS:
             on_labels_topic = record.topic == self.settings.join.labels_topic
-            labels = self._topic_labels if on_labels_topic else self._late_labels
-            (labels if event.features is None else self._events).note_misfit(record, self)
+            of_labels = self._topic_labels if on_labels_topic else self._late_labels
+            (of_labels if event.features is None else self._events).note_misfit(record, self)
         return event

@@ -28,7 +28,7 @@ IMPLIED_LABELS = (1.0,)
 _FEATURES = EventSettings().features
 
 
-class Paths(NamedTuple):
+class RolePaths(NamedTuple):
     id: str
     time: str
     labels: tuple[str, ...]  # none if they are implied
@@ -44,9 +44,9 @@ class RecordParser:
         self._joins = join.label_window is not None
         self._missing = missing_values(paths.missing)
         self._weight_path = None if paths.weight == "none" else paths.weight
-        self._event_paths = Paths(paths.id, paths.time, paths.label)
+        self._event_paths = RolePaths(paths.id, paths.time, paths.label)
         labels = () if join.implied_label else paths.label
-        self._label_paths = Paths(
+        self._label_paths = RolePaths(
             join.labels_id or paths.id, join.labels_time or paths.time, labels
         )
         name = paths.feature_name(paths.time)
@@ -94,7 +94,7 @@ class RecordParser:
             event.arrival = Arrival(time_ms, record.partition, on_labels_topic, is_flat)
         return event
 
-    def paths_on(self, on_labels_topic: bool) -> Paths:
+    def paths_on(self, on_labels_topic: bool) -> RolePaths:
         return self._label_paths if on_labels_topic else self._event_paths
 
     def document(self, record: Record) -> dict[str, Any]:

@@ -85,8 +85,8 @@ class Watermarks(Struct):
         if self.claims:
             claims, self.claims = self.claims[1 - MAX_WITNESSES :], []
             for partition, time_ms in claims:
-                self._weigh(partition, time_ms, clock, hold_ms)
-        self._weigh(arrival.partition, arrival.time_ms, clock, hold_ms)
+                self._note_claim(partition, time_ms, clock, hold_ms)
+        self._note_claim(arrival.partition, arrival.time_ms, clock, hold_ms)
         if self.moved_ms and min(self.moved_ms.values()) < self.elapsed_ms - hold_ms:
             self._dismiss(moved_before_ms=self.elapsed_ms - hold_ms)
 
@@ -95,9 +95,10 @@ class Watermarks(Struct):
             return min(now_ms, min(self.reached_ms.values()))
         return now_ms
 
-    def _weigh(self, partition: int, time_ms: int, clock: StreamClock, hold_ms: int) -> None:
+    def _note_claim(self, partition: int, time_ms: int, clock: StreamClock, hold_ms: int) -> None:
         if time_ms > clock.now_ms:
-            self.claims += [(partition, time_ms)] if clock.leaps_ms else []
+            if clock.leaps_ms:
+                self.claims.append((partition, time_ms))
         # One that was dismissed holds again only if it is back within reach.
         elif time_ms > self.reached_ms.get(partition, clock.now_ms - hold_ms):
             self.reached_ms[partition], self.moved_ms[partition] = time_ms, self.elapsed_ms

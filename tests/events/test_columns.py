@@ -79,6 +79,7 @@ VALUES += [10**400, float("nan"), float("inf"), "", " ", "1", "x", "u", "d", "NA
 VALUES += ["e\u0301", "\u0301", "\ud800", "a\n[1]", "[1]", "[a]", '{"k": 1}', "(9,[7],[0.5])"]
 VALUES += ["long" * 51, "a b" * 99, "2026-01-05", 1767609000, [], [1, 2], ["a"], [{"n": True}], {}]
 VALUES += [{"a": 1}, {"long": 1}, {"size": 2, "indices": [1], "values": [3]}, DEEP, "x" * 13_000]
+MAX_BYTES = [float("inf"), float("inf"), 3000]
 KEYS = ["new", "id", "label", "time", "weight", "features", "__op", "__deleted", "op", "schema"]
 KEYS += ["payload", "string", "indices", "user.age", "meta.id", "data.row", "items.n", "vector.0"]
 KEYS += ["e\u0301", "é", 'a"b', "", "k" * 201, "age", "y"]
@@ -123,8 +124,11 @@ def one_by_one(parser, records):
     return events, faults
 
 
-def assert_same_meaning(parser, oracle, records):
-    parsed, rejections, _ = parser.parse_all(records)
+def assert_same_meaning(parser, oracle, records, max_bytes):
+    parsed, rejections, done = [], [], 0
+    while done < len(records):
+        events, rejected, taken = parser.parse_all(records[done:], max_bytes)
+        parsed, rejections, done = parsed + events, rejections + rejected, done + taken
     expected, faults = one_by_one(oracle, records)
     assert list(map(repr, parsed)) == list(map(repr, expected))
     assert [(each.record, each.reason, each.message) for each in rejections] == faults
@@ -146,7 +150,7 @@ def test_a_record_means_the_same_whatever_came_before_it(name, derive, seeds):
             first = mutated(first, rng)
         for events in [first] * 40, *([mutated(first, rng) for _ in range(100)] for _ in range(3)):
             records = [record_of(event, rng) for event in events]
-            assert_same_meaning(parser, oracle, records)
+            assert_same_meaning(parser, oracle, records, rng.choice(MAX_BYTES))
 
 
 @pytest.mark.parametrize(
@@ -163,9 +167,10 @@ def test_so_does_a_late_label_among_events(name, seeds):
             first = mutated(first, rng)
         for labels in [first] * 40, *([mutated(first, rng) for _ in range(100)] for _ in range(3)):
             records = [record_of(label, rng, topics) for label in labels]
+            records += [record_of(label, rng, topics[::-1]) for label in labels[:40]]
             records += [record_of(mutated(HEAD | NESTED | ROW, rng), rng) for _ in range(40)]
             rng.shuffle(records)
-            assert_same_meaning(parser, oracle, records)
+            assert_same_meaning(parser, oracle, records, rng.choice(MAX_BYTES))
 
 
 @pytest.mark.parametrize("name", STREAMS)
@@ -194,6 +199,13 @@ def test_only_the_odd_labels_are_read_one_by_one(name, monkeypatch):
     records[50] = Record(topic, 0, 50, 5, None, b"{")
     labels, [rejection], _ = parser.parse_all(records)
     assert ([each.features for each in labels], alone) == ([None] * 99, [rejection.record])
+
+
+def test_labels_count_toward_the_bytes_of_a_batch():
+    text = json.dumps(LATE | {"remark": "x" * 4000}).encode()
+    parser, records = Parser(settings(**ON_TOPIC)), [Record("labels", 0, 0, 5, None, text)] * 1000
+    parser.parse_all(records)
+    assert parser.parse_all(records, 10_000)[2] <= 250
 
 
 def test_an_empty_member_for_the_features_does_not_make_events_flat():
