@@ -12,7 +12,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-TRIM_EVERY_S = 20.0
+TRIM_EVERY_S = 5.0  # well within the time between evictions on a stream of new names
 
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it
 
