@@ -37,3 +37,21 @@ def tf_idf(seed, count=4000, words=5000):
         features = {f"w{word}": value for word, value in zip(present, values.tolist(), strict=True)}
         events.append({"features": features, "label": label})
     return events
+
+
+def card_payments(seed, count, cards=300):
+    """A stolen card is used several times in a few minutes. No other field says anything."""
+    random, stolen, events = np.random.default_rng(seed), [], []
+    for _ in range(count):
+        if random.random() < 0.002:
+            stolen += [random.integers(cards)] * 5
+        is_fraud = bool(stolen) and random.random() < 0.3
+        features = {
+            "card": f"c{stolen.pop() if is_fraud else random.integers(cards)}",
+            "entry": str(random.choice(["chip", "chip", "chip", "online"])),
+            "currency": str(random.choice(["EUR", "GBP"])),
+            "basket": int(random.integers(1, 5)),
+            "amount": round(float(random.lognormal(3, 1)), 3),
+        }
+        events.append({"features": features, "label": int(is_fraud)})
+    return events

@@ -12,9 +12,23 @@ from stream_logreg.log.topics import ensure_state_topic
 from stream_logreg.store import files
 from stream_logreg.store.format import state_digest
 from tests.log.support import ADDRESS, STATE, learn, memory_kafka, state_log
-from tests.store.make_fixtures import FORMATS, MODELS, PROBE, events
+from tests.store.make_fixtures import (
+    FORMATS,
+    MODELS,
+    OPERATED,
+    PROBE,
+    STAGE_EVENTS,
+    STAGES,
+    events,
+    logits_of,
+    raw_events,
+    stage,
+    summary,
+)
 from tests.store.test_files import restored
 from tests.support import fingerprint_of, records, settings
+
+VERSIONS = sorted(folder.name for folder in FORMATS.iterdir())
 
 
 def load_log(kafka, path, without=0):
@@ -29,11 +43,30 @@ def load_log(kafka, path, without=0):
     return state_log(kafka).head()
 
 
-@pytest.mark.parametrize("version", sorted(folder.name for folder in FORMATS.iterdir()))
+def expected_of(version, name):
+    return json.loads((FORMATS / version / "expected.json").read_text())[name]
+
+
+def taken_over(path, without=0):
+    """A broker that holds this state log, and the topics that it names."""
+    kafka = memory_kafka()
+    topic_id = load_log(kafka, path, without).inputs["events"].id
+    kafka.topics["events"] = kafka.topics["events"]._replace(id=topic_id)
+    for topic in (ADDRESS.predictions, ADDRESS.dead_letters):
+        kafka.connect().create(topic, 1, 1, {})
+    return kafka
+
+
+def assert_same_logits(ours, theirs):
+    assert ours.keys() == theirs.keys()
+    for name, logits in ours.items():
+        assert logits == pytest.approx(theirs[name], rel=0, abs=1e-9), name
+
+
+@pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("name", MODELS)
 def test_a_stored_model_scores_as_it_did_and_learns_on(version, name):
-    folder = FORMATS / version
-    expected = json.loads((folder / "expected.json").read_text())[name]
+    folder, expected = FORMATS / version, expected_of(version, name)
     score = OnlineModel.load(folder / f"{name}.model").score_one(PROBE)
     assert score == pytest.approx(expected["score"], rel=1e-12)
 
@@ -63,12 +96,7 @@ def test_a_model_of_format_1_goes_on_as_the_release_did(name):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_log_of_format_1_is_taken_over_after_a_kill_with_its_history(name):
-    kafka, given = memory_kafka(), settings(**MODELS[name])
-    kafka.topics["events"] = kafka.topics["events"]._replace(
-        id=load_log(kafka, FORMATS / "1" / f"{name}.log", without=1).inputs["events"].id
-    )
-    for topic in (ADDRESS.predictions, ADDRESS.dead_letters):
-        kafka.connect().create(topic, 1, 1, {})
+    kafka, given = taken_over(FORMATS / "1" / f"{name}.log", without=1), settings(**MODELS[name])
     stored = files.load(FORMATS / "1" / f"{name}.model").pipeline
     follower = Follower.at_end(state_log(kafka), state_log(kafka).head())
     last = follower.replica.head
@@ -81,3 +109,31 @@ def test_a_log_of_format_1_is_taken_over_after_a_kill_with_its_history(name):
     assert (fingerprint_of(past), past.pending) == (fingerprint_of(stored), stored.pending)
     stored.step(records(events(60, 30)))
     assert fingerprint_of(learner) == fingerprint_of(stored)
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:])
+@pytest.mark.parametrize("name", OPERATED)
+def test_a_changed_and_challenged_model_opens_whole(version, name):
+    expected = expected_of(version, name)
+    pipeline = files.load(FORMATS / version / f"{name}.model").pipeline
+    assert summary(pipeline) == expected["summary"]
+    known = raw_events((STAGES - 1) * STAGE_EVENTS, 20)
+    assert_same_logits(logits_of(pipeline, known), expected["logits"])
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:])
+@pytest.mark.parametrize("name", OPERATED)
+def test_its_log_is_taken_over_after_a_kill_with_its_history(version, name):
+    kafka = taken_over(FORMATS / version / f"{name}.log")
+    follower = Follower.at_end(state_log(kafka), state_log(kafka).head())
+    last, stored = follower.replica.head, expected_of(version, name)["summary"]
+    assert summary(follower.replica.pipeline) == stored
+
+    whole_input = [each for number in range(STAGES + 1) for each in stage(name, number)]
+    learner = learn(kafka, whole_input, settings(**OPERATED[name]))
+    assert learner.step_count > stored["step"] + 0.9 * STAGE_EVENTS
+    follower.catch_up()
+    assert follower.replica.first_difference is None
+    assert state_digest(follower.replica.pipeline) == state_digest(learner)
+    assert summary(state_at(state_log(kafka), Point("number", last.number)).pipeline) == stored
+    assert state_at(state_log(kafka), Point("number", 1)).pipeline.changes == []
