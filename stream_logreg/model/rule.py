@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 from stream_logreg.config.model import LearningSettings
 
 # Raise it when the same events, lanes and constants no longer give the same digests.
-RULE_VERSION = 1
+RULE_VERSION = 2
 
 
 class Lane(Struct, frozen=True, forbid_unknown_fields=True):

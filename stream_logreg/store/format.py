@@ -2,7 +2,7 @@
 
     8 bytes  "SLOGREG\\n"
     2 bytes  format version, big-endian
-    32 bytes SHA-256 of the rest
+    32 bytes SHA-256 of the rest and, from format 3 on, of the version after it
     the rest one MessagePack object under Zstandard: a `_Snapshot`, or `_Events`
 
 A snapshot in the state log and a model file are the same bytes.
@@ -32,7 +32,7 @@ from stream_logreg.result import StepResult
 from stream_logreg.store import migration
 from stream_logreg.store.provenance import Provenance
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _MAGIC = b"SLOGREG\n"
 _VERSION, _CHECKSUM, _BODY = slice(8, 10), slice(10, 42), slice(42, None)
@@ -80,7 +80,7 @@ def decode_snapshot(data: bytes | bytearray, source: str) -> Snapshot:
     """`source` names the file or the commit in errors."""
     version, body = _unseal(data, source)
     with _understanding(source):
-        if version < FORMAT_VERSION:
+        if version == 1:
             return Snapshot(*migration.read_snapshot(body))
         stored = msgspec.msgpack.decode(zstandard.decompress(body), type=_Snapshot)
         if any(model.rule_version > RULE_VERSION for model in _models_in(stored.pipeline)):
@@ -120,7 +120,7 @@ def decode_commit(data: bytes | bytearray, source: str) -> Callable[[Pipeline], 
     """A function that repeats the commit on a pipeline, and gives its digest if it has one."""
     version, body = _unseal(data, source)
     with _understanding(source):
-        if version < FORMAT_VERSION:
+        if version == 1:
             return migration.read_commit(body)
         logged = _decode_events(zstandard.decompress(body))
     count = len(logged.features)
@@ -189,7 +189,13 @@ def fingerprint(model: Model) -> str:
 
 def _seal(content: object) -> bytes:
     body = zstandard.compress(_encode(content), level=1)
-    return b"".join([_MAGIC, FORMAT_VERSION.to_bytes(2), hashlib.sha256(body).digest(), body])
+    return b"".join([_MAGIC, FORMAT_VERSION.to_bytes(2), _checksum(FORMAT_VERSION, body), body])
+
+
+def _checksum(version: int, body: bytes | memoryview) -> bytes:
+    digest = hashlib.sha256(body)
+    digest.update(version.to_bytes(2) if version >= 3 else b"")
+    return digest.digest()
 
 
 def _unseal(data: bytes | bytearray, source: str) -> tuple[int, memoryview]:
@@ -201,7 +207,7 @@ def _unseal(data: bytes | bytearray, source: str) -> tuple[int, memoryview]:
             f"{source} has format version {version}, and this release reads up to"
             f" {FORMAT_VERSION}: it is damaged, or needs a newer stream-logreg"
         )
-    if hashlib.sha256(body).digest() != data[_CHECKSUM]:
+    if _checksum(version, body) != data[_CHECKSUM]:
         raise FatalError(f"{source} is truncated or altered: its checksum does not match")
     return version, body
 

@@ -119,7 +119,7 @@ def test_columns_are_found_by_name():
     assert fingerprint_of(Pipeline.restore(saved)) == fingerprint_of(pipeline)
 
 
-@pytest.mark.parametrize("later", [{"rule_version": 2}, {"columns": ["unknown"] * 12}], ids=str)
+@pytest.mark.parametrize("later", [{"rule_version": 99}, {"columns": ["unknown"] * 12}], ids=str)
 def test_what_only_a_later_release_understands_is_refused(later):
     pipeline = learn(EVENTS)[0]
     saved = structs.replace(pipeline.model.save(), **later)
