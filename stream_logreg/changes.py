@@ -16,9 +16,7 @@ from stream_logreg.config.change import MAX_CHANGES, Change, ChangeKind
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import SettingError
-from stream_logreg.events.views import translator
-from stream_logreg.join.clocks import JoinClock
-from stream_logreg.join.state import SavedJoin
+from stream_logreg.handover import hand_over, notes_on_waiting_events
 from stream_logreg.model.challenger import MAX_CHALLENGERS, Challenger
 from stream_logreg.model.model import Model
 from stream_logreg.model.warm_start import (
@@ -55,13 +53,7 @@ def with_settings(live: Pipeline, given: Config) -> Outcome:
         )
     new = _in_place_of(live, settings, live.name, start.model, challengers)
     notes += _notes_on(start, live.model.step, before, settings)
-    if lost := live.pending - new.pending:
-        notes.append(f"{lost:,} waiting events are dropped, since there is no --label-window.")
-    elif (closed := _overdue(new) - _overdue(live)) > 0:
-        fate = "learned as negatives" if settings.join.missing_label == "negative" else "dropped"
-        notes.append(
-            f"The new window closes {closed:,} waiting events. With no label they are {fate}."
-        )
+    notes += notes_on_waiting_events(live, new)
     for name, each in challengers.items():
         if fields := _no_longer_ignored(settings, each.settings):
             notes.append(f"The challenger {name} still reads {fields}, so that is still stored.")
@@ -160,32 +152,6 @@ def differences(live: Pipeline, new: Pipeline) -> Iterator[str]:
             yield f"{name} is a challenger, with {each.settings.describe()}"
 
 
-def hand_over(join: SavedJoin, live: Pipeline, new: Pipeline) -> None:
-    """Give `new`, in which nothing waits, this state of the join of `live`."""
-    assert live.join
-    assert new.join
-    state, tables = join.state, [join.waiting, join.early, join.settled]
-    if change_ms := new.join.window_ms - live.join.window_ms:
-        tables = [
-            [structs.replace(each, deadline_ms=each.deadline_ms + change_ms) for each in table]
-            for table in tables
-        ]
-    if new.settings.join.labels_topic != live.settings.join.labels_topic:
-        clock = JoinClock(events=state.clock.events, event_partitions=state.clock.event_partitions)
-        state = structs.replace(state, clock=clock, observed=None)
-    if (former := list(live.views)) != list(new.views):
-        translators = [translator(live.settings, each) for each in new.views.values()]
-        places = [former.index(view) if view in former else None for view in new.views]
-        tables[0] = [
-            event.with_views(
-                translate(event.features) if place is None else event.view(place)
-                for place, translate in zip(places, translators, strict=True)
-            )
-            for event in tables[0]
-        ]
-    new.join.restore(SavedJoin(state, *tables))
-
-
 def _in_place_of(
     live: Pipeline,
     settings: ModelSettings,
@@ -259,14 +225,6 @@ def _notes_on(
     if step and former != present:
         notes.append("The label is taken to mean what it did. For another target, use `reset`.")
     return notes
-
-
-def _overdue(pipeline: Pipeline) -> int:
-    """The waiting events whose windows the stream's time has passed."""
-    if not (join := pipeline.join):
-        return 0
-    now_ms = join.state.clock.events.now_ms
-    return sum(each.deadline_ms <= now_ms for each in join.waiting.entries.values())
 
 
 def _no_longer_ignored(before: ModelSettings, after: ModelSettings) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from stream_logreg.changes import hand_over
+from stream_logreg.handover import hand_over
 from stream_logreg.join.join import LabelJoin
 from stream_logreg.join.state import SavedJoin
 from stream_logreg.model.warm_start import copy_forecasts
