@@ -4,13 +4,18 @@ There is no fastmath, so a result is the same however a loop is cut into batches
 allocates nothing: its callers lend it every array.
 """
 
+# mypy: allow-untyped-calls
+import ast
 import hashlib
-import inspect
+import re
 from collections.abc import Callable
-from types import ModuleType
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import config, njit
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,21 +23,58 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _OPTIONS["forceinline"] = True
 
+_ROOT = Path(__file__).parent.parent
+# Parsing only these statements, and not whole files, keeps a start quick.
+_IMPORTS = re.compile(rf"^(?:from|import) {__package__}\b(?:[^(\n]*\([^)]*\)|.*)", re.MULTILINE)
+
 
 def entry_point(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    try:
-        return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
-    except RuntimeError:  # no folder is writable, so every start compiles
-        return cast(Function, njit(nogil=True, **_OPTIONS)(function))
-
-
-def sources_of(*modules: ModuleType) -> str:
-    """numba's cache notices a change in an entry point's own file or in its closure, but none in
-    the modules that it calls. So an entry point that calls any is a closure over this."""
-    return hashlib.sha256("".join(map(inspect.getsource, modules)).encode()).hexdigest()
+    dispatcher = njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder is writable, so every start compiles
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
 
 
 def compiled(function: Function) -> Function:
     """Compile a function that only compiled code calls. From Python, use its `py_func`."""
     return cast(Function, njit(**_OPTIONS)(function))
+
+
+class _Cache(FunctionCache):
+    """Machine code, valid while no module that its function can reach has changed.
+
+    numba's own cache looks only at the function's file. Yet the code holds functions, constants
+    and layouts from other files, and bounds checks if NUMBA_BOUNDSCHECK was set.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._sources = _digest_with_imports(Path(function.__code__.co_filename))
+
+    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
+        checks_bounds = bool(config.BOUNDSCHECK)  # type: ignore[attr-defined]
+        return *super()._index_key(sig, codegen), self._sources, checks_bounds
+
+
+def _digest_with_imports(file: Path) -> tuple[bytes, ...]:
+    """Returns the digests of a file and of the package's files that it imports, at any depth."""
+    files = [file]
+    for each in files:
+        files.extend(imported for imported in _scan(each)[1] if imported not in files)
+    return tuple(_scan(each)[0] for each in files)
+
+
+@cache
+def _scan(file: Path) -> tuple[bytes, list[Path]]:
+    """Returns a file's digest, and the package's files that it imports."""
+    source = file.read_bytes()
+    names = []
+    for node in ast.parse("\n".join(_IMPORTS.findall(source.decode()))).body:
+        if isinstance(node, ast.ImportFrom):  # what it takes may be a module too
+            names += [str(node.module), *(f"{node.module}.{each.name}" for each in node.names)]
+        elif isinstance(node, ast.Import):
+            names += [each.name for each in node.names]
+    stems = (_ROOT.joinpath(*name.split(".")) for name in names)
+    paths = (path for stem in stems for path in (stem.with_suffix(".py"), stem / "__init__.py"))
+    return hashlib.sha256(source).digest(), [path for path in paths if path.is_file()]

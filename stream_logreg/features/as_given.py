@@ -4,18 +4,15 @@ Once `max_features` names have a slot, new names share buckets, chosen by a fixe
 """
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from stream_logreg import simd
 from stream_logreg.arrays import Bytes, Indices
-from stream_logreg.compiled import compiled, entry_point, sources_of
+from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.events.event import MAX_NAME_LENGTH, MAX_VALUE
 from stream_logreg.events.flatten import pack, unpack
-from stream_logreg.features import names as table
 from stream_logreg.features import packed as msgpack
 from stream_logreg.features.examples import Batch, Examples
 from stream_logreg.features.names import (
@@ -170,8 +167,8 @@ def _expect_categories(names: Names, packed: Bytes, at: int) -> None:
             expect(names, key_of(key, packed, token, at))
 
 
-@compiled
-def _fill_rows(
+@entry_point
+def fill_rows(
     names: Names, packed: Bytes, at: int, rows: Any, learns: Any, out: Examples, stops: bool
 ) -> tuple[int, int, int, int]:
     """Fill in a range of `out`'s rows from the features that start at `at`.
@@ -243,16 +240,3 @@ def _fill_rows(
         from_text += quoted
         out.number_starts[row + 1], out.category_starts[row + 1] = number, category
     return DONE, rows[1], at, from_text
-
-
-def _build(sources: str) -> Callable[..., tuple[int, int, int, int]]:
-    def fill_rows(
-        names: Names, packed: Bytes, at: int, rows: Any, learns: Any, out: Examples, stops: bool
-    ) -> tuple[int, int, int, int]:
-        _ = sources
-        return _fill_rows(names, packed, at, rows, learns, out, stops)
-
-    return entry_point(fill_rows)
-
-
-fill_rows = _build(sources_of(msgpack, simd, table))

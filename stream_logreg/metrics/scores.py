@@ -5,14 +5,13 @@ of weight, kept twice: for the whole life of the process, and for a recent windo
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
 from stream_logreg.arrays import Floats, Indices
-from stream_logreg.compiled import entry_point, sources_of
+from stream_logreg.compiled import entry_point
 from stream_logreg.config.model import LearningSettings
 from stream_logreg.model import losses
 from stream_logreg.model.layout import LOGISTIC, MODELS, Forecasts
@@ -164,55 +163,49 @@ def _average_precision(histogram: Floats) -> float | None:
     return _ratio(float(positives[has_some] @ precisions), float(positives.sum()))
 
 
-def _build(sources: str) -> Callable[..., None]:
-    def add(
-        tally: _Tally,
-        labels: Floats,
-        weights: Floats,
-        forecasts: tuple[Floats, Floats],
-        terms: Floats,
-    ) -> None:
-        _ = sources
-        logits, baselines = forecasts
-        for output in range(labels.shape[1]):
-            for row in range(len(labels)):
-                label, logit = labels[row, output], logits[row, output]
-                if math.isnan(label):
-                    continue
-                if tally.sums[output, tally.panes[output], LABELS] == tally.pane_labels:
-                    tally.panes[output] = tally.panes[output] % PANES + 1
-                    tally.sums[output, tally.panes[output]] = 0.0
-                    tally.histograms[output, tally.panes[output]] = 0.0
+@entry_point
+def _add(
+    tally: _Tally,
+    labels: Floats,
+    weights: Floats,
+    forecasts: tuple[Floats, Floats],
+    terms: Floats,
+) -> None:
+    logits, baselines = forecasts
+    for output in range(labels.shape[1]):
+        for row in range(len(labels)):
+            label, logit = labels[row, output], logits[row, output]
+            if math.isnan(label):
+                continue
+            if tally.sums[output, tally.panes[output], LABELS] == tally.pane_labels:
+                tally.panes[output] = tally.panes[output] % PANES + 1
+                tally.sums[output, tally.panes[output]] = 0.0
+                tally.histograms[output, tally.panes[output]] = 0.0
 
-                weight = weights[row] * (1.0 if label else tally.negative_weight)
-                baseline = baselines[row, output]
-                if tally.model != LOGISTIC:
-                    baseline = math.tanh(baseline / 2)  # the mean of the targets ±1
-                loss = losses.loss(tally.model, label, logit)
-                baseline_loss = losses.loss(tally.model, label, baseline)
-                probability = 1 / (1 + math.exp(-logit))
-                position = min(BINS - 1, int((logit / (abs(logit) + _BIN_SOFTNESS) + 1) * BINS / 2))
-                decided = weight * (logit > tally.cutoff)
-                amounts = (  # in the order of SUMS
-                    1.0,
-                    weight,
-                    weight * label,
-                    weight * loss,
-                    weight * baseline_loss,
-                    weight * probability,
-                    weight * (probability - label) ** 2,
-                    decided * label,
-                    decided * (1 - label),
-                )
-                pane = tally.panes[output]
-                for column, amount in enumerate(amounts):
-                    tally.sums[output, 0, column] += amount
-                    tally.sums[output, pane, column] += amount
-                    terms[row, output, column] = amount
-                tally.histograms[output, 0, int(label), position] += weight
-                tally.histograms[output, pane, int(label), position] += weight
-
-    return entry_point(add)
-
-
-_add = _build(sources_of(losses))
+            weight = weights[row] * (1.0 if label else tally.negative_weight)
+            baseline = baselines[row, output]
+            if tally.model != LOGISTIC:
+                baseline = math.tanh(baseline / 2)  # the mean of the targets ±1
+            loss = losses.loss(tally.model, label, logit)
+            baseline_loss = losses.loss(tally.model, label, baseline)
+            probability = 1 / (1 + math.exp(-logit))
+            position = min(BINS - 1, int((logit / (abs(logit) + _BIN_SOFTNESS) + 1) * BINS / 2))
+            decided = weight * (logit > tally.cutoff)
+            amounts = (  # in the order of SUMS
+                1.0,
+                weight,
+                weight * label,
+                weight * loss,
+                weight * baseline_loss,
+                weight * probability,
+                weight * (probability - label) ** 2,
+                decided * label,
+                decided * (1 - label),
+            )
+            pane = tally.panes[output]
+            for column, amount in enumerate(amounts):
+                tally.sums[output, 0, column] += amount
+                tally.sums[output, pane, column] += amount
+                terms[row, output, column] = amount
+            tally.histograms[output, 0, int(label), position] += weight
+            tally.histograms[output, pane, int(label), position] += weight

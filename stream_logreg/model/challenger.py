@@ -1,14 +1,14 @@
 """A model that learns beside the published one, and how the two have done since it joined."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
 
 from stream_logreg.arrays import Floats, Indices
-from stream_logreg.compiled import entry_point, sources_of
+from stream_logreg.compiled import entry_point
 from stream_logreg.config.model import EventSettings, JoinSettings, ModelSettings
 from stream_logreg.features.examples import Batch
 from stream_logreg.model import losses
@@ -110,33 +110,27 @@ class Challenger:
         return challenger
 
 
-def _build(sources: str) -> Callable[..., None]:
-    def score(
-        rows: Indices,
-        truth: tuple[Floats, Floats, float],
-        both: tuple[tuple[int, Floats], ...],
-        terms: Floats,
-        sums: Floats,
-    ) -> None:
-        """Fill in the timeline's columns for these rows, from each model's kind and logits."""
-        _ = sources
-        labels, weights, negative_weight = truth
-        for place, row in enumerate(rows):
-            for output, label in enumerate(labels[row]):
-                if math.isnan(label):
-                    continue
-                # A negative that was kept stands for those that were not.
-                weight = weights[row] * (1.0 if label else negative_weight)
-                own = terms[place, output]
-                own[0], own[WEIGHT] = 1.0, weight
-                for which, (kind, logits) in enumerate(both):
-                    logit, first = logits[row, output], PUBLISHED_LOSS if which else LOSS
-                    own[first] = min(weight * losses.loss(kind, label, logit), _LARGEST_TERM)
-                    own[first + 1] = weight * ((logit > 0) != (label == 1))
-                for at in range(_COLUMNS):
-                    sums[output, at] += own[at]
-
-    return entry_point(score)
-
-
-_score = _build(sources_of(losses))
+@entry_point
+def _score(
+    rows: Indices,
+    truth: tuple[Floats, Floats, float],
+    both: tuple[tuple[int, Floats], ...],
+    terms: Floats,
+    sums: Floats,
+) -> None:
+    """Fill in the timeline's columns for these rows, from each model's kind and logits."""
+    labels, weights, negative_weight = truth
+    for place, row in enumerate(rows):
+        for output, label in enumerate(labels[row]):
+            if math.isnan(label):
+                continue
+            # A negative that was kept stands for those that were not.
+            weight = weights[row] * (1.0 if label else negative_weight)
+            own = terms[place, output]
+            own[0], own[WEIGHT] = 1.0, weight
+            for which, (kind, logits) in enumerate(both):
+                logit, first = logits[row, output], PUBLISHED_LOSS if which else LOSS
+                own[first] = min(weight * losses.loss(kind, label, logit), _LARGEST_TERM)
+                own[first + 1] = weight * ((logit > 0) != (label == 1))
+            for at in range(_COLUMNS):
+                sums[output, at] += own[at]

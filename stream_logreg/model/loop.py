@@ -4,17 +4,16 @@ Nothing is carried from one event to the next but the state, so batches may be c
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_logreg import simd
 from stream_logreg.arrays import Floats
-from stream_logreg.compiled import compiled, entry_point, sources_of
+from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.features.examples import Vectors
-from stream_logreg.model import bayes, ieee, layout, minibatch, mixer, optimizers, totals, update
+from stream_logreg.model import bayes, minibatch, mixer, totals, update
 from stream_logreg.model.bayes import ERROR, GAIN, LOGIT, VARIANCE
 from stream_logreg.model.layout import (
     BAYES,
@@ -182,43 +181,35 @@ def _finish_batch(model: Arrays) -> bool:
     return finite
 
 
-def _build(sources: str) -> Callable[[Arrays, Vectors, Floats, Forecasts, bool], bool]:
-    def loop(
-        model: Arrays, vectors: Vectors, sums: Floats, out: Forecasts, ends_batch: bool
-    ) -> bool:
-        _ = sources
-        finite = True
-        for index, ticket in enumerate(vectors.tickets):
-            _fetch(model.parameters.table, vectors, index + 1)
-            start, end = vectors.starts[index], vectors.starts[index + 1]
-            whole = Vector(vectors.rows[start:end], vectors.values[start:end])
-            plain = vectors.derived_starts[index] - start
-            x, labelled = (whole, Vector(whole.rows[:plain], whole.values[:plain])), False
-            for output, label in enumerate(vectors.labels[index]):
-                _predict(model, x, output, sums[output])
-                labelled |= not math.isnan(label)
-            if len(model.terms):
-                _note_terms(model, x, start)
+@entry_point
+def _loop(model: Arrays, vectors: Vectors, sums: Floats, out: Forecasts, ends_batch: bool) -> bool:
+    finite = True
+    for index, ticket in enumerate(vectors.tickets):
+        _fetch(model.parameters.table, vectors, index + 1)
+        start, end = vectors.starts[index], vectors.starts[index + 1]
+        whole = Vector(vectors.rows[start:end], vectors.values[start:end])
+        plain = vectors.derived_starts[index] - start
+        x, labelled = (whole, Vector(whole.rows[:plain], whole.values[:plain])), False
+        for output, label in enumerate(vectors.labels[index]):
+            _predict(model, x, output, sums[output])
+            labelled |= not math.isnan(label)
+        if len(model.terms):
+            _note_terms(model, x, start)
 
-            if labelled and ticket != NO_TICKET:
-                _copy(model.waiting, ticket, out, index)
-            else:
-                _copy(model.scratch.forecast, 0, out, index)
-            if labelled:
-                _learn(model, vectors, index, x, sums, out)
-                # In a mix every step is bounded, and a fault in one reaches the intercept.
-                changed = 1 if model.plan.mixed else len(whole.rows)
-                finite &= _is_finite(model, whole.rows[:changed])
-            elif ticket != NO_TICKET:
-                _copy(out, index, model.waiting, ticket)
-            if model.parameters.counters[EVENTS_IN_BATCH] == model.plan.batch_size:
-                finite &= _finish_batch(model)
-        return finite & (_finish_batch(model) if ends_batch else True)
-
-    return entry_point(loop)
-
-
-_loop = _build(sources_of(bayes, ieee, layout, minibatch, mixer, optimizers, simd, totals, update))
+        if labelled and ticket != NO_TICKET:
+            _copy(model.waiting, ticket, out, index)
+        else:
+            _copy(model.scratch.forecast, 0, out, index)
+        if labelled:
+            _learn(model, vectors, index, x, sums, out)
+            # In a mix every step is bounded, and a fault in one reaches the intercept.
+            changed = 1 if model.plan.mixed else len(whole.rows)
+            finite &= _is_finite(model, whole.rows[:changed])
+        elif ticket != NO_TICKET:
+            _copy(out, index, model.waiting, ticket)
+        if model.parameters.counters[EVENTS_IN_BATCH] == model.plan.batch_size:
+            finite &= _finish_batch(model)
+    return finite & (_finish_batch(model) if ends_batch else True)
 
 
 def run(model: Arrays, vectors: Vectors, out: Forecasts, ends_batch: bool) -> bool:

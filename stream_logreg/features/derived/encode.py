@@ -1,19 +1,15 @@
 """The loop over a batch: each event's readings and crosses get their slots, and become its x."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logreg import simd
 from stream_logreg.arrays import Bytes, Indices
-from stream_logreg.compiled import compiled, entry_point, sources_of
+from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.features import names as table
-from stream_logreg.features import packed as msgpack
-from stream_logreg.features import scaling
 from stream_logreg.features.derived import crosses as crossing
-from stream_logreg.features.derived import profile, readings, text
+from stream_logreg.features.derived import profile, readings
 from stream_logreg.features.derived.crosses import (
     ASKED_TAG,
     CROSS_SIZE,
@@ -179,33 +175,27 @@ def _remember(state: State, is_recorded: bool) -> None:
     counters[AGE] += 1
 
 
-def _build(sources: str) -> Callable[..., tuple[int, int, bool]]:
-    def encode(
-        state: State, packed: Bytes, at: int, learns: NDArray[np.bool_], out: Vectors
-    ) -> tuple[int, int, bool]:
-        """Fill in `out`'s first rows from the features that start at `at`.
+@entry_point
+def encode(
+    state: State, packed: Bytes, at: int, learns: NDArray[np.bool_], out: Vectors
+) -> tuple[int, int, bool]:
+    """Fill in `out`'s first rows from the features that start at `at`.
 
-        It stops after a row that makes a search due or fills the vocabulary. Returns the rows
-        that are done, the byte to go on from, and whether the vocabulary needs room first.
-        """
-        _ = sources
-        names, counters = state.names, state.counters
-        for row in range(len(learns)):
-            event = _Row(packed, learns[row], out, out.starts[row])
-            steps_left = counters[SEARCH_AGE] - counters[AGE]
-            is_recorded = event.learns and steps_left <= len(state.history)
-            end = readings.read_event(state.reader, names, packed, at, counters[AGE], event.learns)
-            if not _put_event(state, event, row, is_recorded):
-                return row, at, True
-            at = end
-            if event.learns:
-                _remember(state, is_recorded)
-            is_due = event.learns and (steps_left == 1 or names.sizes[COUNT] >= names.max_named)
-            if is_due or out.starts[row + 1] >= ENOUGH_ENTRIES:
-                return row + 1, at, False
-        return len(learns), at, False
-
-    return entry_point(encode)
-
-
-encode = _build(sources_of(crossing, msgpack, profile, readings, scaling, simd, table, text))
+    It stops after a row that makes a search due or fills the vocabulary. Returns the rows
+    that are done, the byte to go on from, and whether the vocabulary needs room first.
+    """
+    names, counters = state.names, state.counters
+    for row in range(len(learns)):
+        event = _Row(packed, learns[row], out, out.starts[row])
+        steps_left = counters[SEARCH_AGE] - counters[AGE]
+        is_recorded = event.learns and steps_left <= len(state.history)
+        end = readings.read_event(state.reader, names, packed, at, counters[AGE], event.learns)
+        if not _put_event(state, event, row, is_recorded):
+            return row, at, True
+        at = end
+        if event.learns:
+            _remember(state, is_recorded)
+        is_due = event.learns and (steps_left == 1 or names.sizes[COUNT] >= names.max_named)
+        if is_due or out.starts[row + 1] >= ENOUGH_ENTRIES:
+            return row + 1, at, False
+    return len(learns), at, False

@@ -6,14 +6,12 @@ Where the cross says nothing, it is 0 on average, with a variance that the same 
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_logreg import simd
 from stream_logreg.arrays import Floats, Indices
-from stream_logreg.compiled import compiled, entry_point, sources_of
+from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.features.derived.crosses import MAX_ORDER
 from stream_logreg.simd import load, store
 
@@ -108,37 +106,29 @@ def _take_out(terms: Floats, sums: Floats, places: Any) -> None:
             terms[event, 3] = square * square
 
 
-def _build(sources: str) -> Callable[..., float]:
-    def score_of(
-        first: Indices, second: Indices, terms: Floats, scratch: Any, takes_out: bool
-    ) -> float:
-        """0 unless it is beyond chance. It leaves the sums as it found them, at 0."""
-        _ = sources
-        sums, is_used, places, used = scratch
-        # Events that lack a member go to place 0, which counts for nothing.
+@entry_point
+def _score(first: Indices, second: Indices, terms: Floats, scratch: Any, takes_out: bool) -> float:
+    """0 unless it is beyond chance. It leaves the sums as it found them, at 0."""
+    sums, is_used, places, used = scratch
+    # Events that lack a member go to place 0, which counts for nothing.
+    for event in range(len(places)):
+        mixed = np.uint64((first[event] * _ODD + second[event]) * _ODD)
+        place = (mixed >> np.uint64(64 - _SUMS_BITS)) + np.uint64(1)
+        places[event] = place * np.uint64((first[event] != 0) & (second[event] != 0))
+    score = variance = 0.0
+    for output in range(len(terms)):
+        own, count = terms[output], np.uint64(0)
         for event in range(len(places)):
-            mixed = np.uint64((first[event] * _ODD + second[event]) * _ODD)
-            place = (mixed >> np.uint64(64 - _SUMS_BITS)) + np.uint64(1)
-            places[event] = place * np.uint64((first[event] != 0) & (second[event] != 0))
-        score = variance = 0.0
-        for output in range(len(terms)):
-            own, count = terms[output], np.uint64(0)
-            for event in range(len(places)):
-                place = used[count] = places[event]
-                count, is_used[place] = count + np.uint64(not is_used[place]), 1
-                store(sums, (place, 0), load(sums, (place, 0)) + load(own, (event, 0)))
-            if takes_out:
-                _take_out(own, sums, places)
-            for place in used[:count]:
-                total, squares = sums[place, 0], sums[place, 2]
-                share = (place != 0) / (sums[place, 1] + DAMPING)
-                score += share * (total * total - squares)
-                variance += 2 * share * share * (squares * squares - sums[place, 3])
-                sums[place, 0] = sums[place, 1] = sums[place, 2] = sums[place, 3] = 0.0
-                is_used[place] = 0
-        return score if score > LEAST_DEVIATIONS * math.sqrt(max(variance, 0.0)) else 0.0
-
-    return entry_point(score_of)
-
-
-_score = _build(sources_of(simd))
+            place = used[count] = places[event]
+            count, is_used[place] = count + np.uint64(not is_used[place]), 1
+            store(sums, (place, 0), load(sums, (place, 0)) + load(own, (event, 0)))
+        if takes_out:
+            _take_out(own, sums, places)
+        for place in used[:count]:
+            total, squares = sums[place, 0], sums[place, 2]
+            share = (place != 0) / (sums[place, 1] + DAMPING)
+            score += share * (total * total - squares)
+            variance += 2 * share * share * (squares * squares - sums[place, 3])
+            sums[place, 0] = sums[place, 1] = sums[place, 2] = sums[place, 3] = 0.0
+            is_used[place] = 0
+    return score if score > LEAST_DEVIATIONS * math.sqrt(max(variance, 0.0)) else 0.0
