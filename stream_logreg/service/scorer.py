@@ -1,7 +1,13 @@
-"""What `serve` scores with: a model file, or a live model that is followed in the background."""
+"""What `serve` scores with: a model file, or a live model that is followed in the background.
+
+A request is scored by one state of the model. Requests take turns at the model a slice at a time,
+so a small one never waits for the whole of a large one.
+"""
 
 import logging
 import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 import msgspec
@@ -10,6 +16,8 @@ from stream_logreg.config.process import ProcessSettings
 from stream_logreg.errors import UnavailableError
 from stream_logreg.events.event import Event
 from stream_logreg.events.flatten import pack
+from stream_logreg.events.parser import Parser
+from stream_logreg.events.predictions import encode_json
 from stream_logreg.events.records import Record
 from stream_logreg.log.follower import Follower
 from stream_logreg.log.reader import StateLog
@@ -17,13 +25,32 @@ from stream_logreg.log.topics import require_unchanged
 from stream_logreg.metrics.readings import Readings
 from stream_logreg.outputs import PredictionMaker
 from stream_logreg.pipeline import Pipeline
-from stream_logreg.result import StepResult
 from stream_logreg.service.recovery import Recovery
 
 logger = logging.getLogger(__name__)
 
 # An empty poll proves nothing, so this often the broker is asked whether it is still there.
 CHECK_EVERY_S = 5.0
+SLICE_BYTES = 32 << 10  # of packed features
+_EVENT_BYTES = 64  # what an event counts as besides its features
+
+Lock = AbstractContextManager[Any]
+
+
+class _AllOf:
+    """Locks that are taken as one, in order."""
+
+    def __init__(self, *locks: Lock) -> None:
+        self.locks = list(locks)
+
+    def __enter__(self) -> None:
+        with ExitStack() as stack:
+            for lock in self.locks:
+                stack.enter_context(lock)
+            self._held = stack.pop_all()
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
 
 
 class Scorer:
@@ -32,34 +59,53 @@ class Scorer:
         self._readings = readings
         self._maker = PredictionMaker(options.threshold, options.carry)
         self._reasons = options.reasons
-        # Held to score and to apply a commit, so that no request sees half of one.
-        self._lock = threading.Lock()
+        self.turn = threading.RLock()  # held to score a slice, since the model has one scratch
+        self._commit_lock = _AllOf(self.turn)
+        self._own = threading.local()
         readings.set("predictions", 0)
+
+    def new_state_lock(self) -> Lock:
+        """No commit is applied while it is held. A commit takes the newest first, and so holds
+        no older one while it waits for that."""
+        self._commit_lock.locks.insert(0, lock := threading.Lock())
+        return lock
 
     def use(self, pipeline: Pipeline, written_ms: int) -> None:
         if pipeline is not self.pipeline:
             # So that no request waits for a compiler.
             event = Event(Record("", 0, 0, 0, None, b"{}"), None, pack({}), None, 1.0, False)
-            self._score(pipeline, [event]).predictions(0.5)
+            pipeline.predict_and_learn([event], reasons=self._reasons).predictions(0.5)
             self.pipeline = pipeline
         self._readings.set("step", pipeline.step_count)
         self._readings.set("model_timestamp_seconds", written_ms / 1000)
 
-    def predict(self, texts: list[bytes]) -> list[dict[str, Any]]:
-        """All or nothing. A `BadEventError` says which event is at fault. For one thread only."""
+    def predict(self, texts: list[bytes], state_lock: Lock) -> bytes:
+        """The answers as JSON, with commas between. `state_lock` is `turn`, or a new one.
+
+        All or nothing: a `BadEventError` says which event is at fault.
+        """
         pipeline = self.pipeline
         assert pipeline is not None
-        events = pipeline.parser.parse_to_score(texts)
-        _, predictions = self._maker.of(self._score(pipeline, events))
-        answers = [msgspec.to_builtins(prediction) for prediction in predictions]
+        events = self._parser(pipeline).parse_to_score(texts)
+        with state_lock:
+            parts = [self._answers(pipeline, each) for each in _slices(events)]
+        self._readings.add("predictions", len(events))
+        return b",".join(parts)
+
+    def _parser(self, pipeline: Pipeline) -> Parser:
+        """Each thread has its own, since a parser learns the shapes that it meets."""
+        parser: Parser | None = getattr(self._own, "parser", None)
+        if parser is None or parser.settings is not pipeline.settings:
+            parser = self._own.parser = Parser(pipeline.settings)
+        return parser
+
+    def _answers(self, pipeline: Pipeline, events: list[Event]) -> bytes:
+        with self.turn:
+            result = pipeline.predict_and_learn(events, reasons=self._reasons)
+        answers = [msgspec.to_builtins(prediction) for prediction in self._maker.of(result)[1]]
         for answer in answers:
             del answer["label"], answer["partition"], answer["offset"]
-        self._readings.add("predictions", len(answers))
-        return answers
-
-    def _score(self, pipeline: Pipeline, events: list[Event]) -> StepResult:
-        with self._lock:
-            return pipeline.predict_and_learn(events, reasons=self._reasons)
+        return encode_json(answers)[1:-1]
 
     def follow(self, recovery: Recovery) -> None:
         """Until a stop. Through an outage, the last model keeps serving."""
@@ -73,7 +119,7 @@ class Scorer:
     def _follow(self, log: StateLog, recovery: Recovery) -> None:
         topic = log.cluster.describe([log.address.state.topic])
         follower = Follower.at_end(log, log.head() or log.require_head())
-        follower.lock, replica = self._lock, follower.replica
+        follower.lock, replica = self._commit_lock, follower.replica
         assert replica
         logger.info("following %s from step %d", log.address.name, replica.head.step)
         recovery.succeeded()
@@ -85,3 +131,12 @@ class Scorer:
                 require_unchanged(log.cluster, topic)
                 follower.catch_up()
                 checked_s = log.clock.monotonic_s()
+
+
+def _slices(events: list[Event]) -> Iterator[list[Event]]:
+    start = size = 0
+    for end, event in enumerate(events, 1):
+        size += len(event.features or b"") + _EVENT_BYTES
+        if size >= SLICE_BYTES or end == len(events):
+            yield events[start:end]
+            start, size = end, 0

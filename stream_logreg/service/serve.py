@@ -4,8 +4,12 @@ import asyncio
 import functools
 import json
 import logging
+import sys
 import threading
 import time
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing
 from http import HTTPStatus
 from pathlib import Path
 
@@ -23,7 +27,7 @@ from stream_logreg.log.address import Address
 from stream_logreg.metrics.readings import Readings
 from stream_logreg.service.http import serving
 from stream_logreg.service.recovery import Recovery
-from stream_logreg.service.scorer import Scorer
+from stream_logreg.service.scorer import Lock, Scorer
 from stream_logreg.service.warm_up import warm_up
 from stream_logreg.store import files
 
@@ -33,6 +37,10 @@ MAX_REQUEST_BYTES = 2**20
 MAX_REQUEST_EVENTS = 10_000
 MAX_UPLOADS_BYTES = 64 * 2**20
 UPLOAD_S = 10.0
+# Requests up to each size have a thread, so none queues behind one that is far larger.
+SMALL_REQUEST_BYTES, MEDIUM_REQUEST_BYTES = 4 * 2**10, 64 * 2**10
+# A small request gives up the interpreter dozens of times. By default it gets it back after 5 ms.
+SWITCH_INTERVAL_S = 0.0005
 
 _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _dump = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -47,19 +55,21 @@ def serve(file: str | None, config: Config, stop: threading.Event) -> None:
     options = config.process
     readings = Readings(options.name or Path(file).stem if file else Address.of(options).name)
     scorer, uploads = Scorer(readings, options), _Uploads()
+    workers = _Workers(scorer)
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
     if file:
         scorer.use(files.load(Path(file)).pipeline, round(Path(file).stat().st_mtime * 1000))
 
     async def predict(request: web.Request) -> web.Response:
         started_s = time.perf_counter()
-        response = await _answer(scorer, uploads, request)
+        response = await _answer(scorer, workers, uploads, request)
         took_s = time.perf_counter() - started_s
         readings.observe("request_duration_seconds", [took_s], str(response.status))
         return response
 
     probes = {"/livez": lambda: True, "/readyz": lambda: scorer.pipeline is not None}
     routes = [web.post("/predict", predict)]
-    with serving(options.listen, readings, probes, routes) as url:
+    with closing(workers), serving(options.listen, readings, probes, routes) as url:
         log.info("POST events to %s/predict", url)
         if file:
             stop.wait()
@@ -73,14 +83,14 @@ class _RefusedError(Exception):
     """Its arguments are the status and the cause."""
 
 
-async def _answer(scorer: Scorer, uploads: "_Uploads", request: web.Request) -> web.Response:
+async def _answer(
+    scorer: Scorer, workers: "_Workers", uploads: "_Uploads", request: web.Request
+) -> web.Response:
     try:
         if scorer.pipeline is None:
             raise _RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "the model is not loaded yet")
-        body = await uploads.read(request)
-        if not body.lstrip().startswith(b"["):
-            return _json(HTTPStatus.OK, scorer.predict([body])[0])
-        return _json(HTTPStatus.OK, scorer.predict(_events_in(body)))
+        async with uploads.holding(request) as body:
+            return web.Response(body=await workers.predict(body), content_type="application/json")
     except _RefusedError as refusal:
         response = _json(refusal.args[0], {"error": refusal.args[1]})
         response.force_close()
@@ -90,13 +100,54 @@ async def _answer(scorer: Scorer, uploads: "_Uploads", request: web.Request) -> 
         return _json(status, {"reason": error.reason, "error": str(error)})
 
 
+class _Workers:
+    """Scores bodies, and keeps the server's own thread free for probes and other requests."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
+        self._by_size: dict[int, tuple[ThreadPoolExecutor, Lock]] = {
+            SMALL_REQUEST_BYTES: (ThreadPoolExecutor(1), scorer.turn),
+            MEDIUM_REQUEST_BYTES: (ThreadPoolExecutor(1), scorer.new_state_lock()),
+            MAX_REQUEST_BYTES: (ThreadPoolExecutor(1), scorer.new_state_lock()),
+        }
+
+    async def predict(self, body: bytes) -> bytes:
+        turn = self._scorer.turn
+        # Handing a small request over would take nearly as long as scoring it.
+        if len(body) <= SMALL_REQUEST_BYTES and turn.acquire(blocking=False):
+            try:
+                return self._predict(body, turn)
+            finally:
+                turn.release()
+        thread, lock = next(each for size, each in self._by_size.items() if len(body) <= size)
+        return await asyncio.wrap_future(thread.submit(self._predict, body, lock))
+
+    def close(self) -> None:
+        for thread, _ in self._by_size.values():
+            thread.shutdown(cancel_futures=True)
+
+    def _predict(self, body: bytes, state_lock: Lock) -> bytes:
+        if not body.lstrip().startswith(b"["):
+            return self._scorer.predict([body], state_lock)
+        return b"[%b]" % self._scorer.predict(_events_in(body), state_lock)
+
+
 class _Uploads:
-    """Reads bodies, in bounded time, and all together in bounded memory."""
+    """Reads bodies in bounded time, and holds all that are not yet answered in bounded memory."""
 
     def __init__(self) -> None:
         self._held_bytes = 0
 
-    async def read(self, request: web.Request) -> bytes:
+    @asynccontextmanager
+    async def holding(self, request: web.Request) -> AsyncIterator[bytes]:
+        body = await self._read(request)
+        self._held_bytes += len(body)
+        try:
+            yield body
+        finally:
+            self._held_bytes -= len(body)
+
+    async def _read(self, request: web.Request) -> bytes:
         body = bytearray()
         try:
             async with asyncio.timeout(UPLOAD_S):
@@ -107,7 +158,8 @@ class _Uploads:
                         fault = f"the request is over {MAX_REQUEST_BYTES} bytes"
                         raise BadEventError(Reason.TOO_LARGE, fault)
                     # A small request still gets through while large ones stall.
-                    if self._held_bytes > MAX_UPLOADS_BYTES and not request.content.is_eof():
+                    is_small = len(body) <= MEDIUM_REQUEST_BYTES and request.content.is_eof()
+                    if self._held_bytes > MAX_UPLOADS_BYTES and not is_small:
                         raise _RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "too many uploads")
         except TimeoutError:
             fault = f"the body did not come within {UPLOAD_S:g} s"

@@ -1,12 +1,22 @@
 import json
+import re
 import socket
+import sys
+import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
 import pytest
 
+from stream_logreg.cli.arguments import parse
+from stream_logreg.events.parser import Parser
+from stream_logreg.outputs import PredictionMaker
+from stream_logreg.service import serve
 from stream_logreg.service.serve import MAX_UPLOADS_BYTES
 from tests.harness import Process, Site, cli, wait_for
+from tests.log.support import learn
+from tests.simulation.memory import MemoryKafka
 from tests.support import encoded, stream, write_events
 
 EVENTS = stream(300)
@@ -37,6 +47,12 @@ def test_one_event_or_a_list_and_nothing_is_learned(server):
     assert post(server, b'[{"x": NaN}]') == post(server, [{}])
     assert server.metric("step") == answers[0]["step"] == 300
     assert server.metric("request_duration_seconds_count", status="200") >= 3
+
+
+def test_a_list_of_any_length_gets_the_answers_of_its_events(server):
+    answers = [post(server, event)[1] for event in EVENTS[:10]]
+    for times in (1, 30, 900):
+        assert post(server, EVENTS[:10] * times) == (200, answers * times)
 
 
 @pytest.mark.parametrize(
@@ -87,3 +103,58 @@ def test_stalled_uploads_are_bounded_and_closed_while_others_are_served(server):
         statuses = Counter(each.makefile("rb").read().split()[1] for each in stalled)
     assert statuses.keys() == {b"408", b"503"}
     assert statuses[b"408"] * 999_000 <= MAX_UPLOADS_BYTES
+
+
+class ServerInThread:
+    """Here a test can stop a request midway. It follows a log in memory."""
+
+    get = Process.get
+
+    def __init__(self):
+        self.kafka, self.url = MemoryKafka(), None
+        self.kafka.connect().create("events", 1, 1, {})
+
+
+@pytest.fixture
+def live(monkeypatch, caplog):
+    caplog.set_level("INFO", "stream_logreg")
+    server, stop, interval_s = ServerInThread(), threading.Event(), sys.getswitchinterval()
+    learn(server.kafka, EVENTS[:100])
+    monkeypatch.setattr(serve, "connect", lambda _: server.kafka.connect())
+    flags = ["--brokers", "127.0.0.1:1", "--name", "events", "--listen", "127.0.0.1:0"]
+    with ThreadPoolExecutor(1) as pool:
+        serving = pool.submit(serve.serve, *parse(["serve", *flags])[1:], stop)
+        try:
+            server.url = wait_for(lambda: re.search(r"http://[\d.:]+", caplog.text), "a port")[0]
+            wait_for(lambda: server.get("/readyz")[0] == 200, "the model")
+            yield server
+        finally:
+            stop.set()
+            sys.setswitchinterval(interval_s)
+        serving.result()
+
+
+@pytest.mark.parametrize("place", [(Parser, "parse_to_score"), (PredictionMaker, "of")])
+def test_a_large_request_holds_no_other_up_and_has_one_state(live, place, monkeypatch):
+    reached, go_on, original = threading.Event(), threading.Event(), getattr(*place)
+
+    def stop_once(*arguments):
+        if not reached.is_set():
+            reached.set()
+            go_on.wait()
+        return original(*arguments)
+
+    monkeypatch.setattr(*place, stop_once)
+    with ThreadPoolExecutor(1) as pool:
+        large = pool.submit(post, live, EVENTS[:1] * 5000)
+        try:
+            assert reached.wait(60)
+            learn(live.kafka, EVENTS[100:])
+            assert not wait([large], 0.5).done  # time for the follower to meet the commit
+            assert [live.get(path)[0] for path in ("/livez", "/readyz", "/metrics")] == [200] * 3
+            assert post(live, EVENTS[0])[0] == post(live, EVENTS)[0] == 200
+        finally:
+            go_on.set()
+    status, answers = large.result()
+    assert (status, answers) == (200, answers[:1] * 5000)
+    wait_for(lambda: post(live, EVENTS[0])[1]["step"] == 300, "the commit to be applied")
