@@ -153,8 +153,8 @@ def test_after_a_crash_and_an_upgrade_the_tail_is_learned_under_the_new_rule(kaf
 
     with (
         patch.object(Model, "learn", by_another_rule),
-        patch.object(replica, "RULE_VERSION", 2),
-        patch.object(writer, "RULE_VERSION", 2),
+        patch.object(replica, "RULE_VERSION", replica.RULE_VERSION + 1),
+        patch.object(writer, "RULE_VERSION", writer.RULE_VERSION + 1),
     ):
         upgraded = learn(kafka, [], killed=True)
     assert upgraded.model.step == 60
