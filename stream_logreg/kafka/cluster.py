@@ -164,8 +164,9 @@ class BaseCluster(ABC, Generic[H]):
         close_all(self._handles)
 
     def _producer(self, transactional_id: str | None, handle: H) -> Producer:
-        handle.pace = self.pace
-        return self.new_producer(handle, self._properties.producer, transactional_id)
+        handle.pace, handle.on_delay = self.pace, self.pace.note_delay
+        config = self._properties.transactor if transactional_id else self._properties.writer
+        return self.new_producer(handle, config, transactional_id)
 
     def _offsets(
         self, partitions: Collection[Partition], time_ms: int, stable: bool = True

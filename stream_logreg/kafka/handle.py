@@ -36,6 +36,7 @@ class Handle(ABC):
     def __init__(self) -> None:
         self.client: Any = None
         self.pace: Pace | None = None  # a producer's
+        self.on_delay: Callable[[float], None] = lambda delay_s: None  # takes each throttle time
         self.has_logged_in = False  # whether the brokers once accepted these credentials
         self._refusal: ClientError | None = None
         self._trouble: tuple[float, ClientError] | None = None
@@ -77,9 +78,11 @@ class Handle(ABC):
         begins = max(started, self.pace.resume_s) if self.pace else started
         return max(0.0, begins + wait_s - time.monotonic())
 
-    def note_delay(self, delay_s: float) -> None:
-        if self.pace:
-            self.pace.note_delay(delay_s)
+    def drop_client(self) -> None:
+        """So that another can be opened. Runs on the handle's thread."""
+        self._interrupt()
+        self._release()
+        self.client = None
 
     def insist(self, doing: str, work: Callable[[], T]) -> T:
         """Like `call`, but repeat `work` while leaders move or a broker is away."""

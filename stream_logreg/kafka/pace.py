@@ -16,7 +16,7 @@ HARMLESS_DELAY_S = 1.0
 # For a quota that is not measured. Its first delay is short, being for the excess alone.
 SAFE_SHARE = 1 / 4
 LEAST_SHARE = 1 / 64
-PROOF_HALF_LIFE_S = 5.0
+RECENT_HALF_LIFE_S = 5.0
 # Well over the 11 s across which a broker averages, or each lull would undo the slowing.
 DOUBLES_EVERY_S = 30.0
 WARN_EVERY_S = 60.0
@@ -53,7 +53,7 @@ class Pace:
             self._warned_s = now_s
             logger.warning(
                 "slowing down: a broker's quota is holding back writes; to go faster, raise this"
-                " client's producer_byte_rate"
+                " client's producer_byte_rate or request_percentage"
             )
 
     def wait(self) -> None:
@@ -68,14 +68,24 @@ class SlowStart:
     half as much again, so transactions reach their usual size only in a steady run of them."""
 
     def __init__(self) -> None:
-        self._taken, self._taken_s = 0.0, 0.0
+        self._taken = RecentTotal()
 
     def share(self, now_s: float) -> float:
-        return min(max(self._lately(now_s) / 2, SAFE_SHARE), 1.0)
+        return min(max(self._taken.at(now_s) / 2, SAFE_SHARE), 1.0)
 
     def note(self, share: float, now_s: float) -> None:
         """Takes a transaction's size, as a share of the usual one."""
-        self._taken, self._taken_s = self._lately(now_s) + share, now_s
+        self._taken.add(share, now_s)
 
-    def _lately(self, now_s: float) -> float:
-        return self._taken * math.exp2(min(0.0, self._taken_s - now_s) / PROOF_HALF_LIFE_S)
+
+class RecentTotal:
+    """A sum whose terms fade within seconds."""
+
+    def __init__(self) -> None:
+        self._total, self._total_s = 0.0, 0.0
+
+    def add(self, amount: float, now_s: float) -> None:
+        self._total, self._total_s = self.at(now_s) + amount, now_s
+
+    def at(self, now_s: float) -> float:
+        return self._total * math.exp2(min(0.0, self._total_s - now_s) / RECENT_HALF_LIFE_S)

@@ -14,7 +14,8 @@ class ClientProperties(NamedTuple):
 
     admin: Properties
     consumer: Properties
-    producer: Properties
+    transactor: Properties
+    writer: Properties
 
 
 # Both clients' names and aliases, with dots for underscores.

@@ -80,6 +80,10 @@ class Reader(Protocol):
         Polling moves it past markers, aborted records and gaps, so it reaches the partition's end.
         """
 
+    @property
+    def is_throttled(self) -> bool:
+        """Whether a quota holds its fetches back. The broker is there, and waiting is the cure."""
+
     def pause(self, partitions: Collection[Partition]) -> None:
         """Stop reading exactly these partitions, and resume any other. Cheap if nothing changes."""
 
@@ -103,6 +107,9 @@ class Transactor(Protocol):
 
     def send(self, topic: str, messages: Iterable[Message]) -> None:
         """Add messages to the open transaction, opening one if there is none."""
+
+    def flush(self) -> None:
+        """Wait until what was sent has arrived. What follows goes into other record batches."""
 
     def commit(self, group: str, offsets: Offsets) -> None:
         """Commit what was sent, and the group's offsets (which may be empty), all or nothing.

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from stream_logreg.events.records import Record, size_bytes
 from stream_logreg.kafka.failures import name_topics
+from stream_logreg.kafka.fetch_quota import FetchQuota
 from stream_logreg.kafka.handle import Handle
 from stream_logreg.kafka.protocol import Offsets, Partition
 
@@ -38,13 +39,22 @@ class BufferedReader(ABC):
         self._held_bytes = dict.fromkeys(starts, 0)
         self._paused: set[Partition] = set()
         self._full: set[Partition] = set()
+        self._quota = FetchQuota(self._doing)
+        self._fetch_bytes: int | None = None
+        handle.on_delay = self._quota.note_delay
+        handle.call(self._doing, lambda: self._assign(starts, None))
+
+    @abstractmethod
+    def _assign(self, starts: Offsets, fetch_bytes: int | None) -> None:
+        """Open a client that fetches so much at a time, or else as it is configured to. Runs on
+        the handle's thread."""
 
     @abstractmethod
     def _fetch(self, timeout_s: float) -> Fetched:
         """Take what the client has, waiting if that is nothing. May return early."""
 
     @abstractmethod
-    def _throttle(self, pause: set[Partition], resume: set[Partition]) -> None:
+    def _pause_client(self, pause: set[Partition], resume: set[Partition]) -> None:
         """Runs on the handle's thread."""
 
     def poll(self, timeout_s: float) -> Mapping[Partition, list[Record]]:
@@ -63,6 +73,10 @@ class BufferedReader(ABC):
     def position(self, partition: Partition) -> int:
         runs = self._runs.get(partition)
         return runs[0][0][0].offset if runs else self._positions[partition]
+
+    @property
+    def is_throttled(self) -> bool:
+        return self._quota.is_throttled
 
     def pause(self, partitions: Collection[Partition]) -> None:
         self._paused = set(partitions)
@@ -91,11 +105,24 @@ class BufferedReader(ABC):
     def _refill(self, timeout_s: float) -> None:
         self._set_full(self._full | {p for p in self._runs if self._held_bytes[p] > self._share()})
         self._handle.check(self._doing)
-        for partition, records in self._fetch(timeout_s).items():
+        fetched = self._fetch(timeout_s)
+        for partition, records in fetched.items():
             for run, size in _cut(records):
                 self._runs.setdefault(partition, deque()).append((run, size))
                 self._held_bytes[partition] += size
-        self._positions.update(self._reached)
+        if self._positions != self._reached:
+            self._positions.update(self._reached)
+            self._quota.note_progress()
+        # What a client has prefetched is lost with it, and under a quota that is dear.
+        may_reopen = not (self._failure or (fetched and self._quota.fetch_bytes))
+        if may_reopen and self._quota.fetch_bytes != self._fetch_bytes:
+            self._handle.call(self._doing, self._reopen)
+
+    def _reopen(self) -> None:
+        """A client's size of fetch is fixed when it is made."""
+        self._handle.drop_client()
+        self._fetch_bytes, self._full = self._quota.fetch_bytes, set()
+        self._assign(dict(self._reached), self._fetch_bytes)
 
     def _share(self) -> float:
         return HELD_BYTES / len(self._held_bytes)
@@ -103,7 +130,7 @@ class BufferedReader(ABC):
     def _set_full(self, full: set[Partition]) -> None:
         before, self._full = self._full, full
         if full != before:
-            self._handle.call(self._doing, lambda: self._throttle(full - before, before - full))
+            self._handle.call(self._doing, lambda: self._pause_client(full - before, before - full))
 
 
 def _cut(records: list[Record]) -> Iterator[tuple[list[Record], int]]:

@@ -134,7 +134,7 @@ class TopicStream:
         self._note_positions()
 
         for partition, backlog in self._backlogs.items():
-            if not backlog.holds_up_others:
+            if not backlog.holds_up_others or self._reader.is_throttled:
                 self._moved_s[partition] = self._clock.monotonic_s()
             elif self._clock.monotonic_s() - self._moved_s[partition] > STALL_S:
                 raise UnavailableError(f"{partition} has given nothing for {STALL_S:g} s")

@@ -15,6 +15,8 @@ from stream_logreg.kafka.handle import DEADLINE_S, Handle
 from stream_logreg.kafka.protocol import Message, Offsets
 
 LINGER_MS = 20  # a flush does not wait for it
+# Before compression. What a `Writer` sends is input, which must fit through a consumer quota.
+WRITER_BATCH_BYTES = 64 << 10
 # The broker is the judge of size: it knows the topic's limit, and measures after compression.
 LARGEST_MESSAGE_BYTES = 64 << 20
 

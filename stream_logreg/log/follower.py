@@ -57,8 +57,21 @@ class Follower:
 
     @property
     def silence_s(self) -> float:
-        """How long the log has stood still. Only `catch_up` shows that the broker is there."""
-        return self._reader.idle_s
+        """How long no entry has come. Only `is_silent` shows that none was written."""
+        return self._reader.silence.waited_s
+
+    def is_silent(self, patience_s: float) -> bool:
+        """Whether no instance or command has written for so long. Ask after each poll.
+
+        It may read on. True also promises that the broker is there.
+        """
+        silence = self._reader.silence
+        is_due = silence.waited_s >= patience_s
+        if is_due or (silence.waited_s and silence.waited_s - silence.sampled_s >= patience_s / 10):
+            silence.sample(self.log.written_offset())
+        if is_due:
+            self.catch_up()
+        return self._reader.silence.proven_s(self._reader.position) >= patience_s
 
     def close(self) -> None:
         self._reader.close()

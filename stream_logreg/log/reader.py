@@ -1,6 +1,7 @@
 """One model's state log, read as takeovers and whole commits."""
 
 import logging
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -15,6 +16,7 @@ from stream_logreg.kafka.protocol import Cluster
 from stream_logreg.kafka.stream import STALL_S
 from stream_logreg.log.address import Address
 from stream_logreg.log.entries import Chunk, Commit, SnapshotRef, Takeover, decode_entry
+from stream_logreg.log.silence import Silence
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +53,7 @@ class StateLog(NamedTuple):
     def end_offset(self) -> int:
         return self.cluster.end_offsets([self.address.state])[self.address.state]
 
-    def _written_offset(self) -> int:
+    def written_offset(self) -> int:
         return self.cluster.written_offsets([self.address.state])[self.address.state]
 
     def commits(self, start: int) -> Iterator[Committed]:
@@ -86,7 +88,7 @@ class StateLog(NamedTuple):
             start, span = max(first, start - span), span * 4
             for committed in self.commits(start):
                 last = committed.commit
-        if last is None and first > 0 and end < self._written_offset():
+        if last is None and first > 0 and end < self.written_offset():
             raise UnavailableError(
                 f"the commits that {self.address.state} kept are not visible yet"
             )
@@ -94,18 +96,30 @@ class StateLog(NamedTuple):
 
     def require_head(self) -> Commit:
         """An open transaction hides all that comes after it, so this waits until none does."""
-        state, started_s = self.address.state, self.clock.monotonic_s()
-        written = self._written_offset() if self.cluster.describe([state.topic]) else 0
-        while written and self.end_offset() < written:
-            if self.clock.monotonic_s() - started_s > OPEN_TRANSACTION_S:
-                raise UnavailableError(
-                    f"a transaction has been open on {state.topic!r} for {OPEN_TRANSACTION_S:g} s,"
-                    " and may hide later commits; end it, or find it with `kafka-transactions.sh`"
-                )
-            self.clock.sleep(0.05)
+        if self.cluster.describe([self.address.state.topic]):
+            self.await_open_transactions()
         if head := self.head():
             return head
         raise self.no_model()
+
+    def await_open_transactions(self, still_s: float = math.inf) -> None:
+        """Until those that are open now have ended, or nothing has been written for `still_s`."""
+        started_s = moved_s = self.clock.monotonic_s()
+        written = latest = self.written_offset()
+        while self.end_offset() < written:
+            now_s, before, latest = self.clock.monotonic_s(), latest, self.written_offset()
+            moved_s = now_s if latest > before else moved_s
+            if now_s - moved_s > still_s:
+                return
+            if now_s - started_s > OPEN_TRANSACTION_S:
+                raise UnavailableError(self.describe_blockage(OPEN_TRANSACTION_S))
+            self.clock.sleep(0.05)
+
+    def describe_blockage(self, open_s: float) -> str:
+        return (
+            f"a transaction has been open on {self.address.state.topic!r} for {open_s:.0f} s, and"
+            " hides any later commits; end it, or find it with `kafka-transactions.sh`"
+        )
 
     def no_model(self) -> FatalError:
         return FatalError(
@@ -129,11 +143,12 @@ class LogReader:
         self._log = log
         self._partition = log.address.state
         self._reader = log.cluster.reader({self._partition: start})
-        self._position = start
+        self.position = start
         self._found: deque[Takeover | Committed] = deque()
         self._payload = bytearray()
         self._chunks: int | None = None
-        self.idle_s = 0.0  # spent in polls that brought nothing, since the last that did
+        self.silence = Silence()
+        self._stalled_s = 0.0  # spent in polls that brought nothing, though no quota held them back
 
     def poll(self) -> Iterator[Takeover | Committed]:
         """What comes within a moment."""
@@ -144,16 +159,17 @@ class LogReader:
 
     def read_until(self, done: Callable[[], bool]) -> Iterator[Takeover | Committed]:
         """For entries that are known to be there. Raises `UnavailableError` if none comes."""
-        idle_before_s = self.idle_s
+        self._stalled_s = 0.0
         while self._found or not done():
             yield from self.poll()
-            idle_before_s = min(idle_before_s, self.idle_s)
-            if self.idle_s - idle_before_s > STALL_S:
+            if self._stalled_s > STALL_S:
+                if self._log.end_offset() <= self.position < self._log.written_offset():
+                    raise UnavailableError(self._log.describe_blockage(STALL_S))
                 raise UnavailableError(f"{self._partition} has given nothing for {STALL_S:g} s")
 
     def read_to_end(self) -> Iterator[Takeover | Committed]:
         end = self._log.end_offset()
-        return self.read_until(lambda: self._position >= end)
+        return self.read_until(lambda: self.position >= end)
 
     def commits(self) -> Iterator[Committed]:
         return (found for found in self.read_to_end() if isinstance(found, Committed))
@@ -164,8 +180,12 @@ class LogReader:
     def _fetch(self) -> None:
         self._log.keep_alive()
         started_s = self._log.clock.monotonic_s()
-        for record in self._reader.poll(POLL_S).get(self._partition, []):
-            match entry := decode_entry(record):
+        records = self._reader.poll(POLL_S).get(self._partition, [])
+        waited_s = self._log.clock.monotonic_s() - started_s
+        self.silence.waited_s += waited_s
+        for entry in map(decode_entry, records):
+            self.silence = Silence() if entry else self.silence
+            match entry:
                 case None:
                     logger.warning("passing over another program's record in %s", self._partition)
                 case Takeover():
@@ -176,9 +196,9 @@ class LogReader:
                     is_whole = entry.chunks == self._chunks
                     self._found.append(Committed(entry, self._payload if is_whole else None))
                     self._payload, self._chunks = bytearray(), None
-        self.idle_s += self._log.clock.monotonic_s() - started_s
-        if (position := self._reader.position(self._partition)) > self._position:
-            self._position, self.idle_s = position, 0.0
+        before, self.position = self.position, self._reader.position(self._partition)
+        is_stalled = self.position == before and not self._reader.is_throttled
+        self._stalled_s = self._stalled_s + waited_s if is_stalled else 0.0
 
     def _gather(self, chunk: Chunk) -> None:
         if chunk.index == 0:

@@ -10,8 +10,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from stream_logreg.errors import FatalError
+from stream_logreg.kafka.fetch_quota import SMALL_BYTES
+from stream_logreg.kafka.pace import RecentTotal
 from stream_logreg.kafka.protocol import Message
 from stream_logreg.log.entries import (
+    COMMAND,
     Chunk,
     Commit,
     Entry,
@@ -30,12 +33,16 @@ from stream_logreg.store import format
 from stream_logreg.store.provenance import Positions, Provenance
 
 CHUNK_BYTES = 512 * 1024
-# Few at first, so that the first transaction to meet a quota still ends within its timeout.
+# A chunk is this share of the bytes written lately, so a quota that lets a follower read those in
+# ten minutes lets every chunk through. Small chunks cost a round trip each.
+_CHUNK_SHARE = 1 / 64
+# Of the largest size. Few at first, so that the first to meet a quota ends within its timeout.
 CHUNKS_IN_A_TRANSACTION = 2
 _MOST_CHUNKS = 16
 # What a commit takes besides its events, roughly: in the log, and of a follower's time.
 _COMMIT_BYTES = 500
 _COMMIT_WORK_S = 0.0005
+_STILL_S = 5.0  # over two of a learner's heartbeats
 
 
 class LogWriter:
@@ -46,6 +53,10 @@ class LogWriter:
         """
         self._log, self._token, self._history = follower.log, token, history
         self._address = follower.log.address
+        self._written = RecentTotal()
+        if token.startswith(COMMAND):
+            # Behind another program's transaction it could not finish, nor the learner come back.
+            self._log.await_open_transactions(_STILL_S)
         # 1. No earlier writer can commit from here on, and its open transaction is decided.
         self._transactor = follower.log.cluster.fence(self._address.name)
         # 2. The log shows transactions in order, so once this is seen all before it has been seen.
@@ -78,12 +89,11 @@ class LogWriter:
         for topic, messages in outputs.items():
             self._transactor.send(topic, messages)
         # 2. The events that changed the state.
-        chunks = list(self._cut(format.encode_events(result)))
-        self._send(chunks)
+        chunks = self._send_chunks(format.encode_events(result), may_commit=False)
         # 3. The commit record and the offsets, and then Kafka's commit.
         self._step, self._work_s = pipeline.step_count, self._work_s + took_s
         digest = format.step_digest(pipeline, result) if chunks else None
-        self._commit(Kind.LEARN, inputs, len(chunks), records=result.record_count, digest=digest)
+        self._commit(Kind.LEARN, inputs, chunks, records=result.record_count, digest=digest)
 
     def commit_note(self, kind: Kind, inputs: Positions | None = None) -> None:
         """A commit that leaves the model as it is."""
@@ -101,15 +111,7 @@ class LogWriter:
         new = SnapshotRef(
             offset, self._number + 1, self._step, now_ms, self.log_bytes, len(payload)
         )
-        chunks = committed = 0
-        for chunk in self._cut(payload):
-            # A broker that has taken so much with no delay will soon take half as much again.
-            proven = 0 if self._log.cluster.pace.resume_s else min(committed // 2, _MOST_CHUNKS)
-            if chunks - committed >= max(CHUNKS_IN_A_TRANSACTION, proven):
-                self._transactor.commit(self._address.name, {})
-                committed = chunks
-            self._send([chunk])
-            chunks += 1
+        chunks = self._send_chunks(payload, may_commit=True)
 
         kept = [*self._snapshots, new]
         self._snapshots = self._history.retained(kept) if self._history else kept
@@ -166,14 +168,26 @@ class LogWriter:
         self._send([Takeover(self._token)])
         self._transactor.commit(self._address.name, {})
 
-    def _cut(self, payload: bytes) -> Iterator[Chunk]:
-        """Each chunk is cut when it is asked for, at the size that a quota then allows."""
+    def _send_chunks(self, payload: bytes, may_commit: bool) -> int:
+        """Returns their number. If it `may_commit`, they take as many transactions as they need."""
+        pace, now_s = self._log.cluster.pace, self._log.clock.monotonic_s()
         self.log_bytes += len(payload)
-        rest, index = memoryview(payload), 0
-        while rest:
-            size = math.ceil(CHUNK_BYTES * self._log.cluster.pace.share)
-            yield Chunk(index, rest[:size])
-            rest, index = rest[size:], index + 1
+        self._written.add(len(payload), now_s)
+        readable_bytes = max(SMALL_BYTES, self._written.at(now_s) * _CHUNK_SHARE)
+        view, index, sent, committed = memoryview(payload), 0, 0, 0
+        while sent < len(payload):
+            # A broker that has taken so much with no delay will soon take half as much again.
+            proven = 0 if pace.resume_s else min(committed / 2, _MOST_CHUNKS * CHUNK_BYTES)
+            allowed = max(CHUNKS_IN_A_TRANSACTION * CHUNK_BYTES * pace.share, proven)
+            if may_commit and sent - committed >= allowed:
+                self._transactor.commit(self._address.name, {})
+                committed = sent
+            elif index and readable_bytes < CHUNK_BYTES:
+                self._transactor.flush()  # or the client would join the chunks in one batch
+            size = math.ceil(min(readable_bytes, CHUNK_BYTES * pace.share))
+            self._send([Chunk(index, view[sent : sent + size])])
+            index, sent = index + 1, sent + size
+        return index
 
     def _send(self, entries: Iterable[Entry]) -> None:
         messages = [(0, None, encode_entry(entry), None) for entry in entries]

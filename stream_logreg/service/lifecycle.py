@@ -118,7 +118,7 @@ class Service:
         follower = Follower.after(log, token, held_ms)
         # Whoever fenced this instance says so in a moment. To take over first would fence it back.
         while follower.writer == token and not follower.interrupted:
-            if follower.silence_s >= self._job.heartbeat_s / 2:
+            if follower.is_silent(self._job.heartbeat_s / 2):
                 break
             follower.poll()
         self._term = None
@@ -127,7 +127,7 @@ class Service:
         elif failure:
             self._recovery.report(failure)
         while not follower.replica and (follower.writer or "").startswith(COMMAND):
-            if follower.silence_s >= self._job.takeover_after_s / 2:
+            if follower.is_silent(self._job.takeover_after_s / 2):
                 self._silent_command = follower.writer
                 break
             follower.poll()
@@ -138,7 +138,7 @@ class Service:
 
     def _stand_by(self, follower: Follower, state_topic: dict[str, Topic]) -> bool:
         """Follow the log. Return True to take over, and False to stop."""
-        checked_s = self._clock.monotonic_s()
+        log, checked_s = follower.log, self._clock.monotonic_s()
         while not self._stop.is_set():
             if follower.replica:
                 self._on_restored()
@@ -149,16 +149,19 @@ class Service:
             if not (follower.interrupted or "").startswith(self._instance):
                 self._monitor.become(Role.STANDBY)
 
-            silent = follower.silence_s >= self._patience_s(follower)
-            if silent or self._clock.monotonic_s() - checked_s >= self._job.takeover_after_s:
-                # Silence counts only at the log's end, with the broker reachable.
-                require_unchanged(follower.log.cluster, state_topic)
-                follower.catch_up()
-                checked_s = self._clock.monotonic_s()
-                if follower.silence_s >= self._patience_s(follower):
+            try:
+                if follower.is_silent(self._patience_s(follower)):
+                    require_unchanged(log.cluster, state_topic)
                     logger.warning("no commit for %.1f s: taking over", follower.silence_s)
                     return True
-            try:
+                if self._clock.monotonic_s() - checked_s >= self._job.takeover_after_s:
+                    require_unchanged(log.cluster, state_topic)
+                    follower.catch_up()
+                    checked_s = self._clock.monotonic_s()
+                    if follower.silence_s > self._job.takeover_after_s + self._job.heartbeat_s:
+                        logger.warning(
+                            "not taking over: %s", log.describe_blockage(follower.silence_s)
+                        )
                 follower.poll()
             except StoppedError:
                 break

@@ -1,6 +1,7 @@
-"""A producer quota on a real broker slows the service, and is never taken for an outage."""
+"""A quota on a real broker slows the service, and is never taken for an outage."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
@@ -8,16 +9,27 @@ import pytest
 from kafka import KafkaAdminClient
 from kafka.protocol.admin import AlterClientQuotasRequest
 
+from stream_logreg.kafka import fetch_quota, stream
 from stream_logreg.kafka import pace as pacing
+from stream_logreg.kafka.topic_range import TopicRange
+from stream_logreg.log import reader
+from stream_logreg.log.address import Address
+from stream_logreg.log.entries import Kind
+from stream_logreg.log.follower import Follower
+from stream_logreg.log.reader import StateLog
+from stream_logreg.log.writer import LogWriter
 from tests.conftest import CLIENTS
-from tests.harness import Site, wait_for
-from tests.support import model_of
+from tests.harness import Process, Site, wait_for
+from tests.kafka.support import await_end, connect_to, make, plain, values, write
+from tests.support import fingerprint_of, learn, model_of, settings, write_events
 
 QUOTA_BYTES = 256 << 10
+CONSUMER_QUOTA = "consumer_byte_rate", 20_000
+WINDOW_BYTES = 220_000  # the most that a broker lends at that rate
 
 
-def limit(broker, client_id):
-    entry = [("client-id", client_id)], [("producer_byte_rate", float(QUOTA_BYTES), False)]
+def limit(broker, client_id, quota="producer_byte_rate", rate=QUOTA_BYTES):
+    entry = [("client-id", client_id)], [(quota, float(rate), False)]
     request = AlterClientQuotasRequest(entries=[entry], validate_only=False)
     with closing(KafkaAdminClient(bootstrap_servers=broker.bootstrap)) as admin:
 
@@ -75,3 +87,76 @@ def test_delays_shrink_transactions_and_quiet_restores_them(monkeypatch):
         clock.monotonic = lambda quiet_s=quiet_s: 100.0 + quiet_s
         shares.append(pace.share)
     assert shares == [1, 1 / 4, 1 / 4, 1 / 16, 1 / 64, 1 / 32, 1]
+
+
+def read_a_backlog(cluster, topic):
+    partitions = make(cluster, topic, 2)
+    sent = [random.Random(number).randbytes(100) for number in range(2400)]
+    write(cluster, topic, plain(*sent[:2300]) + plain(*sent[2300:], partition=1))
+    await_end(cluster, partitions[1], 100)
+    batches = TopicRange(cluster, topic, settings(), (None, None), None).batches()
+    assert sorted(value for batch in batches for value in values(batch)) == sorted(sent)
+
+
+def restore_a_model(cluster, topic, pipeline):
+    log = StateLog(cluster, Address(topic))
+    make(cluster, log.address.state.topic)
+    writer = LogWriter(Follower(log, None), "learner/1")
+    writer.commit_snapshot(Kind.REPLACE, pipeline, {})
+    assert WINDOW_BYTES < writer.log_bytes < 1.5 * WINDOW_BYTES
+    log.await_open_transactions()
+    assert fingerprint_of(Follower.at_end(log, None).replica.pipeline) == fingerprint_of(pipeline)
+
+
+def test_more_than_a_broker_lends_at_once_is_read_with_no_stall(kafka, topic, monkeypatch, caplog):
+    """All at once, since each waits for the quota's window to pass. That outlasts `STALL_S`."""
+    for module in (stream, reader):
+        monkeypatch.setattr(module, "STALL_S", 7)
+    pipeline = learn(clicks(800, 32), no_derive=True)[0]
+    with ThreadPoolExecutor(4) as pool, ExitStack() as stack:
+        jobs = []
+        for client in CLIENTS:
+            for work, *more in ((read_a_backlog,), (restore_a_model, pipeline)):
+                limit(kafka, name := f"{topic}.{len(jobs)}", *CONSUMER_QUOTA)
+                cluster = connect_to(kafka.bootstrap, client, client_property=[f"client.id={name}"])
+                jobs.append(pool.submit(work, stack.enter_context(closing(cluster)), name, *more))
+        for job in jobs:
+            job.result(90)
+    assert caplog.text.count("holding back reads") >= len(jobs)
+
+
+def test_fetches_are_small_from_a_long_delay_until_all_is_calm(monkeypatch, caplog):
+    clock = SimpleNamespace(monotonic=lambda: now_s)
+    monkeypatch.setattr(fetch_quota, "time", clock)
+    quota, seen, small = fetch_quota.FetchQuota("read topic t"), [], fetch_quota.SMALL_BYTES
+    for now_s, delay_s in ((0, 0), (1, 1), (5, 10), (15, 0), (20, 0), (70, 1), (200, 0), (201, 1)):  # noqa: B007
+        quota.note_delay(delay_s)
+        seen.append((quota.is_throttled, quota.fetch_bytes))
+        quota.note_progress()
+    assert [is_throttled for is_throttled, _ in seen] == [0, 1, 1, 1, 0, 1, 0, 1]
+    assert [size for _, size in seen] == [None, None, small, small, small, small, None, None]
+    assert "never serves" not in caplog.text
+    for now_s in range(300, 400, 5):  # noqa: B007
+        quota.note_delay(5)
+    assert "cannot read topic t" in caplog.text
+
+
+@pytest.mark.exhaustive
+def test_a_learner_its_standby_and_serve_share_a_consumer_quota(kafka, topic, client, tmp_path):
+    site, events = Site(kafka, topic, client), clicks(2500, 8)
+    limit(kafka, topic, *CONSUMER_QUOTA)
+    assert site.cli("feed", write_events(tmp_path / "events", events)).status == 0
+    flags = [*site.flags, "--client-property", f"client.id={topic}"]
+    with ExitStack() as stack:
+        learner = stack.enter_context(Process("run", *flags))
+        learner.await_step(1)
+        followers = [stack.enter_context(Process(each, *flags)) for each in ("run", "serve")]
+        for each in (learner, *followers):
+            wait_for(lambda each=each: each.metric("step") == len(events), "the last step", 600)
+        for each in (learner, *followers):
+            assert "recovering" not in each.log
+            assert "taking over" not in each.log
+        learner.kill()
+        followers[0].await_role("learner")
+    assert site.inspect()["fingerprint"] == model_of(events)
+    assert len(site.predictions(len(events))) == len(events)

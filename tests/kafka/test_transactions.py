@@ -15,11 +15,6 @@ from tests.kafka.support import (
 )
 
 
-def arrive(transactor):
-    """Have the open transaction's messages reach the log. The simulation's are there at once."""
-    getattr(transactor, "flush", lambda: None)()
-
-
 def test_a_commit_covers_every_topic_and_the_offsets(cluster, topic):
     source, unread = make(cluster, topic, 2)
     outputs = make(cluster, f"{topic}.a") + make(cluster, f"{topic}.b")
@@ -54,7 +49,7 @@ def test_an_open_transaction_holds_readers_back(cluster, topic):
     write(cluster, topic, plain(b"before"))
     transactor = cluster.fence(topic)
     transactor.send(topic, plain(b"open"))
-    arrive(transactor)
+    transactor.flush()
     write(cluster, topic, plain(b"after"))
     reader = cluster.reader({partition: 0})
 
@@ -75,7 +70,7 @@ def test_a_reader_passes_an_aborted_transaction_at_the_end(cluster, topic, start
     transactor.send(topic, plain(b"kept"))
     transactor.commit(topic, {})
     transactor.send(topic, plain(b"lost", b"lost"))
-    arrive(transactor)
+    transactor.flush()
     transactor.close()
     cluster.fence(topic)
 
@@ -92,7 +87,7 @@ def test_a_stale_holder_can_never_commit(cluster, topic, fenced, with_offsets):
     stale = cluster.fence(topic)
     if fenced != "idle":
         stale.send(topic, plain(b"stale"))
-        arrive(stale)
+        stale.flush()
     holder = cluster.fence(topic)
 
     def finish(*more):

@@ -169,6 +169,8 @@ class MemoryCluster:
 
 
 class MemoryReader:
+    is_throttled = False
+
     def __init__(self, kafka, starts):
         self.kafka = kafka
         self.positions = dict(starts)
@@ -227,6 +229,9 @@ class MemoryTransactor:
 
     def send(self, topic, messages):
         self.kafka.append(topic, messages, self._open())
+
+    def flush(self):
+        pass
 
     def commit(self, group, offsets):
         self.kafka.decide(self._open(), committed=True)

@@ -16,7 +16,7 @@ from stream_logreg.errors import UnavailableError
 from tests.simulation.memory import MemoryKafka
 
 # What no fault can touch, because it does not reach the broker.
-LOCAL_CALLS = {"position", "pause", "close", "pace"}
+LOCAL_CALLS = {"position", "pause", "close", "pace", "is_throttled"}
 # Faults go where they matter, and rare calls get their share. Any other has 0.1.
 FAULT_WEIGHTS = {"fence": 2, "send": 1, "commit": 1, "trim": 5}
 

@@ -13,7 +13,7 @@ from stream_logreg.kafka.handle import DEADLINE_S, REQUEST_TIMEOUT_MS, TRANSACTI
 from stream_logreg.kafka.properties import ClientProperties, Properties, client_properties
 from stream_logreg.kafka.reading import FETCH_BYTES, FETCH_WAIT_MS
 from stream_logreg.kafka.tokens import Tokens
-from stream_logreg.kafka.writing import LARGEST_MESSAGE_BYTES, LINGER_MS
+from stream_logreg.kafka.writing import LARGEST_MESSAGE_BYTES, LINGER_MS, WRITER_BATCH_BYTES
 
 DEADLINE_MS = int(DEADLINE_S * 1000)
 
@@ -73,8 +73,12 @@ def configure(settings: ConnectionSettings) -> ClientProperties:
     def build(client: Any, ours: Properties) -> Properties:
         return common | ours | {k: v for k, v in given.items() if k in client.DEFAULT_CONFIG}
 
-    consumer, producer = build(KafkaConsumer, CONSUMER), build(KafkaProducer, PRODUCER)
-    return ClientProperties(build(KafkaAdminClient, {}), consumer, producer)
+    return ClientProperties(
+        admin=build(KafkaAdminClient, {}),
+        consumer=build(KafkaConsumer, CONSUMER),
+        transactor=build(KafkaProducer, PRODUCER),
+        writer=build(KafkaProducer, PRODUCER | {"batch_size": WRITER_BATCH_BYTES}),
+    )
 
 
 def _connection(settings: ConnectionSettings) -> Properties:

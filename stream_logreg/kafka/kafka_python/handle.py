@@ -29,7 +29,7 @@ class KafkaPythonHandle(Handle):
         """Make the client, which connects at once. Runs on the handle's thread."""
 
         def network(**options: Any) -> Network:
-            self._network = Network(Listeners(self._on_broken, self.note_delay, watcher), **options)
+            self._network = Network(Listeners(self._on_broken, self.on_delay, watcher), **options)
             return self._network
 
         try:

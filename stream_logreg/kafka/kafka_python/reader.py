@@ -17,17 +17,16 @@ POLL_EVERY_S = 0.4
 
 class KafkaPythonReader(BufferedReader):
     def __init__(self, handle: KafkaPythonHandle, config: Properties, starts: Offsets) -> None:
+        self._config, self._open = config, handle.open
         super().__init__(handle, starts)
-        self._fetches = Fetches(starts)
-        self._due = 0.0
 
-        def assign() -> None:
-            handle.open(KafkaConsumer, config, self._fetches)
-            handle.client.assign([TopicPartition(*partition) for partition in starts])
-            for partition, offset in starts.items():
-                handle.client.seek(TopicPartition(*partition), offset)
-
-        handle.call(self._doing, assign)
+    def _assign(self, starts: Offsets, fetch_bytes: int | None) -> None:
+        self._fetches, self._due = Fetches(starts), 0.0
+        limit = {"fetch_max_bytes": fetch_bytes} if fetch_bytes else {}
+        self._open(KafkaConsumer, self._config | limit, self._fetches)
+        self._handle.client.assign([TopicPartition(*partition) for partition in starts])
+        for partition, offset in starts.items():
+            self._handle.client.seek(TopicPartition(*partition), offset)
 
     def _fetch(self, timeout_s: float) -> Fetched:
         # Waiting here and not in the consumer, whose every poll wakes two threads twice.
@@ -70,7 +69,7 @@ class KafkaPythonReader(BufferedReader):
                 self._reached[partition] = max(position, self._reached[partition])
         return fetched
 
-    def _throttle(self, pause: set[Partition], resume: set[Partition]) -> None:
+    def _pause_client(self, pause: set[Partition], resume: set[Partition]) -> None:
         self._handle.client.pause(*(TopicPartition(*partition) for partition in pause))
         self._handle.client.resume(*(TopicPartition(*partition) for partition in resume))
         self._due = 0.0

@@ -8,7 +8,7 @@ from stream_logreg.kafka.handle import REQUEST_TIMEOUT_MS, TRANSACTION_TIMEOUT_M
 from stream_logreg.kafka.properties import ClientProperties, Properties, client_properties
 from stream_logreg.kafka.reading import FETCH_BYTES, FETCH_WAIT_MS
 from stream_logreg.kafka.tokens import Tokens
-from stream_logreg.kafka.writing import LARGEST_MESSAGE_BYTES, LINGER_MS
+from stream_logreg.kafka.writing import LARGEST_MESSAGE_BYTES, LINGER_MS, WRITER_BATCH_BYTES
 
 COMMON = {
     "client.id": "stream-logreg",
@@ -66,7 +66,8 @@ def configure(settings: ConnectionSettings) -> ClientProperties:
     given = {UNDERSCORED.get(k, k): v for k, v in client_properties(settings).items()}
     # A fatal error is logged at any level. In a queue that nobody reads, it stays off stderr.
     common["log.queue"] = not given.keys() & {"debug", "log_level"}
-    return ClientProperties(*(common | own | given for own in (PROMPT, CONSUMER, PRODUCER)))
+    clients = PROMPT, CONSUMER, PRODUCER, PRODUCER | {"batch.size": WRITER_BATCH_BYTES}
+    return ClientProperties(*(common | own | given for own in clients))
 
 
 def _connection(settings: ConnectionSettings) -> Properties:

@@ -52,8 +52,9 @@ class LibrdkafkaHandle(Handle):
 
     def open(self, kind: Any, config: Properties) -> None:
         """Make the client, which connects in the background."""
+        callbacks = {"error_cb": self._on_error, "throttle_cb": self._on_throttle}
         try:
-            self.client = kind(config | {"error_cb": self._on_error})
+            self.client = kind(config | callbacks)
         except KafkaException as error:
             raise SettingError(f"librdkafka refused a setting: {error.args[0].str()}") from None
 
@@ -70,6 +71,9 @@ class LibrdkafkaHandle(Handle):
             self.all_brokers_down = True
         else:
             self.note(translate(error))
+
+    def _on_throttle(self, event: Any) -> None:
+        self.on_delay(event.throttle_time)
 
     def _translate(self, error: Exception) -> ClientError:
         if isinstance(error, KafkaException) and isinstance(error.args[0], KafkaError):

@@ -27,10 +27,7 @@ class LibrdkafkaProducer(Producer):
         self._lost: ClientError | None = None
         self._serve_errors = handle.serve_errors
         self._groups: dict[str, Any] = {}
-        config = config | {
-            "on_delivery": self._on_lost,
-            "throttle_cb": lambda event: handle.note_delay(event.throttle_time),
-        }
+        config = config | {"on_delivery": self._on_lost}
         if transactional_id is not None:
             config["transactional.id"] = transactional_id
         handle.call("connect a writer", lambda: handle.open(confluent_kafka.Producer, config))

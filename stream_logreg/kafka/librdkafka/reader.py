@@ -19,14 +19,15 @@ HARMLESS = {KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError._TRANSPORT}
 
 class LibrdkafkaReader(BufferedReader):
     def __init__(self, handle: LibrdkafkaHandle, config: Properties, starts: Offsets) -> None:
+        self._config, self._open = config, handle.open
         super().__init__(handle, starts)
+
+    def _assign(self, starts: Offsets, fetch_bytes: int | None) -> None:
+        # The client refuses a limit for a fetch that is below its limit for a message.
+        limits = dict.fromkeys(("fetch.max.bytes", "message.max.bytes"), fetch_bytes)
+        self._open(Consumer, self._config | (limits if fetch_bytes else {}))
         self._assigned = [TopicPartition(*p, offset) for p, offset in starts.items()]
-
-        def assign() -> None:
-            handle.open(Consumer, config)
-            handle.client.assign(self._assigned)
-
-        handle.call(self._doing, assign)
+        self._handle.client.assign(self._assigned)
 
     def _fetch(self, timeout_s: float) -> Fetched:
         return self._handle.call(
@@ -54,7 +55,7 @@ class LibrdkafkaReader(BufferedReader):
                 self._advance(Partition(found.topic, found.partition), found.offset)
         return fetched
 
-    def _throttle(self, pause: set[Partition], resume: set[Partition]) -> None:
+    def _pause_client(self, pause: set[Partition], resume: set[Partition]) -> None:
         self._handle.client.pause([TopicPartition(*partition) for partition in pause])
         self._handle.client.resume([TopicPartition(*partition) for partition in resume])
 
