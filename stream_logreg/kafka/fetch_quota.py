@@ -57,9 +57,9 @@ class FetchQuota:
         self._warned_s = now_s
         if self._is_tight and now_s - since_s > WARN_EVERY_S:
             logger.warning(
-                "cannot %s: a broker's quota has let nothing through for %.0f s. Kafka never serves"
-                " a record batch of more than ten seconds of consumer_byte_rate, so raise that;"
-                " 110,000 is enough for a batch of 1 MiB",
+                "cannot %s: a broker's quota has let nothing through for %.0f s; raise"
+                " consumer_byte_rate. Other clients may be using it up, and Kafka never serves a"
+                " record batch of more than ten seconds of it: a batch of 1 MiB needs 110,000",
                 self._doing,
                 now_s - since_s,
             )
