@@ -30,11 +30,18 @@ register_model(_QuadType)(lambda manager, kind: models.PrimitiveModel(manager, k
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, target: Any) -> Any:
-    """Of the element that the first two arguments name: an array, and a tuple of indices."""
+    """Of the element that the first two arguments name: an array, and a tuple of indices.
+
+    Under NUMBA_BOUNDSCHECK, all four elements of a vector must be inside the array's row.
+    """
     kind, index_kinds = signature.args[:2]
     indices = zip(cgutils.unpack_tuple(builder, values[1]), index_kinds, strict=True)
     places = [context.cast(builder, *each, types.intp) for each in indices]
     array = context.make_array(kind)(context, builder, values[0])
+    if context.enable_boundscheck and target == _VECTOR:
+        last = [*places[:-1], builder.add(places[-1], places[-1].type(WIDTH - 1))]
+        for each in (places, last):
+            cgutils.get_item_pointer(context, builder, kind, array, each, boundscheck=True)
     pointer = cgutils.get_item_pointer(context, builder, kind, array, places)
     return builder.bitcast(pointer, target.as_pointer())
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_logreg.arrays import Bytes, Indices
 from stream_logreg.compiled import compiled, entry_point
-from stream_logreg.events.event import MAX_NAME_LENGTH, MAX_VALUE
+from stream_logreg.events.event import MAX_VALUE
 from stream_logreg.events.flatten import pack, unpack
 from stream_logreg.features import packed as msgpack
 from stream_logreg.features.examples import Batch, Examples
@@ -38,7 +38,7 @@ DONE, QUOTED_NUMBER = 0, 1  # what the loop stops for, besides IS_FULL
 # After so many numbers in a row a field is numeric, and a new code in it makes no category.
 NUMERIC_STREAK = 16
 CACHED_NAMES = 2**16  # about as many as the processor's cache holds
-LONGEST_NAME_BYTES = 2 * (4 * MAX_NAME_LENGTH + 1)
+_BUCKET_NAME_BYTES = 10
 
 
 def encode(vocabulary: Vocabulary, batch: Batch) -> tuple[Examples, int]:
@@ -115,7 +115,8 @@ def _slot_of_new(names: Names, key: Any, packed: Bytes, parts: Any, learns: bool
     is_shared = names.sizes[COUNT] >= names.max_named
     if not (learns or is_shared):
         return UNKNOWN
-    if not has_room(names, LONGEST_NAME_BYTES):
+    size_bytes = _BUCKET_NAME_BYTES if is_shared else field_end - field + 1 + value_end - value
+    if not has_room(names, size_bytes):
         return IS_FULL
 
     if is_shared:

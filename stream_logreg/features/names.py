@@ -100,6 +100,7 @@ def expect(names: Names, key: Key) -> None:
 
 @compiled
 def has_room(names: Names, size_bytes: int) -> bool:
+    """For one more name of this size, and its END. Ask before writing any of it."""
     fits = names.sizes[USED_BYTES] + size_bytes < len(names.text)
     return bool(fits and 2 * names.sizes[COUNT] < len(names.table))
 
@@ -134,6 +135,8 @@ def index(names: Names, end: int) -> None:
         cross_key = crossed_key(cross_key, key) if members > 1 else key
         key, members = EMPTY_KEY, members + 1
         if names.text[at] == END:
+            if 2 * names.sizes[COUNT] >= len(names.table):
+                raise ValueError("there are more names than slots")
             accept(names, cross_key, at)
             members = 0
 

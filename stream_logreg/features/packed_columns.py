@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from stream_logreg.arrays import Bytes, Floats, Indices
 from stream_logreg.events.flatten import pack
-from stream_logreg.features.packed import FLOAT
+from stream_logreg.features.packed import FLOAT, MAP_16
 
 _RUN_BYTES = 2**20  # that are put together at a time
-_MAP_16 = 0xDE
 
 
 class Column(NamedTuple):
@@ -62,7 +61,7 @@ def joined(columns: list[Column], rows: int) -> list[bytes]:
             fields += lengths > 0
             sizes += (lengths + len(name)) * (lengths > 0)
             at = end
-        table[:, 0], table[:, 1], table[:, 2] = _MAP_16, fields >> 8, fields & 255
+        table[:, 0], table[:, 1], table[:, 2] = MAP_16, fields >> 8, fields & 255
         data = (table if sizes.min() == width else table[is_used]).tobytes()
         packed += [data[a:b] for a, b in itertools.pairwise([0, *sizes.cumsum().tolist()])]
     return packed

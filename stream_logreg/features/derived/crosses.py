@@ -71,6 +71,15 @@ def choose_next(crosses: Crosses, cross: int, reader: Reader, packed: Bytes, is_
     spans, members, order = crosses.asked[cross], crosses.members, 0
     while order < len(spans) and spans[order, 1]:
         order += 1
+    # If the event lacked a late member, every combination of the earlier ones would be tried.
+    for place in range(1, order if is_first else 0):
+        index = 0
+        while index < reader.used[0]:
+            if _fits(crosses, spans[place], reader.readings[index], packed):
+                break
+            index += 1
+        else:
+            return 0
     place = 0 if is_first else order - 1
     members[place] = NO_MEMBER if is_first else members[place]
     while 0 <= place < order:

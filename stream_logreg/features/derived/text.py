@@ -148,7 +148,7 @@ def write_whole(value: int, out: Bytes, at: int) -> int:
 def is_one_token(text: Bytes, start: int, end: int, table: Folds) -> bool:
     """Whether it holds nothing but a word's characters, hyphens and underscores, as an id does."""
     while start < end:
-        character, start = _read_character(text, start, table)
+        character, start = _read_character(text, start, end, table)
         if character >= _ALONE or (
             character == SPACE and text[start - 1] != ord("-") and text[start - 1] != ord("_")
         ):
@@ -161,7 +161,7 @@ def write_words(text: Bytes, start: int, end: int, table: Folds, out: Bytes, at:
     """Those of `words_of`, each with a space after it."""
     length = 0  # of the word in hand
     while start < end:
-        character, start = _read_character(text, start, table)
+        character, start = _read_character(text, start, end, table)
         if length and (character == SPACE or character >= _ALONE):
             out[at], at, length = SPACE, at + 1, 0
         if character != SPACE and length < MAX_WORD_LENGTH:
@@ -172,11 +172,11 @@ def write_words(text: Bytes, start: int, end: int, table: Folds, out: Bytes, at:
 
 
 @compiled
-def _read_character(text: Bytes, at: int, table: Folds) -> tuple[int, int]:
-    """It is folded."""
+def _read_character(text: Bytes, at: int, end: int, table: Folds) -> tuple[int, int]:
+    """Returns the case-folded code point and the next offset."""
     code, size = int(np.int64(text[np.uint64(at)])), 1
     if code >= 0x80:
-        size = 2 + (code >= 0xE0) + (code >= 0xF0)
+        size = min(2 + (code >= 0xE0) + (code >= 0xF0), end - at)
         code &= 0x7F >> size
         for follower in range(at + 1, at + size):
             code = code << 6 | int(np.int64(text[follower])) & 0x3F
