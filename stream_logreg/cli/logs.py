@@ -1,9 +1,13 @@
-"""Logs on standard error, as text or JSON. They hold no secret and no value from an event."""
+"""Logs on standard error, as text or JSON. They hold no secret, no value from an event, and no
+control character."""
 
 import json
 import logging
 import sys
+import traceback
 from datetime import UTC, datetime
+
+from stream_logreg.printable import printable
 
 log = logging.getLogger("stream_logreg")
 
@@ -12,19 +16,22 @@ BURST_WINDOW_S = 60.0
 
 
 def start(log_format: str) -> None:
-    handler = logging.StreamHandler()
-    handler.addFilter(RateLimit())
-    text = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S")
-    handler.setFormatter(JsonFormatter() if log_format == "json" else text)
-    log.handlers = [handler]
+    ours, others = logging.StreamHandler(), logging.StreamHandler()
+    for handler in (ours, others):
+        handler.addFilter(RateLimit())
+        handler.setFormatter(JsonFormatter() if log_format == "json" else TextFormatter())
+    log.handlers = [ours]
     log.setLevel(logging.INFO)
+    # Python would print a library's warnings raw, such as aiohttp's of a bad request.
+    others.setLevel(logging.WARNING)
+    logging.lastResort = others
 
 
 def report(error: Exception) -> None:
     if any(isinstance(handler.formatter, JsonFormatter) for handler in log.handlers):
         log.error("%s", error)
     else:
-        print(f"stream-logreg: {error}", file=sys.stderr)
+        print(printable(f"stream-logreg: {error}"), file=sys.stderr)
 
 
 class RateLimit(logging.Filter):
@@ -44,8 +51,24 @@ class RateLimit(logging.Filter):
         return count < BURST
 
 
+class TextFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        time = self.formatTime(record, "%Y-%m-%dT%H:%M:%S")
+        return f"{time} {record.levelname} {_message(record)}"
+
+
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         level = record.levelname.lower()
-        return json.dumps({"time": time, "level": level, "message": record.getMessage()})
+        return json.dumps({"time": time, "level": level, "message": _message(record)})
+
+
+def _message(record: logging.LogRecord) -> str:
+    """Of an exception it gives the type and the place, since its text may quote a request."""
+    message = record.getMessage()
+    if record.exc_info and (error := record.exc_info[1]):
+        frames = traceback.extract_tb(error.__traceback__)[-1:]
+        message += f": {type(error).__name__}"
+        message += "".join(f" at {each.filename}:{each.lineno}" for each in frames)
+    return printable(message)

@@ -10,16 +10,17 @@ from rich import box
 from rich.console import Console
 from rich.progress import Progress
 
+from stream_logreg.printable import printable, printable_json
 from stream_logreg.replay.tables import Table, cell
 
 
 def say(*lines: str) -> None:
     for line in lines:
-        print(_printable(line))
+        print(printable(line))
 
 
 def print_json(value: object) -> None:
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+    sys.stdout.buffer.write(printable_json(msgspec.json.format(msgspec.json.encode(value))) + b"\n")
 
 
 def print_tables(*tables: Table) -> None:
@@ -32,12 +33,12 @@ def print_tables(*tables: Table) -> None:
         for column, header in enumerate(table.headers):
             is_text = table.holds_text(column)
             drawn.add_column(
-                _printable(header), justify="left" if is_text else "right", overflow="fold"
+                printable(header), justify="left" if is_text else "right", overflow="fold"
             )
         for row in table.rows:
-            drawn.add_row(*(_printable(cell(value)) for value in row))
+            drawn.add_row(*(printable(cell(value)) for value in row))
         if table.rows:
-            print(f"\n{_printable(table.title)}")
+            print(f"\n{printable(table.title)}")
             console.print(drawn)
     print()
 
@@ -53,7 +54,3 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
     ) as progress:
         task = progress.add_task(title, total=1)
         yield lambda share: progress.update(task, completed=share)
-
-
-def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -36,7 +36,7 @@ def read_document(record: Record, paths: Iterable[str] = ()) -> dict[str, Any]:
         raise BadEventError(Reason.DELETED, "a tombstone teaches nothing")
     if isinstance(text, BadEventError):
         # Raised itself, it would hold this frame and so its own record, which is never collected.
-        raise BadEventError(text.reason, str(text))
+        raise text.copy()
     if len(text) > MAX_EVENT_BYTES:
         raise BadEventError(Reason.TOO_LARGE, f"the event is over {MAX_EVENT_BYTES} bytes")
     if record.key is not None and len(record.key) > MAX_KEY_BYTES:
@@ -50,9 +50,11 @@ def read_document(record: Record, paths: Iterable[str] = ()) -> dict[str, Any]:
     if type(document) is dict and len(document) == 2 and document.keys() == {"schema", "payload"}:
         document = _unwrap(document, paths)
     if type(document) is not dict:
-        fault = f"an event is a JSON object, not {quote(document)}"
+        fault = "an event is a JSON object, not "
         is_twice = text.lstrip().startswith((b'"[', b'"\\"'))
-        raise BadEventError(Reason.MALFORMED, fault + "; it is encoded twice" * is_twice)
+        raise BadEventError.quoting(
+            Reason.MALFORMED, fault, document, "; it is encoded twice" * is_twice
+        )
     return document
 
 
@@ -96,8 +98,8 @@ def _decimal(schema: dict[str, Any], value: Any) -> float:
         scale = int(str(parts["scale"]))
         number = read_decimal(base64.b64decode(parts["value"], validate=True), scale)
         return float(number) if scale else int(number)
-    fault = f"{quote(schema.get('field'))} is {quote(value)}, not the decimal that its schema says"
-    raise BadEventError(Reason.BAD_FEATURE, fault)
+    subject, fault = f"{quote(schema.get('field'))} is ", ", not the decimal that its schema says"
+    raise BadEventError.quoting(Reason.BAD_FEATURE, subject, value, fault)
 
 
 def _why_no_json(text: bytes, record: Record, error: ValueError) -> str:

@@ -34,7 +34,7 @@ _SPARK_VECTOR = re.compile(r"\((\d+, ?\[.*\])\)")
 JSON_STARTS = ("{", "[", "(")  # of text that may hold other fields
 CHANGE_MARKS = ("__op", "__deleted")  # what Debezium adds to a row that it has flattened
 
-quote = reprlib.repr
+quote = reprlib.repr  # for a name. In a `BadEventError`, a value goes through `quoting`
 
 
 def take(document: dict[str, Any], path: str, remove: bool = True) -> Any:
@@ -150,10 +150,11 @@ def read_label(value: object, positive: str | None, missing: frozenset[object]) 
         label = _LABELS.get(value.strip().lower() if type(value) is str else value)
         if label is not None:
             return label
-    raise BadEventError(
+    raise BadEventError.quoting(
         Reason.BAD_LABEL,
-        f"the label {quote(value)} is not 1/0, +1/-1, true/false or yes/no;"
-        " --positive VALUE names another value as true",
+        "the label ",
+        value,
+        " is not 1/0, +1/-1, true/false or yes/no; --positive VALUE names another value as true",
     )
 
 
@@ -167,9 +168,8 @@ def read_weight(value: object) -> float:
     number = read_number(value.strip(), "point") if type(value) is str else value
     if (type(number) is float or type(number) is int) and 0 <= number <= MAX_WEIGHT:
         return float(number)
-    raise BadEventError(
-        Reason.BAD_WEIGHT, f"the weight {quote(value)} is not a number from 0 to {MAX_WEIGHT:g}"
-    )
+    fault = f" is not a number from 0 to {MAX_WEIGHT:g}"
+    raise BadEventError.quoting(Reason.BAD_WEIGHT, "the weight ", value, fault)
 
 
 def read_id(value: object, key: bytes | None) -> str | int | float | None:
@@ -179,10 +179,8 @@ def read_id(value: object, key: bytes | None) -> str | int | float | None:
         return value
     if type(value) is str and len(value) <= MAX_ID_LENGTH:
         return value
-    raise BadEventError(
-        Reason.BAD_ID,
-        f"the id {quote(value)} is not a number or a string of up to {MAX_ID_LENGTH} characters",
-    )
+    fault = f" is not a number or a string of up to {MAX_ID_LENGTH} characters"
+    raise BadEventError.quoting(Reason.BAD_ID, "the id ", value, fault)
 
 
 def read_time_ms(value: object) -> int:
@@ -196,10 +194,8 @@ def read_time_ms(value: object) -> int:
             return time_ms
     except (ValueError, OverflowError):
         pass
-    raise BadEventError(
-        Reason.BAD_TIME,
-        f"the time {quote(value)} is not ISO 8601 or an epoch time; see --time",
-    )
+    fault = " is not ISO 8601 or an epoch time; see --time"
+    raise BadEventError.quoting(Reason.BAD_TIME, "the time ", value, fault)
 
 
 def time_as_text(value: object) -> str | None:

@@ -151,7 +151,7 @@ class Flattener:
         if type(value) is str and "numeric" in flags:
             text = value.strip()
             if (value := read_number(text, "point")) is None and not is_missing(text):
-                raise _bad_feature(name, f"is {quote(text)}, and --numeric wants a number")
+                raise _bad_value(name, text, "and --numeric wants a number")
             return self._scalar(name, value, flags)
         if "text" in flags and self._derives:
             return TEXT_MARK + canonical(as_text(value))[:MAX_TEXT_LENGTH]
@@ -167,7 +167,7 @@ class Flattener:
         if type(value) is str or "categorical" in flags:
             return _short(canonical(as_text(value)))
         if not -MAX_VALUE <= value <= MAX_VALUE:
-            raise _bad_feature(name, f"is {quote(value)}, outside ±{MAX_VALUE:g}")
+            raise _bad_value(name, value, f"outside ±{MAX_VALUE:g}")
         return value if type(value) is bool else float(value)
 
     def _is_absent(self, value: Any) -> bool:
@@ -298,3 +298,8 @@ def _too_many() -> BadEventError:
 
 def _bad_feature(name: str, fault: str) -> BadEventError:
     return BadEventError(Reason.BAD_FEATURE, f"the feature {quote(name)} {fault}")
+
+
+def _bad_value(name: str, value: object, fault: str) -> BadEventError:
+    subject = f"the feature {quote(name)} is "
+    return BadEventError.quoting(Reason.BAD_FEATURE, subject, value, f", {fault}")

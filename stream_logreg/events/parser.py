@@ -70,7 +70,7 @@ class Parser(RecordParser):
                     found[row] = event = self._parse_misfit(run[row])
                     size += len(event.features or b"")
                 except BadEventError as error:
-                    rejections.append(Rejection(run[row], error.reason, str(error)))
+                    rejections.append(Rejection(run[row], error.reason, str(error), error.redacted))
             events += filter(None, found) if misfits else cast(list[Event], found)
             taken, size = taken + len(found), size + size_bytes
         return events, rejections, taken
@@ -83,11 +83,12 @@ class Parser(RecordParser):
         for event in events:
             event.learns = False
             if event.record and event.features is None:
-                rejections.append(Rejection(event.record, Reason.LATE_LABEL, ONLY_A_LABEL))
+                late = Rejection(event.record, Reason.LATE_LABEL, ONLY_A_LABEL, ONLY_A_LABEL)
+                rejections.append(late)
         if rejections:
             first = min(rejections, key=lambda each: each.record.offset)
             where = f"event {first.record.offset}: " if len(texts) > 1 else ""
-            raise BadEventError(first.reason, where + first.message)
+            raise BadEventError(first.reason, where + first.message, where + first.redacted)
         return events
 
     def _parse_run(self, records: list[Record], max_bytes: float) -> Run:

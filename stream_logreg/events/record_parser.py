@@ -10,7 +10,6 @@ from stream_logreg.events.fields import (
     CHANGE_MARKS,
     as_object,
     missing_values,
-    quote,
     read_id,
     read_label,
     read_time_ms,
@@ -122,8 +121,8 @@ class RecordParser:
 
     def _flatten(self, fields: Any) -> Fields:
         if type(fields := as_object(fields)) not in (dict, list):
-            fault = f"{self._paths.features!r} is {quote(fields)}, not an object; see --features"
-            raise BadEventError(Reason.BAD_FEATURE, fault)
+            subject, fault = f"{self._paths.features!r} is ", ", not an object; see --features"
+            raise BadEventError.quoting(Reason.BAD_FEATURE, subject, fields, fault)
         return self.flattener.flatten(fields)
 
     def read_labels(self, values: list[Any]) -> Labels | None:

@@ -1,8 +1,9 @@
 """What goes into the step and what comes out of it, whether or not Kafka carries it."""
 
+import reprlib
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
 from msgspec import Struct
 
@@ -29,14 +30,33 @@ class Reason(StrEnum):
 
 
 NO_FAULT = (Reason.DELETED, Reason.UPDATED)  # a change stream has these by nature
+_KINDS = {str: "text", int: "number", float: "number", list: "list", dict: "object"}
 
 
 class BadEventError(StreamLogregError, ValueError):
-    """An event that cannot be used. It has changed nothing."""
+    """An event that cannot be used. It has changed nothing.
 
-    def __init__(self, reason: Reason, message: str) -> None:
+    Its message may quote the event, for the sender or the dead letter. A log gets `redacted`.
+    """
+
+    def __init__(self, reason: Reason, message: str, redacted: str | None = None) -> None:
+        """With no `redacted`, the message must hold no value from the event."""
         super().__init__(message)
-        self.reason = reason
+        self.reason, self.redacted = reason, redacted or message
+
+    @classmethod
+    def quoting(cls, reason: Reason, before: str, value: object, after: str = "") -> Self:
+        """
+        >>> error = BadEventError.quoting(Reason.BAD_TIME, "the time ", "noon", " is not ISO 8601")
+        >>> str(error), error.redacted
+        ("the time 'noon' is not ISO 8601", 'the time <text> is not ISO 8601')
+        """
+        kind = _KINDS.get(type(value), "value")
+        return cls(reason, before + reprlib.repr(value) + after, f"{before}<{kind}>{after}")
+
+    def copy(self) -> Self:
+        """One with no traceback, which would keep its whole batch alive."""
+        return type(self)(self.reason, str(self), self.redacted)
 
 
 class Record(Struct, gc=False):
@@ -70,6 +90,7 @@ class Rejection(Struct, frozen=True):
     record: Record
     reason: Reason
     message: str
+    redacted: str  # the message, with no value from the event
 
 
 def size_bytes(records: list[Record]) -> int:

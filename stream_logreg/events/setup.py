@@ -23,10 +23,12 @@ from stream_logreg.events.records import (
 FIRST_RECORDS, FIRST_BYTES = 5000, 8 * 2**20  # of each topic
 # Fewer than this may be strays: records that fail for one reason, and labels of one value.
 FEWEST_REJECTS, FEWEST_OF_A_CLASS = 10, 3
+_FIELDS_SHOWN, _FIELD_LENGTH_SHOWN = 30, 100
+_MOST_CLASSES, _FEWEST_TO_NAME = 10, 10
 
 
 class SetupError(FatalError):
-    """The settings do not fit the input."""
+    """The settings do not fit the input. It is logged, so it holds no value but a label's class."""
 
 
 @dataclass
@@ -106,7 +108,7 @@ class Setup:
                     f"{len(rejected):,} of the first {sample.records:,} records"
                     + f" of {topic!r}" * bool(topic)
                     + f" would be rejected as {why}, the first at {first.record.place}:"
-                    f" {first.message}{labels or self._fields(first.record)}"
+                    f" {first.redacted}{labels or self._fields(first.record)}"
                 )
         return self._envelope(sample.events)
 
@@ -123,9 +125,7 @@ class Setup:
                     self._values(path, bad),
                 )
                 if any(unread[each] >= FEWEST_OF_A_CLASS for each in unread.keys() - read.keys()):
-                    counts = (read + unread).most_common()
-                    listed = _listed([f"{value} ({count:,})" for value, count in counts], 6)
-                    return f". The values of {path!r} are {listed}"
+                    return f". The values of {path!r} are {_classes(read + unread)}"
         return None
 
     def _values(self, path: str, records: list[Record]) -> Counter[str]:
@@ -134,7 +134,7 @@ class Setup:
 
     def _fields(self, record: Record) -> str:
         with suppress(BadEventError):
-            return f". Its fields are {_listed(paths_in(self._parser.document(record)), 30)}"
+            return f". Its fields are {_listed(paths_in(self._parser.document(record)))}"
         return ""
 
     def _envelope(self, events: list[Event]) -> str | None:
@@ -157,5 +157,24 @@ class Setup:
         return None
 
 
-def _listed(texts: list[str], most: int) -> str:
-    return ", ".join(texts[:most]) + ", ..." * (len(texts) > most)
+def _classes(counts: Counter[str]) -> str:
+    """Names only the values that are plainly classes: a wrong `--label` may point at addresses.
+
+    >>> _classes(Counter({"'ham'": 90, "2": 3, "'ann@example.com'": 4}))
+    "'ham' (90), 2 (3), others (4)"
+    """
+    total, named = counts.total(), {}
+    for value, count in counts.most_common(_MOST_CLASSES):
+        is_common = len(counts) <= _MOST_CLASSES or count * _MOST_CLASSES >= total
+        if is_common and count >= (FEWEST_OF_A_CLASS if len(value) == 1 else _FEWEST_TO_NAME):
+            named[value] = count
+    if not named:
+        return f"{len(counts):,} different ones, none of them common"
+    if rest := total - sum(named.values()):
+        named["others"] = rest
+    return ", ".join(f"{value} ({count:,})" for value, count in named.items())
+
+
+def _listed(paths: list[str]) -> str:
+    shown = (path[:_FIELD_LENGTH_SHOWN] for path in paths[:_FIELDS_SHOWN])
+    return ", ".join(shown) + ", ..." * (len(paths) > _FIELDS_SHOWN)

@@ -10,7 +10,9 @@ from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.predictions import encode_json_lines
 from stream_logreg.events.records import Rejection
 from stream_logreg.outputs import PredictionMaker
+from stream_logreg.printable import printable_json
 from stream_logreg.result import StepResult
+from stream_logreg.store.files import private
 
 
 class Sinks(ExitStack):
@@ -35,7 +37,7 @@ class Sinks(ExitStack):
         if name is None or name == "-":
             return sys.stdout.buffer if name else None
         try:
-            return self.enter_context(Path(name).open("wb"))
+            return self.enter_context(open(name, "wb", opener=private))
         except OSError as error:
             raise FatalError(f"cannot write {name}: {error.strerror}") from None
 
@@ -60,14 +62,15 @@ def writable(flag: str, name: str | None) -> Path | None:
 
 def write_text(path: Path, text: str) -> None:
     try:
-        path.write_text(text, "utf-8")
+        with open(path, "w", encoding="utf-8", opener=private) as file:
+            file.write(text)
     except OSError as error:
         raise FatalError(f"cannot write {path}: {error.strerror}") from None
 
 
 def _write(file: BinaryIO, rows: list[Any]) -> None:
     try:
-        file.write(encode_json_lines(rows))
+        file.write(printable_json(encode_json_lines(rows)))
         file.flush()
     except BrokenPipeError:
         raise

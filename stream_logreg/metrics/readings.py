@@ -16,6 +16,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, metrics_core
 from prometheus_client.registry import Collector
 
 from stream_logreg.metrics.catalogue import CATALOGUE, PREFIX, Metric
+from stream_logreg.printable import metric_label
 
 
 class Readings(Collector):
@@ -72,7 +73,8 @@ class Readings(Collector):
         name = PREFIX + metric.name
         family = metrics_core.Metric(name, metric.help, metric.kind)
         for label_values, value in series.items():
-            labels = {"model": self._model, **dict(zip(metric.labels, label_values, strict=True))}
+            texts = map(metric_label, (self._model, *label_values))
+            labels = dict(zip(("model", *metric.labels), texts, strict=True))
             if metric.kind == "histogram":
                 counts = np.cumsum(value[0]).tolist()
                 for bound, count in zip((*metric.buckets, np.inf), counts, strict=True):

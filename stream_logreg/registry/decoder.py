@@ -61,8 +61,7 @@ class Decoder:
             try:
                 record.decoded = self._to_json(key, payload, refused)
             except BadEventError as error:
-                # A new one has no traceback, which would keep this whole batch alive.
-                record.decoded = BadEventError(error.reason, str(error))
+                record.decoded = error.copy()
                 if isinstance(error, UnknownSchemaError) and key not in self._waited_for:
                     doubted.setdefault(key, []).append(record)
         return doubted
@@ -71,11 +70,11 @@ class Decoder:
         if len(payload) > MAX_EVENT_BYTES:
             raise BadEventError(Reason.TOO_LARGE, f"the event is over {MAX_EVENT_BYTES} bytes")
         if known := refused.get(key):
-            raise type(known)(known.reason, str(known))
+            raise known.copy()
         try:
             to_json = self._reader(*key)
         except BadEventError as error:
-            refused[key] = type(error)(error.reason, str(error))
+            refused[key] = error.copy()
             raise
         return to_json(payload)
 
@@ -122,7 +121,8 @@ def _schema_id(frame: bytes) -> int | UUID:
         # A registry answers a negative id as a proxy would, and that would pass for an outage.
         if (number := int.from_bytes(frame[1:], signed=True)) >= 0:
             return number
-    raise BadEventError(Reason.MALFORMED, f"the bytes {frame[:17].hex(' ')} are no schema id")
+    fault = f"the bytes {frame[:17].hex(' ')} are no schema id"
+    raise BadEventError(Reason.MALFORMED, fault, "its first bytes are no schema id")
 
 
 def _json_payload(payload: bytes) -> bytes:

@@ -23,8 +23,8 @@ def undecodable(expected: str, error: Exception) -> BadEventError:
     if isinstance(error, BadEventError):
         return error
     cause = "it ends too soon" if isinstance(error, EOFError) else str(error)[:200]
-    fault = f"the value is not {expected}: {cause or type(error).__name__}"
-    return BadEventError(Reason.MALFORMED, fault)
+    fault = f"the value is not {expected}"  # a library's error may quote the value
+    return BadEventError(Reason.MALFORMED, f"{fault}: {cause or type(error).__name__}", fault)
 
 
 def _refuse_infinity(value: Any, path: str) -> None:

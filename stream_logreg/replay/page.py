@@ -2,6 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from stream_logreg.printable import printable
 from stream_logreg.replay import tables
 from stream_logreg.replay.candidate import Candidate
 from stream_logreg.replay.charts import COLOURS, charts_of
@@ -23,6 +24,7 @@ def render_page(report: Report, ranking: Ranking, candidates: list[Candidate]) -
     environment = Environment(
         loader=PackageLoader("stream_logreg.replay", "."),
         autoescape=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
         undefined=StrictUndefined,
         trim_blocks=True,
     )

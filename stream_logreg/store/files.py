@@ -16,10 +16,16 @@ from stream_logreg.store.format import Snapshot, decode_snapshot, encode_snapsho
 log = logging.getLogger(__name__)
 
 
+def private(path: str, flags: int) -> int:
+    """An `opener` for a file of users' data: if it is new, only its owner can read it."""
+    return os.open(path, flags, 0o600)
+
+
 def save(path: Path, snapshot: Snapshot) -> None:
+    """A file that it replaces keeps its permissions."""
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
-        with draft.open("xb") as file:
+        with open(draft, "xb", opener=private) as file:
             if path.exists():
                 shutil.copymode(path, draft)
             file.write(encode_snapshot(snapshot))

@@ -75,7 +75,7 @@ def test_sound_input_is_as_the_model_learned_it(trained):
     watch = Watch(trained).read(payments(500, first=10**6, labelled=False))
     learned = watch["field_learned_presence"]
     assert learned == dict.fromkeys(learned, 1) | {"note": pytest.approx(0.5, abs=0.1)}
-    assert learned.keys() == payments(1)[0]["features"].keys()
+    assert learned.keys() == payments(1)[0]["features"].keys() - {ODD_NAME} | {repr(ODD_NAME)}
     assert watch.means("presence") == pytest.approx(learned, abs=0.1)
     # A row number and a flag have no level, and a stand-in is no value.
     numbers = dict.fromkeys(["x", "y", "amount", "days"], 0)
@@ -113,6 +113,7 @@ def test_blanks_text_and_zeros_are_absent_where_the_model_learned_none():
     there |= {"code": lambda _: "a", "y": " {} ".format, "debit": lambda old: old / 100}
     watch = Watch(learn(events(0, 700))[0]).read(events(700, 200, **gone, **there))
     found, expected = watch.means("presence"), dict.fromkeys(gone, 0) | dict.fromkeys(there, 1)
+    expected[repr(ODD_NAME)] = expected.pop(ODD_NAME)
     assert {field: found[field] for field in expected} == expected
     assert 2 ** watch.means("log2_size")["debit"] == pytest.approx(0.01, rel=0.3)
 
@@ -123,7 +124,7 @@ def test_only_the_events_own_fields_are_watched(derive):
         {"features": {"a\x1fb": n % 7, "c": "u", "d": "v"}, "label": n % 2} for n in range(500)
     ]
     watch = Watch(learn(events, derive=derive, cross="c:d")[0])
-    assert watch["field_influence"].keys() == {"a\x1fb", "c", "d"}
+    assert watch["field_influence"].keys() == {repr("a\x1fb"), "c", "d"}
 
 
 def test_cents_still_show_while_labels_come(trained):

@@ -1,5 +1,6 @@
 """Broken inputs raise their alerts on real Kafka and Prometheus, with no label ever sent."""
 
+import json
 import math
 import random
 import threading
@@ -16,6 +17,7 @@ from tests.operations.prometheus import Prometheus
 from tests.support import learn
 
 NULLED = [*(f"v{n}" for n in range(5)), "country", 'a "b"\\\n\r\0{{ $value }}, é}']
+LABELS = [*NULLED[:6], repr(NULLED[6])]  # as /metrics has them
 NUMBERS = [*NULLED[:5], NULLED[6], *(f"v{n}" for n in range(5, 27))]
 
 
@@ -77,9 +79,10 @@ def test_null_fields_and_cents_are_named_through_a_takeover_and_a_restart(kafka,
         wait_for(lambda: firing("ScoresShifted"), "the scores")
         assert not firing("FieldMissing")
         faults |= dict.fromkeys(NULLED, lambda _: None)
-        wait_for(lambda: firing("FieldMissing").keys() == set(NULLED), "the null fields")
+        wait_for(lambda: firing("FieldMissing").keys() == set(LABELS), "the null fields")
         print(*firing("FieldMissing").values(), *firing("FieldShifted").values(), sep="\n")
-        assert r'"a \"b\"\\\n\r\x00{{ $value }}, é}" in ' in firing("FieldMissing")[NULLED[6]]
+        quoted = json.dumps(LABELS[6], ensure_ascii=False)
+        assert f"{quoted} in " in firing("FieldMissing")[LABELS[6]]
 
         # The second learner, and then the third, have seen only broken events.
         learner.kill()
@@ -90,7 +93,7 @@ def test_null_fields_and_cents_are_named_through_a_takeover_and_a_restart(kafka,
         third = stack.enter_context(Process(*run, listen=address))
         third.await_role("learner")
         await_samples(30 * SAMPLES_PER_S)
-        assert firing("FieldMissing").keys() == set(NULLED)
+        assert firing("FieldMissing").keys() == set(LABELS)
         assert firing("FieldShifted").keys() == {"amount"}
         assert (third.metric("step"), third.metric("join_labels_total")) == (20_000, 0)
 

@@ -55,7 +55,7 @@ def test_a_common_value_gets_a_slice_however_many_came_before_and_stays_text():
     events = [{"colour": value, "label": n % 2} for n, value in enumerate(values)]
     counts = scrape(watch(Pipeline(settings()), events), "slice_log_loss_count", "value")
     assert (len(counts), sum(counts.values())) == (MAX_LIVE_SLICES + 1, len(events))
-    assert (counts[odd], counts["late"]) == (100, 200)
+    assert (counts[repr(odd)], counts["late"]) == (100, 200)
 
 
 def test_a_successor_finds_the_slice_of_a_waiting_event_among_its_features():

@@ -115,14 +115,12 @@ def carried_places(
 
 
 def not_a_number(title: str, cell: str) -> BadEventError:
-    fault = f"the column {quote(title)} has {quote(cell)}, not a finite number"
-    return BadEventError(Reason.BAD_FEATURE, fault)
+    subject = f"the column {quote(title)} has "
+    return BadEventError.quoting(Reason.BAD_FEATURE, subject, cell, ", not a finite number")
 
 
 def bad_row(offset: int, text: str, error: BadEventError) -> Record:
-    # A new error has no traceback, which would keep the whole batch alive.
-    reason = BadEventError(error.reason, str(error))
-    return Record("", 0, offset, None, None, text.encode(), decoded=reason)
+    return Record("", 0, offset, None, None, text.encode(), decoded=error.copy())
 
 
 class EventWriter:
