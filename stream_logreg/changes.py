@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from stream_logreg.config import left_out
 from stream_logreg.config.base import flag, spell
 from stream_logreg.config.candidates import COMMON
 from stream_logreg.config.change import MAX_CHANGES, Change, ChangeKind
 from stream_logreg.config.loading import Config
-from stream_logreg.config.model import ModelSettings
+from stream_logreg.config.model import LEFT_OUT, ModelSettings
 from stream_logreg.errors import SettingError
 from stream_logreg.handover import hand_over, notes_on_waiting_events
 from stream_logreg.model.challenger import MAX_CHALLENGERS, Challenger
@@ -34,7 +35,8 @@ class Outcome(NamedTuple):
 
 
 def with_settings(live: Pipeline, given: Config) -> Outcome:
-    """Settings that are not given stay. Challengers take on those that all models must share."""
+    """Settings that are not given stay. Challengers take on those that all models must share, and
+    stop reading the fields that the published model stops reading."""
     before, (settings, notes) = live.settings, _resolved(given, live.settings, live.model)
     if settings == before:
         return Outcome(live)
@@ -44,12 +46,21 @@ def with_settings(live: Pipeline, given: Config) -> Outcome:
             "these settings name none of the model's features: check the names"
         )
     challengers = {name: copy.copy(each) for name, each in live.challengers.items()}
-    for each in challengers.values():
-        if (own := _sharing(each.settings, settings)) != each.settings:
+    left_out_now = left_out.newly_left_out(before.events, settings.events)
+    for name, each in challengers.items():
+        own = _sharing(each.settings, settings)
+        try:
+            events = left_out.within(
+                left_out.kept_out(each.settings.events, own.events), left_out_now
+            )
+        except SettingError as error:
+            raise SettingError(f"the challenger {name}: {error}; also give --drop {name}") from None
+        if (own := structs.replace(own, events=events)) != each.settings:
             each.model, each.settings = warm_start(each.model, each.settings, own).model, own
-    if len(settings.events.label) != len(before.events.label) and (challengers or live.pending):
+    is_waiting = live.pending or (live.join and len(live.join.early))
+    if len(settings.events.label) != len(before.events.label) and (challengers or is_waiting):
         raise IncompatibleSettingsError(
-            "--label: waiting events and challengers are for other outputs"
+            "--label: waiting events or labels, and challengers, are for other outputs"
         )
     new = _in_place_of(live, settings, live.name, start.model, challengers)
     notes += _notes_on(start, live.model.step, before, settings)
@@ -63,13 +74,19 @@ def with_settings(live: Pipeline, given: Config) -> Outcome:
 def with_challenger(
     live: Pipeline, name: str, given: Config, loaded: Pipeline | None, now_ms: int
 ) -> Outcome:
-    """It starts from the `loaded` model, or else from the published one."""
+    """It starts from the `loaded` model, or else from the published one. Either way it reads no
+    field that the published one leaves out, unless `given` says so."""
     if name == live.name or name in live.challengers:
         raise SettingError(f"there is a model named {name!r} already; choose another name")
     if len(live.challengers) >= MAX_CHALLENGERS:
         raise SettingError(f"there can be {MAX_CHALLENGERS} challengers; --drop one first")
     shared, source = dict(live.settings.items()), loaded or live
-    stated, notes = _resolved(given, source.settings, source.model, live.settings)
+    base = structs.replace(source.settings, join=live.settings.join)
+    if loaded:
+        unset = dict.fromkeys(set(given.process.unset) & set(LEFT_OUT), ())
+        events = left_out.within(base.events, structs.replace(live.settings.events, **unset))
+        base = structs.replace(base, events=events)
+    stated, notes = _resolved(given, base, source.model)
     deciding = {"label", "positive"} if loaded else set()
     for key, value in stated.items():
         if key in (COMMON & given.values.keys()) | deciding and value != shared[key]:
@@ -77,6 +94,7 @@ def with_challenger(
                 f"{name} and {live.name} differ in {flag(key)}, so their losses would not compare"
             )
     settings = _sharing(stated, live.settings)
+    settings = structs.replace(settings, events=left_out.kept_out(stated.events, settings.events))
     try:
         start = warm_start(source.model, source.settings, settings)
         model = start.model
@@ -177,11 +195,10 @@ def _challenger(live: Pipeline, name: str) -> Challenger:
 
 
 def _resolved(
-    given: Config, before: ModelSettings, model: Model, shared: ModelSettings | None = None
+    given: Config, before: ModelSettings, model: Model
 ) -> tuple[ModelSettings, list[str]]:
     """Only `--derive` and `--no-derive` change what is read by a model that has learned."""
-    base = structs.replace(before, join=shared.join) if shared else before
-    settings = given.model_settings(base)
+    settings = given.model_settings(before)
     if settings.derives == before.derives or settings.events.derive is not None or not model.step:
         return settings, []
     events = structs.replace(settings.events, derive=before.derives)
@@ -233,4 +250,7 @@ def _no_longer_ignored(before: ModelSettings, after: ModelSettings) -> str:
 
 def _fields_read_again(before: ModelSettings, after: ModelSettings) -> list[str]:
     fields = _no_longer_ignored(before, after)
-    return [f"--ignore no longer names {fields}, which will be read and stored."] if fields else []
+    notes = [f"--ignore no longer names {fields}, which will be read and stored."] if fields else []
+    if left_out.newly_left_out(after.events, before.events).only:
+        notes.append("Fields that --only left out will be read and stored.")
+    return notes

@@ -34,7 +34,7 @@ class Request(NamedTuple):
         options = config(ChangeSettings)
         config.apply_unset()
         has_settings = any(each.name in config.values for each in options_of(*MODEL_GROUPS))
-        if not (has_settings or options.candidate or options.drop):
+        if not (has_settings or config.process.unset or options.candidate or options.drop):
             raise SettingError("give the settings to change, or --candidate, or --drop")
         return cls(options.drop, config, challengers_of(options.candidate))
 

@@ -51,11 +51,11 @@ COMMANDS = {
         "Predict, learn, publish and export metrics",
         _EVENTS_FILE,
         (
-            f"topic name shard load save {_WRITING} {_TOPICS} keep_going listen",
+            f"topic name shard load unset save {_WRITING} {_TOPICS} keep_going listen",
             process.RunSettings,
             *_READING,
         ),
-        only_flags=("candidate",),
+        only_flags=("candidate", "unset"),
         common="brokers topic name label ignore label_window threshold load",
     ),
     "feed": Command(
@@ -68,11 +68,11 @@ COMMANDS = {
         "Evaluate and compare models offline, or audit a live one",
         _EVENTS_FILE,
         (
-            f"topic name load freeze save {_WRITING} keep_going json",
+            f"topic name load unset freeze save {_WRITING} keep_going json",
             process.ReplaySettings,
             *_READING,
         ),
-        only_flags=("save",),
+        only_flags=("save", "unset"),
         common="label positive ignore label_window html candidate predictions save",
     ),
     "inspect": Command(
@@ -111,7 +111,8 @@ COMMANDS = {
     "reset": Command(
         "Replace a live model with a new one, of any settings",
         None,
-        (f"topic name shard load {_TOPICS}", *_MODEL),
+        (f"topic name shard load unset {_TOPICS}", *_MODEL),
+        only_flags=("unset",),
     ),
     "skip": Command(
         "Move a live model past input that is lost or cannot be read",
@@ -148,6 +149,8 @@ def parse(arguments: Sequence[str]) -> tuple[str, str | None, Config]:
         config.values = {key: value for key, value in config.values.items() if key not in asked}
     for key, value in flags.items():
         config.set(key, value, flag(key))
+    if "unset" in flags:
+        config.apply_unset()
     needs_broker = flags.keys() & _NEED_A_BROKER
     if file and needs_broker and name not in ("feed", "rollback", "promote"):
         raise SettingError(f"give a file or {flag(min(needs_broker))}, not both")

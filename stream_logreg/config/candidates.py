@@ -1,5 +1,6 @@
 """How a candidate is written, for `replay` and for a live model."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +16,8 @@ COMMON |= set(JoinSettings.__struct_fields__)
 
 
 def tables_of(specifications: tuple[str, ...]) -> dict[str, dict[str, Any]]:
-    """
+    """A comma inside a value has a backslash before it.
+
     >>> tables_of(("a:l2=0.1,no-scale", "b:ignore=x,ignore=y"))
     {'a': {'l2': '0.1', 'no-scale': True}, 'b': {'ignore': ['x', 'y']}}
     """
@@ -28,7 +30,8 @@ def tables_of(specifications: tuple[str, ...]) -> dict[str, dict[str, Any]]:
                 " as in fast:learning-rate=0.1,l2=0.01"
             )
         values: dict[str, list[Any]] = {}
-        for key, equals, value in (pair.partition("=") for pair in pairs.split(",") if pair):
+        for pair in filter(None, re.split(r"(?<!\\),", pairs)):
+            key, equals, value = pair.replace("\\,", ",").partition("=")
             values.setdefault(key.strip().removeprefix("--"), []).append(value if equals else True)
         tables[name] = {key: found if len(found) > 1 else found[0] for key, found in values.items()}
     return tables

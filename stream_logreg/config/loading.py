@@ -11,20 +11,29 @@ from typing import Any, NamedTuple, TypeVar, get_args
 import msgspec
 from msgspec import inspect, structs
 
+from stream_logreg.config import left_out
 from stream_logreg.config.base import (
     ENVIRONMENT_PREFIX,
     Placeholder,
     Settings,
     flag,
     parse_duration,
+    parse_list,
     spell,
 )
-from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings, ModelSettings
+from stream_logreg.config.model import (
+    LEFT_OUT,
+    EventSettings,
+    JoinSettings,
+    LearningSettings,
+    ModelSettings,
+)
 from stream_logreg.config.process import ProcessSettings
 from stream_logreg.errors import SettingError
 
 # Kubernetes sets these in every pod of a namespace that has a Service named stream-logreg.
 _SERVICE_LINK = re.compile(r"(.*_)?(service_host|service_port(_.*)?|port(_\d+_.*)?)")
+_KEYS_AND_VALUES = ("client_property", "sasl_extension")
 
 Group = TypeVar("Group", bound=Settings)
 # A whole group, or the names of some of the `ProcessSettings`, with spaces between.
@@ -87,7 +96,15 @@ class Config:
             if ours and text and not _SERVICE_LINK.fullmatch(name):
                 option = self._options.get(name)
                 is_list = option and isinstance(option.type, inspect.VarTupleType)
-                self.set(name, text.split(",") if is_list else text, f"the variable {variable}")
+                value = parse_list(text, self._separator(name)) if is_list else text
+                self.set(name, value, f"the variable {variable}")
+
+    def _separator(self, name: str) -> str:
+        """A pattern for the commas between a variable's values, and not those inside one."""
+        if name == "candidate":
+            keys = "|".join(re.sub("_", "[-_]", each) for each in self._options)
+            return rf"(?<!\\),(?![^,:]*=|\s*(?:--)?(?:no[-_])?(?:{keys})(?:,|$))"
+        return r",(?=[\w.-]+=)" if name in _KEYS_AND_VALUES else ","
 
     def set(self, key: str, value: Any, origin: str) -> None:
         name = key.replace("-", "_")
@@ -102,16 +119,39 @@ class Config:
         self.values[option.name] = not value if option is negated else value
 
     def apply_unset(self) -> None:
-        """Give each of a model's settings that `unset` names its default."""
-        defaults = dict(ModelSettings().items())
+        """Give each of a model's settings that `unset` names its default. What it says of the
+        fields that are left out stays in it, for `model_settings`."""
+        defaults, of_fields = dict(ModelSettings().items()), []
         for key in self.values.pop("unset", ()):
-            if (name := key.removeprefix("--").replace("-", "_")) not in defaults:
+            name = key.removeprefix("--")
+            if name.startswith(left_out.ONE_IGNORED):
+                if (field := name.partition("=")[2]) in self(EventSettings).ignore:
+                    raise SettingError(f"give --ignore {field} or --unset {key}, not both")
+                of_fields.append(name)
+            elif (name := name.replace("-", "_")) not in defaults:
                 raise SettingError(
                     f"--unset {key}: a model has no such setting{suggest(name, defaults)}"
                 )
-            if name in self.values:
+            elif name in LEFT_OUT:  # a list that is given too takes the place of the stored one
+                self.values.setdefault(name, ())
+                of_fields.append(name)
+            elif name in self.values:
                 raise SettingError(f"give {flag(name)} or --unset {key}, not both")
-            self.values[name] = defaults[name]
+            else:
+                self.values[name] = defaults[name]
+        if of_fields:
+            self.values["unset"] = tuple(dict.fromkeys(of_fields))
+
+    def inherit(self, values: Mapping[str, Any]) -> None:
+        """Take these where it has none of its own. The fields that they leave out stay out."""
+        own, self.values = self.values, dict(values)
+        before, unset = self(EventSettings), own.get("unset", ())
+        self.values |= own
+        events = left_out.changed(before, self(EventSettings), set(unset) & set(LEFT_OUT))
+        self.values |= {name: getattr(events, name) for name in LEFT_OUT if name in self.values}
+        overruled = {left_out.ONE_IGNORED + field for field in own.get("ignore", ())}
+        unset = (*unset, *(each for each in values.get("unset", ()) if each not in overruled))
+        self.values["unset"] = tuple(dict.fromkeys(unset))
 
     def __call__(self, group: type[Group], base: Group | None = None) -> Group:
         """The group's settings. Those not given come from `base`, or are the defaults."""
@@ -142,6 +182,7 @@ class Config:
         return self.process.threshold
 
     def model_settings(self, base: ModelSettings | None = None) -> ModelSettings:
+        """Those not given come from `base`, and the fields that it leaves out stay out."""
         base = base or ModelSettings()
         join = self(JoinSettings, base.join)
         if self.values.get("implied_label") and "missing_label" not in self.values:
@@ -149,9 +190,9 @@ class Config:
         learning = base.learning
         if self.values.get("optimizer") == "auto":  # a rate would select sgd
             learning = structs.replace(learning, learning_rate=None)
-        return ModelSettings(
-            self(EventSettings, base.events), self(LearningSettings, learning), join
-        )
+        unset = self.values.get("unset", ())
+        events = left_out.changed(base.events, self(EventSettings, base.events), unset)
+        return ModelSettings(events, self(LearningSettings, learning), join)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
@@ -177,6 +218,8 @@ def _coerce(value: Any, kind: inspect.Type) -> Any:
             return parse_duration(str(value))
         case inspect.VarTupleType(), str():
             return (value,)
+        case inspect.BoolType(), "on" | "off":
+            return value == "on"
         case inspect.BoolType(), _:
             return msgspec.convert(value, bool, strict=False)
         case inspect.StrType(), int() | float():

@@ -1,18 +1,19 @@
 """The settings that define a model. They are stored with it, and only `change` alters them."""
 
-import shlex
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
 from stream_logreg.config.base import FieldPath, FieldPaths, OptionalPath, Settings, flag, spell
 from stream_logreg.errors import SettingError
+from stream_logreg.printable import shell_word
 
 OF_LABELS_TOPIC = {"implied_label": False, "labels_id": None, "labels_time": None}
 # Left unset, these agree with whatever a stored model has.
 _UNSTATED_AGREES = ("weight", "derive")
+LEFT_OUT = ("ignore", "only")  # the lists that decide which fields are read: see left_out.py
 
 
 class EventSettings(Settings, frozen=True):
@@ -30,7 +31,7 @@ class EventSettings(Settings, frozen=True):
         OptionalPath, "Path to the event's weight, or none [default: weight, beside the features]"
     ] = None
     time: Annotated[FieldPath, "Path to the event's time"] = "time"
-    ignore: Annotated[FieldPaths, "Drop this field"] = ()
+    ignore: Annotated[FieldPaths, "Drop this field, besides those that a model drops already"] = ()
     only: Annotated[FieldPaths, "Drop every field but this"] = ()
     missing: Annotated[tuple[str, ...], "A value that means there is none, such as -9999"] = ()
     numeric: Annotated[FieldPaths, "Read this field's text as a number, or reject it"] = ()
@@ -171,9 +172,10 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
                 words.append(flag(f"no_{name}"))
             elif value is True and default is not True:
                 words.append(flag(name))
-            elif value != default:
-                each = value if isinstance(value, tuple) else (value,)
-                words += [f"{flag(name)} {shlex.quote(spell(one))}" for one in each]
+            elif value != default or (name == "missing_label" and self.join.implied_label):
+                for text in map(spell, value if isinstance(value, tuple) else (value,)):
+                    # Set apart, a value that starts with a hyphen could pass for a flag.
+                    words.append(flag(name) + " ="[text.startswith("-")] + shell_word(text))
         return " ".join(words) or "the defaults"
 
     def differences(self, given: "ModelSettings") -> list[str]:
@@ -182,5 +184,11 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
         return [
             f"{flag(name)} is {spell(ours)} in the model, but {spell(theirs)} here"
             for (name, ours), (_, theirs) in zip(stored.items(), given.items(), strict=True)
-            if ours != theirs and not (theirs is None and name in _UNSTATED_AGREES)
+            if not _agree(name, ours, theirs)
         ]
+
+
+def _agree(name: str, stored: Any, given: Any) -> bool:
+    if name in LEFT_OUT:
+        return set(stored) == set(given)
+    return stored == given or (given is None and name in _UNSTATED_AGREES)

@@ -23,7 +23,10 @@ class ProcessSettings(Settings, frozen=True):
     ] = None
     at: Annotated[_Point, "Take a live model as it was at a time, an age (2h) or a step"] = None
     load: Annotated[File, "Take the model, with its settings, from this file"] = None
-    unset: Annotated[tuple[str, ...], "Put this setting back to its default, as in cross"] = ()
+    unset: Annotated[
+        tuple[str, ...],
+        "Put a stored setting back to its default, as in cross; ignore=FIELD reads that again",
+    ] = ()
     freeze: Annotated[bool, "Score with --load's model, and learn nothing"] = False
     save: Annotated[File, "Write the whole model to this file"] = None
     threshold: Annotated[float, Meta(gt=0, lt=1), "Predict 1 above this probability"] = 0.5

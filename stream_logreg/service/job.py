@@ -4,11 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
 
+from msgspec import structs
+
 from stream_logreg.admin.change import challengers_of
 from stream_logreg.admin.shards import refuse_another_count
 from stream_logreg.config.base import flag
+from stream_logreg.config.left_out import kept_out
 from stream_logreg.config.loading import Config
-from stream_logreg.config.model import ModelSettings
+from stream_logreg.config.model import LEFT_OUT, ModelSettings
 from stream_logreg.config.process import RunSettings
 from stream_logreg.config.sources import RegistrySettings
 from stream_logreg.errors import SettingError
@@ -94,19 +97,25 @@ class Job:
         # A change may have brought a labels topic.
         self.address.following(replica.head.outputs).refuse_own(topics)
         had = [stored, *(each.former for each in replica.pipeline.changes if each.former)]
-        if not is_replaceable and all(each.differences(self.settings) for each in had):
+        if not is_replaceable and all(map(self._differences_from, had)):
             raise SettingError(
-                f"{'; '.join(stored.differences(self.settings))}. Restore the settings, give a new"
+                f"{'; '.join(self._differences_from(stored))}. Restore the settings, give a new"
                 " model its own --name, or give these to the model, which keeps what it has"
                 f" learned: `{self.address.command('change')} {self._flags_from(stored)}`"
             )
 
+    def _differences_from(self, stored: ModelSettings) -> list[str]:
+        """As in `change`, a field that is left out need not be named again."""
+        events = kept_out(stored.events, self.settings.events)
+        return stored.differences(structs.replace(self.settings, events=events))
+
     def _flags_from(self, stored: ModelSettings) -> str:
+        """For `change`. They never have a field read again that these settings do not name."""
         ours, defaults = dict(self.settings.items()), dict(ModelSettings().items())
         words = [] if ours == defaults else [self.settings.describe()]
         words += [
             f"--unset {flag(name)[2:]}"
             for name, value in stored.items()
-            if value != ours[name] == defaults[name] and name not in ("derive", "weight")
+            if value != ours[name] == defaults[name] and name not in ("derive", "weight", *LEFT_OUT)
         ]
         return " ".join(words)

@@ -190,7 +190,7 @@ def test_instances_follow_settings_that_the_model_has_had_and_no_others():
     assert logs.learn(kafka, EVENTS[50:60], settings(ignore="y")).settings.learning.l2 == 0.1
     rollback(log, past, rewind=False)
     assert logs.learn(kafka, [], settings(ignore="y", l2=0.1)).settings.learning.l2 == 0
-    with pytest.raises(SettingError, match=r"change .* --l1 0.5 --unset ignore`"):
+    with pytest.raises(SettingError, match=r"change .* --l1 0.5`"):
         logs.learn(kafka, [], settings(l1=0.5))
 
 

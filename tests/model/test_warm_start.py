@@ -161,8 +161,9 @@ def test_a_change_that_would_ruin_the_model_is_refused(kind, given, cause):
 
 def test_it_says_what_a_shorter_window_closes_and_what_a_challenger_still_reads():
     events = [each | {"time": at, "label": None} for at, each in enumerate(stream(100), 1)]
-    live = challenged(learn(events, label_window="1h", missing_label="negative")[0], "b:l2=0.1")
-    after, notes = changes.with_settings(live, request(label_window="30s", ignore="y").settings)
+    live = learn(events, label_window="1h", missing_label="negative", ignore="y")[0]
+    live = challenged(live, "b:unset=ignore=y")
+    after, notes = changes.with_settings(live, request(label_window="30s").settings)
     assert "closes 69 waiting events. With no label they are learned as negatives" in notes[0]
     assert "b still reads y" in notes[1]
     assert "no longer names y" in changes.promoted(after, "b", 0).notes[0]
