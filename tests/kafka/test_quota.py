@@ -160,3 +160,17 @@ def test_a_learner_its_standby_and_serve_share_a_consumer_quota(kafka, topic, cl
         followers[0].await_role("learner")
     assert site.inspect()["fingerprint"] == model_of(events)
     assert len(site.predictions(len(events))) == len(events)
+
+
+def test_a_call_ends_although_a_request_quota_delays_each_of_its_requests(kafka, topic):
+    """Both clients at once. The quota is so small that any request exceeds it."""
+    limit(kafka, topic, "request_percentage", 1e-6)
+
+    def end_offsets(client):
+        cluster = connect_to(kafka.bootstrap, client, client_property=[f"client.id={topic}"])
+        with closing(cluster):
+            return cluster.end_offsets(partitions)
+
+    with closing(connect_to(kafka.bootstrap, CLIENTS[0])) as free, ThreadPoolExecutor(2) as pool:
+        partitions = make(free, topic)
+        assert list(pool.map(end_offsets, CLIENTS)) == [{partitions[0]: 0}] * 2

@@ -6,13 +6,19 @@ this layer reports connections that break, and can be cut: then every request fa
 """
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable
 from socket import socket
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
-from kafka.errors import KafkaConnectionError, KafkaError, SaslAuthenticationFailedError
+from kafka.errors import (
+    KafkaConnectionError,
+    KafkaError,
+    NodeNotReadyError,
+    SaslAuthenticationFailedError,
+)
 from kafka.future import Future
 from kafka.net import KafkaConnectionManager, KafkaNetClient, NetworkSelector
 
@@ -20,6 +26,7 @@ from stream_logreg.kafka.handle import REQUEST_TIMEOUT_MS
 from stream_logreg.kafka.kafka_python.fetches import Fetches
 
 ATTEMPTS = 3  # at each of the addresses that the user gave
+HELD_BACK_S = 0.02  # between tries of a request that meets a quota's delay
 
 
 class Listeners(NamedTuple):
@@ -68,6 +75,7 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         self._addresses = [broker.node_id for broker in self.cluster.bootstrap_brokers()]
         self._failures: Counter[Any] = Counter()
         self._failed_logins = 0
+        self._resume_s = 0.0  # when the last delay ends
 
     def get_connection(self, node_id: Any, timeout_ms: float | None = None, **options: Any) -> Any:
         tried_all = all(self._failures[address] >= ATTEMPTS for address in self._addresses)
@@ -83,15 +91,31 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
     def send(self, request: Any, node_id: Any = None, **options: Any) -> Any:
         if self.is_cut:
             return Future().failure(CutError())
-        return super().send(request, node_id, **options).add_callback(self._answered)
+        sent = super().send(request, node_id, **options)
+        if isinstance(sent.exception, NodeNotReadyError) and time.monotonic() < self._resume_s:
+            # The library fails it. A call of two requests would start over, and never end.
+            held = Future()
+            self._loop.call_later(
+                HELD_BACK_S, lambda: self._resend(held, request, node_id, options)
+            )
+            return held
+        return sent.add_callback(self._answered)
 
     def cut(self) -> None:
         self.is_cut = True
         for connection in list(self._watched):
             connection.close(CutError())
 
+    def _resend(self, held: Any, request: Any, node_id: Any, options: dict[str, Any]) -> None:
+        try:
+            self.send(request, node_id, **options).chain(held)
+        except KafkaError as error:
+            held.failure(error)
+
     def _answered(self, response: Any) -> None:
-        self._on_delay((getattr(response, "throttle_time_ms", 0) or 0) / 1000)
+        if delay_s := (getattr(response, "throttle_time_ms", 0) or 0) / 1000:
+            self._resume_s = max(self._resume_s, time.monotonic() + delay_s + HELD_BACK_S)
+            self._on_delay(delay_s)
         if self._watcher:
             self._watcher.inspect(response)
             self._loop.call_soon(self._watcher.news.set)  # after the library's own callbacks
