@@ -98,10 +98,11 @@ def read_a_backlog(cluster, topic):
     assert sorted(value for batch in batches for value in values(batch)) == sorted(sent)
 
 
-def restore_a_model(cluster, topic, pipeline):
+def restore_a_model(cluster, topic, pipeline, unlimited):
+    """Its writer has no quota, and so no reason to think of the reader's."""
     log = StateLog(cluster, Address(topic))
     make(cluster, log.address.state.topic)
-    writer = LogWriter(Follower(log, None), "learner/1")
+    writer = LogWriter(Follower(log._replace(cluster=unlimited), None), "learner/1")
     writer.commit_snapshot(Kind.REPLACE, pipeline, {})
     assert WINDOW_BYTES < writer.log_bytes < 1.5 * WINDOW_BYTES
     log.await_open_transactions()
@@ -116,7 +117,8 @@ def test_more_than_a_broker_lends_at_once_is_read_with_no_stall(kafka, topic, mo
     with ThreadPoolExecutor(4) as pool, ExitStack() as stack:
         jobs = []
         for client in CLIENTS:
-            for work, *more in ((read_a_backlog,), (restore_a_model, pipeline)):
+            unlimited = stack.enter_context(closing(connect_to(kafka.bootstrap, client)))
+            for work, *more in ((read_a_backlog,), (restore_a_model, pipeline, unlimited)):
                 limit(kafka, name := f"{topic}.{len(jobs)}", *CONSUMER_QUOTA)
                 cluster = connect_to(kafka.bootstrap, client, client_property=[f"client.id={name}"])
                 jobs.append(pool.submit(work, stack.enter_context(closing(cluster)), name, *more))
