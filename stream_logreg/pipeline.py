@@ -72,6 +72,7 @@ class Pipeline:
         self._arrange_views()
         # Of the input, as (topic, number). The next step tells the join of them.
         self.partitions: Iterable[tuple[str, int]] = ()
+        self.first_labels_ms: dict[int, int] = {}  # when those of the labels topic begin
         # Only challengers share state, so the `map` of a pool of threads gives the same results.
         self.map: Callable[..., Iterable[Any]] = map
 
@@ -115,7 +116,8 @@ class Pipeline:
         for parser in self._view_parsers:
             add_view(events, parser)
         if self.join:
-            events, self.partitions = self.join.notices(self.partitions) + events, ()
+            notices = self.join.notices(self.partitions, self.first_labels_ms)
+            events, self.partitions = notices + events, ()
         result = self.apply(events, tracing, max_work, reasons)
         last = result.events[-1] if result.events else None
         if last and last.record and last.arrival and last.arrival.cut_after is not None:
@@ -260,8 +262,13 @@ class Pipeline:
     def every_model(self) -> list[Model]:
         return [*self.models.values(), *(each.model for each in self.challengers.values())]
 
+    def expect_other_input(self) -> None:
+        """For a model that reads on elsewhere. Its events wait on if that input takes up there."""
+        if self.join:
+            self.join.expect_other_input()
+
     def forget_waiting_events(self) -> None:
-        """For a model that goes on elsewhere in the input, where their labels will not come."""
+        """For a model that will not be given their labels."""
         self.join = LabelJoin.of(self.settings)
         for model in self.every_model:
             model.tickets_used = 0

@@ -181,7 +181,8 @@ def _join() -> list[Panel]:
         graph(
             "Outcomes",
             "`expired` events got no label in time, and `unmatched` labels found no event."
-            " `evicted` events were dropped for lack of room, and not learned.",
+            " Not learned: `evicted` for lack of room, `unwatched` after a gap in the labels, and"
+            " `only_positives` while no negatives come.",
             units.EventsPerSecond,
             {"{{model}} {{outcome}}": Q.rate("join", f"{MODEL}, outcome")},
             _NO_JOIN,

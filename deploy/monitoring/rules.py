@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import yaml
 
 from deploy.monitoring.queries import CANDIDATE, FIELD, MODEL, OUTPUT, Queries
+from stream_logreg.join.positives import LONG_RUN
 from stream_logreg.replay.cautions import FEWEST_OF_ONE_CLASS, FEWEST_UNMATCHED
 from stream_logreg.replay.river_check import TOLERANCE
 
@@ -197,9 +198,11 @@ ALERTS = [
         "OneClass",
         "warning",
         f"max by ({OUTPUT}) ({RECENT.over('min_over_time', 'one_class_labels')})"
-        f" >= {FEWEST_OF_ONE_CLASS}",
+        f" >= {FEWEST_OF_ONE_CLASS}"
+        f"\nor max by ({OUTPUT}) ({RECENT.over('min_over_time', 'join_withheld_positives')})"
+        f" >= {LONG_RUN}",
         "0m",
-        "has learned {{ $value | humanize }} labels in its life, all of one class",
+        "has had {{ $value | humanize }} labels in a row, all of one class",
     ),
     Alert(
         "LabelsUnmatched",

@@ -196,12 +196,14 @@ groups:
       summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} has learned only negatives for an hour, which the last day makes implausible.
       runbook: docs/runbook.md#nopositives
   - alert: StreamLogregOneClass
-    expr: max by (job, model, output) (min_over_time(stream_logreg_one_class_labels[10m])) >= 500
+    expr: |-
+      max by (job, model, output) (min_over_time(stream_logreg_one_class_labels[10m])) >= 500
+      or max by (job, model, output) (min_over_time(stream_logreg_join_withheld_positives[10m])) >= 50
     for: 0m
     labels:
       severity: warning
     annotations:
-      summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} has learned {{ $value | humanize }} labels in its life, all of one class.
+      summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} has had {{ $value | humanize }} labels in a row, all of one class.
       runbook: docs/runbook.md#oneclass
   - alert: StreamLogregLabelsUnmatched
     expr: |-

@@ -17,17 +17,20 @@ from stream_logreg.changes import recorded
 from stream_logreg.config.change import ChangeKind
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import FatalError, SettingError, UnavailableError
+from stream_logreg.handover import notes_on_gap
+from stream_logreg.join.join import LabelJoin
 from stream_logreg.kafka.protocol import Offsets, Partition, Topic
 from stream_logreg.kafka.stream import require_topics
 from stream_logreg.log.address import Address
 from stream_logreg.log.entries import COMMAND, Commit, Kind
-from stream_logreg.log.first_start import first_offsets
+from stream_logreg.log.first_start import first_offsets, move_to_other_input
 from stream_logreg.log.follower import Follower
 from stream_logreg.log.inputs import is_still_held, offsets_in, own_partitions, positions_at
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.replica import Replica
 from stream_logreg.log.topics import ensure_output_topics, ensure_state_topic, switch_outputs
 from stream_logreg.log.writer import LogWriter
+from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import Snapshot
 from stream_logreg.store.provenance import Positions, is_same_topic
 
@@ -37,7 +40,7 @@ ATTEMPTS = 5
 class Order(NamedTuple):
     inputs: Positions  # where reading resumes
     make_state: Callable[[], Inheritance] | None = None  # None leaves the model as it is
-    kind: ChangeKind = "change"
+    kind: ChangeKind | None = "change"  # None leaves the record of changes as it is
     switch: tuple[Address, int] | None = None  # other output topics, and partitions for new ones
 
 
@@ -45,6 +48,11 @@ class Done(NamedTuple):
     before: Commit | None  # the last commit before the intervention
     inputs: Positions
     inheritance: Inheritance | None
+
+
+class Skipped(NamedTuple):
+    moves: dict[Partition, tuple[int, int]]  # from one offset to another
+    notes: tuple[str, ...] = ()
 
 
 def rollback(log: StateLog, model: Snapshot, rewind: bool) -> Done:
@@ -66,7 +74,14 @@ def rollback(log: StateLog, model: Snapshot, rewind: bool) -> Done:
         heir.changes = sorted(known, key=lambda change: change.time_ms)
         if not rewind:
             inputs = inputs_for(log, replica, pipeline.settings, read)
-            return Order(inputs, lambda: inherit(heir, live, is_earlier), "rollback")
+
+            def make_state() -> Inheritance:
+                inheritance = inherit(heir, live, is_earlier)
+                if inheritance.pipeline is heir and inputs != read:
+                    heir.expect_other_input()
+                return inheritance
+
+            return Order(inputs, make_state, "rollback")
         if not is_still_held(log.cluster, read):
             raise FatalError("--rewind: the input that followed that state is not in the topic")
         inputs = inputs_for(log, replica, pipeline.settings, read)
@@ -99,9 +114,15 @@ def reset(log: StateLog, topic: str | None, model: Snapshot) -> Done:
         inputs |= {name: head.inputs[name] for name in topics if head and name in head.inputs}
 
         def make_state() -> Inheritance:
+            notes = []
             if inputs != provenance.topics:
-                pipeline.forget_waiting_events()
-            return inherit(pipeline, replica.pipeline) if replica else Inheritance(pipeline)
+                notes = move_to_other_input(pipeline, head.shard if head else address.shard)
+            heir = inherit(pipeline, replica.pipeline) if replica else Inheritance(pipeline)
+            if heir.pipeline is pipeline:
+                return heir._replace(notes=tuple(notes))
+            if head and events_topic not in head.inputs:
+                heir.pipeline.expect_other_input()
+            return heir
 
         switch = _switch(log, head, topics, events_topic) if head else None
         return Order(inputs, make_state, "reset", switch)
@@ -109,8 +130,8 @@ def reset(log: StateLog, topic: str | None, model: Snapshot) -> Done:
     return intervene(log, decide)
 
 
-def skip(log: StateLog, past: Offsets) -> dict[Partition, tuple[int, int]]:
-    """Move the offsets to where input exists, and beyond `past`. Return each move.
+def skip(log: StateLog, past: Offsets) -> Skipped:
+    """Move the offsets to where input exists, and beyond `past`.
 
     An output topic that was deleted is made again.
     """
@@ -129,17 +150,34 @@ def skip(log: StateLog, past: Offsets) -> dict[Partition, tuple[int, int]]:
         switch = _switch(log, replica.head, topics, replica.events_topic)
         address = switch[0] if switch else _address_of(log, replica.head)
         ensure_output_topics(cluster, address, topics[replica.events_topic].partitions)
-        saved, offsets = offsets_in(inputs), {}
+        saved, offsets, passed_over = offsets_in(inputs), {}, []
         for partition in partitions:
             same_topic = is_same_topic(inputs[partition.topic].id, topics[partition.topic].id)
             wanted = max(saved.get(partition, 0) if same_topic else 0, past.get(partition, -1) + 1)
             offsets[partition] = min(max(wanted, starts[partition]), ends[partition])
-        return Order(positions_at(offsets, topics), switch=switch)
+            # One record that cannot be read is no more a gap than one that is rejected.
+            if not same_topic or not 0 <= offsets[partition] - saved.get(partition, 0) <= 1:
+                passed_over.append(partition)
+        live, positions = replica.pipeline, positions_at(offsets, topics)
+        if not (passed_over and live.join):
+            return Order(positions, switch=switch)
+        return Order(positions, lambda: _after_skipping(live, passed_over), None, switch)
 
-    before, inputs, _ = intervene(log, decide)
+    before, inputs, heir = intervene(log, decide)
     saved = offsets_in(before.inputs if before else {})
     moves = {part: (saved.get(part, 0), offset) for part, offset in offsets_in(inputs).items()}
-    return {partition: move for partition, move in moves.items() if move[0] != move[1]}
+    moves = {partition: move for partition, move in moves.items() if move[0] != move[1]}
+    return Skipped(moves, heir.notes if heir else ())
+
+
+def _after_skipping(live: Pipeline, partitions: list[Partition]) -> Inheritance:
+    heir = copy.copy(live)
+    heir.join = LabelJoin.of(live.settings)
+    assert live.join
+    assert heir.join
+    heir.join.restore(live.join.save())
+    heir.join.note_skipped(partitions)
+    return Inheritance(heir, notes=tuple(notes_on_gap(live, heir)))
 
 
 def inputs_for(
@@ -198,7 +236,8 @@ def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
             writer.commit_note(Kind.SKIP, inputs)
             return
         heir = make_state()
-        pipeline = recorded(heir.pipeline, live, kind, log.clock.wall_ms(), token)
+        now_ms = log.clock.wall_ms()
+        pipeline = recorded(heir.pipeline, live, kind, now_ms, token) if kind else heir.pipeline
         attempts.append(Done(head, inputs, heir._replace(pipeline=pipeline)))
         writer.commit_snapshot(Kind.REPLACE, pipeline, inputs)
 

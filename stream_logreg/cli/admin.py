@@ -141,23 +141,20 @@ def reset(_file: None, config: Config) -> None:
         gap = offset - read.get(partition, offset)
         lost = f", {gap:,} past where the file stopped: those are not learned" if gap > 0 else ""
         terminal.say(f"{partition}: reading resumes at offset {offset}{lost}")
+    terminal.say(*_losses(inheritance))
     if existed:
-        terminal.say(
-            *_losses(inheritance), "An instance with other settings will stop, and name them."
-        )
+        terminal.say("An instance with other settings will stop, and name them.")
 
 
 def _losses(inheritance: Inheritance | None) -> Iterator[str]:
     """What changed, and what was lost by it."""
     if inheritance and (text := inheritance.pipeline.changes[-1].text):
         yield f"{text}."
-    yield from inheritance.notes if inheritance else ()
     if inheritance and (count := inheritance.lost_events):
         yield f"{count:,} waiting events are dropped: the new model has no join, or other labels."
     if inheritance and (count := inheritance.forgotten_labels):
-        yield f"{count:,} labels that came since are forgotten, and their events wait without them."
-    if inheritance and (count := inheritance.unlearned_events):
-        yield f"{count:,} waiting events will not be learned, since none has its label any more."
+        yield f"{count:,} labels that came since are forgotten."
+    yield from inheritance.notes if inheritance else ()
 
 
 def skip(_file: None, config: Config) -> None:
@@ -167,8 +164,9 @@ def skip(_file: None, config: Config) -> None:
             raise SettingError(f"--past {text}: give TOPIC:PARTITION:OFFSET, as in events:0:1742")
         past[Partition(place[1], int(place[2]))] = int(place[3])
     with StateLog.open(config) as log:
-        moves = interventions.skip(log, past)
+        moves, notes = interventions.skip(log, past)
     for partition, (before, after) in moves.items():
         terminal.say(f"{partition}: from offset {before} to {after}")
     if not moves:
         terminal.say("no offset had to move")
+    terminal.say(*notes)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import msgspec
 
 from stream_logreg.events.event import Event
-from stream_logreg.join.clocks import JoinClock
+from stream_logreg.join.positives import Positives
 from stream_logreg.join.waiting import Pending
+from stream_logreg.join.watch import Watch
 
 
 def stored_id(given: str | int | float | None) -> str | int | float | None:
@@ -21,21 +22,21 @@ class JoinOutcome(StrEnum):
     EXPIRED = "expired"  # events whose window closed with no label
     UNMATCHED = "unmatched"  # labels that came too late, or whose event never came
     EVICTED = "evicted"  # events that --max-pending left no place for, and that are not learned
+    UNWATCHED = "unwatched"  # events that are not learned, since labels of their time may be lost
+    ONLY_POSITIVES = "only_positives"  # positives that are not learned, since no negatives come
     SELF_LABELLED = "self_labelled"  # events that came with a label, and so count as joined
     DUPLICATE = "duplicate"  # events and labels that repeat an id within its window
     NO_ID = "no_id"  # unlabelled events that no label can find
 
 
-class JoinState(msgspec.Struct, forbid_unknown_fields=True):
+class JoinState(Watch, forbid_unknown_fields=True):
     """All that a join remembers, but its entries."""
 
-    clock: JoinClock = msgspec.field(default_factory=JoinClock)
-    arrivals: int = 0
     nesting: int = 0  # recent events that had a member for their features, less those that had none
     has_taught: bool = False
-    labels_lost_until_ms: int = -1  # the time of the last early label that the cap had no place for
     # The topic and partition of a record at which a step was cut, and which the clock has seen.
     observed: tuple[bool, int] | None = None
+    positives: Positives = msgspec.field(default_factory=Positives)
 
 
 class SavedJoin(msgspec.Struct, forbid_unknown_fields=True):

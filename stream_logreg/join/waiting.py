@@ -96,7 +96,9 @@ class PendingTable:
 
     def put_within(self, entry: Pending, capacity: int) -> list[Pending]:
         """Add an entry, and return the oldest ones, if they had to go to make room."""
-        gone = [self.pop(self.oldest.id) for _ in range(len(self) + 1 - capacity)]
+        gone = []
+        while len(self.entries) >= capacity:
+            gone.append(self.pop(self.oldest.id))
         self.put(entry)
         return gone
 

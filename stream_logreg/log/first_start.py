@@ -7,6 +7,7 @@ from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic
 from stream_logreg.kafka.stream import partitions_of
 from stream_logreg.log.inputs import offsets_in
 from stream_logreg.log.reader import StateLog
+from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.provenance import Positions, is_same_topic
 
 Start = Literal["earliest", "latest"]
@@ -34,6 +35,19 @@ def refuse_if_state_was_lost(log: StateLog, topics: dict[str, Topic]) -> None:
             " deleted, or the name is in other use. Choose another --name, or start anew with"
             f" `{address.command('reset')} --topic ...` and the model's settings, or `--load FILE`"
         )
+
+
+def move_to_other_input(pipeline: Pipeline, shard: tuple[int, int] | None) -> list[str]:
+    """For a loaded model that does not read on from its own offsets. Returns what becomes of the
+    events that wait, for the operator."""
+    count = pipeline.pending
+    if shard and shard[1] > 1:
+        pipeline.forget_waiting_events()
+        fate = "are not learned, since a shard reads only some of their labels"
+    else:
+        pipeline.expect_other_input()
+        fate = "wait on, and are learned if the input takes up where they end"
+    return [f"The file's {count:,} waiting events {fate}."] if count else []
 
 
 def first_offsets(

@@ -64,8 +64,9 @@ class Scorecard:
         self._guesses_blindly = learning.prior is None and learning.model == "logistic"
         self._drift = Drift(learning)
 
-    def add(self, batch: Batch, forecasts: Forecasts, slices: Mapping[str, Indices]) -> Indices:
-        """`slices` has each row's slice, by field. Returns the steps of any drift alarms."""
+    def add(self, batch: Batch, forecasts: Forecasts, slices: Mapping[str, Indices]) -> list[int]:
+        """`slices` has each row's slice, by field. Returns, for each drift alarm, how many of
+        the batch's events were learned from there on."""
         rows = batch.learns
         terms = self.scores.add(batch.labels, batch.weights, forecasts)
         alarms = self._drift.add(batch.labels, forecasts.logits)
@@ -76,4 +77,4 @@ class Scorecard:
         self.timeline.add(terms)
         for field, indices in slices.items():
             add_at(self.slice_sums[field], indices[rows], terms)
-        return forecasts.steps[alarms]
+        return [int(rows[row:].sum()) for row in alarms]

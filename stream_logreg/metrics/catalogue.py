@@ -123,6 +123,12 @@ STREAM = [
     Metric("join_labels", "counter", "Labels that came to the join, whether or not they matched."),
     Metric("join_pending", "gauge", "Events that wait for a label, or for their window to close."),
     Metric("join_held_seconds", "gauge", "How far the slowest partition holds windows back."),
+    Metric(
+        "join_withheld_positives",
+        "gauge",
+        "Positives in a row, while they are not learned because other events get no label.",
+        _OUTPUT,
+    ),
     Metric("join_max_pending", "gauge", "The number of waiting events past which one is evicted."),
     Metric(
         "first_labels_due_timestamp_seconds",

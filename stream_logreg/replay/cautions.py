@@ -8,6 +8,7 @@ from stream_logreg.events.fields import as_text, paths_in, quote
 from stream_logreg.events.flatten import CROSS_MARK
 from stream_logreg.events.selection import matcher, patterns_of_crosses
 from stream_logreg.features.derived.crosses import ASKED_TAG
+from stream_logreg.join.positives import LONG_RUN
 from stream_logreg.join.state import JoinOutcome
 from stream_logreg.metrics.accounts import Counts
 from stream_logreg.metrics.slices import ABSENT
@@ -21,6 +22,10 @@ ONE_CLASS = (
     "Every label{} was negative: all are of one class. Check --label, --positive and --missing.",
     "Every label{} was positive: all are of one class. If negatives get no label, see"
     " --missing-label; else check --positive and --missing.",
+)
+UNWATCHED = (
+    "{:,} events were not learned, since labels of their time may be missing and they could pass"
+    " for negatives. The labels began after the events, or some were skipped, forgotten or dropped."
 )
 _FIELDS_SHOWN, _CROSSES_READ = 30, 100_000
 # As spreadsheets write them. Few of these say by themselves whether the day or the month is first.
@@ -86,6 +91,18 @@ def one_class_cautions(pipeline: Pipeline, fewest: int) -> list[str]:
     return found
 
 
+def withheld_cautions(pipeline: Pipeline) -> list[str]:
+    outputs, join = pipeline.outputs, pipeline.join
+    runs = [join.state.positives.unlearned(at) if join else 0 for at in range(len(outputs))]
+    return [
+        f"The last {count:,} labels{f' of {output!r}' * (len(outputs) > 1)} were all positive,"
+        " while other events got none. They are not learned unless negatives come. If only"
+        " positives are reported, give --missing-label negative."
+        for output, count in zip(outputs, runs, strict=True)
+        if count >= LONG_RUN or (count and join and not join.state.positives.is_paused)
+    ]
+
+
 def unmatched_cautions(pipeline: Pipeline, counts: Counts, shows_ids: bool) -> list[str]:
     """A service's log holds nothing from an event, so only a replay `shows_ids`."""
     joined, join = counts.join[JoinOutcome.JOINED], pipeline.join
@@ -96,9 +113,15 @@ def unmatched_cautions(pipeline: Pipeline, counts: Counts, shows_ids: bool) -> l
         for whose, table in (("A label's", join.early), ("An event's", join.waiting))
         if shows_ids and len(table)
     ]
+    advice = "Check --id, --labels-id and --time."
+    if not shows_ids and not counts.join[JoinOutcome.UNMATCHED]:  # no window has passed yet
+        return [
+            f"So far {joined:,} of {counts.join_labels:,} labels have found their events. That is"
+            f" as it should be if the others are for events from before the start. If not: {advice}"
+        ]
     return [
         f"Labels do not match their events' ids: {joined:,} of {counts.join_labels:,} found"
-        f" one within --label-window.{''.join(examples)} Check --id, --labels-id and --time."
+        f" one within --label-window.{''.join(examples)} {advice}"
     ]
 
 
@@ -140,6 +163,13 @@ def report_cautions(report: dict[str, Any]) -> list[str]:
         )
     if join["evicted"]:
         found.append(f"{join['evicted']:,} events were not learned: raise --max-pending.")
+    if join["unwatched"]:
+        found.append(UNWATCHED.format(join["unwatched"]))
+    if join["only_positives"]:
+        found.append(
+            f"{join['only_positives']:,} positives were not learned, since no negatives came with"
+            " them: see --missing-label."
+        )
     if join["self_labelled"] and join["expired"]:
         found.append(
             f"{join['self_labelled']:,} records had both features and a label, and were learned as"
@@ -163,7 +193,13 @@ def why_nothing_was_learned(counts: Counts, pipeline: Pipeline) -> str:
         f" {counts.first_rejections[reason].message}"
         for reason, count in counts.rejected.most_common(2)
     ]
-    if counts.join[JoinOutcome.JOINED] or (
+    if count := counts.join[JoinOutcome.UNWATCHED]:
+        causes.append(f"labels may be missing for all {count:,} events whose windows closed")
+    elif (
+        pipeline.join and settings.join.labels_topic and not pipeline.join.state.clock.last_label_ms
+    ):
+        causes.append(f"no label came on --labels-topic {settings.join.labels_topic}")
+    elif counts.join[JoinOutcome.JOINED] or (
         settings.join.missing_label == "negative" and counts.predictions
     ):
         causes.append("no event's --label-window closed before the input ended")

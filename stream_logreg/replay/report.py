@@ -10,7 +10,12 @@ from stream_logreg.metrics import scores
 from stream_logreg.metrics.slices import OTHER, Slicer
 from stream_logreg.model.timeline import mean_of
 from stream_logreg.replay.candidate import Candidate
-from stream_logreg.replay.cautions import reading_cautions, report_cautions, unmatched_cautions
+from stream_logreg.replay.cautions import (
+    reading_cautions,
+    report_cautions,
+    unmatched_cautions,
+    withheld_cautions,
+)
 from stream_logreg.replay.ranking import Ranking
 from stream_logreg.replay.replay import Replay
 from stream_logreg.replay.verdict import verdict
@@ -48,6 +53,7 @@ def build_report(replay: Replay, ranking: Ranking | None, source: Report) -> Rep
     }
     of_reading = (each for reader in replay.pipelines for each in reading_cautions(reader))
     of_join = unmatched_cautions(replay.pipelines[0], counts, shows_ids=True)
+    of_join += withheld_cautions(replay.pipelines[0])
     return report | {"cautions": [*dict.fromkeys(of_reading), *of_join, *report_cautions(report)]}
 
 

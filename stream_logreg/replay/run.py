@@ -4,9 +4,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from stream_logreg.clock import Clock
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.loading import Config
-from stream_logreg.config.model import ModelSettings
 from stream_logreg.config.process import ReplaySettings
 from stream_logreg.config.sources import FileSettings, RegistrySettings
 from stream_logreg.errors import FatalError, SettingError
@@ -15,6 +15,7 @@ from stream_logreg.files.source import Source, open_file
 from stream_logreg.kafka.connect import connect
 from stream_logreg.kafka.topic_range import TopicRange
 from stream_logreg.log.address import input_topic
+from stream_logreg.log.first_labels import first_label_times
 from stream_logreg.log.inputs import positions_at
 from stream_logreg.registry import registry_decoder
 from stream_logreg.replay.candidate import Candidate
@@ -40,12 +41,14 @@ def run_replay(
     _refuse_conflicts(file, config, candidates)
 
     with ExitStack() as stack:
-        source, read, description = _open(file, config, first.pipeline.settings, stack)
+        source, read, description = _open(file, config, first, stack)
         for candidate in candidates:
             if save_path or candidate.model.step:
                 candidate.recognizer = Recognizer(candidate.provenance, read)
         sinks = stack.enter_context(Sinks(config.process, options.predictions))
         replay = Replay(candidates, options.slice)
+        for pipeline in replay.pipelines:
+            pipeline.first_labels_ms = first.pipeline.first_labels_ms
         replay.run(source, sinks, options.epochs, config.process.keep_going, show_progress)
 
     ranking = rank(candidates)
@@ -79,10 +82,13 @@ def _refuse_conflicts(file: str | None, config: Config, candidates: list[Candida
 
 
 def _open(
-    file: str | None, config: Config, settings: ModelSettings, stack: ExitStack
+    file: str | None, config: Config, first: Candidate, stack: ExitStack
 ) -> tuple[Source, Provenance, Report]:
-    """The source, the range that it is of topics, and what the report says of it."""
+    """The source, the range that it is of topics, and what the report says of it. The
+    first candidate is made ready for it."""
+    pipeline, settings = first.pipeline, first.pipeline.settings
     if file:
+        pipeline.expect_other_input()
         opened = open_file(file, settings, config(FileSettings), config.process.carry)
         return opened, Provenance(), {"source": Path(file).name}
     options, topic = config(ReplaySettings), input_topic(config.process)
@@ -91,6 +97,9 @@ def _open(
     source = TopicRange(cluster, topic, settings, (options.from_, options.to), decode)
     ranges = {str(part): [source.starts[part], end] for part, end in source.ends.items()}
     ends, starts = (positions_at(each, source.topics) for each in (source.ends, source.starts))
+    if starts != first.provenance.topics:
+        pipeline.expect_other_input()
+    pipeline.first_labels_ms = first_label_times(cluster, Clock(), pipeline, source.starts, decode)
     return source, Provenance(ends, starts), {"source": topic, "ranges": ranges}
 
 

@@ -13,7 +13,8 @@ from stream_logreg.events.setup import Setup, SetupError
 from stream_logreg.kafka.protocol import Message, Offsets, Topic
 from stream_logreg.kafka.stream import TopicStream, partitions_of, require_topics
 from stream_logreg.log.entries import Kind
-from stream_logreg.log.first_start import refuse_if_state_was_lost
+from stream_logreg.log.first_labels import first_label_times
+from stream_logreg.log.first_start import move_to_other_input, refuse_if_state_was_lost
 from stream_logreg.log.inputs import positions_at, resume_offsets
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.replica import Replica
@@ -95,6 +96,9 @@ class Learner:
             ends = ends | cluster.end_offsets(others) if others else ends
             ends = {partition: ends.get(partition, 0) for partition in starts}
         settings = self._pipeline.settings
+        self._pipeline.first_labels_ms = first_label_times(
+            cluster, log.clock, self._pipeline, starts, job.decode
+        )
         self._stream = TopicStream(cluster, log.clock, settings, starts, ends, job.decode)
         self._pipeline.partitions = list(starts)
         if replica and replica.differs:
@@ -209,6 +213,7 @@ class Learner:
         offsets = starting_offsets(job, self._log, self._inputs)
         positions = positions_at(offsets, self._inputs)
         if positions != provenance.topics:
-            self._pipeline.forget_waiting_events()
+            for note in move_to_other_input(self._pipeline, job.address.shard):
+                logger.info("%s", note)
         self._writer.commit_snapshot(Kind.REPLACE, self._pipeline, positions)
         logger.info("created the live model %r", job.address.name)

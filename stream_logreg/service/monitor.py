@@ -25,9 +25,11 @@ from stream_logreg.model.ieee import probabilities
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.replay.cautions import (
     FEWEST_OF_ONE_CLASS,
+    UNWATCHED,
     one_class_cautions,
     reading_cautions,
     unmatched_cautions,
+    withheld_cautions,
 )
 from stream_logreg.result import StepResult
 from stream_logreg.service.comparisons import Comparisons
@@ -39,6 +41,7 @@ PROGRESS_EVERY_S = 10.0
 # Several client deadlines can pass in one turn of a loop that is alive and well.
 STUCK_AFTER_S = 120.0
 ADVISE_AFTER_EVENTS = 200
+HELD_AFTER_MS = 3_600_000  # rare labels keep a short window behind as a matter of course
 # A metric's name, and the name of the sum that it shows.
 _SUMS = {name: name for name in ("labels", "positives", "true_positives", "false_positives")}
 _SUMS |= {"label_weight": "weight"}
@@ -72,6 +75,7 @@ class Monitor:
         self._turned_s = self._reported_s = clock.monotonic_s()
         self._reported_events = 0
         self._advised: set[str] = set()
+        self._holdups: dict[str, str] = {}
         self._start_scores(settings)
         self._adopt(settings)
 
@@ -142,6 +146,8 @@ class Monitor:
             if join := pipeline.join:
                 show("join_pending", pipeline.pending)
                 show("join_held_seconds", join.held_ms / 1000)
+                for at, name in enumerate(pipeline.outputs):
+                    show("join_withheld_positives", join.state.positives.unlearned(at), name)
                 due_s = None if join.state.has_taught else self._labels_due_s
                 show("first_labels_due_timestamp_seconds", due_s)
             self.readings.clear("lane_share")
@@ -176,20 +182,42 @@ class Monitor:
             self.show_model(pipeline)
             self._inputs.sample(batch)
         self.spot_check.observe(pipeline.model, result.published.traces)
-        for step in alarms:
-            log.warning("drift: the loss has worsened, at step %d", step)
+        # A late label's forecast has the step at which it was made, a whole delay earlier.
+        for since in alarms:
+            log.warning("drift: the loss has worsened, at step %d", pipeline.step_count - since)
+        self._tell_of_join(pipeline, result)
         for name in result.overflowed:
             log.warning("the challenger %s is dropped, because its weights overflowed", name)
         self.advise(pipeline)
         if result.published.numbers_read_from_text:
             log.warning("a numeric field arrives as strings, which are read as numbers")
 
+    def _tell_of_join(self, pipeline: Pipeline, result: StepResult) -> None:
+        """Say why it learns nothing, once each time that this begins."""
+        if not (join := pipeline.join):
+            return
+        found = {"withheld": " ".join(withheld_cautions(pipeline))}
+        if join.held_ms > max(join.window_ms, HELD_AFTER_MS):
+            found["held"] = (
+                "windows are held open by a partition or the labels topic, which is silent or"
+                f" {join.held_ms // 1000:,} s behind the events"
+            )
+        if count := result.join_counts[JoinOutcome.UNWATCHED]:
+            found["unwatched"] = UNWATCHED.format(count) + " Others of that time will follow."
+        elif "unwatched" in self._holdups and not result.batch.learns.any():
+            found["unwatched"] = self._holdups["unwatched"]
+        for kind, text in found.items():
+            if text and not self._holdups.get(kind):
+                log.warning("%s", text)
+        self._holdups = found
+
     def advise(self, pipeline: Pipeline, is_over: bool = False) -> None:
         """Say what `replay` would of the input so far, each thing once."""
         counts, step = self._counts, pipeline.model.step
         fewest = 1 if is_over else FEWEST_OF_ONE_CLASS
         found = {"one class": one_class_cautions(pipeline, fewest)}
-        found["unmatched"] = unmatched_cautions(pipeline, counts, shows_ids=False)
+        kind = "unmatched" if counts.join[JoinOutcome.UNMATCHED] else "not matched yet"
+        found[kind] = unmatched_cautions(pipeline, counts, shows_ids=False)
         # Settings are likeliest to be wrong in a new model, which is also quick to look through.
         if counts.predictions >= ADVISE_AFTER_EVENTS and "reading" not in self._advised:
             self._advised.add("reading")

@@ -76,6 +76,7 @@ def _run_file(
     (pipeline, notes), provenance = _with_challengers(first.pipeline, config), first.provenance
     for note in notes:
         log.info("%s", note)
+    pipeline.expect_other_input()
     source = open_file(file, pipeline.settings, config(FileSettings), options.carry)
     recognizer = Recognizer(provenance, Provenance())
     monitor.show_model(pipeline)

@@ -17,9 +17,10 @@ from stream_logreg.events.flatten import pack, unpack
 from stream_logreg.events.selection import canonical
 from stream_logreg.features.as_given import NUMERIC_STREAK
 from stream_logreg.features.names import END
-from stream_logreg.join.clocks import JoinClock, StreamClock
+from stream_logreg.join.clocks import JoinClock
 from stream_logreg.join.join import MAX_NESTING
 from stream_logreg.join.state import JoinState, SavedJoin
+from stream_logreg.join.stream_clock import StreamClock
 from stream_logreg.join.waiting import Pending
 from stream_logreg.model.layout import ROWS_USED
 from stream_logreg.model.model import Model
@@ -97,7 +98,7 @@ def _apply(pipeline: Pipeline, body: _Body) -> None:
     if (join := pipeline.join) and body.join:
         old = body.join
         clock, nesting = JoinClock(old.event_clock, old.label_clock), MAX_NESTING * old.events_nest
-        state = JoinState(clock, old.arrivals, nesting, has_taught=model.step > 0)
+        state = JoinState(clock, old.arrivals, nesting=nesting, has_taught=model.step > 0)
         changes = {join.waiting: old.waiting, join.early: old.early, join.settled: old.settled}
         for entries, change in changes.items():
             for entry_id in change.removed:

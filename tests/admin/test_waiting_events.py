@@ -34,11 +34,13 @@ def poisoned():
     return kafka, given, state_at(state_log(kafka), Point("number", healthy)).snapshot
 
 
-def test_a_rollback_forgets_the_labels_since_and_keeps_the_events(poisoned):
+def test_a_rollback_forgets_the_labels_since_and_learns_no_event_that_waited(poisoned):
     kafka, given, healthy = poisoned
-    assert rollback(state_log(kafka), healthy, rewind=False).inheritance.forgotten_labels == 302
+    done = rollback(state_log(kafka), healthy, rewind=False).inheritance
+    assert done.forgotten_labels == 302
+    assert "400 waiting events will not be learned" in done.notes[0]
     learn(kafka, [event("next", 5)], given)
-    assert positives_at_the_close(kafka, given) == (401, 50)
+    assert positives_at_the_close(kafka, given) == (1, 0)
 
 
 def test_undoing_it_brings_the_labels_back(poisoned):
@@ -98,7 +100,7 @@ def test_a_command_that_is_refused_or_has_nothing_to_do_fences_nobody(poisoned):
     ):
         with pytest.raises(FatalError):
             refused()
-    assert skip(log, {}) == {}
+    assert skip(log, {}).moves == {}
     assert kafka.holders["events"] is holder
 
 
@@ -112,6 +114,8 @@ def test_a_longer_window_applies_to_the_events_that_wait(poisoned):
 def test_a_rollback_past_a_whole_window_teaches_no_window_of_negatives(poisoned):
     kafka, given, healthy = poisoned
     learn(kafka, [e for n in range(500, 800) for e in (event(n, n), label(n, n))], given)
-    assert rollback(state_log(kafka), healthy, rewind=False).inheritance.unlearned_events > 99
+    assert (
+        rollback(state_log(kafka), healthy, rewind=False).inheritance.pipeline.join.unwatched > 99
+    )
     model = learn(kafka, [*ticks(800, 850), event("new", 850), *ticks(850, 999)], given).model
     assert model.step == 1

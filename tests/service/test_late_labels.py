@@ -166,7 +166,7 @@ def test_990_000_windows_close_at_once_with_no_takeover_in_two_gibibytes(kafka, 
         first.await_role("learner")
         with site.start(*flags) as second:
             wait_for(lambda: second.metric("join_pending") == count, "the standby", 300)
-            site.produce([{"time": START + 86_400 + at, "features": {}} for at in range(200)])
+            site.produce([{"time": START + 86_400 + 20 * n, "features": {}} for n in range(200)])
             second.await_step(count)
             assert "taking over" not in first.log + second.log
             assert first.metric("recoveries_total") == second.metric("state_differences_total") == 0

@@ -1,5 +1,7 @@
 """What the rules take for granted about a process's metrics."""
 
+import re
+
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -71,3 +73,14 @@ def test_a_loaded_model_is_given_its_first_window_too():
     watched.read([{"id": "b", "time": 2, "x": 1}])
     assert watched.scrape()["step"] == 1
     assert "first_labels_due_timestamp_seconds" in watched.scrape()
+
+
+def test_a_drift_warning_names_the_step_at_which_the_worse_labels_were_learned(caplog):
+    """All were scored at step 1,000, since no label comes until the last event has."""
+    events = stream(2000) + stream(1000, 1, 2000, flipped=True)
+    watched = Watched(label_window="1h")
+    watched.read([each | {"time": 1} for each in stream(1000, 2, 10**6)])
+    watched.read([each | {"time": 2, "label": None} for each in events])
+    watched.read([{"id": each["id"], "time": 3, "label": each["label"]} for each in events])
+    [step] = re.findall(r"drift: .* at step (\d+)", caplog.text)
+    assert 3000 < int(step) < 3200

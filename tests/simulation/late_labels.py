@@ -51,7 +51,7 @@ class LateLabels(Scenario):
                     (number + random.randint(0, WINDOW_S), place, {"id": number, "label": 1})
                 )
         # The stream goes on everywhere, so that every window closes.
-        for at in range(EVENTS + 60, EVENTS + 160, 20):
+        for at in range(EVENTS + 60, EVENTS + 160, 5):
             records += [(at, each, self.filler(each)) for each in partitions]
         for _ in range(2):
             at, place = random.randrange(30, EVENTS), random.choice(partitions)

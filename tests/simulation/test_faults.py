@@ -8,13 +8,16 @@ from collections import Counter
 import pytest
 
 from stream_logreg.errors import FatalError, UnavailableError
-from stream_logreg.join.clocks import Watermarks
+from stream_logreg.join.stream_clock import StreamClock
+from stream_logreg.join.watch import Watch
+from stream_logreg.join.watermarks import Watermarks
 from stream_logreg.log import retention, writer
 from stream_logreg.log.follower import Follower
 from stream_logreg.service import learner
 from stream_logreg.service.learner import Learner
 from stream_logreg.service.memory import returning_free_memory
 from tests.simulation.changes import CalmChanges, Changes
+from tests.simulation.gaps import FalseNegativeError, Gaps
 from tests.simulation.late_labels import LateLabels
 from tests.simulation.scenario import Scenario
 from tests.simulation.world import Killed
@@ -94,6 +97,14 @@ def test_a_label_that_is_in_time_by_its_own_clock_is_never_lost(seeds):
 
 
 @pytest.mark.parametrize(
+    "seeds", [range(6), pytest.param(range(1000, 1500), marks=pytest.mark.exhaustive)], ids=str
+)
+def test_a_label_in_time_is_never_learned_as_a_negative(seeds):
+    mishaps = {mishap for each in run_seeds(seeds, Gaps) for mishap in each.mishaps}
+    assert mishaps == {*Gaps.commands, *Gaps.faults}
+
+
+@pytest.mark.parametrize(
     "seeds", [range(10), pytest.param(range(1000, 3000), marks=pytest.mark.exhaustive)], ids=str
 )
 def test_faults_during_changes_change_nothing(seeds):
@@ -157,6 +168,16 @@ def test_reading_the_state_before_fencing_is_caught(monkeypatch):
 def test_closing_windows_by_the_fastest_partition_is_caught(monkeypatch):
     monkeypatch.setattr(Watermarks, "slowest_ms", lambda self, now_ms: now_ms)
     assert some_seed_ends_in(AssertionError, LateLabels)  # a label was lost
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [(Watch, "covers", lambda *_: True), (StreamClock, "due_in", lambda *_: 0)],
+    ids=["learning across a gap", "believing a leap at once"],
+)
+def test_a_negative_from_an_unwatched_window_is_caught(monkeypatch, fault):
+    monkeypatch.setattr(*fault)
+    assert some_seed_ends_in(FalseNegativeError, Gaps)
 
 
 def test_carrying_on_after_an_abort_is_caught(monkeypatch):
