@@ -20,6 +20,7 @@ from stream_logreg.features.names import COUNT, CROSS, END, EQUALS, KINDS, SHARE
 _SCATTER = np.uint64(hash("scatter") % 2**64 | 1)
 _KIND_OF = {letter.encode(): kind for kind, letter in KINDS.items()}
 _NAME = re.compile(rb"(?s)([^\xfc\xff]*)(?:\xff(.*)|\xfc(.)(.*))?")
+NUMBER_KINDS = ("size", "bin", "distance", "log")  # the readings of how large a number is
 _WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 
 
@@ -31,6 +32,11 @@ class Name(NamedTuple):
     @property
     def kind(self) -> str:
         return self.derived or ("size" if self.value is None else "category")
+
+    @property
+    def members(self) -> tuple["Name", ...]:
+        """As a cross has them."""
+        return (self,)
 
     def __str__(self) -> str:
         """

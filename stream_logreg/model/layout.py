@@ -39,6 +39,7 @@ _LANE = np.dtype(
     [
         ("optimizer", "i8"),
         ("rate", "f8"),
+        ("recentring", "f8"),
         ("is_plain", "i8"),
         ("is_packed", "i8"),
         ("place", "u8"),  # among those of all the output's packs
@@ -142,8 +143,9 @@ def lay_out(
         return len(columns) - len(names)
 
     lanes = np.zeros((outputs, len(rule.lanes)), _LANE)
-    lanes[["optimizer", "rate", "is_plain"]] = [
-        (list(_MEMORY).index(lane.optimizer), lane.rate, lane.is_plain) for lane in rule.lanes
+    lanes[["optimizer", "rate", "recentring", "is_plain"]] = [
+        (list(_MEMORY).index(lane.optimizer), lane.rate, lane.recentring, lane.is_plain)
+        for lane in rule.lanes
     ]
     groups = _groups_of(rule.lanes)
     packs = np.zeros((outputs, len(groups)), _PACK)

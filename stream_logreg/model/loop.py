@@ -13,7 +13,7 @@ from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.features.examples import Vectors
-from stream_logreg.model import bayes, minibatch, mixer, totals, update
+from stream_logreg.model import bayes, minibatch, mixer, totals, unknown, update
 from stream_logreg.model.bayes import ERROR, GAIN, LOGIT, VARIANCE
 from stream_logreg.model.layout import (
     BAYES,
@@ -40,7 +40,8 @@ class Arrays(NamedTuple):
     parameters: Parameters
     waiting: Forecasts  # by ticket: what was published for the events that wait for labels
     scratch: Scratch
-    terms: Floats  # [entries, outputs]: for weight · x of each feature; empty if none is wanted
+    fills: unknown.Fills
+    terms: Floats  # [entries, outputs]: for what each feature adds; empty if none is wanted
 
 
 # An event's whole x, and the part of it that is not derived. A lane's `is_plain` picks one.
@@ -67,20 +68,23 @@ def _predict(model: Arrays, x: WholeAndPlain, output: int, sums: Floats) -> None
         else:
             for feature in range(len(event.rows)):
                 logit += table[event.rows[feature], lane.weight] * event.values[feature]
-        logits[index] = logit
+        logits[index] = logit + model.fills.logits[output, index]
     now.logits[0, output] = mixer.mix(mixers[output], logits, baseline) if plan.mixed else logits[0]
     now.baseline_logits[0, output], now.steps[0] = baseline, counters[STEP]
 
 
 @compiled
-def _note_terms(model: Arrays, x: WholeAndPlain, first_entry: int) -> None:
-    table, mixers = model.parameters.table, model.parameters.mixers
+def _note_terms(model: Arrays, event: Vector, first_entry: int) -> None:
+    table, counters, _, mixers = model.parameters
     for output in range(len(mixers)):
         for index, lane in enumerate(model.plan.lanes[output]):
-            event, part = x[1] if lane.is_plain else x[0], mixers[output, mixer.COEFFICIENTS, index]
-            for feature, row in enumerate(event.rows):
-                term = part * table[row, lane.weight] * event.values[feature]
-                model.terms[first_entry + feature, output] += term
+            part = mixers[output, mixer.COEFFICIENTS, index]
+            for feature, row in enumerate(event.rows):  # a plain lane's other weights are 0
+                if row < np.uint64(counters[ROWS_USED]):
+                    x = event.values[feature]
+                    fill = unknown.part_of_fill(model.fills, row, x, output, index)
+                    term = table[row, lane.weight] * x - fill
+                    model.terms[first_entry + feature, output] += part * term
 
 
 @compiled
@@ -122,10 +126,13 @@ def _learn(
 ) -> None:
     """The lanes learn from their present logits, and the mixer from those that were published."""
     plan, (table, counters, all_totals, mixers) = model.plan, model.parameters
+    unknown.observe(plan, model.fills, table, x[0], counters[STEP])
     for output, label in enumerate(vectors.labels[index]):
         if math.isnan(label):
             continue
         weight = totals.count(plan, all_totals[output], label, vectors.weights[index])
+        logits = model.scratch.forecast.lane_logits[0, output]
+        unknown.learn_worth(plan, model.fills, output, logits, label, weight)
         if plan.batch_size == 1:
             _teach_lanes(model, x, output, sums[output], weight, label)
         else:
@@ -139,7 +146,9 @@ def _learn(
         last_row = max(last_row, row)
         if plan.derives:
             table[row, USES] += 1.0 if table[row, USES] else FIRST_USE
-    counters[ROWS_USED] = max(counters[ROWS_USED], np.int64(last_row) + 1)
+    if np.int64(last_row) >= counters[ROWS_USED]:
+        unknown.start_new_names(plan, model.fills, table, x, counters[ROWS_USED])
+        counters[ROWS_USED] = np.int64(last_row) + 1
     counters[STEP] += 1
     counters[EVENTS_IN_BATCH] += plan.batch_size > 1
 
@@ -190,11 +199,12 @@ def _loop(model: Arrays, vectors: Vectors, sums: Floats, out: Forecasts, ends_ba
         whole = Vector(vectors.rows[start:end], vectors.values[start:end])
         plain = vectors.derived_starts[index] - start
         x, labelled = (whole, Vector(whole.rows[:plain], whole.values[:plain])), False
+        unknown.fill_in(model.fills, whole, model.parameters.counters[ROWS_USED])
         for output, label in enumerate(vectors.labels[index]):
             _predict(model, x, output, sums[output])
             labelled |= not math.isnan(label)
         if len(model.terms):
-            _note_terms(model, x, start)
+            _note_terms(model, whole, start)
 
         if labelled and ticket != NO_TICKET:
             _copy(model.waiting, ticket, out, index)

@@ -4,13 +4,14 @@ What it learns depends only on the sequence of examples. Spare capacity is never
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Floats, StoredArray, grown
+from stream_logreg.arrays import Floats, Indices, StoredArray, grown
 from stream_logreg.config.model import EventSettings, LearningSettings, is_deriving
 from stream_logreg.errors import FatalError
 from stream_logreg.events.selection import patterns_of_crosses
@@ -20,6 +21,8 @@ from stream_logreg.features.examples import Batch, Examples, Vectors
 from stream_logreg.features.presence import Presence
 from stream_logreg.features.vocabulary import Vocabulary
 from stream_logreg.model import loop, mixer
+from stream_logreg.model.estimate import estimate_groups
+from stream_logreg.model.groups import Groups
 from stream_logreg.model.ieee import probabilities
 from stream_logreg.model.layout import (
     LABELS,
@@ -36,6 +39,7 @@ from stream_logreg.model.layout import (
     lay_out,
 )
 from stream_logreg.model.rule import RULE_VERSION, Rule, rule_for
+from stream_logreg.model.unknown import Fills
 
 _LEAST_SQUARE = 0.01  # a weight that is still near 0 may yet matter
 _ROWS_MOVED = 2**14
@@ -55,18 +59,21 @@ class SavedModel(Struct, forbid_unknown_fields=True):
     waiting: dict[str, StoredArray]
     deriver: dict[str, StoredArray]
     presence: Presence = Presence()
+    groups: dict[str, StoredArray] = {}
 
 
 class Served(NamedTuple):
     """The lanes and their mix as one linear model. An event's logit is the intercept, plus the
     weight of each category, plus weight · clip((x − center) · factor, ±limit) for each number.
-    Derived features have their x from the deriver instead."""
+    Derived features have their x from the deriver instead. The intercept holds every fill, so an
+    event that has any of the slots in one of `fills` takes that one off."""
 
     weights: Floats  # [slots, outputs]
     intercepts: Floats  # [outputs]
     centers: Floats  # [slots]
     factors: Floats  # [slots]
     limit: float  # infinite when scaling is off
+    fills: list[tuple[Indices, Floats]]  # slots, and [outputs]
 
 
 class Model:
@@ -110,6 +117,9 @@ class Model:
         ours = model.parameters._asdict() | model.waiting._asdict()
         for name, array in stored.items():
             ours[name][: len(array)] = array
+        groups = {name: each.view() for name, each in saved.groups.items()}
+        shape = model.plan.lanes.shape
+        model.groups = Groups.restore(groups, *shape) if groups else estimate_groups(model)
         model.make_scratch()
         return model
 
@@ -128,6 +138,7 @@ class Model:
             waiting={name: StoredArray.of(waiting[name][: self.tickets_used]) for name in waiting},
             deriver={name: StoredArray.of(each) for name, each in derived.items()},
             presence=self.presence,
+            groups={name: StoredArray.of(each) for name, each in self.groups.save().items()},
         )
 
     def _start_encoding(self) -> None:
@@ -163,6 +174,15 @@ class Model:
         self._start_encoding()
         self._restore_encoding(saved)
 
+    @cached_property
+    def groups(self) -> Groups:
+        """Estimated when first needed, since a commit of format 1 makes an estimate stale."""
+        return estimate_groups(self)
+
+    @property
+    def fills(self) -> Fills:
+        return self.groups.fills(self.vocabulary.table, len(self.table))
+
     @property
     def step(self) -> int:
         """The number of examples learned."""
@@ -195,6 +215,7 @@ class Model:
         pass_on: Callable[[Examples | Vectors], None],
     ) -> tuple[Forecasts, int]:
         """`pass_on` first gets each part, in the form that other models can use."""
+        _ = self.groups  # an estimate must come before the batch brings any name
         self.presence = self.presence.after(batch)
         if self.deriver is None:
             examples, from_text = as_given.encode(self.vocabulary, batch)
@@ -234,9 +255,29 @@ class Model:
 
         Raises FatalError if any number overflowed. The model must then be neither used nor saved.
         """
+        parts = []
+        while (last := self._row_before_review(vectors)) is not None:
+            parts.append(self._run_loop(vectors.cut(0, last + 1), False, terms))
+            first, end = vectors.starts[last : last + 2]
+            event = Vector(vectors.rows[first:end], vectors.values[first:end])
+            plain_entries = vectors.derived_starts[last] - first
+            self.groups.review(self.vocabulary.table, len(self.table), event, plain_entries)
+            vectors = vectors.cut(last + 1, len(vectors.tickets))
+        return Forecasts.joined([*parts, self._run_loop(vectors, ends_batch, terms)])
+
+    def _row_before_review(self, vectors: Vectors) -> int | None:
+        """Only `auto` has fills: a named optimizer and the perceptron are the textbook's."""
+        steps_left = self.groups.review_step - self.step
+        if not self.plan.auto or steps_left > len(vectors.tickets):
+            return None
+        learned = np.flatnonzero(~np.isnan(vectors.labels).all(axis=1))
+        return int(learned[steps_left - 1]) if steps_left <= len(learned) else None
+
+    def _run_loop(self, vectors: Vectors, ends_batch: bool, terms: Floats) -> Forecasts:
         out = Forecasts.zeros(len(vectors.tickets), *self.plan.lanes.shape)
         self.reserve(vectors.slot_count + 1, int(vectors.tickets.max(initial=-1)) + 1)
-        arrays = loop.Arrays(self.plan, self.parameters, self.waiting, self.scratch, terms)
+        fills = self.groups.fills(self.vocabulary.table, vectors.slot_count + 1)
+        arrays = loop.Arrays(self.plan, self.parameters, self.waiting, self.scratch, fills, terms)
         finite = loop.run(arrays, vectors, out, ends_batch)
         if not (finite and all(np.isfinite(a).all() for a in (out.logits, self.parameters.mixers))):
             cure = "lower --learning-rate, or leave it and --optimizer out"
@@ -255,6 +296,7 @@ class Model:
 
     def retain(self, kept: NDArray[np.bool_]) -> None:
         """Drop the features of the other slots, and their weights."""
+        self.groups.retain(kept)
         (self.deriver or self.vocabulary).retain(kept)
         table, rows = self.table, np.flatnonzero(np.append(True, kept))
         for first in range(0, len(rows), _ROWS_MOVED):  # in place, so that memory does not double
@@ -292,7 +334,10 @@ class Model:
             scaling.describe(table, self.step, centers, factors)
             limit = scaling.limit_at(self.step, plan.scaled_limit)
         intercepts = self.process(Examples.featureless(1, self.outputs)).logits[0]
-        return Served(weights, intercepts, centers, factors, limit)
+        shifts, fills = self.groups.served(
+            self.vocabulary.table, len(self.table), self.coefficients[:, :-1]
+        )
+        return Served(weights - shifts, intercepts, centers, factors, limit, fills)
 
     def labels_of_one_class(self) -> list[tuple[int, int]]:
         """For each output: how many labels it has learned if all were alike, else 0; and which."""

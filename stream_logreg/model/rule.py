@@ -22,6 +22,9 @@ class Lane(Struct, frozen=True, forbid_unknown_fields=True):
     drift: float = 0.0  # for bayes: the share of its certainty that a weight loses at each use
     growth: float = 0.0  # for bayes: that variance is greater by this times the weight's square
     is_plain: bool = False  # it sees no derived feature
+    # The share of a group's usual contribution that the intercept takes over at each sample. A lane
+    # that forgets would else let the two drift apart, and leave rare names behind.
+    recentring: float = 0.0
 
 
 class Constants(Struct, frozen=True, forbid_unknown_fields=True):
@@ -54,7 +57,7 @@ _AUTO_LANES = (
     Lane("sgd", "sgd", 0.1),  # slow drift; also the lane that river can check
     Lane("cautious", "bayes", 0.1, drift=1e-5),  # many features, each of which says little
     Lane("bold", "bayes", 2.0),  # strong features, and rare ones
-    Lane("tracking", "bayes", 0.5, drift=0.03),  # a concept that moves fast
+    Lane("tracking", "bayes", 0.5, drift=0.03, recentring=0.008),  # a concept that moves fast
 )
 # The Bayesian rule is for one event at a time. A mean gradient is steadier, and bears larger rates.
 _AUTO_BATCH_LANES = (

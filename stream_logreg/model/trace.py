@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_logreg.arrays import Floats
 from stream_logreg.events.event import NO_TICKET
@@ -28,6 +29,8 @@ class Trace(NamedTuple):
     coefficients: Floats  # the mix's, before
     forecast: Forecasts  # of this one event
     published: Floats | None  # its logits, unless they were given earlier
+    fills: Floats  # [outputs, lanes]: what stood in for the groups that it lacks
+    inherits: NDArray[np.bool_]  # for each feature: it is new, and starts from a fill
 
 
 class Tracer:
@@ -72,6 +75,8 @@ class Tracer:
         rows, table = event.rows[entries], model.parameters.table
         before, coefficients = table[rows], model.coefficients.copy()
         totals = model.parameters.totals.copy()
+        fills = model.groups.fills(model.vocabulary.table, event.slot_count + 1)
+        inherits = (rows >= len(model.table)) & (fills.groups["has_fill"][fills.of_row[rows]] == 1)
         forecasts = model.learn(event, False, self.terms)
         trace = Trace(
             x=event.values[entries].copy(),  # river's scaler differs by design, so it gets ours
@@ -83,6 +88,8 @@ class Tracer:
             coefficients=coefficients,
             forecast=Forecasts._make(each.copy() for each in model.scratch.forecast),
             published=forecasts.logits[0] if event.tickets[0] == NO_TICKET else None,
+            fills=fills.logits.copy(),
+            inherits=inherits,
         )
         self.traces.append(trace)
         return forecasts

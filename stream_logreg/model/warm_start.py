@@ -18,16 +18,15 @@ from stream_logreg.features.derived.deriver import FIRST_SEARCH_STEP, HISTORY_EV
 from stream_logreg.features.derived.encode import AGE, SEARCH_AGE
 from stream_logreg.features.examples import Examples
 from stream_logreg.features.vocabulary import Name
-from stream_logreg.model.dropping import (
-    NameGroups,
-    drop_features,
-    prior_variances,
-    squared_gradients,
-)
+from stream_logreg.model.dropping import drop_features
+from stream_logreg.model.estimate import estimate_groups
+from stream_logreg.model.frequencies import Shapes, prior_variances, squared_gradients
+from stream_logreg.model.groups import Groups
 from stream_logreg.model.layout import ADAGRAD, BAYES, FTRL, NEGATIVE_WEIGHT, USES
 from stream_logreg.model.model import Model
 from stream_logreg.model.optimizers import FTRL_BETA
 from stream_logreg.model.rule import rule_for
+from stream_logreg.model.unknown import EVIDENCE, USUAL
 
 # Where nothing was kept of how sure a weight is, it counts as some tens of events' worth.
 _ASSUMED_SQUARES = 10.0
@@ -67,14 +66,16 @@ def warm_start(model: Model, before: ModelSettings, after: ModelSettings) -> War
         intercepts = _copy_served_weights(new, old, _squares(old) if squares is None else squares)
     else:
         _copy_columns(new, old)
+        new.groups = old.groups
         new.parameters.mixers[:], intercepts = old.parameters.mixers, _lane_intercepts(old)
     # A prior or a sampling rate moves every logit, and what is served must stay where it was.
     shift = old.plan.sampling_shift - new.plan.sampling_shift
     new.table[0, new.plan.lanes["weight"]] += intercepts - _lane_intercepts(new) + shift
+    if has_new_lanes and new.plan.auto:
+        _copy_served_fills(new, old)
     if before.learning != after.learning or lost or has_new_lanes:
         _recompute_ftrl_sums(new)
     copy_forecasts(new, old)
-    new.presence = old.presence
     new.make_scratch()
     return WarmStart(new, lost, has_new_lanes)
 
@@ -147,8 +148,8 @@ def _kinds_of_lane(model: Model) -> object:
 
 
 def _is_of_kind(model: Model, *kinds: str) -> NDArray[np.bool_]:
-    groups = NameGroups.of(model.vocabulary)
-    return groups.for_each_slot(lambda name: isinstance(name, Name) and name.kind in kinds) > 0
+    shapes = Shapes.of(model.vocabulary)
+    return shapes.for_each_slot(lambda name: isinstance(name, Name) and name.kind in kinds) > 0
 
 
 def _scaling_statistics(model: Model) -> Floats:
@@ -173,12 +174,16 @@ def _rescale(model: Model, statistics: Floats, squares: Floats) -> None:
     cells = np.ix_(slots + 1, columns)
     if model.settings.scale:
         model.table[cells] *= factors
-        model.table[0, columns] -= (model.table[cells] * centers).sum(axis=0)
+        moves = model.table[cells] * -centers
         squares[slots + 1] *= inverses**2
     else:
-        model.table[0, columns] += (model.table[cells] * centers).sum(axis=0)
+        moves = model.table[cells] * centers
         model.table[cells] *= inverses
         squares[slots + 1] *= factors**2
+    model.table[0, columns] += moves.sum(axis=0)
+    groups, numbers, of_row, *_ = model.fills
+    has_fill = groups["has_fill"][own := of_row[slots + 1]] == 1
+    numbers[own[has_fill], :, USUAL] -= moves[has_fill].reshape(-1, *model.plan.lanes.shape)
 
 
 def _without_weights(
@@ -189,6 +194,7 @@ def _without_weights(
         after.learning, after.derives
     )
     blank = Model(after.learning, after.events, old.rule if keeps_rule else None)
+    blank.groups = Groups(blank.outputs, len(blank.rule.lanes), old.step)
     saved, former = blank.save(), old.save()
     saved.names, saved.streaks = former.names, former.streaks
     saved.parameters |= {name: former.parameters[name] for name in ("counters", "totals")}
@@ -206,6 +212,7 @@ def _without_weights(
         new.table[1:, :_STATISTICS] = statistics
     rates = after.learning.negative_sample_rate, before.learning.negative_sample_rate
     new.parameters.totals[:, NEGATIVE_WEIGHT] *= rates[0] / rates[1]
+    new.presence = old.presence
     return new
 
 
@@ -221,7 +228,7 @@ def _first_deriver_state(blank: dict[str, Any], statistics: Floats, step: int) -
 
 
 def _copy_served_weights(new: Model, old: Model, squares: Floats) -> Floats:
-    """Returns [outputs, 1]: the logit that every lane is to give an event with no features."""
+    """Returns [outputs, 1]: the logit that every lane is to give before any weight or fill."""
     were_plain = old.plan.lanes["is_plain"].astype(bool)
     if were_plain.any() and not new.deriver:
         # These lanes have learned to do without the features that are now gone.
@@ -244,7 +251,24 @@ def _copy_served_weights(new: Model, old: Model, squares: Floats) -> Floats:
             new.table[:, lanes["memory"][:, place]] = certainties * is_input
         elif lane["optimizer"] in (ADAGRAD, FTRL):
             new.table[:, lanes["memory"][:, place]] = squares * is_input
-    return np.asarray(served.intercepts[:, np.newaxis] - old.plan.sampling_shift)
+    intercepts = served.intercepts - sum(fill for _, fill in served.fills)
+    return np.asarray(intercepts[:, np.newaxis] - old.plan.sampling_shift)
+
+
+def _copy_served_fills(new: Model, old: Model) -> None:
+    """What the served weights have not absorbed goes to each lane that sees the group."""
+    if not old.plan.auto:
+        new.groups = estimate_groups(new)
+        return
+    groups, former, of_row, *_ = old.fills
+    has_names = np.bincount(of_row[: len(old.table)], minlength=len(groups)) > 0
+    fills = old.groups.mixed(old.coefficients[:, :-1]) * (groups["size"] == 0)[:, np.newaxis]
+    sees = groups["is_plain"][:, np.newaxis, np.newaxis] >= new.plan.lanes["is_plain"]
+    numbers = np.zeros((len(groups), new.outputs, 3, len(new.rule.lanes)))
+    numbers[:, :, USUAL] = fills[..., np.newaxis] * sees
+    numbers[:, :, EVIDENCE] = former[:, :, EVIDENCE].max(axis=2, keepdims=True)
+    kept = has_names & (groups["has_fill"] == 1)
+    new.groups.add(groups[kept], numbers[kept])
 
 
 def _lane_intercepts(model: Model) -> Floats:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_logreg.arrays import Floats
 from stream_logreg.model import totals
@@ -58,10 +59,11 @@ class RiverCheck:
         for index, twin in self.twins.items():
             lane = plan.lanes[output, index]
             columns = [lane["weight"], lane["memory"]] if twin.adaptive else [lane["weight"]]
-            twin.seed(trace.before[:, columns], trace.x, baseline if plan.mixed else plan.offset)
+            offset = (baseline if plan.mixed else plan.offset) + trace.fills[output, index]
+            twin.seed(trace.before[:, columns], trace.x, offset)
             yield twin.compare_logit(float(logits[index]))
             if not math.isnan(label):
-                yield twin.compare_update(label, weight, trace.after[:, columns])
+                yield twin.compare_update(label, weight, trace.after[:, columns], ~trace.inherits)
 
 
 class _PinnedLoss:
@@ -123,7 +125,9 @@ class _Twin:
         theirs = self._offset + self._river._raw_dot_one(self._features)
         return float(abs(theirs - ours) / max(1.0, self._size))
 
-    def compare_update(self, label: float, weight: float, ours: Floats) -> float:
+    def compare_update(
+        self, label: float, weight: float, ours: Floats, compared: NDArray[np.bool_]
+    ) -> float:
         squared_length = 1 + sum(value * value for value in self._features.values())
         weight = min(weight, self._max_move / (self._rate * squared_length))
         self._river.learn_one(self._features, 2 * label - 1 if self._signed else label == 1, weight)
@@ -133,4 +137,4 @@ class _Twin:
         if self.adaptive:
             theirs[1:, 1] = [self._river.optimizer.g2[feature] for feature in self._features]
         sizes = np.maximum(1.0, np.abs(self._before) + np.abs(theirs))
-        return float((np.abs(ours - theirs) / sizes).max())
+        return float((np.abs(ours - theirs) / sizes)[compared].max())

@@ -74,22 +74,31 @@ def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
     """
     model, [event] = pipeline.model, pipeline.parser.parse_to_score([text])
     logits, explanations, x, shares = _score(model, event.features or b"", MAX_FEATURES)
-    weights, names = model.served().weights, {slot: model.vocabulary.name(slot) for slot in x}
+    served, names = model.served(), {slot: model.vocabulary.name(slot) for slot in x}
+    weights, has_fill = (
+        served.weights,
+        {slot for slots, _ in served.fills for slot in slots.tolist()},
+    )
     terms = []
     for output, label in enumerate(pipeline.outputs):
         intercept = explanations[output].intercept
         terms.append(_term("(intercept)", label, 1.0, intercept, intercept))
-        by_field = defaultdict(list)
+        by_field, usual = defaultdict(list), defaultdict[str | int, float](float)
         for (slot, name), share in zip(names.items(), shares[:, output].tolist(), strict=True):
-            members = (name,) if isinstance(name, Name) else name.members
+            members = name.members
             # A cross's size is shown as part of its weight, of which each field gets as much.
             size, parts = (CROSS_SIZE, len(members)) if members[1:] else (1.0, 1)
             feature = f"1/{parts} of {name}" if parts > 1 else str(name)
             weight = weights[slot, output] * size / parts
             for member in members:
-                term = _term(feature, label, x[slot] / size, weight, share / parts)
-                by_field[member.field if model.deriver else slot].append(term)
-        terms += [_summed(str(field), readings) for field, readings in by_field.items()]
+                term = _term(feature, label, x[slot] / size, weight, weight * x[slot] / size)
+                by_field[member.field].append(term)
+                if slot in has_fill:
+                    usual[member.field] += share / parts - term["logit"]
+        for field, logit in usual.items():
+            by_field[field].append(_term(f"less the usual {field}", label, 1.0, logit, logit))
+        for field, readings in by_field.items():
+            terms += [_summed(str(field), readings)] if model.deriver else readings
 
     known = {name.field for name in names.values()} if model.deriver else set()
     given = [
@@ -111,7 +120,7 @@ def _term(feature: str, output: str, value: float, weight: float, logit: float) 
         "output": output,
         "value": value,
         "weight": float(weight),
-        "logit": logit,
+        "logit": float(logit),
     }
 
 

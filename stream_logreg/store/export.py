@@ -4,11 +4,12 @@ import math
 from collections import defaultdict
 from typing import Any
 
+from stream_logreg.arrays import Floats, Indices
 from stream_logreg.events.flatten import CROSS_MARK
 from stream_logreg.events.selection import FLAGS, patterns_of
-from stream_logreg.features.derived.crosses import CROSS_SIZE
+from stream_logreg.features.derived.crosses import ASKED_TAG, CROSS_SIZE
 from stream_logreg.features.derived.deriver import Deriver
-from stream_logreg.features.vocabulary import CrossName, Name
+from stream_logreg.features.vocabulary import NUMBER_KINDS, CrossName, Name
 from stream_logreg.model.model import Model, Served
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import fingerprint
@@ -24,7 +25,8 @@ def export_weights(pipeline: Pipeline) -> dict[str, Any]:
         "step": model.step,
         "fingerprint": fingerprint(model),
         "outputs": pipeline.outputs,
-        "intercepts": served.intercepts.tolist(),
+        "intercepts": (served.intercepts - sum(fill for _, fill in served.fills)).tolist(),
+        "fills": [_fill(model, slots, logits) for slots, logits in served.fills],
         "categorical": [],
         "ignore": [],
     }
@@ -35,22 +37,34 @@ def export_weights(pipeline: Pipeline) -> dict[str, Any]:
     return common | _as_given(model, served)
 
 
+def _fill(model: Model, slots: Indices, logits: Floats) -> dict[str, Any]:
+    """It is added if an event has no weight in any of these terms."""
+    first = model.vocabulary.name(slots[0])
+    is_number = isinstance(first, Name) and first.kind in NUMBER_KINDS
+    terms = sorted(set(map(_term_of, map(model.vocabulary.name, slots) if is_number else [first])))
+    return {"terms": [list(map(list, each)) for each in terms], "logits": logits.tolist()}
+
+
+def _term_of(name: Name | CrossName) -> tuple[tuple[Any, str], ...]:
+    return tuple((each.field, each.kind) for each in name.members)
+
+
 def _derived(model: Model, deriver: Deriver, served: Served) -> dict[str, Any]:
     terms: dict[Any, dict[str, Any]] = defaultdict(dict)
-    for name, weights in zip(model.vocabulary.names(), served.weights, strict=True):
-        members = name.members if isinstance(name, CrossName) else (name,)
-        term = terms[tuple((each.field, each.kind) for each in members)]
-        values = CROSS_MARK.join(each.value or "" for each in members)
-        # A cross may have been both asked for and found.
-        term[values] = weights * (CROSS_SIZE if members[1:] else 1) + term.get(values, 0)
+    are_found = model.vocabulary.is_cross_of() & ~model.vocabulary.is_cross_of([ASKED_TAG])
+    rows = zip(model.vocabulary.names(), are_found.tolist(), served.weights, strict=True)
+    for name, is_found, weights in rows:
+        values = CROSS_MARK.join(each.value or "" for each in name.members)
+        size = CROSS_SIZE if name.members[1:] else 1
+        terms[_term_of(name), is_found][values] = (weights * size).tolist()
     numbers = deriver.number_slots().tolist()
     return {
         "scale": model.settings.scale,
         "limit": deriver.limit,
         "numbers": {model.vocabulary.name(slot).field: deriver.describe(slot) for slot in numbers},
         "terms": [
-            {"of": of, "weights": {values: each.tolist() for values, each in term.items()}}
-            for of, term in terms.items()
+            {"of": list(map(list, of)), "weights": weights} | ({"found": True} if is_found else {})
+            for (of, is_found), weights in terms.items()
         ],
     }
 

@@ -162,7 +162,7 @@ def _digest(join: bytes, saved: SavedPipeline) -> int:
     digest = zlib.crc32(join)
     for model in _models_in(saved):
         digest = zlib.crc32(model.names, digest)
-        groups = model.parameters, model.waiting, model.deriver
+        groups = model.parameters, model.waiting, model.deriver, model.groups
         for array in (model.streaks, *(each for group in groups for each in group.values())):
             digest = zlib.crc32(array.data, digest)
     return digest

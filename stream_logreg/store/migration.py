@@ -94,6 +94,7 @@ def _apply(pipeline: Pipeline, body: _Body) -> None:
     waiting.lane_logits[tickets], waiting.logits[tickets] = logits[..., :-3], logits[..., -3]
     waiting.baseline_logits[tickets], waiting.steps[tickets] = logits[..., -2], logits[:, 0, -1]
     model.make_scratch()
+    vars(model).pop("groups", None)
 
     if (join := pipeline.join) and body.join:
         old = body.join

@@ -212,8 +212,8 @@ def test_a_number_that_only_rises_is_no_size(rising):
     for at, event in enumerate(stream(3000)):
         model.learn_one(event["features"] | {"n": rising(at)}, at % 1500 > 1000 or event["label"])
     x = {"x": 0.1, "y": 5.1}
-    near, far = (model.score_one(x | {"n": value}) for value in (-5.001, 1e19))
-    assert near == far == model.score_one(x)
+    below, near, far = (model.score_one(x | {"n": value}) for value in (-5.001, 3.001, 1e19))
+    assert below == near == far
 
 
 @pytest.mark.parametrize(("stand_in", "every"), [(-9999, 20), (-9999, 3), (1e9, 50), (0, 10)])

@@ -9,7 +9,6 @@ import pytest
 from stream_logreg.admin.change import challengers_of, with_challengers
 from stream_logreg.events.flatten import CROSS_MARK
 from stream_logreg.features.examples import Batch
-from stream_logreg.features.vocabulary import Name
 from stream_logreg.model.reasons import SHARED_BUCKETS
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.explain import explain, reasons_of
@@ -50,14 +49,15 @@ def shares_by_hand(model, event):
         return model.learn(vectors)
 
     model.run(Batch.of([event], model.outputs), note)
-    weights, shares = model.served().weights, [Counter() for _ in range(model.outputs)]
-    for slot, value in x.items():
-        name = model.vocabulary.name(int(slot))
-        members = [name] if isinstance(name, Name) else name.members
+    served, shares = model.served(), [Counter() for _ in range(model.outputs)]
+    terms = [(slot, value * served.weights[slot]) for slot, value in x.items()]
+    terms += [(slots[0], -fill) for slots, fill in served.fills if x.keys() & set(slots)]
+    for slot, term in terms:
+        members = model.vocabulary.name(int(slot)).members
         joined = [SHARED_BUCKETS if type(each.field) is int else each.field for each in members]
         for field in (fields := CROSS_MARK.join(joined).split(CROSS_MARK)):
-            for own, weight in zip(shares, weights[slot], strict=True):
-                own[field] += value * weight / len(fields)
+            for own, logit in zip(shares, term, strict=True):
+                own[field] += logit / len(fields)
     return [{field: share for field, share in own.items() if share} for own in shares]
 
 

@@ -67,8 +67,12 @@ def assert_same_logits(ours, theirs):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_stored_model_scores_as_it_did_and_learns_on(version, name):
     folder, expected = FORMATS / version, expected_of(version, name)
-    score = OnlineModel.load(folder / f"{name}.model").score_one(PROBE)
-    assert score == pytest.approx(expected["score"], rel=1e-12)
+    if version == "1":
+        score = OnlineModel.load(folder / f"{name}.model").score_one(PROBE)
+        assert score == pytest.approx(expected["score"], rel=1e-12)
+    else:  # these derive features from the time, which the probe lacks
+        stored = files.load(folder / f"{name}.model").pipeline
+        assert_same_logits(logits_of(stored, events(30, 5)), expected["logits"])
 
     load_log(kafka := memory_kafka(), folder / f"{name}.log")
     live = read_live(state_log(kafka))
@@ -117,6 +121,7 @@ def test_a_changed_and_challenged_model_opens_whole(version, name):
     expected = expected_of(version, name)
     pipeline = files.load(FORMATS / version / f"{name}.model").pipeline
     assert summary(pipeline) == expected["summary"]
+    assert fingerprint_of(pipeline) == expected["fingerprint"]
     known = raw_events((STAGES - 1) * STAGE_EVENTS, 20)
     assert_same_logits(logits_of(pipeline, known), expected["logits"])
 
