@@ -23,6 +23,7 @@ from stream_logreg.arrays import Floats, Indices
 from stream_logreg.events.event import NO_TICKET, Event
 
 INTERCEPT = 0  # the row of a feature whose value is always 1
+_NO_FEATURES = b"\x80"  # an empty map, so that every row has one
 
 
 class Batch(NamedTuple):
@@ -41,9 +42,11 @@ class Batch(NamedTuple):
         labels = [event.labels or absent if event.learns else absent for event in events]
         return cls(
             events,
-            packed=b"".join([event.features or b"" for event in events]),
+            packed=b"".join([event.features or _NO_FEATURES for event in events]),
             learns=np.array([event.learns for event in events], bool),
-            labels=np.fromiter(itertools.chain.from_iterable(labels), float).reshape(-1, outputs),
+            labels=np.fromiter(itertools.chain.from_iterable(labels), float).reshape(
+                len(events), outputs
+            ),
             weights=np.array([event.weight for event in events], float),
             tickets=np.array([event.ticket for event in events], np.int64),
         )

@@ -162,7 +162,7 @@ class Vocabulary:
     def grow(self) -> None:
         """After compiled code has found no room for a name."""
         is_text_full = len(self) < self.capacity
-        self._reserve(1, len(self.table.text) if is_text_full else 0)
+        self._reserve(1, 2 * len(self.table.text) - self.size_bytes if is_text_full else 0)
 
     def _reserve(self, count: int, size_bytes: int) -> None:
         names, (held, used_bytes) = self.table, self.table.sizes.tolist()

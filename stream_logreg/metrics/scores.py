@@ -207,5 +207,5 @@ def _add(
                 tally.sums[output, 0, column] += amount
                 tally.sums[output, pane, column] += amount
                 terms[row, output, column] = amount
-            tally.histograms[output, 0, int(label), position] += weight
-            tally.histograms[output, pane, int(label), position] += weight
+            tally.histograms[output, 0, int(label > 0), position] += weight
+            tally.histograms[output, pane, int(label > 0), position] += weight

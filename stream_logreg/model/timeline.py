@@ -76,6 +76,8 @@ class Timeline:
         return SavedTimeline(self.count, self._block_size, StoredArray.of(used))
 
     def restore(self, saved: SavedTimeline) -> None:
+        if not (saved.block_size > 0 and 0 <= saved.count <= MAX_BLOCKS * saved.block_size):
+            raise ValueError("a challenger's timeline is longer than its blocks")
         self.count, self._block_size = saved.count, saved.block_size
         self._blocks[: saved.blocks.shape[0]] = saved.blocks.view()
 

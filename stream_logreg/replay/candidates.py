@@ -57,7 +57,7 @@ def _candidate(name: str, table: Mapping[str, Any], config: Config, has_rivals: 
         inherited = {key: value for key, value in inherited.items() if key not in apart}
     if own.values.get("optimizer") == "auto":  # a rate would select sgd
         inherited = {key: value for key, value in inherited.items() if key != "learning_rate"}
-    own.values = inherited | own.values
+    own.inherit(inherited)
 
     options, (load, freeze) = config(ReplaySettings), (own.process.load, own.process.freeze)
     written = [options.predictions, options.html, config.process.outcomes, config.process.rejects]

@@ -30,6 +30,7 @@ from stream_logreg.model.rule import RULE_VERSION
 from stream_logreg.pipeline import Pipeline, SavedPipeline
 from stream_logreg.result import StepResult
 from stream_logreg.store import migration
+from stream_logreg.store.checks import check_features, check_state
 from stream_logreg.store.provenance import Provenance
 
 FORMAT_VERSION = 3
@@ -81,11 +82,14 @@ def decode_snapshot(data: bytes | bytearray, source: str) -> Snapshot:
     version, body = _unseal(data, source)
     with _understanding(source):
         if version == 1:
-            return Snapshot(*migration.read_snapshot(body))
+            snapshot = Snapshot(*migration.read_snapshot(body))
+            check_state(snapshot.pipeline)
+            return snapshot
         stored = msgspec.msgpack.decode(zstandard.decompress(body), type=_Snapshot)
         if any(model.rule_version > RULE_VERSION for model in _models_in(stored.pipeline)):
             raise ValueError("it learns by a later rule")
-        return Snapshot(Pipeline.restore(stored.pipeline), stored.provenance)
+        check_state(pipeline := Pipeline.restore(stored.pipeline))
+        return Snapshot(pipeline, stored.provenance)
 
 
 def encode_events(result: StepResult) -> bytes:
@@ -136,7 +140,15 @@ def decode_commit(data: bytes | bytearray, source: str) -> Callable[[Pipeline], 
         logged.views or repeat(()),
     )
     events = list(map(Event, repeat(None), *columns))
-    return lambda pipeline: step_digest(pipeline, pipeline.apply(events))
+
+    def repeat_on(pipeline: Pipeline) -> int:
+        with _understanding(source):
+            check_features(events)
+            if any(len(each) != len(pipeline.outputs) for each in set(logged.labels) if each):
+                raise ValueError("its labels are for other outputs")
+        return step_digest(pipeline, pipeline.apply(events))
+
+    return repeat_on
 
 
 def step_digest(pipeline: Pipeline, result: StepResult) -> int:

@@ -26,6 +26,7 @@ from stream_logreg.model.layout import ROWS_USED
 from stream_logreg.model.model import Model
 from stream_logreg.model.rule import Constants, Lane, Rule
 from stream_logreg.pipeline import DEFAULT_NAME, Pipeline
+from stream_logreg.store.checks import check_features
 from stream_logreg.store.provenance import Provenance
 
 
@@ -104,6 +105,7 @@ def _apply(pipeline: Pipeline, body: _Body) -> None:
         for entries, change in changes.items():
             for entry_id in change.removed:
                 entries.pop(entry_id)
+        check_features(old.waiting.written)
         waiting_events = list(map(_canonical_features, old.waiting.written))
         join.restore(SavedJoin(state, waiting_events, old.early.written, old.settled.written))
 

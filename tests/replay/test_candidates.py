@@ -202,3 +202,13 @@ def test_with_several_outputs_one_slice_of_everything_has_the_whole_loss(tmp_pat
 def test_a_candidate_that_diverges_is_named(file):
     result = cli("replay", file, "--candidate", "wild:model=adaline,learning-rate=10,no-scale")
     assert "wild: the weights overflowed" in result.err
+
+
+def test_a_candidate_reads_no_field_that_the_command_leaves_out_unless_it_says_so(file):
+    own = ["more:ignore=y", "all:unset=ignore", "other:unset=ignore=x,ignore=y"]
+    flags = [word for each in own for word in ("--candidate", each)]
+    report = cli("replay", file, "--json", "--ignore", "x", *flags).json
+    expected = [model_of(EVENTS, ignore=each) for each in (["x", "y"], [], ["y"])]
+    assert [each["fingerprint"] for each in report["models"]] == expected
+    wider = cli("replay", file, "--only", "x", "--candidate", "wide:only=*")
+    assert (wider.status, "--unset only" in wider.err) == (2, True)

@@ -188,6 +188,9 @@ class Deriver:
 
     def restore(self, saved: dict[str, NDArray[Any]]) -> None:
         """The vocabulary must have been restored."""
+        are_columns = ((saved["found"] >= NO_MEMBER) & (saved["found"] < MAX_COLUMNS)).all()
+        if not (are_columns and 0 <= saved["counters"][HISTORY_ROWS] <= HISTORY_EVENTS):
+            raise ValueError("its crosses or their history are out of range")
         self._fit_profiles()
         self._counters[:] = saved["counters"]
         self._reader.profiles[saved["number_slots"]] = saved["profiles"]

@@ -189,6 +189,7 @@ def encode(
         event = _Row(packed, learns[row], out, out.starts[row])
         steps_left = counters[SEARCH_AGE] - counters[AGE]
         is_recorded = event.learns and steps_left <= len(state.history)
+        is_recorded &= counters[HISTORY_ROWS] < len(state.history)
         end = readings.read_event(state.reader, names, packed, at, counters[AGE], event.learns)
         if not _put_event(state, event, row, is_recorded):
             return row, at, True

@@ -50,7 +50,7 @@ _SQRT_TWO_BITS = np.float64(math.sqrt(2)).view(np.int64) & (2**52 - 1)
 
 # `column` is the key of the field and kind, if an event has but one such reading and it is 1 or
 # absent. `field` is a span of the packed features, and `value` one of the spellings.
-_SPANS = [(name, "i4") for name in ("field", "field_end", "value", "value_end")]
+_SPANS = [(name, "i8") for name in ("field", "field_end", "value", "value_end")]
 _NUMBERS = [("x", "f8"), ("raw", "f8"), ("slot", "i8"), ("kind", "i4")]
 _FLAGS = [("is_plain", "i2"), ("may_repeat", "i2")]
 READING_RECORD = np.dtype([("key", "u8"), ("column", "u8"), *_NUMBERS, *_FLAGS, *_SPANS])
