@@ -22,6 +22,7 @@ from stream_logreg.config.base import (
     spell,
 )
 from stream_logreg.config.model import (
+    CAPS,
     LEFT_OUT,
     EventSettings,
     JoinSettings,
@@ -137,6 +138,8 @@ class Config:
                 of_fields.append(name)
             elif name in self.values:
                 raise SettingError(f"give {flag(name)} or --unset {key}, not both")
+            elif name in CAPS:  # whose defaults depend on the outputs
+                self.values[name] = None
             else:
                 self.values[name] = defaults[name]
         if of_fields:
@@ -159,7 +162,7 @@ class Config:
         values |= {
             name: self.values[name]
             for name in group.__struct_encode_fields__
-            if name in self.values
+            if name in self.values and not (name in CAPS and self.values[name] is None)
         }
         try:
             return msgspec.convert(values, group, strict=False)
@@ -183,6 +186,8 @@ class Config:
 
     def model_settings(self, base: ModelSettings | None = None) -> ModelSettings:
         """Those not given come from `base`, and the fields that it leaves out stay out."""
+        # A new model takes the default of a cap that is not given, and any takes one that is unset.
+        caps = [name for name in CAPS if self.values.get(name, base) is None]
         base = base or ModelSettings()
         join = self(JoinSettings, base.join)
         if self.values.get("implied_label") and "missing_label" not in self.values:
@@ -192,7 +197,7 @@ class Config:
             learning = structs.replace(learning, learning_rate=None)
         unset = self.values.get("unset", ())
         events = left_out.changed(base.events, self(EventSettings, base.events), unset)
-        return ModelSettings(events, self(LearningSettings, learning), join)
+        return ModelSettings(events, self(LearningSettings, learning), join).with_default_caps(caps)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
 """The settings that define a model. They are stored with it, and only `change` alters them."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
@@ -13,6 +13,9 @@ from stream_logreg.printable import shell_word
 OF_LABELS_TOPIC = {"implied_label": False, "labels_id": None, "labels_time": None}
 # Left unset, these agree with whatever a stored model has.
 _UNSTATED_AGREES = ("weight", "derive")
+# Every output adds to what a feature and a waiting event take. With more than so many outputs,
+# the defaults of these caps fall in proportion, so that memory does not grow.
+CAPS, OUTPUTS_AT_FULL_CAPS = ("max_features", "max_pending"), 2
 LEFT_OUT = ("ignore", "only")  # the lists that decide which fields are read: see left_out.py
 
 
@@ -45,7 +48,9 @@ class EventSettings(Settings, frozen=True):
         "Read bins, words, hours and crosses from raw values [default: on with logistic auto]",
     ] = None
     max_features: Annotated[
-        int, Meta(ge=4, le=100_000_000), "Features with a weight of their own"
+        int,
+        Meta(ge=4, le=100_000_000),
+        "Features with a weight of their own; fewer by default past 2 outputs",
     ] = 500_000
 
     @property
@@ -120,7 +125,7 @@ class JoinSettings(Settings, frozen=True):
         OptionalPath, "Path to the time on the labels topic [default: --time]"
     ] = None
     max_pending: Annotated[
-        int, Meta(ge=1), "Events that may wait at once; more are not learned"
+        int, Meta(ge=1), "Events that may wait at once; fewer by default past 2 outputs"
     ] = 1_000_000
 
     def __post_init__(self) -> None:
@@ -151,6 +156,21 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     def derives(self) -> bool:
         return is_deriving(self.events, self.learning)
 
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """Each setting's default, for so many outputs."""
+        values: dict[str, Any] = dict(ModelSettings().items())
+        outputs = max(len(self.events.label), OUTPUTS_AT_FULL_CAPS)
+        return values | {name: values[name] * OUTPUTS_AT_FULL_CAPS // outputs for name in CAPS}
+
+    def with_default_caps(self, names: Container[str]) -> "ModelSettings":
+        features, pending = ({n: self.defaults[n]} if n in names else {} for n in CAPS)
+        events, join = (
+            structs.replace(self.events, **features),
+            structs.replace(self.join, **pending),
+        )
+        return ModelSettings(events, self.learning, join)
+
     def input_topics(self, topic: str) -> list[str]:
         if topic == self.join.labels_topic:
             raise SettingError("--labels-topic is the events' own topic: leave it out")
@@ -167,7 +187,7 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
         '--no-scale --l2 0.1'
         """
         words = []
-        for (name, value), (_, default) in zip(self.items(), ModelSettings().items(), strict=True):
+        for (name, value), default in zip(self.items(), self.defaults.values(), strict=True):
             if value is False and default is not False:
                 words.append(flag(f"no_{name}"))
             elif value is True and default is not True:
@@ -181,10 +201,13 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     def differences(self, given: "ModelSettings") -> list[str]:
         """Describe each setting in which `given` departs from these, the stored ones."""
         stored = dict(self.items()) | {"derive": self.derives}
+        # A model of format 1 or 2 has the full caps by default, whatever its outputs.
+        full = dict(ModelSettings().items())
+        unstated = [(name, full[name], given.defaults[name]) for name in CAPS]
         return [
             f"{flag(name)} is {spell(ours)} in the model, but {spell(theirs)} here"
             for (name, ours), (_, theirs) in zip(stored.items(), given.items(), strict=True)
-            if not _agree(name, ours, theirs)
+            if not _agree(name, ours, theirs) and (name, ours, theirs) not in unstated
         ]
 
 

@@ -111,7 +111,7 @@ class Job:
 
     def _flags_from(self, stored: ModelSettings) -> str:
         """For `change`. They never have a field read again that these settings do not name."""
-        ours, defaults = dict(self.settings.items()), dict(ModelSettings().items())
+        ours, defaults = dict(self.settings.items()), self.settings.defaults
         words = [] if ours == defaults else [self.settings.describe()]
         words += [
             f"--unset {flag(name)[2:]}"

@@ -9,6 +9,8 @@ import pytest
 from stream_logreg.cli import logs
 from stream_logreg.cli.arguments import COMMANDS, parse
 from stream_logreg.config.loading import options_of
+from tests import support
+from tests.admin.support import request
 from tests.harness import cli
 
 
@@ -119,6 +121,23 @@ def test_help_says_what_kind_of_value_a_flag_takes(capsys):
     shown = dict(re.findall(r"(?m)^  --([\w-]+) (\w+)", capsys.readouterr().out))
     wanted = {"carry": "PATH", "label": "PATH", "outcomes": "FILE", "takeover-after": "DURATION"}
     assert wanted.items() <= shown.items()
+
+
+def test_the_default_caps_fall_with_the_outputs():
+    def caps(settings):
+        return settings.events.max_features, settings.join.max_pending
+
+    ten = {"label": list("abcdefghij")}
+    assert caps(support.settings(label=["a", "b"])) == (500_000, 1_000_000)
+    assert caps(default := support.settings(**ten)) == (100_000, 200_000)
+    assert "--max" not in default.describe()
+    full = support.settings(**ten, max_features=500_000, max_pending=1_000_000)
+    assert caps(full) == (500_000, 1_000_000)
+    # As release 0.2.0 stored it, for an instance with the same flags.
+    assert not full.differences(default)
+    assert len(default.differences(full)) == 2
+    assert caps(request(l2=0.1).settings.model_settings(full)) == caps(full)
+    assert caps(request(unset="max-features").settings.model_settings(full)) == (100_000, 1_000_000)
 
 
 def test_help_loads_nothing_heavy():
