@@ -1,5 +1,7 @@
-"""The default needs no tuning, on the kinds of stream that defeat a fixed learning rate."""
+"""The default needs no tuning, on the kinds of stream that defeat a fixed learning rate.
+Nor does `auto` where nothing is derived."""
 
+import functools
 import math
 
 import numpy as np
@@ -9,19 +11,44 @@ from scipy.optimize import brentq
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
+from stream_logreg.config.model import EventSettings, LearningSettings
+from stream_logreg.events.event import Event
+from stream_logreg.events.flatten import pack
+from stream_logreg.features.examples import Batch
 from stream_logreg.metrics.scores import Scores
 from stream_logreg.model.bayes import NEWTON_TOLERANCE, implicit_error
 from stream_logreg.model.ieee import probabilities
 from stream_logreg.model.layout import LOGISTIC
+from stream_logreg.model.model import Model
 from tests import support
 from tests.model import synthetic
-from tests.model.support import examples_of, log_loss, logistic_stream, model_with
+from tests.model.support import examples_of, log_loss, logistic_stream, rows_of
 from tests.support import learn
 
 GRID = [
     *({"learning_rate": rate} for rate in (0.003, 0.01, 0.03, 0.1, 0.3)),
     *({"optimizer": "adagrad", "learning_rate": rate} for rate in (0.03, 0.1, 0.3, 1.0)),
 ]
+
+
+class Learner:
+    """A model that gets examples as events, so that it can derive from them."""
+
+    def __init__(self, derive, **given):
+        self.model = Model(LearningSettings(**given), EventSettings(derive=derive))
+        self.settings = self.model.settings
+
+    def process(self, examples):
+        packed = [pack({str(slot): x for slot, x in row.items()}) for row in rows_of(examples)]
+        events = [Event(None, None, each, None, 1.0, False) for each in packed]
+        learns = ~np.isnan(examples.labels[:, 0])
+        batch = Batch(events, b"".join(packed), learns, *examples[-4:-1])
+        return self.model.run(batch, self.model.learn)[0]
+
+
+@pytest.fixture(params=[None, False], ids=["default", "as given"])
+def model_with(request):
+    return functools.partial(Learner, request.param)
 
 
 def seeds(count):
@@ -47,7 +74,7 @@ def test_it_beats_every_tuned_rate_on_tf_idf(seed):
 
 
 @pytest.mark.parametrize("seed", seeds(3))
-def test_at_one_positive_in_a_thousand_it_leads_early_and_is_calibrated(seed):
+def test_at_one_positive_in_a_thousand_it_leads_early_and_is_calibrated(model_with, seed):
     numbers, labels = logistic_stream(100_000, [0.8] * 5 + [0.0] * 15, intercept=-8.5, seed=seed)
     assert 0.0007 < labels.mean() < 0.0013
     examples, model = examples_of(numbers, labels), model_with()
@@ -61,19 +88,19 @@ def test_at_one_positive_in_a_thousand_it_leads_early_and_is_calibrated(seed):
     assert scores.summary().auc == pytest.approx(roc_auc_score(labels, forecasts.logits), abs=0.005)
 
 
-def test_on_a_steady_stream_it_comes_close_to_the_true_model():
+def test_on_a_steady_stream_it_comes_close_to_the_true_model(model_with):
     numbers, labels = logistic_stream(50_000, intercept=-1.0)
     logits = model_with().process(examples_of(numbers, labels)).logits
     assert log_loss(labels, logits) < 1.005 * log_loss(labels, numbers @ [2, -1, 0.5] - 1)
 
 
-def test_features_that_say_nothing_cost_little():
+def test_features_that_say_nothing_cost_little(model_with):
     numbers, labels = logistic_stream(3000, [0.0] * 100, intercept=-2.0)
     forecasts = model_with().process(examples_of(numbers, labels))
     assert log_loss(labels, forecasts.logits) < 1.02 * log_loss(labels, forecasts.baseline_logits)
 
 
-def test_late_labels_do_not_reward_a_lane_for_runs_that_it_cannot_use():
+def test_late_labels_do_not_reward_a_lane_for_runs_that_it_cannot_use(model_with):
     """Labels come in runs of 20 on average. They can be followed at once, but not 200 late."""
     count, delay = 50_000, 200
     labels = np.cumsum(np.random.default_rng(0).random(count) < 0.05) % 2
@@ -92,14 +119,13 @@ def test_late_labels_do_not_reward_a_lane_for_runs_that_it_cannot_use():
 
 
 def test_lane_shares_add_up_to_one():
-    model = model_with()
-    model.process(examples_of(*logistic_stream(500)))
-    assert list(model.lane_shares()) == ["sgd", "cautious", "bold", "tracking"]
-    assert sum(model.lane_shares().values()) == pytest.approx(1)
-    assert model_with(learning_rate=0.1).lane_shares() == {"sgd": 1.0}
+    shares = learn(support.stream(500))[0].model.lane_shares()
+    assert list(shares) == ["sgd", "cautious", "bold", "tracking", "sparse", "wide"]
+    assert sum(shares.values()) == pytest.approx(1)
+    assert learn([], learning_rate=0.1)[0].model.lane_shares() == {"sgd": 1.0}
 
 
-def test_weights_count_but_their_unit_does_not():
+def test_weights_count_but_their_unit_does_not(model_with):
     numbers, labels = logistic_stream(20_000, weights=(0.0,))
     weights = 1 + 2 * labels
     ones, thousands = (
@@ -112,7 +138,7 @@ def test_weights_count_but_their_unit_does_not():
 
 @pytest.mark.parametrize("optimizer", ["auto", "sgd", "adagrad", "ftrl"])
 @pytest.mark.parametrize("kept", [1.0, 0.1])
-def test_the_first_prediction_is_the_prior(optimizer, kept):
+def test_the_first_prediction_is_the_prior(model_with, optimizer, kept):
     model = model_with(optimizer=optimizer, prior=0.02, negative_sample_rate=kept)
     forecasts = model.process(examples_of([[3.0]], [1]))
     assert probabilities(forecasts.logits) == pytest.approx(0.02)
@@ -120,7 +146,9 @@ def test_the_first_prediction_is_the_prior(optimizer, kept):
 
 
 @pytest.mark.parametrize("optimizer", ["auto", "sgd"])
-def test_sampled_negatives_give_the_probabilities_and_scores_of_the_whole_stream(optimizer):
+def test_sampled_negatives_give_the_probabilities_and_scores_of_the_whole_stream(
+    model_with, optimizer
+):
     numbers, labels = logistic_stream(200_000, intercept=-5.0)
     kept = (labels == 1) | (np.random.default_rng(1).random(len(labels)) < 0.1)
     sample = examples_of(numbers[kept], labels[kept])
@@ -155,7 +183,7 @@ def test_what_the_implicit_step_leaves_is_within_the_square_of_its_tolerance():
         assert move == pytest.approx(exact, abs=NEWTON_TOLERANCE**2)
 
 
-def test_the_mix_does_not_make_up_for_errors_that_the_lanes_have_outgrown():
+def test_the_mix_does_not_make_up_for_errors_that_the_lanes_have_outgrown(model_with):
     """The first labels judge forecasts that were made before anything had been learned."""
     count, delay = 6000, 2000
     numbers, labels = logistic_stream(count, intercept=-3.0)
