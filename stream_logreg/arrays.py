@@ -36,3 +36,8 @@ def grown(array: NDArray[Scalar], capacity: int) -> NDArray[Scalar]:
     longer = np.ndarray(shape, array.dtype, memory, -memory.ctypes.data % _CACHE_LINE_BYTES)
     longer[: len(array)] = array
     return longer
+
+
+def copy_into(target: NDArray[Any], stored: NDArray[Any]) -> None:
+    """Fill its first rows and columns. An earlier format may have stored fewer of either."""
+    target[tuple(map(slice, stored.shape))] = stored

@@ -83,7 +83,7 @@ class Plan(NamedTuple):
 
 USES = 0  # a column
 STEP, ROWS_USED, EVENTS_IN_BATCH = range(3)
-POSITIVE_WEIGHT, NEGATIVE_WEIGHT, LABELS = range(3)
+POSITIVE_WEIGHT, NEGATIVE_WEIGHT, LABELS, DEBT, RUN, RUN_WEIGHT, TOTALS = range(7)
 
 
 class Parameters(NamedTuple):
@@ -91,7 +91,7 @@ class Parameters(NamedTuple):
 
     table: Floats  # [rows, columns]
     counters: Indices  # STEP, ROWS_USED, EVENTS_IN_BATCH
-    totals: Floats  # for each output: POSITIVE_WEIGHT, NEGATIVE_WEIGHT, LABELS
+    totals: Floats  # [outputs, TOTALS]: see totals.py
     mixers: Floats  # for each output: see mixer.py
 
 

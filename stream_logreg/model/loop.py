@@ -132,7 +132,7 @@ def _learn(
             continue
         weight = totals.count(plan, all_totals[output], label, vectors.weights[index])
         logits = model.scratch.forecast.lane_logits[0, output]
-        unknown.learn_worth(plan, model.fills, output, logits, label, weight)
+        unknown.learn_worth(plan, model.fills, output, logits, sums[output], label, weight)
         if plan.batch_size == 1:
             _teach_lanes(model, x, output, sums[output], weight, label)
         else:
@@ -140,6 +140,8 @@ def _learn(
         if plan.mixed:
             published = out.lane_logits[index, output], out.baseline_logits[index, output]
             steps, scratch = (out.steps[index], counters[STEP]), model.scratch.mixing
+            # An event that is unlike the others tells little of which lanes to trust for them.
+            weight *= unknown.typicality(model.fills)
             mixer.learn(plan, mixers[output], published, steps, label, weight, scratch)
     last_row = np.uint64(0)
     for row in x[0].rows:

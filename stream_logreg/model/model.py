@@ -11,13 +11,13 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Floats, Indices, StoredArray, grown
+from stream_logreg.arrays import Floats, Indices, StoredArray, copy_into, grown
 from stream_logreg.config.model import EventSettings, LearningSettings, is_deriving
 from stream_logreg.errors import FatalError
 from stream_logreg.events.selection import patterns_of_crosses
 from stream_logreg.features import as_given, scaling
 from stream_logreg.features.derived.deriver import Deriver
-from stream_logreg.features.examples import Batch, Examples, Vectors
+from stream_logreg.features.examples import INTERCEPT, Batch, Examples, Vectors
 from stream_logreg.features.presence import Presence
 from stream_logreg.features.vocabulary import Vocabulary
 from stream_logreg.model import loop, mixer
@@ -31,6 +31,7 @@ from stream_logreg.model.layout import (
     POSITIVE_WEIGHT,
     ROWS_USED,
     STEP,
+    TOTALS,
     USES,
     Forecasts,
     Parameters,
@@ -42,6 +43,7 @@ from stream_logreg.model.rule import RULE_VERSION, Rule, rule_for
 from stream_logreg.model.unknown import Fills
 
 _LEAST_SQUARE = 0.01  # a weight that is still near 0 may yet matter
+_NAMES_PER_HALF_LIFE = 8  # so that is 62,500 events by default
 _ROWS_MOVED = 2**14
 NO_TERMS = np.zeros((0, 0))
 
@@ -95,7 +97,7 @@ class Model:
         self.parameters = Parameters(
             table=np.zeros((1, len(self.columns))),
             counters=np.array([0, 1, 0], np.int64),  # the intercept's row is always in use
-            totals=np.zeros((outputs, 3)),
+            totals=np.zeros((outputs, TOTALS)),
             mixers=np.array([mixer.first_mixer(lanes, self.plan.mixer_variance)] * outputs),
         )
         self.waiting = Forecasts.zeros(0, outputs, lanes)
@@ -116,7 +118,7 @@ class Model:
         model.parameters.table[: len(table), slice(None) if is_same else places] = table
         ours = model.parameters._asdict() | model.waiting._asdict()
         for name, array in stored.items():
-            ours[name][: len(array)] = array
+            copy_into(ours[name], array)
         groups = {name: each.view() for name, each in saved.groups.items()}
         shape = model.plan.lanes.shape
         model.groups = Groups.restore(groups, *shape) if groups else estimate_groups(model)
@@ -316,7 +318,11 @@ class Model:
         least = np.partition(costs, -staying)[-staying]
         kept = costs > least
         kept[np.flatnonzero(costs == least)[: staying - kept.sum()]] = True
-        table[:, USES] /= 2
+        # Uses fade with the events learned, and no faster if a flood of names forces many rounds.
+        half_life = self.vocabulary.table.max_named / _NAMES_PER_HALF_LIFE
+        if self.table[INTERCEPT, USES] >= 2 * half_life:
+            table[:, USES] /= 2
+            self.table[INTERCEPT, USES] = half_life
         self.retain(kept)
 
     def _answers(self, forecasts: Forecasts) -> Floats:

@@ -3,29 +3,79 @@
 from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled
 from stream_logreg.model import ieee
-from stream_logreg.model.layout import LABELS, NEGATIVE_WEIGHT, POSITIVE_WEIGHT, Plan
+from stream_logreg.model.layout import (
+    DEBT,
+    LABELS,
+    NEGATIVE_WEIGHT,
+    POSITIVE_WEIGHT,
+    RUN,
+    RUN_WEIGHT,
+    Plan,
+)
 
-# Under `auto` an event counts for at most a twentieth of those before it, kept within these bounds.
-LEAST_BOUND, GREATEST_BOUND = 100.0, 1000.0
+# Under `auto`, weights count in units of their mean. Each event has an allowance, and what a heavy
+# one takes beyond that is a debt, which the next ones' allowances pay off. So heavy events cannot
+# raise the mean, and with it their own bound, faster than the allowance does.
+ALLOWANCE = 4.0
+DEBT_SHARE, LEAST_DEBT, GREATEST_DEBT = 1 / 20, 100.0, 5000.0  # its limit, as a share of all labels
+GREATEST_WEIGHT = 1000.0
 FIRST_FEW = 10
+RUN_TO_RESCALE = 512
 
 
 @compiled
 def count(plan: Plan, totals: Floats, label: float, weight: float) -> float:
     """Count a label, and return the weight that it is learned with."""
     if plan.bounds_weights and totals[LABELS]:
-        mean = (totals[POSITIVE_WEIGHT] + totals[NEGATIVE_WEIGHT]) / totals[LABELS]
-        bound = min(max(totals[LABELS] / 20, LEAST_BOUND), GREATEST_BOUND)
-        if totals[LABELS] <= FIRST_FEW and mean > bound * weight:
-            # The first weights had none to be judged by. They now count as this one does.
-            for label_weight in (POSITIVE_WEIGHT, NEGATIVE_WEIGHT):
-                totals[label_weight] = totals[label_weight] / mean * weight
-        weight = min(weight, bound * mean)
+        _follow_unit(totals, label, weight)
+        weight = _bounded(totals, weight)
     totals[POSITIVE_WEIGHT if label else NEGATIVE_WEIGHT] += weight
     totals[LABELS] += 1
     if plan.auto:
         return float(weight * totals[LABELS] / (totals[POSITIVE_WEIGHT] + totals[NEGATIVE_WEIGHT]))
     return weight
+
+
+@compiled
+def _mean(totals: Floats) -> float:
+    return float((totals[POSITIVE_WEIGHT] + totals[NEGATIVE_WEIGHT]) / totals[LABELS])
+
+
+@compiled
+def _bounded(totals: Floats, weight: float) -> float:
+    mean, limit = _mean(totals), min(max(totals[LABELS] * DEBT_SHARE, LEAST_DEBT), GREATEST_DEBT)
+    weight = min(weight, min(max(limit - totals[DEBT], ALLOWANCE), GREATEST_WEIGHT) * mean)
+    totals[DEBT] = min(limit, max(0.0, totals[DEBT] + weight / mean - ALLOWANCE))
+    return weight
+
+
+@compiled
+def _follow_unit(totals: Floats, label: float, weight: float) -> None:
+    """After a long run of weights on one side of the mean, and far from it, theirs is the mean."""
+    mean = _mean(totals)
+    if totals[LABELS] <= FIRST_FEW and mean > LEAST_DEBT * weight:
+        _rescale(totals, weight)  # the first weights had none to be judged by
+        return
+    side = 1.0 if weight > mean else -1.0
+    if totals[RUN] * side <= 0:
+        totals[RUN] = totals[RUN_WEIGHT] = 0.0
+    totals[RUN] += side
+    totals[RUN_WEIGHT] += weight
+    # Light negatives between rare, heavy positives are no other unit.
+    is_main_class = (totals[POSITIVE_WEIGHT] > totals[NEGATIVE_WEIGHT]) == (label == 1)
+    if abs(totals[RUN]) >= RUN_TO_RESCALE and is_main_class:
+        recent = totals[RUN_WEIGHT] / abs(totals[RUN])
+        if recent > ALLOWANCE * mean or mean > ALLOWANCE * recent:
+            _rescale(totals, recent)
+        totals[RUN] = 0.0
+
+
+@compiled
+def _rescale(totals: Floats, mean: float) -> None:
+    former = _mean(totals)
+    for column in (POSITIVE_WEIGHT, NEGATIVE_WEIGHT):
+        totals[column] = totals[column] / former * mean
+    totals[DEBT] = 0.0
 
 
 @compiled

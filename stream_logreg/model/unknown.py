@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from stream_logreg.arrays import Floats, Indices
 from stream_logreg.compiled import compiled
 from stream_logreg.features.examples import INTERCEPT
-from stream_logreg.model.bayes import implicit_error
+from stream_logreg.model.bayes import VARIANCE, implicit_error
 from stream_logreg.model.layout import BAYES, LaneRecord, Plan, Vector
 
 GROUP = np.dtype(
@@ -40,8 +40,7 @@ NO_GROUP = 0  # of the rows that are in none. Its fill is that of the groups who
 # Numbers vary more than categories from one event to the next, and drift less from the intercept.
 MEMORY_SAMPLES, NUMBER_MEMORY_SAMPLES = 64, 256
 
-_WORTH_SHARE = 0.25  # of a lane's rate, since the event's other features take a step as well
-_DESCENT_VARIANCE = 0.1  # in place of that rate, in a lane that is not Bayesian
+_DESCENT_VARIANCE = 0.1  # of a worth at the start, in a lane that has no variances of its own
 _LEAST_SQUARES = 0.25  # keeps a new name's weight small where its x is near 0
 _GOLDEN, _A_QUARTER = np.uint64(0x9E3779B97F4A7C15), np.uint64(2**62)
 
@@ -108,6 +107,18 @@ def part_of_fill(fills: Fills, row: int, x: float, output: int, lane: int) -> fl
 
 
 @compiled
+def typicality(fills: Fills) -> float:
+    """Returns 1, unless the event lacks over half of the groups that are always there."""
+    if not fills.lacking[0]:
+        return 1.0
+    expected = present = 0
+    for group in range(1, len(fills.groups)):
+        if fills.groups[group].has_fill and not fills.groups[group].is_frozen:
+            expected, present = expected + 1, present + (fills.counts[group] > 0)
+    return min(1.0, 2 * present / expected) if expected else 1.0
+
+
+@compiled
 def observe(plan: Plan, fills: Fills, table: Floats, event: Vector, step: int) -> None:
     """Keep up each group's record, from an event that is being learned."""
     for group in range(1, len(fills.groups)):
@@ -155,14 +166,17 @@ def _sample(plan: Plan, fills: Fills, table: Floats, event: Vector) -> None:
 
 @compiled
 def learn_worth(
-    plan: Plan, fills: Fills, output: int, logits: Floats, label: float, weight: float
+    plan: Plan, fills: Fills, output: int, logits: Floats, sums: Floats, label: float, weight: float
 ) -> None:
-    """Lacking a group is learned as a feature is, by the Bayesian rule."""
+    """Lacking a group is learned as a feature is, by the Bayesian rule. A Bayesian lane's variance
+    in `sums` grows by those of the worths, so that its own step is taken with the same error."""
     lacking = fills.lacking[1 : 1 + fills.lacking[0]]
     for index in range(len(logits) if len(lacking) else 0):
         lane, total = plan.lanes[output, index], 0.0
         for group in lacking:
             total += _variance(fills.groups[group], fills.numbers[group, output], lane, index)
+        if lane.optimizer == BAYES:
+            total = sums[VARIANCE, lane.place] = sums[VARIANCE, lane.place] + total
         error, curvature = implicit_error(plan.model, logits[index], label, weight * total)
         for group in lacking:
             own = fills.numbers[group, output]
@@ -174,7 +188,7 @@ def learn_worth(
 def _variance(group: Any, numbers: Floats, lane: LaneRecord, index: int) -> float:
     if lane.is_plain and not group.is_plain:
         return 0.0
-    first = _WORTH_SHARE * (lane.rate if lane.optimizer == BAYES else _DESCENT_VARIANCE)
+    first = lane.rate if lane.optimizer == BAYES else _DESCENT_VARIANCE
     return float(first / (1 + first * numbers[EVIDENCE, index]))
 
 

@@ -23,8 +23,9 @@ from stream_logreg.arrays import StoredArray
 from stream_logreg.errors import FatalError
 from stream_logreg.events.event import NO_TICKET, Arrival, Event, Labels, teaches
 from stream_logreg.events.views import NO_FEATURES
+from stream_logreg.features.derived.profile import LULL
 from stream_logreg.join.state import stored_id
-from stream_logreg.model.layout import without_spares
+from stream_logreg.model.layout import DEBT, without_spares
 from stream_logreg.model.model import Model, SavedModel
 from stream_logreg.model.rule import RULE_VERSION
 from stream_logreg.pipeline import Pipeline, SavedPipeline
@@ -185,14 +186,17 @@ def _models_in(saved: SavedPipeline) -> list[SavedModel]:
 
 
 def fingerprint(model: Model) -> str:
-    """A hash of what was learned. Offsets, settings and waiting events do not count."""
+    """A hash of what was learned. Offsets, settings and waiting events do not count. Nor do the
+    fills and the counts that watch for bursts, so a stored model keeps its fingerprint."""
     digest = hashlib.sha256(_encode(model.vocabulary.save()))
     arrays = model.parameters._asdict() | {
         "table": without_spares(model.table, model.columns),
         "rows": np.arange(len(model.table)),
+        "totals": model.parameters.totals[:, :DEBT],
     }
     if model.deriver:
         arrays |= {f"deriver/{name}": each for name, each in model.deriver.save().items()}
+        arrays["deriver/profiles"] = arrays["deriver/profiles"][:, :LULL]
     for name, array in sorted(arrays.items()):
         digest.update(_encode((name, array.shape)))
         digest.update(StoredArray.of(array).data)

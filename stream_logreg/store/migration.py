@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_logreg.arrays import StoredArray
+from stream_logreg.arrays import StoredArray, copy_into
 from stream_logreg.config.model import LearningSettings, ModelSettings
 from stream_logreg.events.flatten import pack, unpack
 from stream_logreg.events.selection import canonical
@@ -90,7 +90,8 @@ def _apply(pipeline: Pipeline, body: _Body) -> None:
     table, counters, totals, mixers = model.parameters
     columns = [model.columns.index(name) for name in _columns(model)]
     table[arrays["rows"][:, np.newaxis], columns] = arrays["table"]
-    counters[:], totals[:], mixers[:] = arrays["counters"], arrays["totals"], arrays["mixers"]
+    counters[:], mixers[:] = arrays["counters"], arrays["mixers"]
+    copy_into(totals, arrays["totals"])
     waiting = model.waiting
     waiting.lane_logits[tickets], waiting.logits[tickets] = logits[..., :-3], logits[..., -3]
     waiting.baseline_logits[tickets], waiting.steps[tickets] = logits[..., -2], logits[:, 0, -1]

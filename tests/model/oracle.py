@@ -100,7 +100,7 @@ class Auto:
         if derived:
             self.lanes += [BayesianLane(0.005, 1e-5, growth=5), BayesianLane(1.0, 0, growth=1)]
         self.mix = Mix(len(self.lanes))
-        self.steps, self.class_weights = 0, [0.0, 0.0]
+        self.steps, self.class_weights, self.debt = 0, [0.0, 0.0], 0.0
 
     def predict(self, x):
         """The logit, and what `learn` must be told of it when the label comes."""
@@ -114,7 +114,9 @@ class Auto:
         """The lanes learn from what they say now. The mix learns from what was published."""
         inputs, baseline, _ = self.predict(x)[1]
         if self.steps:
-            weight = min(weight, self._mean_weight() * min(max(self.steps / 20, 100), 1000))
+            mean, limit = self._mean_weight(), min(max(self.steps / 20, 100), 5000)
+            weight = min(weight, mean * min(max(limit - self.debt, 4), 1000))
+            self.debt = max(0, self.debt + weight / mean - 4)
         self.class_weights[int(y)] += weight
         self.steps += 1
         weight /= self._mean_weight()

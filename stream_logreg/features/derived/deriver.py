@@ -193,7 +193,8 @@ class Deriver:
             raise ValueError("its crosses or their history are out of range")
         self._fit_profiles()
         self._counters[:] = saved["counters"]
-        self._reader.profiles[saved["number_slots"]] = saved["profiles"]
+        profiles = saved["profiles"]  # of format 2 have fewer columns
+        self._reader.profiles[saved["number_slots"], : profiles.shape[1]] = profiles
         self._crosses.columns[:], self._crosses.found[:] = saved["columns"], saved["found"]
         self._history[: len(saved["history"])] = 0
         history, errors = self._window()

@@ -13,14 +13,16 @@ from stream_logreg.features import scaling
 from stream_logreg.features.scaling import COUNT, MEAN, OUTLIER, SMALLEST_VARIANCE, VARIANCE
 
 # LOGS and INNER each start a count, a mean and a variance. INNER leaves out the two extremes.
-LOGS, INNER, LOWEST, HIGHEST, STAND_IN, RISES, TRIALS, RECORDS = 5, 8, *range(11, 17)
-COLUMNS = 17
+LOGS, INNER, LOWEST, HIGHEST, STAND_IN, RISES, TRIALS, RECORDS, LULL = 5, 8, *range(11, 18)
+COLUMNS = 18
 
 FEWEST_INNER = 8
 FEWEST_RECORDS = 6  # new extremes; a number that has changed its level once or twice has no trend
 # A trend is the share of values that were over a standard deviation above the mean so far, less
 # that of those so far below. A row number's is 1, and a steady number's is under a half in size.
 LEAST_TREND = 0.75
+# A trend is over once so many values have fallen short of its extreme, and none has passed it.
+LULL_TO_RESTART = 512
 
 
 @compiled
@@ -57,6 +59,8 @@ def log_center_and_factor(profile: Floats) -> tuple[float, float]:
 
 @compiled
 def observe(profile: Floats, value: float, step: int) -> None:
+    if trends(profile) and not is_stand_in(profile, value):
+        _note_lull(profile, value)
     if not profile[COUNT]:
         profile[LOWEST] = profile[HIGHEST] = value
         profile[STAND_IN] = math.inf
@@ -80,6 +84,17 @@ def observe(profile: Floats, value: float, step: int) -> None:
         profile[RISES] += math.copysign(np.float64(rise * rise > profile[VARIANCE]), rise)
     _add(profile, LOGS, rough_log(abs(value)), np.float64(value > 0))
     scaling.observe(profile, value, step)
+
+
+@compiled
+def _note_lull(profile: Floats, value: float) -> None:
+    """What is known of a number that has stopped rising says nothing of it now, and is erased."""
+    lead = value - profile[HIGHEST] if profile[RISES] > 0 else profile[LOWEST] - value
+    # A day's number stays at its extreme, which makes up for the stragglers from the day before.
+    profile[LULL] = 0.0 if lead > 0 else max(0.0, profile[LULL] + (1 if lead < 0 else -1))
+    if profile[LULL] >= LULL_TO_RESTART:
+        for column in range(COLUMNS):
+            profile[column] = 0.0
 
 
 @compiled
