@@ -97,9 +97,16 @@ class Flattener:
 
     def flat_value(self, name: str, flags: frozenset[str], value: Any) -> Any:
         """For a scalar. Raises `BadEventError` too if it is text that holds other fields."""
-        if self._derives and not flags & AS_TEXT and unwrapped(value) is not value:
+        if self._unwraps(name, value, flags) and unwrapped(value) is not value:
             raise _bad_feature(name, "holds other fields")
         return self._scalar(name, value, flags)
+
+    def _unwraps(self, name: str, value: Any, flags: frozenset[str]) -> bool:
+        """JSON text that may hold an ignored field is never read whole, or that would be too."""
+        if self._derives and (type(value) is dict or not flags & AS_TEXT):
+            return True
+        is_json = type(value) is str and value.startswith(JSON_STARTS)
+        return is_json and self.selection.may_ignore_in(name)
 
     def _collect(
         self, prefix: str, fields: Fields, flat: Fields, inherited: frozenset[str], depth: int
@@ -117,7 +124,7 @@ class Flattener:
             flags = self.selection.flags_of(name, inherited) if self._selects else inherited
             if flags is None or value is None:
                 continue
-            if self._derives and (kind is dict or (kind is str and not flags & AS_TEXT)):
+            if kind in (dict, str) and self._unwraps(name, value, flags):
                 kind = type(value := unwrapped(value))
             if kind is dict:
                 self._collect(name + ".", _members(value), flat, flags, depth + 1)

@@ -74,6 +74,9 @@ class Selection:
                 if matcher(each)(title) or each.casefold() == title.casefold()
             }
 
+    def may_ignore_in(self, name: str) -> bool:
+        return any(flag == "ignore" and may_hold(name, each) for flag, each in self._patterns)
+
     def keeps_field(self, name: str) -> bool:
         flags = self.flags_of(name, frozenset())
         return flags is not None and self.keeps(flags)

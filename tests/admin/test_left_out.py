@@ -1,5 +1,6 @@
 """A field that a model leaves out is neither read nor stored until an operator asks for it."""
 
+import json
 import shlex
 
 import pytest
@@ -163,3 +164,15 @@ def test_labels_that_wait_for_their_events_keep_the_number_of_outputs():
     live = learn([{"id": 1, "time": 5, "label": 1}], label_window="1h")[0]
     with pytest.raises(SettingError, match="other outputs"):
         changed(live, label=["label", "bought"])
+
+
+@pytest.mark.parametrize("pattern", [EMAIL, "*mail"])
+@pytest.mark.parametrize("flags", [["--no-derive"], ["--text", "user"], ["--categorical", "u*"]])
+def test_nor_is_it_read_as_part_of_the_json_text_that_holds_it(pattern, flags):
+    events = [
+        each | {"features": each["features"] | {"user": json.dumps(each["features"]["user"])}}
+        for each in EVENTS * 10
+    ]
+    live = by_flags(learn(events, ignore=pattern)[0], *flags)
+    assert readers(live, events, b"ann") == []
+    assert b"user.age" in live.model.vocabulary.save()
