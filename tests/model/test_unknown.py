@@ -166,6 +166,18 @@ def test_it_stays_so_through_a_change(other):
     assert logits(after).mean() == pytest.approx(logits(stored("bursts")).mean(), abs=0.5)
 
 
+def test_an_estimate_fills_no_group_that_known_values_lack():
+    """Its weights are those of a named optimizer, which has no fills."""
+    rng, events = random.Random(0), noted(card_payments(5, 4000, cards=9))
+    for each in events:
+        each["features"]["basket"] += 0.5 * (rng.random() < 0.01)
+        each["features"]["note"] = "none" if rng.random() < 0.01 else each["features"]["note"]
+    before = learn(events, optimizer="adagrad", derive=True)[0]
+    after, known = changed(before, optimizer="auto"), [each["features"] for each in events]
+    assert logits(after, probes=known) == pytest.approx(logits(before, probes=known), abs=1e-9)
+    assert moved(after, {"entry": None}, known) < moved(before, {"entry": None}, known) / 5
+
+
 def ragged(count):
     """Fields that are always there for a while, and then lack or bring new values."""
     events = noted(card_payments(4, count, cards=3))

@@ -10,6 +10,7 @@ from stream_logreg import OnlineModel
 from stream_logreg.log.follower import Follower, read_live
 from stream_logreg.log.past import Point, state_at
 from stream_logreg.log.topics import ensure_state_topic
+from stream_logreg.model.groups import Groups
 from stream_logreg.store import files
 from stream_logreg.store.format import state_digest
 from tests.log.support import ADDRESS, STATE, learn, memory_kafka, state_log
@@ -124,6 +125,8 @@ def test_a_changed_and_challenged_model_opens_whole(version, name):
     assert summary(pipeline) == expected["summary"]
     assert fingerprint_of(pipeline) == expected["fingerprint"]
     known = raw_events((STAGES - 1) * STAGE_EVENTS, 20)
+    small = pipeline.challengers["small"].model  # has evicted some of their values, so fills apply
+    small.groups = Groups(*small.plan.lanes.shape, small.step)
     assert_same_logits(logits_of(pipeline, known), expected["logits"])
 
 
