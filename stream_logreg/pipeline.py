@@ -136,6 +136,8 @@ class Pipeline:
         """The step for events that are parsed already, as those in the state log are."""
         if not self.join:
             return self.predict_and_learn(events, tracing, reasons)
+        if events and not (positives := self.join.state.positives).first_shares:
+            positives.first_shares = self.model.positive_shares()
         return self._run(self.join.process(events, max_work), tracing, reasons)
 
     def finish(self, tracing: Tracing = "none") -> StepResult:

@@ -33,7 +33,8 @@ def inherit(model: Pipeline, live: Pipeline, is_earlier: bool = False) -> Inheri
     past, join, forgotten = model.join.save(), live.join.save(), 0
     if is_earlier or ours.positive != theirs.positive:
         join, forgotten = _with_labels_of(past, join)
-        join.state = _without_labels_since(past.state if is_earlier else JoinState(), join.state)
+        past_state = past.state if is_earlier else JoinState()
+        join.state = _without_labels_since(past_state, join.state, forgotten)
 
     heir = copy.copy(model)
     heir.join = LabelJoin.of(model.settings)
@@ -52,12 +53,13 @@ def inherit(model: Pipeline, live: Pipeline, is_earlier: bool = False) -> Inheri
     return Inheritance(heir, 0, forgotten, tuple(notes))
 
 
-def _without_labels_since(past: JoinState, present: JoinState) -> JoinState:
-    """The present state, in which all that was read since the past one is a gap."""
+def _without_labels_since(past: JoinState, present: JoinState, forgotten: int) -> JoinState:
+    """The present state, in which the time since the past one is a gap if it had any label."""
     state = copy.deepcopy(present)
     state.positives.withheld = {}  # their labels may be gone
     if past.clock != state.clock:
-        state.note_gap(state.clock.furthest_ms)
+        if forgotten:
+            state.note_gap(state.clock.furthest_ms)
     else:  # so that undoing a rollback at once also takes back its gap
         state.gap_arrivals, state.gap_end_ms = past.gap_arrivals, past.gap_end_ms
         state.labels_lost_until_ms = past.labels_lost_until_ms

@@ -165,6 +165,8 @@ class LabelJoin:
         state, clock, on_topic = self.state, self.state.clock, self._has_labels_topic
         may_be_label = arrival.on_labels_topic or not on_topic
         is_label = bool(may_be_label and event.labels and self._silence)
+        if is_label and on_topic:
+            state.question_silence(arrival.time_ms, self.window_ms, self.waiting.entries.values())
         if is_label and (opening := state.opening) and opening.is_undecided(arrival):
             match = self.waiting.entries.get(as_text(event.id))
             state.note_first_label(arrival, match.time_ms if match else None, self.window_ms)

@@ -23,7 +23,7 @@ class JoinOutcome(StrEnum):
     UNMATCHED = "unmatched"  # labels that came too late, or whose event never came
     EVICTED = "evicted"  # events that --max-pending left no place for, and that are not learned
     UNWATCHED = "unwatched"  # events that are not learned, since labels of their time may be lost
-    ONLY_POSITIVES = "only_positives"  # positives that are not learned, since no negatives come
+    ONLY_POSITIVES = "only_positives"  # events that are not learned, since few negatives come
     SELF_LABELLED = "self_labelled"  # events that came with a label, and so count as joined
     DUPLICATE = "duplicate"  # events and labels that repeat an id within its window
     NO_ID = "no_id"  # unlabelled events that no label can find

@@ -13,7 +13,7 @@ from msgspec import Struct, field
 
 from stream_logreg.events.event import Arrival
 from stream_logreg.join.clocks import JoinClock
-from stream_logreg.join.stream_clock import MANY_DUE, StreamClock
+from stream_logreg.join.stream_clock import IN_A_ROW, MANY_DUE, StreamClock
 from stream_logreg.join.waiting import Pending
 
 _WHOLE_TOPIC = -1  # in place of a partition
@@ -68,6 +68,7 @@ class Watch(Struct):
     skipped: list[int] = []  # partitions of labels whose next record ends a gap
     longest_silence_ms: int = 0  # between recent labels
     heard_ms: int = 0  # their topic's time at the last one
+    questioned_ms: int = 0  # the start of the last silence that was looked into
 
     @property
     def is_at_an_edge(self) -> bool:
@@ -149,6 +150,20 @@ class Watch(Struct):
             partitions.reached_ms = dict.fromkeys(partitions.reached_ms, 0)
         self.gap_end_ms = self.labels_lost_until_ms = -1
         self.opening, self.seam, self.heard_ms = Opening(time_ms), None, 0
+
+    def question_silence(self, time_ms: int, window_ms: int, waiting: Iterable[Pending]) -> None:
+        """For a label of this time, on a labels topic. If none came in the whole windows of many
+        events, and that is unusual, the labels may have been lost, as if they now began late."""
+        since_ms = self.heard_ms
+        is_long = time_ms - since_ms > max(window_ms, 2 * self.longest_silence_ms)
+        if not is_long or since_ms == self.questioned_ms:
+            return
+        if time_ms <= self.clock.horizon_ms(window_ms):
+            self.questioned_ms, opening = since_ms, self.opening
+            silent = sum(since_ms < each.time_ms < time_ms - window_ms for each in waiting)
+            if silent >= IN_A_ROW and not (opening and _WHOLE_TOPIC not in opening.judged):
+                judged = list(self.clock.label_partitions.known)
+                self.opening = Opening(since_ms, 0, self.longest_silence_ms, judged=judged)
 
     def note_label(self, now_ms: int) -> None:
         """`now_ms` is the time of its topic."""

@@ -44,6 +44,7 @@ from stream_logreg.model.unknown import Fills
 
 _LEAST_SQUARE = 0.01  # a weight that is still near 0 may yet matter
 _NAMES_PER_HALF_LIFE = 8  # so that is 62,500 events by default
+_FEWEST_LABELS = 100
 _ROWS_MOVED = 2**14
 NO_TERMS = np.zeros((0, 0))
 
@@ -354,6 +355,11 @@ class Model:
             )
             for totals in self.parameters.totals
         ]
+
+    def positive_shares(self) -> list[float]:
+        """For each output, by weight. It is 1 for one that has learned too little to tell."""
+        totals = self.parameters.totals[:, [POSITIVE_WEIGHT, NEGATIVE_WEIGHT, LABELS]].tolist()
+        return [yes / (yes + no) if count >= _FEWEST_LABELS else 1.0 for yes, no, count in totals]
 
     def lane_shares(self) -> dict[str, float]:
         """The size of each lane's coefficient in the served logit, as a share of all of them."""

@@ -95,9 +95,9 @@ def withheld_cautions(pipeline: Pipeline) -> list[str]:
     outputs, join = pipeline.outputs, pipeline.join
     runs = [join.state.positives.unlearned(at) if join else 0 for at in range(len(outputs))]
     return [
-        f"The last {count:,} labels{f' of {output!r}' * (len(outputs) > 1)} were all positive,"
-        " while other events got none. They are not learned unless negatives come. If only"
-        " positives are reported, give --missing-label negative."
+        f"{count:,} positives{f' of {output!r}' * (len(outputs) > 1)} came with few negatives or"
+        " none, while other events got no label. They are not learned unless negatives come. If"
+        " only positives are reported, give --missing-label negative."
         for output, count in zip(outputs, runs, strict=True)
         if count >= LONG_RUN or (count and join and not join.state.positives.is_paused)
     ]
@@ -167,7 +167,7 @@ def report_cautions(report: dict[str, Any]) -> list[str]:
         found.append(UNWATCHED.format(join["unwatched"]))
     if join["only_positives"]:
         found.append(
-            f"{join['only_positives']:,} positives were not learned, since no negatives came with"
+            f"{join['only_positives']:,} events were not learned, since too few negatives came with"
             " them: see --missing-label."
         )
     if join["self_labelled"] and join["expired"]:

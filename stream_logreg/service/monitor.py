@@ -202,8 +202,13 @@ class Monitor:
                 "windows are held open by a partition or the labels topic, which is silent or"
                 f" {join.held_ms // 1000:,} s behind the events"
             )
+        if (clock := join.state.clock.events).latest_ms - clock.now_ms > join.window_ms:
+            found["leap"] = (
+                f"the events' time has leapt {(clock.latest_ms - clock.now_ms) // 1000:,} s ahead."
+                " It may be wrong, so no window closes until about a window's worth of them agree"
+            )
         if count := result.join_counts[JoinOutcome.UNWATCHED]:
-            found["unwatched"] = UNWATCHED.format(count) + " Others of that time will follow."
+            found["unwatched"] = UNWATCHED.format(count) + " More may follow."
         elif "unwatched" in self._holdups and not result.batch.learns.any():
             found["unwatched"] = self._holdups["unwatched"]
         for kind, text in found.items():

@@ -33,6 +33,14 @@ def test_labels_that_begin_later_than_the_events(partitions, late, seconds):
     assert seconds <= run.counts["unwatched"] < seconds + 60
 
 
+@pytest.mark.parametrize("partitions", [1, 3])
+@pytest.mark.parametrize("start", [200, 1000])
+def test_labels_that_are_lost_for_over_a_window(partitions, start):
+    run = Learning(partitions).read(stream := without_labels(STREAM, start, 2000))
+    run.assert_right(STREAM, range(2060, 3000))
+    Learning(partitions).read(stream, batch=500).assert_same(run)
+
+
 @each_layout
 @pytest.mark.parametrize(("rate", "delay"), [(0.003, (1, 500)), (0.3, (400, 590))])
 @pytest.mark.parametrize("seed", range(3))

@@ -7,9 +7,10 @@ import pytest
 
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.replay.cautions import withheld_cautions
+from tests.admin.support import changed
 from tests.harness import cli
 from tests.join.support import START, Learning, in_order
-from tests.support import records, settings, write_events
+from tests.support import learn, records, settings, write_events
 
 
 def reviewed(truths, delay):
@@ -50,6 +51,22 @@ def test_when_negatives_stop_it_scores_on_and_says_why_and_then_resumes(rate, sh
     assert not withheld_cautions(run.pipeline)
     assert sum(name >= 12_100 for name in run.learned) > 0.9 * 1900 * share
     assert mean(run.probabilities[-1000:]) == pytest.approx(rate, rel=0.4)
+
+
+@pytest.mark.parametrize("share", [0.0005, 0.005])
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_a_few_negatives_do_not_make_up_for_the_positives(share, is_loaded):
+    rng, run = random.Random(1), dropping()
+    if is_loaded:
+        history = [{"features": {"ad": "a"}, "label": truth} for truth in drawn(3000, 0.05)]
+        run.pipeline = changed(learn(history)[0], label_window="600s")
+
+    def delay(number, truth):
+        return 30 if truth or (number < 3000 and not is_loaded) or rng.random() < share else None
+
+    run.read(reviewed(drawn(12_000, 0.05), delay))
+    assert max(run.probabilities[-3000:]) < 0.1
+    assert "--missing-label" in withheld_cautions(run.pipeline)[0]
 
 
 @pytest.mark.parametrize("share", [1, 0.2])
