@@ -77,7 +77,8 @@ def encode(vocabulary: Vocabulary, batch: Batch) -> tuple[Examples, int]:
             unquoted, numbers = _unquote(vocabulary, features)
             *_, codes = fill(unquoted, 0, row, row + 1, stops=False)
             row, at, from_text = row + 1, at + len(features), from_text + numbers + codes
-    return out._replace(slot_count=len(vocabulary)), from_text
+    text, starts = batch.packed_arrays()
+    return out._replace(slot_count=len(vocabulary), packed=text, packed_starts=starts), from_text
 
 
 def _unquote(vocabulary: Vocabulary, features: bytes) -> tuple[bytes, int]:

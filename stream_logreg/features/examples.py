@@ -19,10 +19,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Floats, Indices
+from stream_logreg.arrays import Bytes, Floats, Indices
 from stream_logreg.events.event import NO_TICKET, Event
 
 INTERCEPT = 0  # the row of a feature whose value is always 1
+_NO_BYTES, _NO_STARTS = np.frombuffer(b"", np.uint8), np.zeros(0, np.int64)
 _NO_FEATURES = b"\x80"  # an empty map, so that every row has one
 
 
@@ -56,6 +57,11 @@ class Batch(NamedTuple):
         """The rows that need a prediction: all but those that bring a waiting event its label."""
         return np.asarray(~self.learns | (self.tickets == NO_TICKET))
 
+    def packed_arrays(self) -> tuple[Bytes, Indices]:
+        """`packed`, and where each row's features start in it."""
+        lengths = np.array([len(event.features or b"") for event in self.events], np.int64)
+        return np.frombuffer(self.packed, np.uint8), lengths.cumsum() - lengths
+
     def only_to_score(self) -> Self:
         return self._replace(
             learns=np.zeros_like(self.learns),
@@ -76,6 +82,8 @@ class Examples(NamedTuple):
     weights: Floats
     tickets: Indices
     slot_count: int  # slots in use once this batch is done
+    packed: Bytes = _NO_BYTES
+    packed_starts: Indices = _NO_STARTS
 
     @classmethod
     def featureless(cls, count: int, outputs: int) -> Self:
@@ -95,6 +103,9 @@ class Vectors(NamedTuple):
     weights: Floats
     tickets: Indices
     slot_count: int
+    # The events' features, which tell a value that is new from one that is absent. Or none.
+    packed: Bytes = _NO_BYTES
+    packed_starts: Indices = _NO_STARTS
 
     def cut(self, start: int, stop: int) -> Self:
         return self._replace(
@@ -103,4 +114,5 @@ class Vectors(NamedTuple):
             labels=self.labels[start:stop],
             weights=self.weights[start:stop],
             tickets=self.tickets[start:stop],
+            packed_starts=self.packed_starts[start:stop],
         )

@@ -56,6 +56,18 @@ def number(packed: Bytes, at: int) -> tuple[float, int]:
     return float(np.uint64(bits).view(np.float64)), at + 9
 
 
+@compiled
+def skip_value(packed: Bytes, at: int) -> tuple[bool, int]:
+    """Returns whether the value at `at` is null or of no length, and where it ends."""
+    if packed[at] == NIL or is_number(packed[at]):
+        return bool(packed[at] == NIL), number(packed, at)[1]
+    has_tokens, (length, at) = is_list(packed[at]), header(packed, at)
+    for _ in range(length if has_tokens else 0):
+        size, start = header(packed, at)
+        at = start + size
+    return not length, at if has_tokens else at + length
+
+
 def check(features: Sequence[bytes]) -> None:
     """Raises `ValueError` unless each is one whole map of flat features, which readers can trust.
 

@@ -101,7 +101,7 @@ def scale(examples: Examples, table: Floats | None, step: int, limit: float) -> 
     starts = examples.number_starts + examples.category_starts
     starts += np.arange(len(starts)) - starts[0]
     rows, values = np.empty(starts[-1], np.uint64), np.empty(starts[-1])
-    out = Vectors(starts, starts[1:], rows, values, *examples[-4:])
+    out = Vectors(starts, starts[1:], rows, values, *examples[-6:])
     _scale(examples, np.zeros((0, 0)) if table is None else table, step, limit, out)
     return out
 

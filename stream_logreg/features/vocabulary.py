@@ -21,6 +21,7 @@ _SCATTER = np.uint64(hash("scatter") % 2**64 | 1)
 _KIND_OF = {letter.encode(): kind for kind, letter in KINDS.items()}
 _NAME = re.compile(rb"(?s)([^\xfc\xff]*)(?:\xff(.*)|\xfc(.)(.*))?")
 NUMBER_KINDS = ("size", "bin", "distance", "log")  # the readings of how large a number is
+WORD_KINDS = ("word", "pair")
 _WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 
 

@@ -156,7 +156,7 @@ class Watch(Struct):
         events, and that is unusual, the labels may have been lost, as if they now began late."""
         since_ms = self.heard_ms
         is_long = time_ms - since_ms > max(window_ms, 2 * self.longest_silence_ms)
-        if not is_long or since_ms == self.questioned_ms:
+        if not is_long or since_ms in (0, self.questioned_ms):
             return
         if time_ms <= self.clock.horizon_ms(window_ms):
             self.questioned_ms, opening = since_ms, self.opening

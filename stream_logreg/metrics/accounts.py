@@ -31,6 +31,10 @@ class Counts:
         self.first_accepted: Record | None = None
         self.saw_label = False
 
+    @property
+    def has_seen_a_window_close(self) -> bool:
+        return bool(self.join[JoinOutcome.UNMATCHED] or self.join[JoinOutcome.EXPIRED])
+
     def add(self, result: StepResult) -> None:
         rows = result.batch.events
         self.events += result.record_count

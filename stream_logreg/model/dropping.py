@@ -18,13 +18,13 @@ from stream_logreg.events.flatten import CROSS_MARK
 from stream_logreg.events.selection import matcher, patterns_of_crosses
 from stream_logreg.events.views import flags_by_name, view_of
 from stream_logreg.features.derived.crosses import ASKED_TAG
-from stream_logreg.features.vocabulary import CrossName, Name
+from stream_logreg.features.vocabulary import WORD_KINDS, CrossName, Name
 from stream_logreg.model.frequencies import Shapes, frequencies_of, mean_x
+from stream_logreg.model.groups import fixed_sums, shift_usual
 from stream_logreg.model.model import Model
-from stream_logreg.model.unknown import USUAL, WORTH
+from stream_logreg.model.unknown import ABSENT, FILL, USUAL
 
 Mask = NDArray[np.bool_]
-_WORDS = ("word", "pair")
 _LEAST_FREQUENCY = 1e-4  # so that weights decide where the frequencies are not known
 
 
@@ -63,16 +63,20 @@ def _give_to_intercept(model: Model, rows: Indices, means: Floats) -> None:
     """`means` are these rows' mean x over all events."""
     groups, numbers, of_row, *_ = model.fills
     columns, own = model.plan.lanes["weight"].ravel(), of_row[rows]
-    has_fill = groups["has_fill"][own] == 1
-    # Where the group has a size, its fill stands in for each name that is gone.
-    means = means * ~(has_fill & (groups["size"][own] != 0))
+    # Where a group's x has a fixed sum, a fill stands in for each name that is gone.
+    means = means * (fixed_sums(groups)[own] == 0)
     terms = model.table[np.ix_(rows, columns)] * means[:, np.newaxis]
     model.table[0, columns] += list(map(math.fsum, terms.T.tolist()))
-    by_lane = terms[has_fill].reshape(-1, *model.plan.lanes.shape)
-    np.subtract.at(numbers[:, :, USUAL], own[has_fill], by_lane)
-    # That a field is no longer read says nothing of an event.
-    left = np.delete(of_row[: len(model.table)], rows)
-    numbers[np.setdiff1d(own, left), :, WORTH] = 0
+    given = np.zeros_like(numbers[:, :, USUAL])
+    np.add.at(given, own, terms.reshape(-1, *model.plan.lanes.shape))
+    shift_usual(groups, numbers, -given)
+
+    # A field that is no longer read adds its average, whatever its absence was worth.
+    emptied = np.setdiff1d(own, np.delete(of_row[: len(model.table)], rows))
+    emptied = emptied[groups["has_fill"][emptied, ABSENT] == 1]
+    lacking = (groups["misses"][emptied, ABSENT] / groups["events"][emptied].clip(1)).clip(max=1)
+    worths = numbers[emptied, :, FILL + ABSENT] - numbers[emptied, :, USUAL]
+    numbers[emptied, :, FILL + ABSENT] -= worths * (1 - lacking)[:, np.newaxis, np.newaxis]
 
 
 def _test_if_read(
@@ -96,12 +100,12 @@ def _test_if_read(
         former = former_flags(field) or frozenset()
         new = flags - former
         if after.derives and "text" in (new if before.derives else flags):
-            return kind in _WORDS
+            return kind in WORD_KINDS
         if "text" in flags | former and not (before.derives and after.derives):
             return is_same_kind and "text" in flags & former
         if "categorical" in new:
             return kind == "category"
-        if "numeric" in new and kind in ("category", *_WORDS):
+        if "numeric" in new and kind in ("category", *WORD_KINDS):
             return after.derives and is_integer
         if before.derives and not after.derives:
             is_number = is_integer and model.vocabulary.slot(field) >= 0

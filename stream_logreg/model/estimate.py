@@ -1,8 +1,8 @@
 """The groups and fills of a model that learned without them: one that an earlier release stored,
 or that a named optimizer trained.
 
-A group that may be lacked now and then gets no fill, since that would change the scores of known
-values. Later reviews and samples put right what this leaves out.
+A cause counts as average only if the model hardly ever met it, and no known value can have it. So
+known values keep their scores, and absence its learned worth. Later reviews fill in the rest.
 """
 
 import functools
@@ -16,17 +16,20 @@ from numpy.typing import NDArray
 from stream_logreg.arrays import Floats, Indices
 from stream_logreg.events.flatten import CROSS_MARK
 from stream_logreg.events.words import words_of
-from stream_logreg.features.vocabulary import NUMBER_KINDS, CrossName, Name
+from stream_logreg.features.vocabulary import NUMBER_KINDS, WORD_KINDS, CrossName, Name
 from stream_logreg.model.frequencies import Shapes, frequencies_of, mean_x
-from stream_logreg.model.groups import MAX_LACKING, MEMORY_EVENTS, Groups, groups_of
+from stream_logreg.model.groups import MANY_MISSES, MEMORY_EVENTS, Groups, groups_of
 from stream_logreg.model.layout import SGD, USES
 from stream_logreg.model.loop import FIRST_USE
-from stream_logreg.model.unknown import MEMORY_SAMPLES, USUAL
+from stream_logreg.model.unknown import ABSENT, FILL, MEMORY_SAMPLES, NEW, NUMBERS, USUAL
 
 if TYPE_CHECKING:
     from stream_logreg.model.model import Model
 
-_PLAIN, _WORDS = ("size", "category", "word"), ("word", "pair")
+_PLAIN = ("size", "category", "word")
+_SLIGHT = 0.02  # a share of events
+
+Names = list[Name | CrossName]  # one of each group
 
 
 def estimate_groups(model: "Model") -> Groups:
@@ -38,7 +41,7 @@ def estimate_groups(model: "Model") -> Groups:
     groups, firsts, of_shape = groups_of(model.vocabulary.table, shapes.slots + 1)
     names, of_slot = [shapes.names[each] for each in firsts], of_shape[shapes.of_slot]
     groups["is_plain"] = [_kind(each) in _PLAIN for each in names]
-    groups["size"] = _sizes(model, of_slot) * (1 - groups["is_number"])
+    groups["sum_of_x"] = _fixed_sums(model, of_slot) * (1 - groups["is_number"])
 
     frequencies = frequencies_of(model, shapes)
     is_counted = shapes.for_each_slot(lambda name: _kind(name) not in NUMBER_KINDS[1:])
@@ -48,28 +51,38 @@ def estimate_groups(model: "Model") -> Groups:
     novelty = np.minimum(once / np.maximum(counts, 1 / model.step), 1)
     unit = _count_of_one_name(model, names, counts)
     counts, frequencies = counts / unit, frequencies / unit
-    is_always = ~_are_lacked_by_known_values(model, names, of_slot, is_counted)
-    is_always = _are_always_there(model, names, counts * is_always, groups["size"] * is_always)
-    if model.deriver and unit < 1 - MAX_LACKING:  # names were evicted, the new ones first
-        is_always &= counts >= 1 - MAX_LACKING
-    is_always &= novelty ** np.maximum(counts, 1) <= MAX_LACKING
+    novelty **= np.maximum(counts, 1)
+    absence = _absence(model, names, counts, groups["sum_of_x"])
+    if model.deriver and unit < 1 - _SLIGHT:  # names were evicted, the new ones first
+        novelty = np.maximum(novelty, 1 - counts / np.maximum(1 - absence, _SLIGHT))
+    novelty[_are_lacked_by_known_values(model, names, of_slot, is_counted, counts)] = 1
 
-    # A group that is always there has at least one name in each event.
+    # The means are of the events that have the field, which have a name unless many are new.
     scales = np.maximum(counts, 1) / np.maximum(counts, 1 / model.step)
+    scales = np.where(novelty <= _SLIGHT, scales, 1 / np.maximum(1 - absence, _SLIGHT))
     means = shapes.for_each_slot(mean_x) * frequencies * scales[of_slot]
-    totals = np.bincount(of_slot, means)
-    is_sized = (groups["size"] != 0) & (totals != 0)
-    means *= np.divide(groups["size"], totals, out=np.ones(len(groups)), where=is_sized)[of_slot]
-    numbers = np.zeros((len(groups), outputs, 3, lanes))
+    totals, fixed = np.bincount(of_slot, means), groups["sum_of_x"]
+    means *= np.divide(fixed, totals, out=np.ones(len(groups)), where=fixed * totals != 0)[of_slot]
+    numbers = np.zeros((len(groups), outputs, NUMBERS, lanes))
     for (output, lane), column in np.ndenumerate(model.plan.lanes["weight"]):
         numbers[:, output, USUAL, lane] = np.bincount(of_slot, model.table[1:, column] * means)
-    groups["has_fill"], groups["events"], groups["samples"] = 1, MEMORY_EVENTS, MEMORY_SAMPLES
-    result.add(groups[is_always], numbers[is_always])
+
+    groups["events"], groups["samples"] = MEMORY_EVENTS, MEMORY_SAMPLES
+    for cause, shares, is_rare in (
+        (ABSENT, absence, absence == 0),
+        (NEW, novelty, novelty <= _SLIGHT),
+    ):
+        groups["has_fill"][:, cause] = is_rare
+        groups["misses"][:, cause] = np.maximum(shares * MEMORY_EVENTS, MANY_MISSES) * ~is_rare
+        numbers[is_rare, :, FILL + cause] = numbers[is_rare, :, USUAL]
+    kept = absence < 1 - _SLIGHT
+    result.add(groups[kept], numbers[kept])
     return result
 
 
-def _sizes(model: "Model", of_slot: Indices) -> Floats:
-    """Under SGD the weights of a group that has a size add up to that times the intercept."""
+def _fixed_sums(model: "Model", of_slot: Indices) -> Floats:
+    """Under SGD a group's weights add up to the intercept times the sum of its x, if that is
+    the same in every event. Returns those sums, and 0 for the other groups."""
     lane = model.plan.lanes[0, 0]
     intercept, *weights = model.table[:, lane["weight"]].tolist()
     if lane["optimizer"] != SGD or not intercept:
@@ -79,80 +92,77 @@ def _sizes(model: "Model", of_slot: Indices) -> Floats:
     return np.asarray(quarters.round() / 4 * is_whole)
 
 
-def _count_of_one_name(model: "Model", names: list[Name | CrossName], counts: Floats) -> float:
-    """Returns what the frequencies of a field add up to, if it has one name in every event."""
-    shares, by_field = model.presence.shares(), dict[object, float]()
+def _commonest_counts(names: Names, counts: Floats) -> dict[object, float]:
+    """For each field, the count of its commonest group that is not of words."""
+    by_field: dict[object, float] = {}
     for name, count in zip(names, counts.tolist(), strict=True):
-        if isinstance(name, Name) and name.kind in ("category", *NUMBER_KINDS):
+        if _kind(name) not in (None, *WORD_KINDS):
             by_field[name.field] = max(count, by_field.get(name.field, 0))
+    return by_field
+
+
+def _count_of_one_name(model: "Model", names: Names, counts: Floats) -> float:
+    """Returns what the frequencies of a field add up to, if it has one name in every event."""
+    shares, by_field = model.presence.shares(), _commonest_counts(names, counts)
     always = [count for field, count in by_field.items() if shares.get(str(field)) == 1 and count]
     return min(1.0, statistics.median_high(always)) if always else 1.0
 
 
-def _are_always_there(
-    model: "Model", names: list[Name | CrossName], counts: Floats, sizes: Floats
-) -> NDArray[np.bool_]:
-    """For the groups of these names. A cross is if its members are, whenever it was found."""
-    presence, shares = model.presence, model.presence.shares()
+def _absence(model: "Model", names: Names, counts: Floats, fixed_sums: Floats) -> Floats:
+    """For each group, the share of events that lacked one of its fields since that first came.
+    It is 0 if there were too few to learn from."""
+    shares, commonest = model.presence.shares(), _commonest_counts(names, counts)
+    proven = {name.field for name, total in zip(names, fixed_sums, strict=True) if total}
+    has_evicted = len(model.vocabulary) >= model.vocabulary.table.max_named * 3 // 4
+    are_exact = bool(model.deriver) and not has_evicted
 
-    def is_always(name: Name, count: float, size: float) -> bool:
-        fields = str(name.field).split(CROSS_MARK)
-        if size or min(shares.get(field, 0) for field in fields) < 1 - MAX_LACKING:
-            return bool(size)
-        # A field that came late has been in fewer events. Only derived ones are counted exactly.
-        since = min(presence.tallies[field].hits for field in fields) / presence.samples
-        return count > 0 and count >= since * (1 - MAX_LACKING if model.deriver else 0.5)
+    def of_field(field: str) -> float:
+        if field in proven:
+            return 0.0
+        sampled = 1 - shares.get(field, min(commonest.get(field, 0), 1))
+        tally = model.presence.tallies.get(field)
+        if sampled or not are_exact or not tally or tally.too_early or field not in commonest:
+            return sampled
+        # The sample has missed any absences, which the uses count. Each first use falls short.
+        missing = (1 - commonest[field]) * model.step - (1 - FIRST_USE) * categories[field]
+        return missing / model.step if missing >= MANY_MISSES else 0.0
 
-    def group_of(name: Name) -> Any:
-        return name.field, "size" if name.kind in NUMBER_KINDS else name.kind
-
-    always = {
-        group_of(name)
-        for name, count, size in zip(names, counts.tolist(), sizes.tolist(), strict=True)
-        if isinstance(name, Name) and is_always(name, count, size)
-    }
-    # A list of several values is no member of a cross that was found.
-    single = always - {
-        group_of(n)
-        for n, c in zip(names, counts, strict=True)
-        if isinstance(n, Name) and c > 1 + MAX_LACKING
-    }
-    return np.array(
-        [
-            (single if name.members[1:] else always).issuperset(map(group_of, name.members))
-            for name in names
-        ]
-    )
+    categories = model.vocabulary.count_by_field("category")
+    fields = (CROSS_MARK.join(str(each.field) for each in name.members) for name in names)
+    return np.array([max(map(of_field, each.split(CROSS_MARK))) for each in fields])
 
 
 def _are_lacked_by_known_values(
-    model: "Model", names: list[Name | CrossName], of_slot: Indices, is_counted: Floats
+    model: "Model", names: Names, of_slot: Indices, is_counted: Floats, counts: Floats
 ) -> NDArray[np.bool_]:
-    """For the groups of these names: 12.5 is no category, and a single word has no words."""
+    """For each group: 12.5 is no category, one word has no words, and a list has no cell."""
     if not model.deriver:
         return np.zeros(len(names), bool)
     # A first use counted for less, and may have been halved since. So these are bounds.
-    least = np.bincount(of_slot, model.table[1:, USES] * is_counted)
-    uses = least + (1 - FIRST_USE) * np.bincount(of_slot, is_counted)
-    most, categories = dict[object, float](), {}
-    for at, name in enumerate(names):
-        if _kind(name) not in (None, *_WORDS):
-            most[name.field] = max(least[at], most.get(name.field, 0))
-        if _kind(name) == "category":
-            categories[name.field] = at
+    least: Any = np.bincount(of_slot, model.table[1:, USES] * is_counted)
+    most = least + (1 - FIRST_USE) * np.bincount(of_slot, is_counted)
+    commonest, shares = _commonest_counts(names, least), model.presence.shares()
+    places = {_group_of(name): at for at, name in enumerate(names) if isinstance(name, Name)}
 
     @functools.cache
     def has_single_words(field: str | int) -> bool:
-        slots = np.flatnonzero(of_slot == categories.get(field, -1)).tolist()
+        slots = np.flatnonzero(of_slot == places.get((field, "category"), -1)).tolist()
         values = (model.vocabulary.name(slot).members[0].value or "" for slot in slots)
         return any(len(words_of(re.sub("[-_]", "", each))) < 2 for each in values)
 
-    def is_lacked(name: Name | CrossName, own_uses: float) -> bool:
-        if _kind(name) in _WORDS:
+    def is_lacked(name: Name, is_member: bool) -> bool:
+        if name.kind in WORD_KINDS:
             return has_single_words(name.field)
-        return isinstance(name, Name) and own_uses < most[name.field]
+        if (at := places.get(_group_of(name))) is None:
+            return True
+        is_list = counts[at] > shares.get(str(name.field), 1) + _SLIGHT
+        return bool(most[at] < commonest[name.field] or (is_member and is_list))
 
-    return np.array(list(map(is_lacked, names, uses.tolist())))
+    return np.array([any(is_lacked(m, bool(n.members[1:])) for m in n.members) for n in names])
+
+
+def _group_of(name: Name) -> tuple[str | int, str]:
+    return name.field, "size" if name.kind in NUMBER_KINDS else name.kind
 
 
 def _kind(name: Name | CrossName) -> str | None:

@@ -39,6 +39,7 @@ _LANE = np.dtype(
     [
         ("optimizer", "i8"),
         ("rate", "f8"),
+        ("drift", "f8"),
         ("recentring", "f8"),
         ("is_plain", "i8"),
         ("is_packed", "i8"),
@@ -121,6 +122,19 @@ class Vector(NamedTuple):
     values: Floats
 
 
+class Terms(NamedTuple):
+    """What each feature adds to its event's logit, for the reasons."""
+
+    of_entries: Floats  # [entries, outputs]
+    # A new value has no entry. For each call of the loop: the first entry of each one's event and
+    # a row of its field, as [new values, 2], and its terms.
+    of_new: list[tuple[Indices, Floats]]
+
+    @classmethod
+    def blank(cls, entries: int, outputs: int) -> Self:
+        return cls(np.zeros((entries, outputs)), [])
+
+
 class Scratch(NamedTuple):
     """Working memory, which is not saved."""
 
@@ -143,8 +157,8 @@ def lay_out(
         return len(columns) - len(names)
 
     lanes = np.zeros((outputs, len(rule.lanes)), _LANE)
-    lanes[["optimizer", "rate", "recentring", "is_plain"]] = [
-        (list(_MEMORY).index(lane.optimizer), lane.rate, lane.recentring, lane.is_plain)
+    lanes[["optimizer", "rate", "drift", "recentring", "is_plain"]] = [
+        (list(_MEMORY).index(lane.optimizer), lane.rate, lane.drift, lane.recentring, lane.is_plain)
         for lane in rule.lanes
     ]
     groups = _groups_of(rule.lanes)

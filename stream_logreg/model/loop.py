@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_logreg import simd
-from stream_logreg.arrays import Floats
+from stream_logreg.arrays import Floats, Indices
 from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.features.examples import Vectors
@@ -28,6 +28,7 @@ from stream_logreg.model.layout import (
     Scratch,
     Vector,
 )
+from stream_logreg.model.unknown import ABSENT, FILL, NEW
 
 CACHED_NUMBERS = 2**19
 FIRST_USE = 0.1  # counts for little, so names that were seen once are the first to lose their slots
@@ -42,6 +43,7 @@ class Arrays(NamedTuple):
     scratch: Scratch
     fills: unknown.Fills
     terms: Floats  # [entries, outputs]: for what each feature adds; empty if none is wanted
+    new_terms: tuple[Indices, Floats, Indices]  # as in `Terms`, and how many of them there are
 
 
 # An event's whole x, and the part of it that is not derived. A lane's `is_plain` picks one.
@@ -85,6 +87,22 @@ def _note_terms(model: Arrays, event: Vector, first_entry: int) -> None:
                     fill = unknown.part_of_fill(model.fills, row, x, output, index)
                     term = table[row, lane.weight] * x - fill
                     model.terms[first_entry + feature, output] += part * term
+
+
+@compiled
+def _note_new_values(model: Arrays, first_entry: int) -> None:
+    fills, (places, terms, count), mixers = model.fills, model.new_terms, model.parameters.mixers
+    for group in fills.lacking[1 : 1 + fills.lacking[0]]:
+        if fills.causes[group] != NEW:
+            continue
+        at, count[0] = count[0], count[0] + 1
+        places[at, 0], places[at, 1] = first_entry, fills.first_rows[group]
+        for output in range(len(mixers)):
+            numbers, total = fills.numbers[group, output], 0.0
+            for lane in range(numbers.shape[1]):
+                excess = numbers[FILL + NEW, lane] - numbers[FILL + ABSENT, lane]
+                total += mixers[output, mixer.COEFFICIENTS, lane] * excess
+            terms[at, output] = total
 
 
 @compiled
@@ -132,7 +150,7 @@ def _learn(
             continue
         weight = totals.count(plan, all_totals[output], label, vectors.weights[index])
         logits = model.scratch.forecast.lane_logits[0, output]
-        unknown.learn_worth(plan, model.fills, output, logits, sums[output], label, weight)
+        unknown.learn_fills(plan, model.fills, output, logits, sums[output], label, weight)
         if plan.batch_size == 1:
             _teach_lanes(model, x, output, sums[output], weight, label)
         else:
@@ -201,12 +219,14 @@ def _loop(model: Arrays, vectors: Vectors, sums: Floats, out: Forecasts, ends_ba
         whole = Vector(vectors.rows[start:end], vectors.values[start:end])
         plain = vectors.derived_starts[index] - start
         x, labelled = (whole, Vector(whole.rows[:plain], whole.values[:plain])), False
-        unknown.fill_in(model.fills, whole, model.parameters.counters[ROWS_USED])
+        packed = vectors.packed[vectors.packed_starts[index] if len(vectors.packed) else 0 :]
+        unknown.fill_in(model.fills, whole, packed, model.parameters.counters[ROWS_USED])
         for output, label in enumerate(vectors.labels[index]):
             _predict(model, x, output, sums[output])
             labelled |= not math.isnan(label)
         if len(model.terms):
             _note_terms(model, whole, start)
+            _note_new_values(model, start)
 
         if labelled and ticket != NO_TICKET:
             _copy(model.waiting, ticket, out, index)

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Floats, Indices, StoredArray, copy_into, grown
+from stream_logreg.arrays import Floats, StoredArray, copy_into, grown
 from stream_logreg.config.model import EventSettings, LearningSettings, is_deriving
 from stream_logreg.errors import FatalError
 from stream_logreg.events.selection import patterns_of_crosses
@@ -22,7 +22,7 @@ from stream_logreg.features.presence import Presence
 from stream_logreg.features.vocabulary import Vocabulary
 from stream_logreg.model import loop, mixer
 from stream_logreg.model.estimate import estimate_groups
-from stream_logreg.model.groups import Groups
+from stream_logreg.model.groups import Groups, ServedFill
 from stream_logreg.model.ieee import probabilities
 from stream_logreg.model.layout import (
     LABELS,
@@ -36,6 +36,7 @@ from stream_logreg.model.layout import (
     Forecasts,
     Parameters,
     Scratch,
+    Terms,
     Vector,
     lay_out,
 )
@@ -46,7 +47,7 @@ _LEAST_SQUARE = 0.01  # a weight that is still near 0 may yet matter
 _NAMES_PER_HALF_LIFE = 8  # so that is 62,500 events by default
 _FEWEST_LABELS = 100
 _ROWS_MOVED = 2**14
-NO_TERMS = np.zeros((0, 0))
+NO_TERMS = Terms.blank(0, 0)
 
 
 class SavedModel(Struct, forbid_unknown_fields=True):
@@ -68,15 +69,15 @@ class SavedModel(Struct, forbid_unknown_fields=True):
 class Served(NamedTuple):
     """The lanes and their mix as one linear model. An event's logit is the intercept, plus the
     weight of each category, plus weight · clip((x − center) · factor, ±limit) for each number.
-    Derived features have their x from the deriver instead. The intercept holds every fill, so an
-    event that has any of the slots in one of `fills` takes that one off."""
+    Derived features have their x from the deriver instead. The intercept is of an event with no
+    features, so it holds each of the `fills` for absence."""
 
     weights: Floats  # [slots, outputs]
     intercepts: Floats  # [outputs]
     centers: Floats  # [slots]
     factors: Floats  # [slots]
     limit: float  # infinite when scaling is off
-    fills: list[tuple[Indices, Floats]]  # slots, and [outputs]
+    fills: list[ServedFill]
 
 
 class Model:
@@ -250,11 +251,11 @@ class Model:
         return self.learn(self.scaled(examples), ends_batch)
 
     def learn(
-        self, vectors: Vectors, ends_batch: bool = False, terms: Floats = NO_TERMS
+        self, vectors: Vectors, ends_batch: bool = False, terms: Terms = NO_TERMS
     ) -> Forecasts:
         """Predict each event and then learn from it, in order. For a late label, the forecast
         is the one that was made when its event came. `ends_batch` applies a part of a mini-batch.
-        To `terms`, [entries, outputs], is added what each feature adds to its event's logit.
+        In `terms` is noted what each feature adds to its event's logit.
 
         Raises FatalError if any number overflowed. The model must then be neither used nor saved.
         """
@@ -276,12 +277,16 @@ class Model:
         learned = np.flatnonzero(~np.isnan(vectors.labels).all(axis=1))
         return int(learned[steps_left - 1]) if steps_left <= len(learned) else None
 
-    def _run_loop(self, vectors: Vectors, ends_batch: bool, terms: Floats) -> Forecasts:
+    def _run_loop(self, vectors: Vectors, ends_batch: bool, terms: Terms) -> Forecasts:
         out = Forecasts.zeros(len(vectors.tickets), *self.plan.lanes.shape)
         self.reserve(vectors.slot_count + 1, int(vectors.tickets.max(initial=-1)) + 1)
         fills = self.groups.fills(self.vocabulary.table, vectors.slot_count + 1)
-        arrays = loop.Arrays(self.plan, self.parameters, self.waiting, self.scratch, fills, terms)
-        finite = loop.run(arrays, vectors, out, ends_batch)
+        most = len(vectors.tickets) * len(fills.groups) if len(terms.of_entries) else 0
+        new = np.empty((most, 2), np.int64), np.empty((most, self.outputs)), np.zeros(1, np.int64)
+        state = self.plan, self.parameters, self.waiting, self.scratch, fills
+        finite = loop.run(loop.Arrays(*state, terms.of_entries, new), vectors, out, ends_batch)
+        if count := new[2][0]:
+            terms.of_new.append((new[0][:count].copy(), new[1][:count].copy()))
         if not (finite and all(np.isfinite(a).all() for a in (out.logits, self.parameters.mixers))):
             cure = "lower --learning-rate, or leave it and --optimizer out"
             raise FatalError(
@@ -299,7 +304,7 @@ class Model:
 
     def retain(self, kept: NDArray[np.bool_]) -> None:
         """Drop the features of the other slots, and their weights."""
-        self.groups.retain(kept)
+        self.groups.forget_rows()
         (self.deriver or self.vocabulary).retain(kept)
         table, rows = self.table, np.flatnonzero(np.append(True, kept))
         for first in range(0, len(rows), _ROWS_MOVED):  # in place, so that memory does not double

@@ -1,6 +1,7 @@
 """An event's reasons: how much each of its fields moved its logit.
 
-The loop notes a term, weight · x, for each feature, with the weights that make the prediction.
+The loop notes a term for each feature, with the weights that make the prediction: weight · x, less
+what would stand in if the field were absent.
 A field's share is the sum of its terms. A cross's term is divided evenly among its fields.
 """
 
@@ -18,6 +19,7 @@ from stream_logreg.features.examples import Examples, Vectors
 from stream_logreg.features.names import Names, fields_of
 from stream_logreg.features.scaling import scale
 from stream_logreg.features.vocabulary import Vocabulary
+from stream_logreg.model.layout import Terms
 
 # Names that came after `--max-features` was reached, and whose fields are not kept.
 SHARED_BUCKETS = "(shared buckets)"
@@ -53,14 +55,14 @@ class _Shares(NamedTuple):
 
 
 def explanations(
-    names: Names, vectors: Vectors, terms: Floats, logits: Floats, count: int
+    names: Names, vectors: Vectors, terms: Terms, logits: Floats, count: int
 ) -> list[Explanation]:
     """For each event, and within it each output: the `count` largest shares.
 
-    `terms` are [entries, outputs], and the names must be as they were when those were noted.
+    The names must be as they were when the terms were noted.
     A row that brings a late label is no prediction, and has no reasons.
     """
-    fields, (events, numbers, values) = _shares(names, vectors, terms)
+    fields, (events, numbers, values) = _shares(names, *_with_new_values(vectors, terms))
     ranks = np.arange(len(events)) - np.searchsorted(events, np.arange(len(logits)))[events]
     by_output = []
     for own, own_logits in zip(values.T, logits.T, strict=True):
@@ -80,7 +82,20 @@ def explanations(
 def warm_up() -> None:
     """Compile now. A learner that did so at its first event would seem to be dead."""
     vectors, nothing = scale(Examples.featureless(0, 1), None, 0, 0.0), np.zeros((0, 1))
-    explanations(Vocabulary(4).table, vectors, nothing, nothing, 1)
+    explanations(Vocabulary(4).table, vectors, Terms.blank(0, 1), nothing, 1)
+
+
+def _with_new_values(vectors: Vectors, terms: Terms) -> tuple[Vectors, Floats]:
+    """Each becomes an entry of its event, after the intercept."""
+    if not terms.of_new:
+        return vectors, terms.of_entries
+    places, values = map(np.concatenate, zip(*terms.of_new, strict=True))
+    firsts, rows = places.T
+    vectors = vectors._replace(
+        rows=np.insert(vectors.rows[: vectors.starts[-1]], firsts + 1, rows),
+        starts=vectors.starts + np.searchsorted(firsts, vectors.starts),
+    )
+    return vectors, np.insert(terms.of_entries, firsts + 1, values, axis=0)
 
 
 def _shares(names: Names, vectors: Vectors, terms: Floats) -> tuple[list[str], _Shares]:

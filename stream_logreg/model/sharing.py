@@ -99,4 +99,5 @@ def _select(vectors: Vectors, rows: Mask) -> Vectors:
         labels=vectors.labels[rows],
         weights=vectors.weights[rows],
         tickets=vectors.tickets[rows],
+        packed_starts=vectors.packed_starts[rows],
     )

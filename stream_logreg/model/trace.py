@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from stream_logreg.arrays import Floats
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.features.examples import Vectors
-from stream_logreg.model.layout import Forecasts
+from stream_logreg.model.layout import Forecasts, Terms
 from stream_logreg.model.model import NO_TERMS, Model
 from stream_logreg.model.reasons import Explanation, explanations
 
@@ -48,7 +48,7 @@ class Tracer:
     def learn(self, vectors: Vectors) -> Forecasts:
         if not self._reasons:
             return self._learn(vectors)
-        self.terms = np.zeros((vectors.starts[-1], self._model.outputs))
+        self.terms = Terms.blank(vectors.starts[-1], self._model.outputs)
         forecasts, names = self._learn(vectors), self._model.vocabulary.table
         self.explanations += explanations(
             names, vectors, self.terms, forecasts.logits, self._reasons
@@ -76,7 +76,9 @@ class Tracer:
         before, coefficients = table[rows], model.coefficients.copy()
         totals = model.parameters.totals.copy()
         fills = model.groups.fills(model.vocabulary.table, event.slot_count + 1)
-        inherits = (rows >= len(model.table)) & (fills.groups["has_fill"][fills.of_row[rows]] == 1)
+        inherits = (rows >= len(model.table)) & fills.groups["has_fill"][fills.of_row[rows]].any(
+            axis=1
+        )
         forecasts = model.learn(event, False, self.terms)
         trace = Trace(
             x=event.values[entries].copy(),  # river's scaler differs by design, so it gets ours

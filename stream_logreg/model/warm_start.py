@@ -21,12 +21,12 @@ from stream_logreg.features.vocabulary import Name
 from stream_logreg.model.dropping import drop_features
 from stream_logreg.model.estimate import estimate_groups
 from stream_logreg.model.frequencies import Shapes, prior_variances, squared_gradients
-from stream_logreg.model.groups import Groups
+from stream_logreg.model.groups import Groups, fixed_sums, shift_usual
 from stream_logreg.model.layout import ADAGRAD, BAYES, FTRL, NEGATIVE_WEIGHT, USES
 from stream_logreg.model.model import Model
 from stream_logreg.model.optimizers import FTRL_BETA
 from stream_logreg.model.rule import rule_for
-from stream_logreg.model.unknown import EVIDENCE, USUAL
+from stream_logreg.model.unknown import EVIDENCE, FILL, NUMBERS, USUAL
 
 # Where nothing was kept of how sure a weight is, it counts as some tens of events' worth.
 _ASSUMED_SQUARES = 10.0
@@ -182,8 +182,9 @@ def _rescale(model: Model, statistics: Floats, squares: Floats) -> None:
         squares[slots + 1] *= factors**2
     model.table[0, columns] += moves.sum(axis=0)
     groups, numbers, of_row, *_ = model.fills
-    has_fill = groups["has_fill"][own := of_row[slots + 1]] == 1
-    numbers[own[has_fill], :, USUAL] -= moves[has_fill].reshape(-1, *model.plan.lanes.shape)
+    by_group = np.zeros_like(numbers[:, :, USUAL])
+    by_group[of_row[slots + 1]] = moves.reshape(-1, *model.plan.lanes.shape)
+    shift_usual(groups, numbers, -by_group)
 
 
 def _without_weights(
@@ -251,7 +252,7 @@ def _copy_served_weights(new: Model, old: Model, squares: Floats) -> Floats:
             new.table[:, lanes["memory"][:, place]] = certainties * is_input
         elif lane["optimizer"] in (ADAGRAD, FTRL):
             new.table[:, lanes["memory"][:, place]] = squares * is_input
-    intercepts = served.intercepts - sum(fill for _, fill in served.fills)
+    intercepts = served.intercepts - sum(each.absent for each in served.fills)
     return np.asarray(intercepts[:, np.newaxis] - old.plan.sampling_shift)
 
 
@@ -260,15 +261,14 @@ def _copy_served_fills(new: Model, old: Model) -> None:
     if not old.plan.auto:
         new.groups = estimate_groups(new)
         return
-    groups, former, of_row, *_ = old.fills
-    has_names = np.bincount(of_row[: len(old.table)], minlength=len(groups)) > 0
-    fills = old.groups.mixed(old.coefficients[:, :-1]) * (groups["size"] == 0)[:, np.newaxis]
-    sees = groups["is_plain"][:, np.newaxis, np.newaxis] >= new.plan.lanes["is_plain"]
-    numbers = np.zeros((len(groups), new.outputs, 3, len(new.rule.lanes)))
-    numbers[:, :, USUAL] = fills[..., np.newaxis] * sees
-    numbers[:, :, EVIDENCE] = former[:, :, EVIDENCE].max(axis=2, keepdims=True)
-    kept = has_names & (groups["has_fill"] == 1)
-    new.groups.add(groups[kept], numbers[kept])
+    (groups, former, _, first_rows, *_), mix = old.fills, old.coefficients[:, :-1]
+    shifts, fills = old.groups.mixed(mix)
+    usual = (former[:, :, USUAL] * mix).sum(axis=2) - shifts * fixed_sums(groups)[:, np.newaxis]
+    numbers = np.zeros((len(groups), new.outputs, NUMBERS, len(new.rule.lanes)))
+    numbers[:, :, USUAL], numbers[:, :, FILL:EVIDENCE] = usual[..., None], fills[..., None]
+    numbers[:, :, EVIDENCE:] = former[:, :, EVIDENCE:].max(axis=3, keepdims=True)
+    numbers *= (groups["is_plain"][:, None, None] >= new.plan.lanes["is_plain"])[:, :, None]
+    new.groups.add(groups[first_rows > 0], numbers[first_rows > 0])
 
 
 def _lane_intercepts(model: Model) -> Floats:

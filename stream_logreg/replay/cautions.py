@@ -114,7 +114,7 @@ def unmatched_cautions(pipeline: Pipeline, counts: Counts, shows_ids: bool) -> l
         if shows_ids and len(table)
     ]
     advice = "Check --id, --labels-id and --time."
-    if not shows_ids and not counts.join[JoinOutcome.UNMATCHED]:  # no window has passed yet
+    if not (shows_ids or counts.has_seen_a_window_close):
         return [
             f"So far {joined:,} of {counts.join_labels:,} labels have found their events. That is"
             f" as it should be if the others are for events from before the start. If not: {advice}"

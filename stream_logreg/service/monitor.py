@@ -221,7 +221,7 @@ class Monitor:
         counts, step = self._counts, pipeline.model.step
         fewest = 1 if is_over else FEWEST_OF_ONE_CLASS
         found = {"one class": one_class_cautions(pipeline, fewest)}
-        kind = "unmatched" if counts.join[JoinOutcome.UNMATCHED] else "not matched yet"
+        kind = "unmatched" if counts.has_seen_a_window_close else "not matched yet"
         found[kind] = unmatched_cautions(pipeline, counts, shows_ids=False)
         # Settings are likeliest to be wrong in a new model, which is also quick to look through.
         if counts.predictions >= ADVISE_AFTER_EVENTS and "reading" not in self._advised:

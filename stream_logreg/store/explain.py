@@ -25,6 +25,7 @@ class _Scored(NamedTuple):
     explanations: list[Explanation]
     x: dict[int, float]  # by slot
     terms: Floats  # [those slots, outputs]
+    new: list[tuple[int, Floats]]  # for each new value: a slot of its field, and its terms
 
 
 def strongest_weights(pipeline: Pipeline, count: int) -> list[dict[str, Any]]:
@@ -64,7 +65,12 @@ def _score(model: Model, features: bytes, count: int) -> _Scored:
 
     batch = Batch.of([Event(None, None, features, None, 1.0, False)], model.outputs)
     [logits] = model.run(batch, score)[0].logits.tolist()
-    return _Scored(logits, tracer.explanations, x, tracer.terms[1:])
+    new = [
+        (row - 1, own)
+        for at, terms in tracer.terms.of_new
+        for row, own in zip(at[:, 1], terms, strict=True)
+    ]
+    return _Scored(logits, tracer.explanations, x, tracer.terms.of_entries[1:], new)
 
 
 def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
@@ -73,11 +79,11 @@ def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
     Where features are derived the terms are its reasons, each with the readings that make it up.
     """
     model, [event] = pipeline.model, pipeline.parser.parse_to_score([text])
-    logits, explanations, x, shares = _score(model, event.features or b"", MAX_FEATURES)
+    logits, explanations, x, shares, new = _score(model, event.features or b"", MAX_FEATURES)
     served, names = model.served(), {slot: model.vocabulary.name(slot) for slot in x}
     weights, has_fill = (
         served.weights,
-        {slot for slots, _ in served.fills for slot in slots.tolist()},
+        {slot for each in served.fills for slot in each.slots.tolist()},
     )
     terms = []
     for output, label in enumerate(pipeline.outputs):
@@ -95,10 +101,14 @@ def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
                 by_field[member.field].append(term)
                 if slot in has_fill:
                     usual[member.field] += share / parts - term["logit"]
+        for slot, share in new:
+            for member in (members := model.vocabulary.name(slot).members):
+                usual[member.field] += share[output] / len(members)
         for field, logit in usual.items():
-            by_field[field].append(_term(f"less the usual {field}", label, 1.0, logit, logit))
+            feature = f"{field} against its average" if by_field[field] else f"a new {field}"
+            by_field[field] += [_term(feature, label, 1.0, logit, logit)] if logit else []
         for field, readings in by_field.items():
-            terms += [_summed(str(field), readings)] if model.deriver else readings
+            terms += [_summed(str(field), readings)] if model.deriver and readings else readings
 
     known = {name.field for name in names.values()} if model.deriver else set()
     given = [

@@ -25,8 +25,8 @@ def export_weights(pipeline: Pipeline) -> dict[str, Any]:
         "step": model.step,
         "fingerprint": fingerprint(model),
         "outputs": pipeline.outputs,
-        "intercepts": (served.intercepts - sum(fill for _, fill in served.fills)).tolist(),
-        "fills": [_fill(model, slots, logits) for slots, logits in served.fills],
+        "intercepts": (served.intercepts - sum(each.absent for each in served.fills)).tolist(),
+        "fills": [_fill(model, *each) for each in served.fills],
         "categorical": [],
         "ignore": [],
     }
@@ -37,12 +37,16 @@ def export_weights(pipeline: Pipeline) -> dict[str, Any]:
     return common | _as_given(model, served)
 
 
-def _fill(model: Model, slots: Indices, logits: Floats) -> dict[str, Any]:
-    """It is added if an event has no weight in any of these terms."""
+def _fill(model: Model, slots: Indices, absent: Floats, new: Floats) -> dict[str, Any]:
+    """One of the two is added if an event has no weight in any of these terms."""
     first = model.vocabulary.name(slots[0])
     is_number = isinstance(first, Name) and first.kind in NUMBER_KINDS
     terms = sorted(set(map(_term_of, map(model.vocabulary.name, slots) if is_number else [first])))
-    return {"terms": [list(map(list, each)) for each in terms], "logits": logits.tolist()}
+    return {
+        "terms": [list(map(list, each)) for each in terms],
+        "absent": absent.tolist(),
+        "new": new.tolist(),
+    }
 
 
 def _term_of(name: Name | CrossName) -> tuple[tuple[Any, str], ...]:

@@ -42,7 +42,9 @@ class Learner:
         packed = [pack({str(slot): x for slot, x in row.items()}) for row in rows_of(examples)]
         events = [Event(None, None, each, None, 1.0, False) for each in packed]
         learns = ~np.isnan(examples.labels[:, 0])
-        batch = Batch(events, b"".join(packed), learns, *examples[-4:-1])
+        batch = Batch(
+            events, b"".join(packed), learns, examples.labels, examples.weights, examples.tickets
+        )
         return self.model.run(batch, self.model.learn)[0]
 
 

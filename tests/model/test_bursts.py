@@ -74,8 +74,13 @@ def test_a_flood_of_new_names_evicts_none_that_matter(flood):
 
 @pytest.mark.parametrize(
     "steady",
-    [lambda rng: rng.uniform(0, 100), lambda rng: rng.gauss(200, 5), lambda rng: rng.gauss(0, 1)],
-    ids=["over its range", "at its top", "in another unit"],
+    [
+        lambda rng: rng.uniform(0, 100),
+        lambda rng: rng.gauss(200, 5),
+        lambda rng: rng.gauss(0, 1),
+        lambda rng: min(200, rng.uniform(0, 500)),
+    ],
+    ids=["over its range", "at its top", "in another unit", "mostly at a cap"],
 )
 @pytest.mark.parametrize("sign", [1, -1], ids=["rose", "fell"])
 def test_a_number_that_has_stopped_rising_is_a_size_again(steady, sign):

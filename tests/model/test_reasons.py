@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from stream_logreg.admin.change import challengers_of, with_challengers
-from stream_logreg.events.flatten import CROSS_MARK
+from stream_logreg.events.flatten import CROSS_MARK, unpack
 from stream_logreg.features.examples import Batch
 from stream_logreg.model.reasons import SHARED_BUCKETS
 from stream_logreg.pipeline import Pipeline
@@ -51,7 +51,12 @@ def shares_by_hand(model, event):
     model.run(Batch.of([event], model.outputs), note)
     served, shares = model.served(), [Counter() for _ in range(model.outputs)]
     terms = [(slot, value * served.weights[slot]) for slot, value in x.items()]
-    terms += [(slots[0], -fill) for slots, fill in served.fills if x.keys() & set(slots)]
+    for slots, absent, new in served.fills:
+        members = model.vocabulary.name(slots[0]).members
+        if x.keys() & set(slots):
+            terms.append((slots[0], -absent))
+        elif all(unpack(event.features).get(each.field) for each in members):
+            terms.append((slots[0], new - absent))
     for slot, term in terms:
         members = model.vocabulary.name(int(slot)).members
         joined = [SHARED_BUCKETS if type(each.field) is int else each.field for each in members]

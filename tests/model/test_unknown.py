@@ -6,6 +6,8 @@ import random
 
 import numpy as np
 import pytest
+from msgspec import structs
+from scipy.special import expit
 
 from stream_logreg import OnlineModel
 from stream_logreg.pipeline import Pipeline
@@ -118,6 +120,38 @@ def test_absence_or_novelty_that_says_something_has_its_own_worth(share, is_new)
     assert prediction.probability == pytest.approx(0.6, abs=0.2)
 
 
+@pytest.mark.parametrize("share", [0.005, 0.4])
+@pytest.mark.parametrize("derive", [True, False])
+def test_a_new_value_is_average_even_where_absence_says_much(share, derive):
+    rng, events = random.Random(0), []
+    for _ in range(10_000):
+        device = None if rng.random() < share else rng.choice("ab")
+        label = rng.random() < (0.05 if device else 0.6)
+        events.append({"features": {"device": device, "os": rng.choice("xy")}, "label": label})
+    pipeline = learn(events, derive=derive)[0]
+    probes = [{"device": each, "os": "x"} for each in ("a", "tv", None, "", [])]
+    known, new, *absent = logits(pipeline, probes=probes)
+    assert new == pytest.approx(known, abs=0.4)
+    assert min(absent) == max(absent) > known + 2
+
+    exported = export_weights(pipeline)
+    for x, logit in zip(probes, [known, new, *absent], strict=True):
+        assert DOCUMENTED["probability"](exported, x) == pytest.approx(expit(logit), rel=1e-9)
+        [said] = reasons_of(pipeline.model, pipeline.parser.read_features(x))
+        assert said.intercept == pytest.approx(pipeline.model.served().intercepts[0])
+        assert ("device" in dict(map(structs.astuple, said.reasons))) == bool(x["device"])
+
+
+@pytest.mark.parametrize("absent", [range(8000, 8500), range(0, 30_000, 25)], ids=str)
+def test_absence_in_the_past_leaves_no_arbitrary_score(absent):
+    events = card_payments(6, 30_000)
+    for at in absent:
+        del events[at]["features"]["entry"]
+    pipeline = learn(events)[0]
+    assert moved(pipeline, {"entry": "wallet"}) < 0.4
+    assert moved(pipeline, {"entry": None}) < 1.2  # it is learned too, from a few frauds
+
+
 def test_a_field_that_came_late_counts_as_average_once_it_is_always_there():
     events = card_payments(3, 40_000)
     for each in events[:10_000]:
@@ -149,7 +183,7 @@ def test_the_export_the_reasons_and_the_api_agree(tmp_path, source):
 
         reasons = model.reasons_one(x)
         assert model.intercept + sum(reasons.values()) == pytest.approx(logit)
-        assert all(x[field] not in (None, "wallet") for field in reasons)
+        assert None not in map(x.get, reasons)
         assert all(abs(share) < 1 for field, share in reasons.items() if field != "card")
         terms = explain(pipeline, json.dumps({"features": x}).encode())["terms"]
         assert sum(each["logit"] for each in terms) == pytest.approx(logit)
@@ -201,7 +235,7 @@ def test_batches_and_restarts_change_nothing(kind):
         assert said.intercept + sum(r.share for r in said.reasons) == pytest.approx(found[-1][0, 0])
     assert np.array_equal(np.concatenate(found), expected)
     assert state_digest(pieces) == state_digest(whole)
-    assert whole.model.fills.groups["has_fill"].any()
+    assert whole.model.fills.groups["has_fill"].all(axis=1).any()
 
 
 def test_river_repeats_the_steps_of_events_with_unknown_values():

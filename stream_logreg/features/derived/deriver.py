@@ -79,7 +79,7 @@ class Deriver:
 
     def encode(self, batch: Batch) -> Iterator[Vectors]:
         """The batch, a part at a time. Each must be learned, and `note`d, before the next."""
-        packed, row, at = np.frombuffer(batch.packed, np.uint8), 0, 0
+        (packed, packed_starts), row, at = batch.packed_arrays(), 0, 0
         if len(self._reader.spellings) < _SPELLED_BYTES * len(packed):
             spellings = np.empty(2 * _SPELLED_BYTES * len(packed), np.uint8)
             self._reader = self._reader._replace(spellings=spellings)
@@ -87,6 +87,7 @@ class Deriver:
         whole = Vectors(
             starts, starts[1:].copy(), *self._entries, batch.labels, batch.weights, batch.tickets, 0
         )
+        whole = whole._replace(packed=packed, packed_starts=packed_starts)
         while row < len(batch.events):
             self._fit_profiles()
             names, starts[row] = self._vocabulary.table, 0

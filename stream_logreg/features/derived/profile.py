@@ -90,8 +90,8 @@ def observe(profile: Floats, value: float, step: int) -> None:
 def _note_lull(profile: Floats, value: float) -> None:
     """What is known of a number that has stopped rising says nothing of it now, and is erased."""
     lead = value - profile[HIGHEST] if profile[RISES] > 0 else profile[LOWEST] - value
-    # A day's number stays at its extreme, which makes up for the stragglers from the day before.
-    profile[LULL] = 0.0 if lead > 0 else max(0.0, profile[LULL] + (1 if lead < 0 else -1))
+    # A day's number stays at its extreme, which makes up for a few stragglers from the day before.
+    profile[LULL] = 0.0 if lead > 0 else max(0.0, profile[LULL] + (1 if lead < 0 else -1 / 8))
     if profile[LULL] >= LULL_TO_RESTART:
         for column in range(COLUMNS):
             profile[column] = 0.0
