@@ -35,7 +35,10 @@ def strongest_weights(pipeline: Pipeline, count: int) -> list[dict[str, Any]]:
     strengths = weights**2
     if model.deriver:
         weights[model.vocabulary.is_cross_of()] *= CROSS_SIZE
-        strengths = weights**2 * model.table[1:, USES, np.newaxis]
+        groups, _, of_row, *_ = model.fills
+        x = groups["sum_of_x"][of_row[1 : len(model.table)]]  # under 1 for a weekday or a month
+        uses = model.table[1:, USES] * np.where((x > 0) & (x < 1), x * x, 1)
+        strengths = weights**2 * uses[:, np.newaxis]
     order = np.argsort(-strengths, axis=None, kind="stable")[:count]
     return [
         {
