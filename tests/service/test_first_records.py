@@ -8,7 +8,7 @@ from tests.support import model_of, stream
 EVENTS = stream(200)
 ONES_AND_TWOS = [event | {"label": event["label"] + 1} for event in EVENTS]
 VIEWS = [event | {"label": None, "time": at} for at, event in enumerate(stream(600))]
-CLICKS = [{"view": f"e{at}", "at": at + 1} for at in range(0, 600, 6)]
+CLICKS = [{"view": f"e{at}", "click": f"c{at}", "at": at + 1} for at in range(0, 600, 6)]
 
 
 def test_a_backlog_is_judged_before_anything_is_written(kafka, topic, client):
@@ -75,7 +75,7 @@ def test_a_click_topic_is_refused_until_its_labels_are_implied(clicks):
 
 def test_it_says_that_ids_do_not_match_and_that_all_labels_are_alike(clicks):
     site, flags = clicks
-    flags += ["--implied-label", "--labels-time", "at", "--labels-id", "at"]
+    flags += ["--implied-label", "--labels-time", "at", "--labels-id", "click"]
     with site.start(*flags) as process:
         process.await_log("Labels do not match their events' ids")
         process.await_log("Every label was negative")
