@@ -11,17 +11,18 @@ from tests.support import encoded, stream, write_events
 
 pytestmark = pytest.mark.exhaustive
 
-RELEASE = "b50db0e"
+# With their flags. A derived hour is often new, and since 0.2.0 a new value counts as average.
+RELEASES = {"b50db0e": [], "7f378a7": ["--no-derive"]}
 JOIN = ["--label-window", "100s", "--missing-label", "negative"]
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, tmp_path_factory):
     """A folder in which `python -m stream_logreg` is the release."""
-    folder, root = tmp_path_factory.mktemp("release"), Path(__file__).parents[2]
-    archive = subprocess.check_output(["git", "archive", RELEASE, "stream_logreg"], cwd=root)
+    folder, root = tmp_path_factory.mktemp(request.param, False), Path(__file__).parents[2]
+    archive = subprocess.check_output(["git", "archive", request.param, "stream_logreg"], cwd=root)
     subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-    assert (folder / "stream_logreg" / "state" / "codec.py").exists()
+    assert not (folder / "stream_logreg" / "model" / "unknown.py").exists()
     return folder
 
 
@@ -46,7 +47,7 @@ def assert_as_released(predictions, release, events, flags):
 @pytest.mark.parametrize("ending", ["stop", "kill"])
 @pytest.mark.parametrize("flags", [[], [*JOIN, "--batch-size", "7"]], ids=["plain", "join"])
 def test_a_rolling_upgrade(kafka, topic, client, release, ending, flags):
-    site, events = Site(kafka, topic, client), timed(4000)
+    site, events, flags = Site(kafka, topic, client), timed(4000), flags + RELEASES[release.name]
     run = ["run", *site.flags, "--takeover-after", "3s", *flags]
     with Process(*run, cwd=release) as old:
         site.produce(events[:1000])
@@ -69,7 +70,8 @@ def test_a_rolling_upgrade(kafka, topic, client, release, ending, flags):
             assert "differs" not in new.log + server.log
     assert_as_released(site.predictions(4000), release, events, flags)
 
-    assert site.cli("replay", "--audit", "--json").json["records"] == 2000
+    audited = 2000 if release.name == "b50db0e" else 4000  # format 1 logged no events
+    assert site.cli("replay", "--audit", "--json").json["records"] == audited
     past = site.inspect("--at", f"commit:{early['commit']}")
     assert (past["fingerprint"], past["pending"]) == (early["fingerprint"], early["pending"])
     assert site.cli("rollback", "--to", f"commit:{early['commit']}").status == 0
