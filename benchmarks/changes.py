@@ -15,7 +15,7 @@ import orjson
 from benchmarks.rig import OURS, Rig, Running, header, rig, row, until
 from benchmarks.workloads import WORKLOADS
 from stream_logreg.config.model import EventSettings, ModelSettings
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Record, Records
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store import files
 from stream_logreg.store.format import Snapshot
@@ -38,7 +38,7 @@ _names = itertools.count()
 def trained(where: Rig, events: Events, derive: bool) -> list[object]:
     """The flags that start a service from a model of these events."""
     pipeline = Pipeline(ModelSettings(EventSettings(derive=derive)))
-    pipeline.step([Record("", 0, at, None, *event) for at, event in enumerate(events)])
+    pipeline.step(Records.of([Record("", 0, at, None, *e) for at, e in enumerate(events)]))
     files.save(path := where.directory / f"model-{next(_names)}", Snapshot(pipeline))
     return ["--load", path]
 

@@ -10,8 +10,8 @@ import pandas as pd
 from benchmarks.rig import header, row
 from stream_logreg import OnlineModel
 from stream_logreg.api.frames import packed_rows
-from stream_logreg.events.event import Event
-from stream_logreg.features.examples import Batch
+from stream_logreg.events.batch import Batch
+from stream_logreg.events.event import Events
 
 ROWS, FEW_ROWS, NUMBERS = 200_000, 5000, 20
 MODELS = {"The default": {}, "Plain SGD": {"learning_rate": 0.01, "scale": False}}
@@ -25,11 +25,9 @@ def cpu_us(rows: int, work: Callable[[], object]) -> str:
 
 def measure(settings: dict[str, object], X: pd.DataFrame, y: pd.Series) -> list[str]:
     kernel = OnlineModel(**settings)._pipeline
-    pairs = zip(
-        packed_rows(X, kernel.parser.read_features, kernel.settings), y.tolist(), strict=True
-    )
-    events = [Event(None, None, x, (float(label),), 1.0, True) for x, label in pairs]
-    batches = [Batch.of(events[at : at + 4096], 1) for at in range(0, len(X), 4096)]
+    features = packed_rows(X, kernel.parser.flattener.flatten_one, kernel.settings)
+    whole = Batch.of(Events.of(features, y.to_numpy(float)[:, None]))
+    batches = [whole.take(slice(at, at + 4096)) for at in range(0, len(X), 4096)]
     many, one, few = OnlineModel(**settings), OnlineModel(**settings), X[:FEW_ROWS]
     return [
         cpu_us(len(X), lambda: [kernel.model.run(each, kernel.model.learn) for each in batches]),

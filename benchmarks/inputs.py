@@ -30,9 +30,9 @@ from deploy.monitoring.rules import ALERT_PREFIX, rules_file
 from stream_logreg.clock import Clock
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings, ModelSettings
-from stream_logreg.events.event import Event
-from stream_logreg.events.flatten import pack, unpack
-from stream_logreg.events.records import Record
+from stream_logreg.events.packed import pack, unpack
+from stream_logreg.events.parser import Parsed
+from stream_logreg.events.records import Records
 from stream_logreg.features.presence import Presence
 from stream_logreg.files.source import open_file
 from stream_logreg.metrics.inputs import InputWatch, references_of
@@ -78,7 +78,7 @@ def faults_of(pipeline: Pipeline) -> dict[str, Change]:
     return faults
 
 
-def scrapes_of(records: list[Record], settings: ModelSettings, count: int) -> dict[str, Any]:
+def scrapes_of(records: Records, settings: ModelSettings, count: int) -> dict[str, Any]:
     """For each case and series, its value at each scrape."""
     clock, pipeline = MadeUpClock(), Pipeline(settings)
     monitors = {"learning": Monitor("learning", settings, 0.5, clock)}
@@ -93,9 +93,10 @@ def scrapes_of(records: list[Record], settings: ModelSettings, count: int) -> di
         part = records[at * len(records) // batches : (at + 1) * len(records) // batches]
         monitors["learning"].count(pipeline, result := pipeline.step(part))
         for case, change in faults.items():
-            features = [pack(change(unpack(e.features))) for e in result.events if e.features]
-            events = [Event(None, None, each, None, 1.0, False) for each in features]
-            monitors[case].count(frozen, frozen.predict_and_learn(events))
+            events = result.events.take(result.events.has_features)
+            events.features[:, 0] = [pack(change(unpack(each))) for each in events.features[:, 0]]
+            events.weights[:] = 0
+            monitors[case].count(frozen, frozen.score(Parsed(part, events, {}, {})))
         for case, monitor in monitors.items() if at % BATCHES_IN_A_SCRAPE == 0 else ():
             for name, labels, value, *_ in (
                 s for f in monitor.readings.collect() for s in f.samples
@@ -146,7 +147,7 @@ def cost(name: str, values: list[bytes]) -> None:
     pipeline, presence = Pipeline(ModelSettings()), Presence()
     watch = InputWatch(Readings(""), CpuClock())
     for first in range(0, len(values), 2000):
-        part = [Record("", 0, 0, None, None, value) for value in values[first : first + 2000]]
+        part = Records.of_lines(range(2000), values[first : first + 2000])
         batch = timed("step", functools.partial(pipeline.step, part)).batch
         presence = timed("presence", functools.partial(presence.after, batch))
         timed("reference", functools.partial(watch.follow, pipeline.model))
@@ -175,7 +176,7 @@ def main() -> None:
     count = options.hours * 60 // SCRAPE_MINUTES
     header(f"Alerts in {options.hours} hours, with the minutes that each fired", "File", "Case", "")
     for file in options.files:
-        records = [record for batch in open_file(file, settings).batches() for record in batch]
+        records = Records.concatenate(list(open_file(file, settings).batches()))
         for case, alerts in alerts_in(scrapes_of(records, settings, count), count).items():
             row(Path(file).name, case, ", ".join(alerts) or "none")
 

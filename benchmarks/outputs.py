@@ -7,12 +7,10 @@ import time
 from benchmarks.rig import header, row
 from benchmarks.workloads import WORKLOADS
 from stream_logreg.config.model import ModelSettings
-from stream_logreg.events.predictions import encode_json_lines
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Record, Records
 from stream_logreg.log.address import Address
 from stream_logreg.outputs import PredictionMaker
 from stream_logreg.pipeline import Pipeline
-from stream_logreg.result import StepResult
 from stream_logreg.service.messages import messages_of
 
 EVENTS, BATCH = 120_000, 2000
@@ -26,42 +24,21 @@ CASES = {
 }
 
 
-def cost_s(case: str, pipeline: Pipeline, records: list[Record]) -> float:
+def cost_s(case: str, pipeline: Pipeline, records: Records) -> float:
     carry, reasons, topic = CASES[case]
     maker, address = PredictionMaker(0.5, carry), Address("events", outcomes_topic=topic)
     started_s = time.process_time()
-    messages_of(pipeline.step(records, reasons=reasons), maker, address, 1)
+    messages_of(pipeline.step(records, reasons=reasons, fields=carry), maker, address, 1)
     return time.process_time() - started_s
-
-
-def bare_messages(result: StepResult) -> object:
-    """As they would be made if there were no other outputs."""
-    records, predictions = result.predictions(0.5)
-    values = encode_json_lines(predictions).splitlines()
-    return [(r.partition % 1, r.key, value, None) for r, value in zip(records, values, strict=True)]
-
-
-def share_when_off(records: list[Record]) -> float:
-    """Each step's messages are made both ways, since two steps differ by more than this."""
-    pipeline, maker, shares = Pipeline(ModelSettings()), PredictionMaker(0.5, ()), []
-    ways = [bare_messages, lambda result: messages_of(result, maker, Address("events"), 1)]
-    for first in range(0, EVENTS, BATCH):
-        started_s = time.process_time()
-        result = pipeline.step(records[first : first + BATCH])
-        step_s, costs_s = time.process_time() - started_s, [0.0, 0.0]
-        for way in (0, 1, 1, 0):
-            started_s = time.process_time()
-            ways[way](result)
-            costs_s[way] += (time.process_time() - started_s) / 2
-        shares.append((costs_s[1] - costs_s[0]) / (step_s + costs_s[0]))
-    return statistics.median(shares)
 
 
 def main() -> None:
     gc.set_threshold(100_000)  # as the command does
-    header("Microseconds of CPU for an event, at the median", "Workload", *CASES, "Off ÷ none")
+    header("Microseconds of CPU for an event, at the median", "Workload", *CASES)
     for name, workload in WORKLOADS.items():
-        records = [Record("events", 0, at, 0, *each) for at, each in enumerate(workload(EVENTS))]
+        records = Records.of(
+            [Record("events", 0, at, 0, *each) for at, each in enumerate(workload(EVENTS))]
+        )
         pipelines = {case: Pipeline(ModelSettings()) for case in CASES}
         costs: dict[str, list[float]] = {case: [] for case in CASES}
         for turn, first in enumerate(range(0, EVENTS, BATCH)):
@@ -69,7 +46,7 @@ def main() -> None:
             for case in (2 * list(CASES))[turn % len(CASES) :][: len(CASES)]:
                 costs[case].append(cost_s(case, pipelines[case], records[first : first + BATCH]))
         medians = (f"{statistics.median(each) / BATCH * 1e6:.1f}" for each in costs.values())
-        row(name, *medians, f"{share_when_off(records):+.1%}")
+        row(name, *medians)
 
 
 if __name__ == "__main__":

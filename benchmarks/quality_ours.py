@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Record, Records
 from stream_logreg.pipeline import Pipeline
 
 BATCH_RECORDS = 5000
@@ -21,10 +21,14 @@ def predict(events: list[dict], delay_events: int = 0, **settings: object) -> li
     config = Config(EventSettings, LearningSettings, JoinSettings, keywords=settings)
     pipeline = Pipeline(config.model_settings())
     # Time stands still, so no window closes and the clock tells the model nothing.
-    records = [
-        Record("", 0, offset, 0 if delay_events else None, None, json.dumps(message).encode())
-        for offset, message in enumerate(_late(events, delay_events) if delay_events else events)
-    ]
+    records = Records.of(
+        [
+            Record("", 0, offset, 0 if delay_events else None, None, json.dumps(message).encode())
+            for offset, message in enumerate(
+                _late(events, delay_events) if delay_events else events
+            )
+        ]
+    )
     probabilities = []
     for start in range(0, len(records), BATCH_RECORDS):
         result = pipeline.step(records[start : start + BATCH_RECORDS])
@@ -32,7 +36,7 @@ def predict(events: list[dict], delay_events: int = 0, **settings: object) -> li
             raise SystemExit(
                 f"an event was rejected, so losses cannot be compared: {result.rejections[0]}"
             )
-        probabilities += [each.probability for each in result.predictions(0.5)[1]]
+        probabilities += [each.probability for each in result.predictions(0.5)]
     return probabilities
 
 

@@ -1,6 +1,8 @@
-"""The kinds of array that compiled code takes, how one grows, and how one is stored."""
+"""The kinds of array, how one grows and is stored, and tables that have one for each column."""
 
 import math
+from collections.abc import Sequence
+from operator import length_hint
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -10,6 +12,10 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Bytes = NDArray[np.uint8]
 Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Objects = NDArray[np.object_]
+Element = Any  # of an array whose type is a `record_type`
+Rows = slice | Indices | Mask
 Scalar = TypeVar("Scalar", bound=np.generic)
 _CACHE_LINE_BYTES = 64
 
@@ -41,3 +47,38 @@ def grown(array: NDArray[Scalar], capacity: int) -> NDArray[Scalar]:
 def copy_into(target: NDArray[Any], stored: NDArray[Any]) -> None:
     """Fill its first rows and columns. An earlier format may have stored fewer of either."""
     target[tuple(map(slice, stored.shape))] = stored
+
+
+def objects(items: Sequence[Any]) -> Objects:
+    return np.fromiter(items, object, len(items))
+
+
+def lengths(texts: Objects) -> Indices:
+    """None has no length."""
+    return np.fromiter(map(length_hint, texts.tolist()), np.int64, len(texts))
+
+
+def record_type(**fields: Any) -> np.dtype[Any]:
+    """Its fields are attributes, in Python as in compiled code."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+class Table:
+    """The base of a dataclass whose fields are arrays of one length: its columns."""
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def take(self, rows: Rows) -> Self:
+        """A slice shares this table's memory."""
+        return type(self)(*[column[rows] for column in vars(self).values()])
+
+    def put(self, rows: Rows, other: Self) -> None:
+        for column, values in zip(vars(self).values(), vars(other).values(), strict=True):
+            column[rows] = values
+
+    @classmethod
+    def concatenate(cls, tables: Sequence[Self]) -> Self:
+        if len(tables) == 1:
+            return tables[0]
+        return cls(*map(np.concatenate, zip(*(vars(t).values() for t in tables), strict=True)))

@@ -18,6 +18,7 @@ from stream_logreg.config.loading import Config
 from stream_logreg.config.model import LEFT_OUT, ModelSettings
 from stream_logreg.errors import SettingError
 from stream_logreg.handover import hand_over, notes_on_waiting_events
+from stream_logreg.join.pool import EARLY
 from stream_logreg.model.challenger import MAX_CHALLENGERS, Challenger
 from stream_logreg.model.model import Model
 from stream_logreg.model.warm_start import (
@@ -29,17 +30,17 @@ from stream_logreg.model.warm_start import (
 from stream_logreg.pipeline import Pipeline
 
 
-class Outcome(NamedTuple):
+class Changed(NamedTuple):
     pipeline: Pipeline
     notes: tuple[str, ...] = ()  # for the operator: what was decided, and what is lost
 
 
-def with_settings(live: Pipeline, given: Config) -> Outcome:
+def with_settings(live: Pipeline, given: Config) -> Changed:
     """Settings that are not given stay. Challengers take on those that all models must share, and
     stop reading the fields that the published model stops reading."""
     before, (settings, notes) = live.settings, _resolved(given, live.settings, live.model)
     if settings == before:
-        return Outcome(live)
+        return Changed(live)
     start = warm_start(live.model, before, settings)
     if start.lost_features and not len(start.model.vocabulary):
         raise IncompatibleSettingsError(
@@ -57,7 +58,7 @@ def with_settings(live: Pipeline, given: Config) -> Outcome:
             raise SettingError(f"the challenger {name}: {error}; also give --drop {name}") from None
         if (own := structs.replace(own, events=events)) != each.settings:
             each.model, each.settings = warm_start(each.model, each.settings, own).model, own
-    is_waiting = live.pending or (live.join and len(live.join.early))
+    is_waiting = live.pending or (live.join and live.join.count(EARLY))
     if len(settings.events.label) != len(before.events.label) and (challengers or is_waiting):
         raise IncompatibleSettingsError(
             "--label: waiting events or labels, and challengers, are for other outputs"
@@ -68,12 +69,12 @@ def with_settings(live: Pipeline, given: Config) -> Outcome:
     for name, each in challengers.items():
         if fields := _no_longer_ignored(settings, each.settings):
             notes.append(f"The challenger {name} still reads {fields}, so that is still stored.")
-    return Outcome(new, tuple(notes))
+    return Changed(new, tuple(notes))
 
 
 def with_challenger(
     live: Pipeline, name: str, given: Config, loaded: Pipeline | None, now_ms: int
-) -> Outcome:
+) -> Changed:
     """It starts from the `loaded` model, or else from the published one. Either way it reads no
     field that the published one leaves out, unless `given` says so."""
     if name == live.name or name in live.challengers:
@@ -108,7 +109,7 @@ def with_challenger(
     copy_forecasts(model, live.model)
     challengers = live.challengers | {name: Challenger(settings, model, now_ms, live.tickets)}
     new = _in_place_of(live, live.settings, live.name, live.model, challengers)
-    return Outcome(new, tuple(f"{name}: {note}" for note in dict.fromkeys(notes)))
+    return Changed(new, tuple(f"{name}: {note}" for note in dict.fromkeys(notes)))
 
 
 def without_challengers(live: Pipeline, *names: str) -> Pipeline:
@@ -118,10 +119,10 @@ def without_challengers(live: Pipeline, *names: str) -> Pipeline:
     return _in_place_of(live, live.settings, live.name, live.model, others) if names else live
 
 
-def promoted(live: Pipeline, name: str, now_ms: int) -> Outcome:
+def promoted(live: Pipeline, name: str, now_ms: int) -> Changed:
     """Every comparison begins anew, since it was with the former model."""
     if name == live.name:
-        return Outcome(live)
+        return Changed(live)
     winner, former = _challenger(live, name), Challenger(live.settings, live.model, now_ms)
     challengers = {
         other: Challenger(each.settings, each.model, now_ms, each.unjudged | winner.unjudged)
@@ -139,7 +140,7 @@ def promoted(live: Pipeline, name: str, now_ms: int) -> Outcome:
     is_logistic = [each.settings.learning.model == "logistic" for each in (live, new)]
     field = "probability" if is_logistic[1] else "score"
     notes = (f'Predictions now have a "{field}".',) if is_logistic[0] != is_logistic[1] else ()
-    return Outcome(new, (*notes, *_fields_read_again(live.settings, winner.settings)))
+    return Changed(new, (*notes, *_fields_read_again(live.settings, winner.settings)))
 
 
 def recorded(
@@ -177,7 +178,7 @@ def _in_place_of(
     model: Model,
     challengers: dict[str, Challenger],
 ) -> Pipeline:
-    new = Pipeline(settings, {name: model}, challengers)
+    new = Pipeline(settings, model, challengers, name)
     new.changes, new.step_offset = live.changes, live.step_count - model.step
     new.overflowed = [each for each in live.overflowed if each not in challengers]
     if live.join and new.join:

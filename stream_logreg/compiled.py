@@ -14,14 +14,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import config, njit
+from numba import config, njit, types
 from numba.core.caching import FunctionCache
+from numba.core.registry import CPUDispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without the runtime numba counts no references, which would cost more than the arithmetic.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _OPTIONS["forceinline"] = True
+_INNER_OPTIONS = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True}
 
 _ROOT = Path(__file__).parent.parent
 # Parsing only these statements, and not whole files, keeps a start quick.
@@ -37,8 +39,24 @@ def entry_point(function: Function) -> Function:
 
 
 def compiled(function: Function) -> Function:
-    """Compile a function that only compiled code calls. From Python, use its `py_func`."""
-    return cast(Function, njit(**_OPTIONS)(function))
+    """Compile a function for compiled code to call. Called from Python, it runs as Python."""
+    return cast(Function, _Inner(function, targetoptions=_INNER_OPTIONS))
+
+
+def subroutine(function: Function) -> Function:
+    """As `compiled`, for one too large to be copied into each of its callers."""
+    return cast(Function, _Inner(function, targetoptions=_INNER_OPTIONS | {"forceinline": False}))
+
+
+class _Inner(CPUDispatcher):
+    """It spares the compiler half its work: numba would make each function callable from Python,
+    and would compile it again for each constant that it is given."""
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+
+    def __call__(self, *arguments: object) -> Any:
+        return self.py_func(*arguments)
 
 
 class _Cache(FunctionCache):

@@ -1,51 +1,45 @@
 """Handing the events that wait for labels from one pipeline to the one that takes its place."""
 
-import copy
+import numpy as np
 
-from msgspec import structs
-
-from stream_logreg.events.views import translator
-from stream_logreg.join.clocks import JoinClock
-from stream_logreg.join.positives import Positives
-from stream_logreg.join.state import SavedJoin
+from stream_logreg.arrays import Objects, objects
+from stream_logreg.events.translator import Translator
+from stream_logreg.join import clocks
+from stream_logreg.join.saved import SavedJoin
+from stream_logreg.join.state import EVENTS
 from stream_logreg.pipeline import Pipeline
 
 
 def hand_over(join: SavedJoin, live: Pipeline, new: Pipeline) -> None:
-    """Give `new`, in which nothing waits, this state of the join of `live`."""
+    """Give `new` this state of the join of `live`, which it changes."""
     assert live.join
     assert new.join
-    state, tables = copy.deepcopy(join.state), [join.waiting, join.early, join.settled]
-    if change_ms := new.join.window_ms - live.join.window_ms:
-        tables = [
-            [structs.replace(each, deadline_ms=each.deadline_ms + change_ms) for each in table]
-            for table in tables
-        ]
-    before, after, clock = live.settings.join, new.settings.join, state.clock
+    before, after = live.settings.join, new.settings.join
+    change_ms = new.join.window_ms - live.join.window_ms
+    for entries in (join.waiting, join.early, join.settled):
+        entries.deadline_ms[:] += change_ms
     # Labels that were too late for a shorter window were not kept.
-    late_ms = clock.furthest_ms - live.join.window_ms - 1
-    if change_ms > 0 and any(each.time_ms <= late_ms for each in join.waiting):
-        state.note_gap(late_ms)
+    late_ms = clocks.furthest_ms(join.state) - live.join.window_ms - 1
+    if change_ms > 0 and (join.waiting.time_ms <= late_ms).any():
+        join.note_gap(late_ms)
     if after.missing_label != before.missing_label:
         # Under `drop` those that were labelled have left, so the rest are no fair sample.
-        if after.missing_label == "negative" and join.settled:
-            state.watch_from_now()
-        state.positives = Positives()
+        if after.missing_label == "negative" and len(join.settled):
+            join.watch_from_now()
+        join.forget_runs()
     if after.labels_topic != before.labels_topic:
-        state.reopen(clock.now_ms(bool(before.labels_topic)), join.waiting)
-        state.clock = JoinClock(events=clock.events, event_partitions=clock.event_partitions)
-        state.observed = None
-    if (former := list(live.views)) != list(new.views):
-        translators = [translator(live.settings, each) for each in new.views.values()]
-        places = [former.index(view) if view in former else None for view in new.views]
-        tables[0] = [
-            event.with_views(
-                translate(event.features) if place is None else event.view(place)
-                for place, translate in zip(places, translators, strict=True)
+        join.expect_other_labels(clocks.now_ms(join.state, bool(before.labels_topic)))
+    new.join.restore(join.with_features(_in_views_of(new, live, join.waiting.features)))
+
+
+def _in_views_of(new: Pipeline, live: Pipeline, features: Objects) -> Objects:
+    former = dict(zip(live.views, features.T, strict=True))
+    for view, settings in new.views.items():
+        if view not in former:
+            former[view] = objects(
+                Translator(live.settings, settings).translate(features[:, 0].tolist())
             )
-            for event in tables[0]
-        ]
-    new.join.restore(SavedJoin(state, *tables))
+    return np.column_stack([former[view] for view in new.views])
 
 
 def notes_on_waiting_events(live: Pipeline, new: Pipeline) -> list[str]:
@@ -74,5 +68,4 @@ def _overdue(pipeline: Pipeline) -> int:
     """The waiting events whose windows the stream's time has passed."""
     if not (join := pipeline.join):
         return 0
-    now_ms = join.state.clock.events.now_ms
-    return sum(each.deadline_ms <= now_ms for each in join.waiting.entries.values())
+    return int((join.entries().deadline_ms <= join.state.clocks[EVENTS].now_ms).sum())

@@ -7,10 +7,7 @@ from typing import Any
 
 import msgspec
 
-from stream_logreg.events.document import read_document
-from stream_logreg.events.fields import find
 from stream_logreg.events.predictions import Prediction, by_output
-from stream_logreg.events.records import Record, RowRecord
 from stream_logreg.result import StepResult
 
 log = logging.getLogger(__name__)
@@ -24,36 +21,33 @@ class PredictionMaker:
 
     def __init__(self, threshold: float, carry: Sequence[str] = ()) -> None:
         self._threshold = threshold
-        self._carry = carry
+        self.carry = carry
         self._unseen, self._count = set(carry), 0
 
-    def of(self, result: StepResult) -> tuple[list[Record], list[Prediction]]:
-        records, predictions = result.predictions(self._threshold)
-        if self._carry:
-            self._add_carried(result, records, predictions)
+    def of(self, result: StepResult) -> list[Prediction]:
+        """The step must have been asked for the `carry` fields."""
+        predictions = result.predictions(self._threshold)
+        if self.carry and predictions:
+            self._add_carried(result, predictions)
         if result.published.explanations:
             _add_reasons(result, predictions)
-        return records, predictions
+        return predictions
 
     def warn_of_unseen(self) -> None:
         for path in sorted(self._unseen) if self._count else ():
             log.warning("--carry %s: none of the first %d events has it", path, self._count)
         self._unseen.clear()
 
-    def _add_carried(
-        self, result: StepResult, records: list[Record], predictions: list[Prediction]
-    ) -> None:
-        events = result.settings.events
-        paths = events.paths
-        for record, prediction in zip(records, predictions, strict=True):
-            document = read_document(record, paths)
-            if type(record) is RowRecord:
-                document |= record.carried
-            carried = {path: find(document, path, events.features) for path in self._carry}
-            prediction.carried = carried
-            if self._unseen:
-                self._unseen -= {path for path, value in carried.items() if value is not None}
-        self._count += len(records)
+    def _add_carried(self, result: StepResult, predictions: list[Prediction]) -> None:
+        columns = {path: result.fields[path][result.answered].tolist() for path in self.carry}
+        for prediction, values in zip(
+            predictions, zip(*columns.values(), strict=True), strict=True
+        ):
+            prediction.carried = dict(zip(columns, values, strict=True))
+        self._unseen = {
+            path for path in self._unseen if columns[path].count(None) == len(predictions)
+        }
+        self._count += len(predictions)
         if self._count >= _WARN_AFTER_EVENTS:
             self.warn_of_unseen()
 

@@ -1,30 +1,31 @@
 """What one step gives: all that is published, logged, counted or checked is drawn from this."""
 
-import itertools
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple, Self
 
 from numpy.typing import NDArray
 
+from stream_logreg.arrays import Floats, Indices, Objects, objects
 from stream_logreg.config.model import ModelSettings
-from stream_logreg.events.event import Event
+from stream_logreg.events.batch import Batch
+from stream_logreg.events.event import Events
+from stream_logreg.events.parser import Parsed
 from stream_logreg.events.predictions import (
     Outcome,
     Prediction,
     ScoredOutcome,
     ScoredPrediction,
     by_output,
-    shown_labels,
 )
-from stream_logreg.events.records import Record, Rejection
-from stream_logreg.features.examples import Batch
-from stream_logreg.join.state import JoinOutcome
-from stream_logreg.model.challenger import Trial
+from stream_logreg.events.records import NO_RECORDS, Records, Rejection
+from stream_logreg.join.join import Joined
 from stream_logreg.model.ieee import probabilities
 from stream_logreg.model.layout import Forecasts
 from stream_logreg.model.reasons import Explanation
 from stream_logreg.model.trace import Trace
+
+_LABELS = objects([None, 0, 1])
 
 
 class ModelResult(NamedTuple):
@@ -37,60 +38,72 @@ class ModelResult(NamedTuple):
 
 class StepResult(NamedTuple):
     settings: ModelSettings
-    record_count: int
-    rejections: list[Rejection]
-    events: list[Event]  # those that were accepted, in the order that they came
-    join_counts: Counter[JoinOutcome]
-    batch: Batch  # what the join made of them: the rows that the models saw
-    models: dict[str, ModelResult]
-    trials: dict[str, Trial]  # of the challengers, if any row concerned them
-    overflowed: list[str]  # the challengers that were dropped
+    name: str  # of the published model
+    events: Events  # those that were accepted, in the order that they came
+    joined: Joined  # what the join made of them, if there is one
+    published: ModelResult
+    # These are of the rows that change the state, if there are any.
+    challengers: dict[str, ModelResult]
+    trials: dict[str, Floats]  # what each added to its timeline
+    overflowed: dict[str, str]  # the challengers that were dropped, and why
+    # If the events came from records: see `Parsed`.
+    records: Records = NO_RECORDS
+    rejections: Sequence[Rejection] = ()
+    fields: Mapping[str, Objects] = {}
+
+    def with_input(self, parsed: Parsed) -> Self:
+        rejections = list(parsed.rejections.values())
+        return self._replace(records=parsed.records, rejections=rejections, fields=parsed.fields)
 
     @property
-    def published(self) -> ModelResult:
-        return next(iter(self.models.values()))
+    def batch(self) -> Batch:
+        return self.joined.batch
 
-    def predictions(self, threshold: float) -> tuple[list[Record], list[Prediction]]:
-        """One prediction for each event that was scored, beside the record it answers."""
-        rows, forecasts = self.batch.scored, self.published.forecasts
-        events = list(itertools.compress(self.batch.events, rows.tolist()))
-        records = [event.record for event in events if event.record]
+    @property
+    def answered(self) -> Indices:
+        """For each prediction, the place of its record."""
+        return self.events.places[self.batch.events[self.batch.scored]]
 
+    def predictions(self, threshold: float) -> list[Prediction]:
+        """One for each event that was scored."""
+        rows, forecasts, places = self.batch.scored, self.published.forecasts, self.answered
         kind: type[Prediction]
         if self.settings.learning.model == "logistic":
             kind, values = Prediction, probabilities(forecasts.logits[rows])
         else:
             kind, values, threshold = ScoredPrediction, forecasts.logits[rows], 0.0
-        columns = zip(
-            events,
-            records,
-            self._by_output(values),
-            self._by_output((values > threshold).astype(int)),
-            shown_labels(self.settings.events.label, events),
-            forecasts.steps[rows].tolist(),
-            strict=True,
+        events = self.batch.events[rows]
+        return list(
+            map(
+                kind,
+                self.events.ids[events].tolist(),
+                self._by_output(values),
+                self._by_output((values > threshold).astype(int)),
+                self._shown(self.events.labels[events]),
+                forecasts.steps[rows].tolist(),
+                self.records.partitions[places].tolist(),
+                self.records.offsets[places].tolist(),
+                repeat(self.name),
+            )
         )
-        name = next(iter(self.models))
-        return records, [
-            kind(event.id, value, decision, label, step, record.partition, record.offset, name)
-            for event, record, value, decision, label, step in columns
-        ]
 
     def outcomes(self) -> list[Outcome]:
         """One for each event that was learned, with the forecast that its loss is counted from."""
         rows, forecasts = self.batch.learns, self.published.forecasts
-        events = list(itertools.compress(self.batch.events, rows.tolist()))
         is_logistic, logits = self.settings.learning.model == "logistic", forecasts.logits[rows]
         return list(
             map(
                 Outcome if is_logistic else ScoredOutcome,
-                [event.id for event in events],
+                self.batch.ids[rows].tolist(),
                 self._by_output(probabilities(logits) if is_logistic else logits),
-                shown_labels(self.settings.events.label, events),
+                self._shown(self.batch.labels[rows]),
                 self.batch.weights[rows].tolist(),
                 forecasts.steps[rows].tolist(),
             )
         )
+
+    def _shown(self, labels: Floats) -> list[Any]:
+        return self._by_output(_LABELS[(labels >= 0).astype(int) + (labels > 0)])
 
     def _by_output(self, table: NDArray[Any]) -> list[Any]:
         names = self.settings.events.label

@@ -4,11 +4,15 @@ import json
 import math
 import random
 
+import numpy as np
 from river import linear_model, optim
 
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings
-from stream_logreg.events.records import Record
+from stream_logreg.events.batch import Batch
+from stream_logreg.events.event import Events
+from stream_logreg.events.parser import Parser
+from stream_logreg.events.records import Record, Records
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import fingerprint
 
@@ -24,7 +28,25 @@ def encoded(event):
 
 
 def records(events, topic="events"):
-    return [Record(topic, 0, at, None, None, encoded(event)) for at, event in enumerate(events)]
+    return Records.of([Record(topic, 0, at, None, None, encoded(e)) for at, e in enumerate(events)])
+
+
+def features_of(event, **given):
+    return Parser(settings(**given)).parse(records([event])).events.features[0, 0]
+
+
+def meanings(parsed):
+    """For each record: why it was rejected, or else its event."""
+    events, found = parsed.events, {at: each.message for at, each in parsed.rejections.items()}
+    columns = (column.tolist() for name, column in vars(events).items() if name != "places")
+    found |= zip(events.places.tolist(), map(repr, zip(*columns, strict=True)), strict=True)
+    return [found[at] for at in range(len(parsed.records))]
+
+
+def batch_of(features, labels=None):
+    """Of one output, whose labels are 1 unless they are given."""
+    labels = np.array([1] * len(features) if labels is None else labels, float)
+    return Batch.of(Events.of(features, labels.reshape(-1, 1)))
 
 
 def learn(events, batch=10**9, **given):
@@ -33,7 +55,7 @@ def learn(events, batch=10**9, **given):
     stream = records(events)
     for first in range(0, len(stream), batch):
         result = pipeline.step(stream[first : first + batch])
-        predictions += result.predictions(0.5)[1]
+        predictions += result.predictions(0.5)
         rejections += result.rejections
     return pipeline, predictions, rejections
 

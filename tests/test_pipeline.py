@@ -11,11 +11,11 @@ from msgspec import structs
 from river import datasets
 
 from stream_logreg import OnlineModel
-from stream_logreg.events import flatten
+from stream_logreg.events.batch import Batch
 from stream_logreg.events.event import MAX_FEATURES, MAX_NAMES_LENGTH
+from stream_logreg.events.flattener import answers, crosses
 from stream_logreg.events.records import BadEventError
 from stream_logreg.features import as_given
-from stream_logreg.features.examples import Batch
 from stream_logreg.pipeline import Pipeline
 from tests.model.support import is_finite
 from tests.support import (
@@ -133,8 +133,8 @@ def test_codes_that_are_sent_unquoted_do_not_retype_their_field(strays):
 @pytest.mark.parametrize("text", ["0", "4711", "007", "250.1", "0.07", "9" * 18, "9" * 13 + ".99"])
 def test_a_code_in_a_field_that_has_held_a_number_is_read_both_ways(text):
     pipeline = learn([], derive=False)[0]
-    events = pipeline.parser.parse_all(records([{"x": 1, "label": 1}, {"x": text, "label": 1}]))[0]
-    examples, from_text = as_given.encode(pipeline.model.vocabulary, Batch.of(events, 1))
+    events = pipeline.parser.parse(records([{"x": 1, "label": 1}, {"x": text, "label": 1}])).events
+    examples, from_text = as_given.encode(pipeline.model.vocabulary, Batch.of(events))
     assert (examples.number_values[1], examples.category_starts[2], from_text) == (
         float(text),
         1,
@@ -191,8 +191,9 @@ def test_a_huge_weight_does_not_ruin_what_follows(places, label, given):
 def test_an_event_is_refused_before_more_than_a_legal_ones_work(
     monkeypatch, features, given, reason
 ):
-    sizes, short = [], flatten._short
-    monkeypatch.setattr(flatten, "_short", lambda text: sizes.append(len(text)) or short(text))
+    sizes, short = [], answers.shortened
+    for module in (answers, crosses):
+        monkeypatch.setattr(module, "shortened", lambda x: sizes.append(len(x)) or short(x))
     text = json.dumps({"features": features}, separators=",:").encode()
     assert [each.reason for each in learn([text], **given)[2]] == [reason]
     assert len(sizes) <= MAX_FEATURES + 200
@@ -203,7 +204,7 @@ def test_a_step_of_heavy_events_takes_only_the_first_few():
     heavy = {"a": list(map(str, range(100))), "b": list(map(str, range(100))), "label": 1}
     given, events = settings(cross="a:b", derive=False), [b"bad", *[heavy] * 9, b"bad"]
     result = Pipeline(given).step(records(events), max_work=150_000)
-    assert (result.record_count, len(result.events), len(result.rejections)) == (4, 3, 1)
+    assert (len(result.records), len(result.events), len(result.rejections)) == (4, 3, 1)
 
 
 class TestOnlineModel:

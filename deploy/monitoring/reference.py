@@ -5,7 +5,7 @@ from typing import get_args
 from deploy.monitoring.queries import Queries
 from stream_logreg.config.change import ChangeKind
 from stream_logreg.events.records import Reason
-from stream_logreg.join.state import JoinOutcome
+from stream_logreg.join.turn import JoinOutcome
 from stream_logreg.metrics import catalogue
 from stream_logreg.metrics.inputs import MAX_WATCHED_FIELDS, MIN_LEARNED, SAMPLES_PER_S
 from stream_logreg.metrics.slices import ABSENT, MAX_LIVE_SLICES, OTHER

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from stream_logreg import changes
 from stream_logreg.admin.inheritance import Inheritance
 from stream_logreg.admin.interventions import Done, Order, inputs_for, intervene
-from stream_logreg.changes import Outcome
+from stream_logreg.changes import Changed
 from stream_logreg.config.candidates import MODEL_GROUPS, RIVER, config_of, tables_of
 from stream_logreg.config.change import ChangeKind
 from stream_logreg.config.loading import Config, options_of
@@ -54,7 +54,7 @@ def challengers_of(specifications: tuple[str, ...]) -> dict[str, Config]:
     return found
 
 
-def with_challengers(live: Pipeline, challengers: dict[str, Config], now_ms: int) -> Outcome:
+def with_challengers(live: Pipeline, challengers: dict[str, Config], now_ms: int) -> Changed:
     notes: tuple[str, ...] = ()
     for name, own in challengers.items():
         loaded = files.load(Path(path)).pipeline if (path := own.process.load) else None
@@ -63,11 +63,11 @@ def with_challengers(live: Pipeline, challengers: dict[str, Config], now_ms: int
         except SettingError as error:
             raise SettingError(f"--candidate {name}: {error}") from None
         notes += more
-    return Outcome(live, notes)
+    return Changed(live, notes)
 
 
 def change(log: StateLog, request: Request) -> Done:
-    def alter(live: Pipeline) -> tuple[ChangeKind, Outcome]:
+    def alter(live: Pipeline) -> tuple[ChangeKind, Changed]:
         fewer = changes.without_challengers(live, *request.drop)
         try:
             changed, notes = changes.with_settings(fewer, request.settings)
@@ -77,7 +77,7 @@ def change(log: StateLog, request: Request) -> Done:
                 " or, if it has the same labels, prove itself first by `change --candidate`"
             ) from None
         new, more = with_challengers(changed, request.challengers, log.clock.wall_ms())
-        return "challenger" if changed is fewer else "change", Outcome(new, notes + more)
+        return "challenger" if changed is fewer else "change", Changed(new, notes + more)
 
     return _commit(log, alter)
 
@@ -88,7 +88,7 @@ def promote(log: StateLog, name: str) -> Done:
     )
 
 
-def _commit(log: StateLog, alter: Callable[[Pipeline], tuple[ChangeKind, Outcome]]) -> Done:
+def _commit(log: StateLog, alter: Callable[[Pipeline], tuple[ChangeKind, Changed]]) -> Done:
     def decide(replica: Replica | None) -> Order:
         """It does all the work each time, so that none of it can first fail after the fence."""
         if replica is None:

@@ -12,9 +12,10 @@ from stream_logreg.config.model import EventSettings, ModelSettings
 from stream_logreg.config.process import FeedSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
-from stream_logreg.events.document import read_document
-from stream_logreg.events.fields import as_text, read_id, take_scalar
-from stream_logreg.events.records import BadEventError, Record
+from stream_logreg.events.document import read_documents
+from stream_logreg.events.fields import as_text, read_id
+from stream_logreg.events.paths import take_scalars
+from stream_logreg.events.records import NO_RECORDS, Faults, Records
 from stream_logreg.files.source import open_file
 from stream_logreg.kafka.connect import connect
 from stream_logreg.kafka.protocol import MAX_MESSAGE_BYTES, Message, Writer
@@ -34,9 +35,9 @@ def feed(file: str | None, config: Config) -> None:
     topic = input_topic(config.process)
     batches = open_file(file, ModelSettings(events), config(FileSettings)).batches()
     # A file that cannot be read should fail before a topic is made for it.
-    batches = itertools.chain([next(batches, [])], batches)
+    batches = itertools.chain([next(batches, NO_RECORDS)], batches)
 
-    sent, too_large = 0, []
+    sent, too_large = 0, list[int]()
     with closing(connect(config(ConnectionSettings))) as cluster:
         if options.partitions:
             ensure_topic(cluster, topic, options.partitions, {})
@@ -45,11 +46,10 @@ def feed(file: str | None, config: Config) -> None:
             log.warning("%r exists already, and keeps its %d partitions", topic, partitions)
         writer = cluster.writer()
         for records in batches:
-            fitting = [record for record in records if len(record.value or b"") < MAX_MESSAGE_BYTES]
-            if len(fitting) < len(records):
-                too_large += [record.offset + 1 for record in records if record not in fitting]
-            _send(writer, topic, [_message(record, events.id) for record in fitting], options.rate)
-            sent += len(fitting)
+            fits = records.sizes < MAX_MESSAGE_BYTES
+            too_large += (records.offsets[~fits] + 1).tolist()
+            _send(writer, topic, _messages(records.take(fits), events.id), options.rate)
+            sent += int(fits.sum())
     log.info("fed %s events to %r", f"{sent:,}", topic)
     if too_large:
         raise FatalError(
@@ -58,13 +58,13 @@ def feed(file: str | None, config: Config) -> None:
         )
 
 
-def _message(record: Record, id_path: str) -> Message:
+def _messages(records: Records, id_path: str) -> list[Message]:
     """A line that is no event is sent as it is, and the service gives the reason."""
-    try:
-        event_id = read_id(take_scalar(read_document(record, [id_path]), id_path), None)
-    except BadEventError:
-        event_id = None
-    return None, None if event_id is None else as_text(event_id).encode(), record.value, None
+    faults = Faults()
+    given = take_scalars(read_documents(records, [id_path], faults), id_path)
+    ids = faults.map(read_id, given, records.keys.tolist())
+    keys = [None if each is None else as_text(each).encode() for each in ids]
+    return [(None, key, value, None) for key, value in zip(keys, records.values, strict=True)]
 
 
 def _send(writer: Writer, topic: str, messages: list[Message], rate: float | None) -> None:

@@ -1,13 +1,16 @@
 """A model that takes a live one's place takes over the events that wait for labels, too."""
 
 import copy
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
-from msgspec import structs
+import numpy as np
 
 from stream_logreg.handover import hand_over, notes_on_gap
-from stream_logreg.join.join import LabelJoin
-from stream_logreg.join.state import JoinState, SavedJoin
+from stream_logreg.join import clocks
+from stream_logreg.join.saved import SavedJoin
+from stream_logreg.join.state import EVENTS, JoinState
 from stream_logreg.model.warm_start import copy_forecasts
 from stream_logreg.pipeline import Pipeline
 
@@ -28,16 +31,16 @@ def inherit(model: Pipeline, live: Pipeline, is_earlier: bool = False) -> Inheri
     ours, theirs = model.settings.events, live.settings.events
     is_renamed = is_earlier and len(ours.label) == len(theirs.label)
     has_same_labels = ours.label == theirs.label or is_renamed
-    if not (model.join and live.join and live.join.state.arrivals and has_same_labels):
+    if not (model.join and live.join and live.join.state.watch[0].arrivals and has_same_labels):
         return Inheritance(model, lost_events=live.pending)
     past, join, forgotten = model.join.save(), live.join.save(), 0
     if is_earlier or ours.positive != theirs.positive:
         join, forgotten = _with_labels_of(past, join)
-        past_state = past.state if is_earlier else JoinState()
-        join.state = _without_labels_since(past_state, join.state, forgotten)
+        past_state = past.state if is_earlier else JoinState.new(len(ours.label))
+        _note_lost_labels(past_state, join, forgotten)
 
     heir = copy.copy(model)
-    heir.join = LabelJoin.of(model.settings)
+    heir.join = model.new_join()
     hand_over(join, live, heir)
     for each in heir.every_model:
         copy_forecasts(each, live.model)
@@ -53,29 +56,43 @@ def inherit(model: Pipeline, live: Pipeline, is_earlier: bool = False) -> Inheri
     return Inheritance(heir, 0, forgotten, tuple(notes))
 
 
-def _without_labels_since(past: JoinState, present: JoinState, forgotten: int) -> JoinState:
-    """The present state, in which the time since the past one is a gap if it had any label."""
-    state = copy.deepcopy(present)
-    state.positives.withheld = {}  # their labels may be gone
-    if past.clock != state.clock:
-        if forgotten:
-            state.note_gap(state.clock.furthest_ms)
-    else:  # so that undoing a rollback at once also takes back its gap
-        state.gap_arrivals, state.gap_end_ms = past.gap_arrivals, past.gap_end_ms
-        state.labels_lost_until_ms = past.labels_lost_until_ms
-    return state
+def _note_lost_labels(past: JoinState, present: SavedJoin, forgotten: int) -> None:
+    """The time since the past state is a gap, if it had any label."""
+    present.waiting.withheld[:] = 0  # their labels may be gone
+    own, then = present.state.watch[0], past.watch[0]
+    is_same_time = own.last_label_ms == then.last_label_ms and all(
+        np.array_equal(getattr(past, part), getattr(present.state, part))
+        for part in ("clocks", "topics", "partitions")
+    )
+    if is_same_time:  # so that undoing a rollback at once also takes back its gap
+        own.gap_arrivals, own.gap_end_ms = then.gap_arrivals, then.gap_end_ms
+        own.labels_lost_until_ms = then.labels_lost_until_ms
+    elif forgotten:
+        present.note_gap(clocks.furthest_ms(present.state))
 
 
 def _with_labels_of(past: SavedJoin, present: SavedJoin) -> tuple[SavedJoin, int]:
     """The present join with the past one's labels, and how many of its own that leaves out."""
-    of_events = {(each.id, each.time_ms): each for each in past.waiting}
-    early, waiting, forgotten = {each.id: each for each in past.early}, [], 0
-    for event in present.waiting:
-        label, then = early.pop(event.id, None), of_events.get((event.id, event.time_ms))
-        labels = then.labels if then else label.labels if label else None
-        forgotten += event.labels is not None and labels is None
-        waiting.append(structs.replace(event, labels=labels))
-    forgotten += sum(each.id not in early for each in present.early)
-    now_ms, done = present.state.clock.events.now_ms, {each.id for each in present.settled}
-    kept = [each for each in early.values() if each.deadline_ms > now_ms and each.id not in done]
-    return structs.replace(present, waiting=waiting, early=kept), forgotten
+
+    def events_of(join: SavedJoin) -> Iterator[tuple[str, int]]:
+        return zip(join.waiting.id_texts, join.waiting.time_ms.tolist(), strict=True)
+
+    then = {event: row for row, event in enumerate(events_of(past))}
+    early = {label_id: row for row, label_id in enumerate(past.early.id_texts)}
+    labels = np.full_like(present.waiting.labels, np.nan)
+    for row, event in enumerate(events_of(present)):
+        early_row = early.pop(event[0], None)
+        if event in then:
+            labels[row] = past.waiting.labels[then[event]]
+        elif early_row is not None:
+            labels[row] = past.early.labels[early_row]
+    was_labelled, is_labelled = (
+        (each >= 0).any(axis=1) for each in (present.waiting.labels, labels)
+    )
+    forgotten = int((was_labelled & ~is_labelled).sum())
+    forgotten += sum(each not in early for each in present.early.id_texts)
+
+    done = set(present.settled.id_texts)
+    kept = past.early.take(np.array([row for text, row in early.items() if text not in done], int))
+    kept = kept.take(kept.deadline_ms > present.state.clocks[EVENTS].now_ms)
+    return present._replace(waiting=replace(present.waiting, labels=labels), early=kept), forgotten

@@ -18,7 +18,6 @@ from stream_logreg.config.change import ChangeKind
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import FatalError, SettingError, UnavailableError
 from stream_logreg.handover import notes_on_gap
-from stream_logreg.join.join import LabelJoin
 from stream_logreg.kafka.protocol import Offsets, Partition, Topic
 from stream_logreg.kafka.stream import require_topics
 from stream_logreg.log.address import Address
@@ -172,10 +171,9 @@ def skip(log: StateLog, past: Offsets) -> Skipped:
 
 def _after_skipping(live: Pipeline, partitions: list[Partition]) -> Inheritance:
     heir = copy.copy(live)
-    heir.join = LabelJoin.of(live.settings)
     assert live.join
+    heir.join = live.new_join(live.join.save())
     assert heir.join
-    heir.join.restore(live.join.save())
     heir.join.note_skipped(partitions)
     return Inheritance(heir, notes=tuple(notes_on_gap(live, heir)))
 

@@ -15,7 +15,7 @@ from stream_logreg.arrays import Floats
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.event import EXACT_WHOLE, MAX_FEATURES
 from stream_logreg.events.fields import as_text, missing_values
-from stream_logreg.events.flatten import Fields, unpack
+from stream_logreg.events.packed import Fields, unpack
 from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.features.packed_columns import Column, joined, of_choices, of_numbers
 

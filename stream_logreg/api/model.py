@@ -1,6 +1,5 @@
 """`OnlineModel`. pandas is imported only by the methods that are given a frame."""
 
-import math
 import os
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -18,10 +17,11 @@ from stream_logreg.changes import without_challengers
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import EventSettings, LearningSettings
-from stream_logreg.events.event import MAX_FEATURES, NO_TICKET, Event
-from stream_logreg.events.fields import read_weight, take
+from stream_logreg.events.batch import Batch
+from stream_logreg.events.event import MAX_FEATURES, Events
+from stream_logreg.events.fields import as_object, read_weight
+from stream_logreg.events.paths import take
 from stream_logreg.events.records import BadEventError, Reason
-from stream_logreg.features.examples import Batch
 from stream_logreg.kafka.connect import connect
 from stream_logreg.log.address import Address
 from stream_logreg.log.follower import read_live
@@ -112,7 +112,7 @@ class OnlineModel(MiniBatchClassifier):
         return self._by_output(self._pipeline.model.served().intercepts.tolist())
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
-        labels = list(map(self._label, self._each_output(plain(y))))
+        labels = list(map(self._read_label, self._each_output(plain(y))))
         self._run([self._packed(x)], np.array([labels]), np.array([read_weight(plain(w))]))
 
     def predict_proba_one(self, x: Mapping[Any, Any], **_: Any) -> Any:
@@ -140,7 +140,7 @@ class OnlineModel(MiniBatchClassifier):
         from stream_logreg.api.frames import by_value, packed_rows
 
         rows = packed_rows(X, self._packed, self._pipeline.settings)
-        columns = [by_value(each, len(rows), self._label) for each in self._each_output(y)]
+        columns = [by_value(each, len(rows), self._read_label) for each in self._each_output(y)]
         self._run(rows, np.column_stack(columns), by_value(w, len(rows), read_weight))
 
     def predict_proba_many(self, X: Any) -> Any:
@@ -187,11 +187,11 @@ class OnlineModel(MiniBatchClassifier):
     def _packed(self, x: Mapping[Any, Any]) -> bytes:
         features = features_of(x)
         for field in self._label_fields:
-            take(features, field)
-        return self._pipeline.parser.read_features(features)
+            take([features], field)
+        return self._pipeline.parser.flattener.flatten_one(as_object(features))
 
-    def _label(self, value: Any) -> float:
-        return (self._pipeline.parser.read_labels([value]) or (math.nan,))[0]
+    def _read_label(self, value: Any) -> float:
+        return self._pipeline.parser.roles.read_label(value)
 
     def _logits(self, rows: list[bytes]) -> Floats:
         shape = len(rows), len(self._pipeline.outputs)
@@ -200,14 +200,10 @@ class OnlineModel(MiniBatchClassifier):
     def _run(self, rows: list[bytes], labels: Floats, weights: Floats) -> Floats:
         """Predict each row, and learn it if it teaches. Labels and logits are [rows, outputs]."""
         model, logits = self._pipeline.model, np.empty(labels.shape)
-        learns = (weights > 0) & ~np.isnan(labels).all(axis=1)
-        labels[~learns], tickets = np.nan, np.full(len(rows), NO_TICKET)
         for first in range(0, len(rows), _STEP_EVENTS):
-            at = slice(first, first + _STEP_EVENTS)
-            # A model reads only an event's features. The rest it takes from the batch's arrays.
-            events = [Event(None, None, each, None, 1.0, False) for each in rows[at]]
-            packed = b"".join(rows[at])
-            batch = Batch(events, packed, learns[at], labels[at], weights[at], tickets[at])
+            events = Events.of(rows[(at := slice(first, first + _STEP_EVENTS))], labels[at])
+            events.weights[:] = weights[at]
+            batch = Batch.of(events)
             logits[at] = model.run(batch, model.learn)[0].logits
         return logits
 

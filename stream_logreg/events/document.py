@@ -1,17 +1,22 @@
-"""A record's bytes as a JSON object, out of its envelope. What is no such object is named."""
+"""Records' bytes as JSON objects, out of their envelopes. What is no such object is named."""
 
 import base64
+import functools
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
+import numpy as np
 from jiter import from_json
 
 from stream_logreg.events.event import MAX_DEPTH, MAX_EVENT_BYTES, MAX_KEY_BYTES
 from stream_logreg.events.fields import DEBEZIUM_DECIMAL, as_object, quote, read_decimal
-from stream_logreg.events.records import BadEventError, Reason, Record
+from stream_logreg.events.records import BadEventError, Faults, Reason, Record, Records
 
+_from_json = functools.partial(from_json, cache_mode="keys")
+_NESTED = (dict, list)
 _DECIMALS = ("org.apache.kafka.connect.data.Decimal", DEBEZIUM_DECIMAL)
 _CONVERT = "convert it to CSV, Parquet or JSON Lines"
 # How the files and records of other formats begin.
@@ -25,28 +30,83 @@ _OTHER_FORMATS = {
 }
 
 
-def read_document(record: Record, paths: Iterable[str] = ()) -> dict[str, Any]:
+def read_documents(records: Records, paths: Iterable[str], faults: Faults) -> list[dict[str, Any]]:
     """Kafka Connect's `schema` and `payload` wrapping is taken off, unless `paths` go through it.
+    A record that holds no object gets an empty one, and a fault."""
+    texts = records.values.tolist()
+    if any(decoded := records.decoded.tolist()):
+        texts = [own or text for own, text in zip(decoded, texts, strict=True)]
+        doubtful: Iterable[int] = range(len(texts))
+    else:
+        doubtful = np.flatnonzero(
+            (records.sizes > MAX_KEY_BYTES) | ~records.values.astype(bool)
+        ).tolist()
+    for row in doubtful:
+        if error := _why_unread(texts[row], records.keys[row]):
+            faults.note(row, error)
+            texts[row] = b"{}"
+
+    documents: list[Any] = []
+    remaining = map(_from_json, texts)
+    while len(documents) < len(texts):
+        try:
+            documents.extend(remaining)
+        except ValueError as error:
+            faults.note(row := len(documents), _why_no_json(texts[row], records[row], error))
+            documents.append({})
+    for row, each in enumerate(documents):
+        if type(each) is not dict or len(each) == 1 or "payload" in each:
+            try:
+                documents[row] = _opened(each, texts[row], paths)
+            except BadEventError as error:
+                faults.note(row, error)
+                documents[row] = {}
+    return documents
+
+
+def read_document(record: Record, paths: Iterable[str] = ()) -> dict[str, Any]:
+    """Raises `BadEventError`.
 
     >>> read_document(Record("", 0, 0, None, None, b'{"schema": null, "payload": {"x": NaN}}'))
     {'x': nan}
     """
-    text = record.decoded or record.value
+    [document] = read_documents(Records.of([record]), paths, faults := Faults())
+    if faults:
+        raise faults[0].copy()
+    return document
+
+
+def note_too_deep(documents: list[dict[str, Any]], faults: Faults) -> None:
+    """The limit on depth holds for what is not read, too."""
+    if _is_too_deep(documents):
+        for row, document in enumerate(documents):
+            if _is_too_deep([document]):
+                faults.note(row, too_deep())
+
+
+def _is_too_deep(level: list[Any]) -> bool:
+    for _ in range(MAX_DEPTH + 1):
+        members = [each.values() if type(each) is dict else each for each in level if each]
+        level = [each for each in chain.from_iterable(members) if type(each) in _NESTED]
+        if not level:
+            return False
+    return True
+
+
+def _why_unread(text: bytes | BadEventError | None, key: bytes | None) -> BadEventError | None:
     if text is None:
-        raise BadEventError(Reason.DELETED, "a tombstone teaches nothing")
+        return BadEventError(Reason.DELETED, "a tombstone teaches nothing")
     if isinstance(text, BadEventError):
-        # Raised itself, it would hold this frame and so its own record, which is never collected.
-        raise text.copy()
+        return text
     if len(text) > MAX_EVENT_BYTES:
-        raise BadEventError(Reason.TOO_LARGE, f"the event is over {MAX_EVENT_BYTES} bytes")
-    if record.key is not None and len(record.key) > MAX_KEY_BYTES:
-        raise BadEventError(Reason.TOO_LARGE, f"the key is over {MAX_KEY_BYTES} bytes")
-    try:
-        document = as_object(from_json(text, cache_mode="keys"))
-    except ValueError as error:
-        if "recursion limit" in str(error):
-            raise too_deep() from None
-        raise BadEventError(Reason.MALFORMED, _why_no_json(text, record, error)) from None
+        return BadEventError(Reason.TOO_LARGE, f"the event is over {MAX_EVENT_BYTES} bytes")
+    if len(key or b"") > MAX_KEY_BYTES:
+        return BadEventError(Reason.TOO_LARGE, f"the key is over {MAX_KEY_BYTES} bytes")
+    return None
+
+
+def _opened(value: Any, text: bytes, paths: Iterable[str]) -> dict[str, Any]:
+    document = as_object(value)
     if type(document) is dict and len(document) == 2 and document.keys() == {"schema", "payload"}:
         document = _unwrap(document, paths)
     if type(document) is not dict:
@@ -102,7 +162,13 @@ def _decimal(schema: dict[str, Any], value: Any) -> float:
     raise BadEventError.quoting(Reason.BAD_FEATURE, subject, value, fault)
 
 
-def _why_no_json(text: bytes, record: Record, error: ValueError) -> str:
+def _why_no_json(text: bytes, record: Record, error: ValueError) -> BadEventError:
+    if "recursion limit" in str(error):
+        return too_deep()
+    return BadEventError(Reason.MALFORMED, _describe(text, record, error))
+
+
+def _describe(text: bytes, record: Record, error: ValueError) -> str:
     has_schema = text[:1] in (b"\0", b"\1") or "__value_schema_id" in dict(record.headers or ())
     if record.topic and has_schema:
         return "it looks like Avro, Protobuf or JSON Schema, which need --schema-registry URL"

@@ -1,8 +1,11 @@
-"""A validated event, and the limits that every event is held to."""
+"""Validated events, and the limits that every event is held to."""
 
-from msgspec import Struct
+from dataclasses import dataclass
+from typing import Self
 
-from stream_logreg.events.records import Record
+import numpy as np
+
+from stream_logreg.arrays import Floats, Indices, Mask, Objects, Table, objects
 
 MAX_EVENT_BYTES = 512 * 1024
 MAX_KEY_BYTES = 16 * 1024
@@ -17,34 +20,44 @@ EXACT_WHOLE = 2.0**53  # from here on, a float cannot tell whole numbers apart
 MAX_TEXT_LENGTH = 16_000  # words are taken from no more of a text
 MAX_WEIGHT = 1e9
 
-# One for each output: 1, 0, or NaN where absent.
-Labels = tuple[float, ...]
-
-NO_TICKET = -1
+NO_TICKET = NO_PLACE = -1
 
 
-class Arrival(Struct, array_like=True, omit_defaults=True, gc=False):
-    """When and where an event came, as a label join needs to know."""
+@dataclass(frozen=True, eq=False)
+class Events(Table):
+    """In the order that they came. One with no features is a late label, and one with no labels
+    either tells a join of a partition."""
 
-    time_ms: int
-    partition: int = 0
-    on_labels_topic: bool = False
-    is_flat: bool = False  # its features stood beside its id, not under a member of their own
-    # Set if a step ended at this event, which is still to come: how many windows it closed first.
-    cut_after: int | None = None
+    ids: Objects  # str, int, float or None
+    features: Objects  # [events, views]: packed, or None
+    labels: Floats  # [events, outputs]: 1, 0, or NaN where absent
+    weights: Floats
+    places: Indices  # of their records in the batch, if they have any
+    # When and where each came, as a label join needs to know.
+    times_ms: Indices
+    partitions: Indices
+    on_labels_topic: Mask
+    is_flat: Mask  # its features stood beside its id, not under a member of their own
 
+    @classmethod
+    def blank(cls, count: int, outputs: int, views: int) -> Self:
+        ids, features = np.empty(count, object), np.empty((count, views), object)
+        labels, weights = np.empty((count, outputs)), np.empty(count)
+        numbers, flags = np.zeros((3, count), np.int64), np.zeros((2, count), bool)
+        labels[:], weights[:], numbers[0] = np.nan, 1, NO_PLACE
+        return cls(ids, features, labels, weights, *numbers, *flags)
 
-class Event(Struct, gc=False):
-    record: Record | None  # None if it is only to be learned from, and needs no prediction
-    id: str | int | float | None
-    features: bytes | None  # flat and packed; None for a late label
-    labels: Labels | None
-    weight: float
-    learns: bool  # a join clears this for an event that it does not teach at once
-    arrival: Arrival | None = None
-    ticket: int = NO_TICKET  # from a join: the models keep their forecasts under it
-    views: tuple[bytes, ...] = ()  # its features for challengers that read it otherwise
+    @classmethod
+    def of(cls, features: list[bytes], labels: Floats) -> Self:
+        """Events that no record brought, in one view."""
+        events = cls.blank(len(labels), labels.shape[1], 1)
+        events.features[:, 0], events.labels[:] = objects(features), labels
+        return events
 
+    @property
+    def has_features(self) -> Mask:
+        return self.features[:, 0].astype(bool)
 
-def teaches(labels: Labels | None, weight: float) -> bool:
-    return labels is not None and weight > 0
+    @property
+    def has_labels(self) -> Mask:
+        return np.asarray((self.labels >= 0).any(axis=1))

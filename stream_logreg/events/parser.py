@@ -1,116 +1,174 @@
-"""Batches of records into events.
+"""Records into events, or into the reasons why they are none.
 
-`RecordParser` says what a record means. Most events of a stream have one shape, as do most of its
-labels. For those the same rules are applied a column at a time, which is several times faster.
+A record is decoded once. Each rule is applied to a column of a run at a time, and a run is short
+enough to stay in the processor's cache.
 """
 
 import math
-from typing import cast
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from stream_logreg.arrays import Indices, Objects, lengths, objects
 from stream_logreg.config.model import ModelSettings
-from stream_logreg.events.bound_shape import BoundShape, RecordKind, UnusableShapeError
-from stream_logreg.events.column_parser import MAX_BYTES_BY_COLUMNS, ColumnParser, Run
-from stream_logreg.events.event import Event
-from stream_logreg.events.record_parser import ONLY_A_LABEL, RecordParser
-from stream_logreg.events.records import BadEventError, Reason, Record, Rejection
-from stream_logreg.events.shape import Shape, ValueKind, widen
+from stream_logreg.events.document import read_document, read_documents
+from stream_logreg.events.event import Events
+from stream_logreg.events.paths import Document, find, take_scalars
+from stream_logreg.events.records import (
+    NO_TIME,
+    BadEventError,
+    Faults,
+    Reason,
+    Record,
+    Records,
+    Rejection,
+)
+from stream_logreg.events.roles import ONLY_A_LABEL, RoleReader
+from stream_logreg.events.views import ViewPacker
 
-_RUN_RECORDS = 250  # so many, decoded, stay in the processor's cache
-_EXAMPLES = 32  # of records that did not fit, by which the shape is widened
-# Widening takes milliseconds, so it waits for twice as many such records each time, up to this.
-_LONGEST_WAIT = 2**15
+_RUN_RECORDS, _RUN_BYTES = 500, 2**18
 
 
-class _ShapeLearner:
-    """Learns the shape of one kind of record from those that were read one at a time."""
+class Parsed(NamedTuple):
+    records: Records  # those that were taken, from the first
+    events: Events
+    rejections: dict[int, Rejection]  # by the record's place, in order
+    fields: dict[str, Objects]  # for each path that was asked for, each record's value
 
-    def __init__(self, kind: RecordKind) -> None:
-        self.column_parser: ColumnParser | None = None
-        self.until_widening = self._wait = _EXAMPLES
-        self._kind = kind
-        self._shape: Shape | ValueKind = ValueKind.NULL
+    def before(self, place: int) -> "Parsed":
+        """What the records before this one gave."""
+        return Parsed(
+            self.records[:place],
+            self.events.take(self.events.places < place),
+            {at: each for at, each in self.rejections.items() if at < place},
+            {path: values[:place] for path, values in self.fields.items()},
+        )
 
-    def note_misfit(self, record: Record, parser: RecordParser) -> None:
-        self.until_widening -= 1
-        if self.until_widening < _EXAMPLES:
-            self._shape = widen(self._shape, parser.document(record))
-        if not self.until_widening:
-            self._wait = self.until_widening = min(2 * self._wait, _LONGEST_WAIT)
-            try:
-                self.column_parser = ColumnParser(
-                    BoundShape(self._shape, self._kind, parser), parser
+
+class _Run(NamedTuple):
+    """Of records of one topic: a row for each of the first, even for one that has a fault."""
+
+    events: Events
+    faults: dict[int, BadEventError]
+    fields: list[list[Any]]
+
+
+class Parser:
+    """Not for two threads at once."""
+
+    def __init__(self, settings: ModelSettings, others: Sequence[ModelSettings] = ()) -> None:
+        """Each of the `others` gets the features in its own view too."""
+        self.settings = settings
+        self.views = ViewPacker([settings, *others])
+        self.flattener = self.views.flatteners[0]
+        self.roles, self._label_roles = RoleReader(settings, False), RoleReader(settings, True)
+
+    def parse(
+        self, records: Records, max_bytes: float = math.inf, fields: Sequence[str] = ()
+    ) -> Parsed:
+        """Stops once it has read and packed about `max_bytes`. `fields` need not be features."""
+        events, places = self._blank(len(records)), np.arange(len(records))
+        found = {path: np.empty(len(records), object) for path in fields}
+        faults: dict[int, BadEventError] = {}
+        start = 0
+        while start < len(records) and max_bytes >= 0:
+            read_bytes = records.sizes[start : start + _RUN_RECORDS].cumsum()
+            end = start + _count_within(read_bytes, min(_RUN_BYTES, max_bytes))
+            for reader, rows in self._by_topic(records, start, end):
+                run, own = (
+                    self._parse_run(reader, records.take(rows), max_bytes, fields),
+                    places[rows],
                 )
-            except UnusableShapeError:
-                self._shape, self.column_parser = ValueKind.NULL, None
+                if len(run.events) < len(own):
+                    end, rows = int(own[len(run.events)]), own[: len(run.events)]
+                events.put(rows, run.events)
+                faults |= {int(own[row]): error for row, error in run.faults.items()}
+                for column, values in zip(found.values(), run.fields, strict=True):
+                    column[own] = objects(values)
+            if max_bytes < math.inf:
+                spent = read_bytes[: end - start] + lengths(events.features[start:end, 0]).cumsum()
+                end = start + _count_within(spent, max_bytes)
+                max_bytes -= spent[end - start - 1]
+            start = end
 
+        events.places[:] = places
+        rejections = {at: Rejection.of(records[at], faults[at]) for at in sorted(faults)}
+        events = events.take(np.delete(places, list(faults))) if faults else events
+        parsed = Parsed(records, events, rejections, found)
+        return parsed if start == len(records) else parsed.before(start)
 
-class Parser(RecordParser):
-    def __init__(self, settings: ModelSettings) -> None:
-        super().__init__(settings)
-        self._events = _ShapeLearner(RecordKind.EVENT)
-        self._late_labels = _ShapeLearner(RecordKind.LABEL_AMONG_EVENTS)
-        self._topic_labels = _ShapeLearner(RecordKind.LABEL_ON_TOPIC)
-
-    def parse_all(
-        self, records: list[Record], max_bytes: float = math.inf
-    ) -> tuple[list[Event], list[Rejection], int]:
-        """Stops once it has read and packed about `max_bytes`. Also gives the records taken."""
-        events: list[Event] = []
-        rejections: list[Rejection] = []
-        taken = size = 0
-        while taken < len(records) and size <= max_bytes:
-            run = records[taken : taken + _RUN_RECORDS]
-            found, misfits, size_bytes = self._parse_run(run, max_bytes - size)
-            for row in misfits:
-                if size > max_bytes:
-                    del found[row:]
-                    break
-                size += len(run[row].value or b"")
-                try:
-                    found[row] = event = self._parse_misfit(run[row])
-                    size += len(event.features or b"")
-                except BadEventError as error:
-                    rejections.append(Rejection(run[row], error.reason, str(error), error.redacted))
-            events += filter(None, found) if misfits else cast(list[Event], found)
-            taken, size = taken + len(found), size + size_bytes
-        return events, rejections, taken
-
-    def parse_to_score(self, texts: list[bytes]) -> list[Event]:
+    def parse_to_score(self, texts: list[bytes], fields: Sequence[str] = ()) -> Parsed:
         """Events that are not learned from, even if they have labels. All or nothing: a
         `BadEventError` says which is the first at fault."""
-        records = [Record("", 0, index, 0, None, text) for index, text in enumerate(texts)]
-        events, rejections, _ = self.parse_all(records)
-        for event in events:
-            event.learns = False
-            if event.record and event.features is None:
-                late = Rejection(event.record, Reason.LATE_LABEL, ONLY_A_LABEL, ONLY_A_LABEL)
-                rejections.append(late)
-        if rejections:
-            first = min(rejections, key=lambda each: each.record.offset)
-            where = f"event {first.record.offset}: " if len(texts) > 1 else ""
+        parsed = self.parse(Records.of_lines(range(len(texts)), texts), fields=fields)
+        faults = dict(parsed.rejections)
+        for at in parsed.events.places[~parsed.events.has_features].tolist():
+            faults[at] = Rejection(
+                parsed.records[at], Reason.LATE_LABEL, ONLY_A_LABEL, ONLY_A_LABEL
+            )
+        if faults:
+            first, where = faults[min(faults)], f"event {min(faults)}: " * (len(texts) > 1)
             raise BadEventError(first.reason, where + first.message, where + first.redacted)
-        return events
+        parsed.events.weights[:] = 0
+        return parsed
 
-    def _parse_run(self, records: list[Record], max_bytes: float) -> Run:
-        """As events, and then what is left as labels."""
-        if parser := self._events.column_parser:
-            events, misfits, size_bytes = parser.parse(records, max_bytes)
-        else:  # a short run, so that a shape is used as soon as it is learned
-            misfits = range(min(len(records), self._events.until_widening))
-            events, size_bytes = [None] * len(misfits), 0
-        for parser in (self._topic_labels.column_parser, self._late_labels.column_parser):
-            if misfits and parser:
-                labels = parser.parse([records[row] for row in misfits], math.inf)
-                for row, label in zip(misfits, labels.events, strict=True):
-                    events[row] = label
-                misfits = [misfits[place] for place in labels.misfits]
-                size_bytes += labels.size_bytes
-        return Run(events, misfits, size_bytes)
+    def document(self, record: Record) -> Document:
+        return read_document(record, self._reader_of(record.topic).paths)
 
-    def _parse_misfit(self, record: Record) -> Event:
-        event = self.parse(record)
-        if len(record.value or b"") <= MAX_BYTES_BY_COLUMNS:
-            on_labels_topic = record.topic == self.settings.join.labels_topic
-            of_labels = self._topic_labels if on_labels_topic else self._late_labels
-            (of_labels if event.features is None else self._events).note_misfit(record, self)
-        return event
+    def times_ms(self, records: Records) -> Indices:
+        """For records of one topic: the times that `parse` would give them, or else `NO_TIME`."""
+        times_ms = np.empty(len(records), np.int64)
+        for start in range(0, len(records), _RUN_RECORDS):
+            run, faults = records[start : start + _RUN_RECORDS], Faults()
+            reader, own = self._reader_of(run.topics[0]), times_ms[start : start + _RUN_RECORDS]
+            given = take_scalars(read_documents(run, reader.paths, faults), reader.time_path)
+            own[:] = reader.times_ms(given, run, faults)
+            own[list(faults)] = NO_TIME
+        return times_ms
+
+    def _reader_of(self, topic: str) -> RoleReader:
+        return self._label_roles if topic == self.settings.join.labels_topic else self.roles
+
+    def _by_topic(self, records: Records, start: int, end: int) -> Iterator[tuple[RoleReader, Any]]:
+        """The rows of a run, for each topic that has paths of its own."""
+        if not (topic := self.settings.join.labels_topic):
+            yield self.roles, slice(start, end)
+            return
+        on_topic = records.topics[start:end] == topic
+        for reader, is_own in ((self.roles, ~on_topic), (self._label_roles, on_topic)):
+            if is_own.any():
+                yield reader, start + np.flatnonzero(is_own)
+
+    def _parse_run(
+        self, reader: RoleReader, records: Records, max_bytes: float, fields: Sequence[str]
+    ) -> _Run:
+        faults, settings = Faults(), self.settings.events
+        whole = documents = read_documents(records, reader.paths, faults)
+        if fields and any(records.cells):
+            whole = [d | (cells or {}) for d, cells in zip(documents, records.cells, strict=True)]
+        found = [find(whole, path, settings.features) for path in fields]
+        roles = reader.take(documents, records, faults)
+
+        events, count = self._blank(len(records)), len(records)
+        events.ids[:], events.labels[:] = objects(roles.ids), roles.labels
+        events.weights[:], events.partitions[:] = roles.weights, records.partitions
+        events.on_labels_topic[:] = reader.on_labels_topic
+        if not reader.on_labels_topic:
+            count = self.views.pack(events, documents, roles, faults, max_bytes)
+        has_labels, joins = events.has_labels, self.settings.join.label_window is not None
+        for row in np.flatnonzero(~events.has_features).tolist():
+            if not (joins and has_labels[row] and roles.ids[row] is not None):
+                faults.note(row, reader.why_no_late_label(has_labels[row], row in roles.updates))
+        if joins:
+            events.times_ms[:] = reader.times_ms(roles.times, records, faults)
+        own = {row: error for row, error in faults.items() if row < count}
+        return _Run(events if count == len(events) else events.take(slice(count)), own, found)
+
+    def _blank(self, count: int) -> Events:
+        return Events.blank(count, len(self.settings.events.label), len(self.views.flatteners))
+
+
+def _count_within(totals: Indices, limit: float) -> int:
+    """Of the first items, with the one whose running total passes the limit."""
+    return min(int(totals.searchsorted(limit, "right")) + 1, len(totals))

@@ -1,13 +1,12 @@
 """What is published: a prediction for an accepted event, an outcome for one that is learned, and
 a dead letter for a rejected one."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
 
-from stream_logreg.events.event import MAX_KEY_BYTES, Event
+from stream_logreg.events.event import MAX_KEY_BYTES
 from stream_logreg.events.records import Headers, Rejection
 
 # With the key and the headers, this stays under the megabyte that brokers take by default.
@@ -59,16 +58,6 @@ class ScoredOutcome(Outcome, rename={"probability": "score"}):
 
 def by_output(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(names, row, strict=True)) for row in rows]
-
-
-def shown_labels(names: Sequence[str], events: list[Event]) -> list[Any]:
-    if len(names) == 1:
-        return [event.labels and (1 if event.labels[0] else 0) for event in events]
-    absent = (math.nan,) * len(names)
-    return by_output(
-        names,
-        ([None if math.isnan(y) else int(y) for y in e.labels or absent] for e in events),
-    )
 
 
 def dead_letter(rejection: Rejection) -> tuple[bytes | None, bytes | None, Headers]:

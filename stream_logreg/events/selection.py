@@ -74,8 +74,9 @@ class Selection:
                 if matcher(each)(title) or each.casefold() == title.casefold()
             }
 
-    def may_ignore_in(self, name: str) -> bool:
-        return any(flag == "ignore" and may_hold(name, each) for flag, each in self._patterns)
+    def flags_inside(self, name: str) -> set[str]:
+        """Those whose patterns could match a field inside this one."""
+        return {flag for flag, each in self._patterns if may_hold(name, canonical(each))}
 
     def keeps_field(self, name: str) -> bool:
         flags = self.flags_of(name, frozenset())

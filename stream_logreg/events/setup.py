@@ -4,20 +4,21 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, compress
 
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import FatalError
-from stream_logreg.events.event import Event
-from stream_logreg.events.fields import paths_in, quote, take
+from stream_logreg.events.fields import quote
 from stream_logreg.events.parser import Parser
+from stream_logreg.events.paths import paths_in, take
 from stream_logreg.events.records import (
     NO_FAULT,
+    NO_RECORDS,
     BadEventError,
     Reason,
     Record,
+    Records,
     Rejection,
-    size_bytes,
 )
 
 FIRST_RECORDS, FIRST_BYTES = 5000, 8 * 2**20  # of each topic
@@ -37,20 +38,18 @@ class _Sample:
 
     records: int = 0
     size_bytes: int = 0
-    events: list[Event] = field(default_factory=list)
+    accepted: list[Record] = field(default_factory=list)
+    labels: list[list[float]] = field(default_factory=list)  # of those
     faults: dict[Reason, list[Rejection]] = field(default_factory=lambda: defaultdict(list))
 
 
-def are_few(records: list[Record]) -> bool:
-    return len(records) < FIRST_RECORDS and size_bytes(records) < FIRST_BYTES
-
-
-def gathered(batches: Iterable[list[Record]]) -> Iterator[list[Record]]:
-    """The same records, with the first in one batch, unless the source pauses among them."""
-    batches, first = iter(batches), []
+def gathered(batches: Iterable[Records], waits: bool = False) -> Iterator[Records]:
+    """The same records, with the first in one batch. Unless it `waits`, a pause ends that."""
+    batches, first = iter(batches), NO_RECORDS
     for records in batches:
-        first += records
-        if not (records and are_few(first)):
+        first = Records.concatenate([first, records])
+        is_enough = len(first) >= FIRST_RECORDS or first.size_bytes >= FIRST_BYTES
+        if is_enough or not (waits or len(records)):
             break
     return chain([first], batches)
 
@@ -65,7 +64,7 @@ class Setup:
         self._parser = Parser(settings)
         self._samples: dict[str, _Sample] = defaultdict(_Sample)
 
-    def judge(self, records: list[Record], step: int = 0) -> bool:
+    def judge(self, records: Records, step: int = 0) -> bool:
         """Call it with each batch before the model takes it. Raises `SetupError`.
 
         Returns whether it has seen bad records, and too few records to be sure.
@@ -73,11 +72,11 @@ class Setup:
         if step != self._first_step:
             self._samples.clear()
             return False
-        for topic in sorted({record.topic for record in records}):
+        for topic in sorted(set(records.topics)):
             sample = self._samples[topic]
             if sample.records < FIRST_RECORDS and sample.size_bytes < FIRST_BYTES:
-                self._add(sample, [each for each in records if each.topic == topic])
-                if self._parser.saw_ambiguous_weight:
+                self._add(sample, records.take(records.topics == topic))
+                if self._parser.views.saw_ambiguous_weight:
                     raise SetupError(
                         "the field 'weight' may be a feature, or each event's weight in learning."
                         " Give --weight none for the first, or --weight weight for the second"
@@ -88,18 +87,20 @@ class Setup:
             each.faults and each.records < 4 * FEWEST_REJECTS for each in self._samples.values()
         )
 
-    def _add(self, sample: _Sample, records: list[Record]) -> None:
-        records = records[: FIRST_RECORDS - sample.records]
-        events, rejections, count = self._parser.parse_all(records, FIRST_BYTES)
-        sample.records += count
-        sample.size_bytes += size_bytes(records)
-        sample.events += events
-        for rejection in rejections:
+    def _add(self, sample: _Sample, records: Records) -> None:
+        parsed = self._parser.parse(
+            records := records[: FIRST_RECORDS - sample.records], FIRST_BYTES
+        )
+        sample.records += len(parsed.records)
+        sample.size_bytes += records.size_bytes
+        sample.accepted += records.take(parsed.events.places)
+        sample.labels += parsed.events.labels.tolist()
+        for rejection in parsed.rejections.values():
             if rejection.reason not in NO_FAULT:
                 sample.faults[rejection.reason].append(rejection)
 
     def _fault(self, topic: str, sample: _Sample) -> str | None:
-        judged = sum(map(len, sample.faults.values())) + len(sample.events)
+        judged = sum(map(len, sample.faults.values())) + len(sample.accepted)
         for why, rejected in sample.faults.items():
             labels = self._unread_class(rejected, sample) if why is Reason.BAD_LABEL else None
             if labels or len(rejected) >= max(FEWEST_REJECTS, judged // 2 + 1):
@@ -110,26 +111,24 @@ class Setup:
                     + f" would be rejected as {why}, the first at {first.record.place}:"
                     f" {first.redacted}{labels or self._fields(first.record)}"
                 )
-        return self._envelope(sample.events)
+        return self._envelope(sample)
 
     def _unread_class(self, rejected: list[Rejection], sample: _Sample) -> str | None:
         """An output's labels, if but one class of them is read, and a value that recurs is not."""
         bad = [each.record for each in rejected]
-        good = [(each.record, each.labels) for each in sample.events if each.record and each.labels]
         implied = {0.0} if self._settings.join.missing_label == "negative" else set()
         for output, path in enumerate(self._settings.events.label):
-            classes = implied | {labels[output] for _, labels in good} & {0.0, 1.0}
+            classes = implied | {labels[output] for labels in sample.labels} & {0.0, 1.0}
             if len(classes) < 2:
-                read, unread = (
-                    self._values(path, [each for each, _ in good]),
-                    self._values(path, bad),
-                )
+                is_labelled = (labels[output] >= 0 for labels in sample.labels)
+                read = self._values(path, list(compress(sample.accepted, is_labelled)))
+                unread = self._values(path, bad)
                 if any(unread[each] >= FEWEST_OF_A_CLASS for each in unread.keys() - read.keys()):
                     return f". The values of {path!r} are {_classes(read + unread)}"
         return None
 
     def _values(self, path: str, records: list[Record]) -> Counter[str]:
-        values = (take(self._parser.document(record), path) for record in records)
+        values = take(list(map(self._parser.document, records)), path)
         return Counter(quote(value) for value in values if value is not None)
 
     def _fields(self, record: Record) -> str:
@@ -137,10 +136,12 @@ class Setup:
             return f". Its fields are {_listed(paths_in(self._parser.document(record)))}"
         return ""
 
-    def _envelope(self, events: list[Event]) -> str | None:
+    def _envelope(self, sample: _Sample) -> str | None:
         """Events in an envelope are not rejected, but teach nothing or the wrong thing."""
-        if not (events and (record := events[len(events) // 2].record)):
+        if not sample.accepted:
             return None
+        record = sample.accepted[len(sample.accepted) // 2]
+        has_label = any(label >= 0 for labels in sample.labels for label in labels)
         document, paths = self._parser.document(record), self._settings.events
         if {"op", "before", "after"} <= document.keys() and "after" not in paths.features:
             return (
@@ -149,7 +150,7 @@ class Setup:
             )
         inside = [each for each in paths_in(document) if each.endswith(f".{paths.label[0]}")]
         # With a join, labels may be yet to come.
-        if inside and not (self._settings.join.label_window or any(e.labels for e in events)):
+        if inside and not (self._settings.join.label_window or has_label):
             return (
                 f"no record has a label at {paths.label[0]!r}, but one is in an envelope:"
                 f" give --label {inside[0]}, and see --features and --id"

@@ -12,7 +12,7 @@ from typing import Any
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.event import EXACT_WHOLE, MAX_FEATURES
 from stream_logreg.events.fields import as_text
-from stream_logreg.events.flatten import CROSS_MARK, Fields
+from stream_logreg.events.packed import CROSS_MARK, Fields
 from stream_logreg.events.words import TEXT_MARK
 
 # The indices of Spark's sparse vector are no positions in a list.

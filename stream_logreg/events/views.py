@@ -1,22 +1,23 @@
-"""Views: models that read events otherwise each get the features packed in their own way."""
+"""A run's features, packed once for each view: each way in which some model reads them."""
 
-import functools
-from collections.abc import Callable, Hashable
-from contextlib import suppress
-from itertools import accumulate
+from collections.abc import Hashable, Sequence
+from itertools import repeat
+from typing import Any
 
+import numpy as np
+
+from stream_logreg.arrays import Indices, Mask, objects
 from stream_logreg.config.model import EventSettings, ModelSettings
-from stream_logreg.events.event import Event
-from stream_logreg.events.fields import time_as_text
-from stream_logreg.events.flatten import AS_TEXT, Fields, Place, pack, unpack
-from stream_logreg.events.parser import Parser
-from stream_logreg.events.record_parser import RecordParser
-from stream_logreg.events.records import BadEventError
-from stream_logreg.events.selection import FLAGS, Selection, patterns_of
-from stream_logreg.events.unflatten import FlagsOf, unflatten
-
-NO_FEATURES = pack({})
-_NO_FLAGS: frozenset[str] = frozenset()
+from stream_logreg.events.document import note_too_deep
+from stream_logreg.events.event import Events
+from stream_logreg.events.fields import as_object
+from stream_logreg.events.flattener.flattener import Flattener
+from stream_logreg.events.packed import NO_FEATURES, unpack
+from stream_logreg.events.paths import Document
+from stream_logreg.events.records import BadEventError, Faults, Reason
+from stream_logreg.events.roles import Roles
+from stream_logreg.events.selection import FLAGS, patterns_of
+from stream_logreg.events.times import time_as_text
 
 View = Hashable
 
@@ -28,90 +29,97 @@ def view_of(settings: ModelSettings) -> View:
     return settings.derives, () if settings.derives else events.cross, events.missing, *patterns
 
 
-def add_view(events: list[Event], parser: Parser) -> None:
-    """A record that this parser would reject has no features in its view."""
-    wanted = [event for event in events if event.features is not None]
-    parsed, *_ = parser.parse_all([event.record for event in wanted if event.record])
-    features = {id(event.record): event.features for event in parsed}
-    for event in wanted:
-        event.views += (features.get(id(event.record)) or NO_FEATURES,)
+class ViewPacker:
+    """Only the first view rejects a record. In another, that record has no features."""
 
+    def __init__(self, views: Sequence[ModelSettings]) -> None:
+        self.flatteners = list(map(Flattener, views))
+        self.saw_ambiguous_weight = False  # a field of that name among flat features
+        self._settings, self._joins = views[0].events, views[0].join.label_window is not None
+        self._may_be_flat = self._settings.features == EventSettings().features
 
-def flags_by_name(settings: EventSettings) -> FlagsOf:
-    """For a flat name: the flags on its field and on those that hold it. None if it is dropped."""
-    selection = Selection(settings)
+    def pack(
+        self,
+        events: Events,
+        documents: list[Document],
+        roles: Roles,
+        faults: Faults,
+        max_bytes: float,
+    ) -> int:
+        """Fill in the features of the first rows, to about `max_bytes`, and return how many those
+        are. A late label is left with none."""
+        is_flat = np.array([each is None for each in roles.fields])
+        fields = self._fields_of(documents, roles, is_flat, events.has_labels, faults)
+        rows = np.flatnonzero([each is not None for each in fields])
+        times = roles.times
+        if len(rows) < len(fields):
+            fields, times = (objects(each)[rows].tolist() for each in (fields, times))
+        is_timed = any(each.time_name for each in self.flatteners) and times.count(None) < len(
+            times
+        )
+        texts = list(map(time_as_text, times)) if is_timed else repeat(None)
 
-    @functools.lru_cache(2**14)
-    def flags_of(name: str) -> frozenset[str] | None:
-        flags = _flags_along(selection, name.removesuffix("[]"))
-        return flags if flags is not None and selection.keeps(flags) else None
+        packed, has_features, refused = self.flatteners[0].flatten(fields, texts, max_bytes)
+        count, rows = int(np.append(rows, len(events))[len(packed)]), rows[: len(packed)]
+        events.features[rows, 0], events.is_flat[rows] = objects(packed), is_flat[rows]
+        for place, error in refused.items():
+            faults.note(int(rows[place]), error)
+        for view, flattener in enumerate(self.flatteners[1:], 1):
+            others = flattener.flatten(fields[: len(rows)], texts).features
+            events.features[rows, view] = objects([each or NO_FEATURES for each in others])
+        if is_flat.any():
+            is_own = is_flat[rows]
+            self._judge_flat(events, documents, rows[is_own], np.array(has_features, bool)[is_own])
+        return count
 
-    return flags_of
-
-
-def _flags_along(selection: Selection, name: str) -> frozenset[str] | None:
-    flags: frozenset[str] | None = _NO_FLAGS
-    for path in accumulate(name.split("."), "{}.{}".format):
-        flags = None if flags is None else selection.flags_of(path, flags)
-    return flags
-
-
-def translator(source: ModelSettings, target: ModelSettings) -> Callable[[bytes], bytes]:
-    """From one view to another, for events whose records are gone.
-
-    It gives what the target would have made of the record, as far as the source kept that. The
-    event has been accepted already, so a field that the target would reject is only left out.
-    """
-    return _Translator(source, target).translate
-
-
-class _Translator:
-    def __init__(self, source: ModelSettings, target: ModelSettings) -> None:
-        self._source, self._target = source, target
-        self._source_flags, self._flags = map(flags_by_name, (source.events, target.events))
-        ours, theirs = RecordParser(target), RecordParser(source)
-        self._flattener = ours.flattener
-        self._time_name, self._keeps_time = theirs.time_name, theirs.time_name == ours.time_name
-        # A field that has become the label, say, is no feature any more.
-        new_roles = set(target.events.paths) - set(source.events.paths)
-        self._roles = set(map(target.events.feature_name, new_roles))
-        self._place = functools.lru_cache(2**14)(self._place_of)
-
-    def translate(self, features: bytes) -> bytes:
-        flat, time = unpack(features), {}
-        if type(text := flat.get(self._time_name)) is str and time_as_text(text) == text:
-            time = {self._time_name: flat.pop(self._time_name)}
-        fields = self._fields(flat)
-        if (translated := self._flatten(fields)) is None:
-            usable = {k: v for k, v in fields.items() if self._flatten({k: v}) is not None}
-            translated = self._flatten(usable) or {}
-        return pack(time | translated if self._keeps_time else translated)
-
-    def _fields(self, flat: Fields) -> Fields:
-        fields = unflatten(flat, self._source, self._source_flags)
-        for name in list(fields):
-            before, after = self._source_flags(name) or _NO_FLAGS, self._flags(name) or _NO_FLAGS
-            if name.endswith("[]") and name[:-2] in fields:  # the terms of a sum over objects
-                if after & {"categorical", "text"}:
-                    fields[name[:-2]] = fields.pop(name)
-                elif not (self._target.derives and self._flags(name) is not None):
-                    del fields[name]
-            elif name in self._roles or (
-                "text" in before - after and not (self._source.derives or self._target.derives)
-            ):  # the words are known, but not the category that they made
-                del fields[name]
+    def _fields_of(
+        self,
+        documents: list[Document],
+        roles: Roles,
+        is_flat: Mask,
+        has_labels: Mask,
+        faults: Faults,
+    ) -> list[Any]:
+        """Each record's features, as an object or a list, or else None. With nothing at their path,
+        they stand beside its id."""
+        path, fields = self._settings.features, roles.fields.copy()
+        beside = [
+            {} if flat else each for each, flat in zip(documents, is_flat.tolist(), strict=True)
+        ]
+        unusual = [row for row, own in enumerate(fields) if type(own) is not dict or len(own) == 1]
+        for row in roles.updates:
+            beside[row] = {}
+        note_too_deep(beside, faults)
+        for row in set(unusual).difference(roles.updates):
+            if fields[row] is not None:
+                fields[row] = as_object(fields[row])
+                if type(fields[row]) not in (dict, list):
+                    subject, fault = f"{path!r} is ", ", not an object; see --features"
+                    error = BadEventError.quoting(Reason.BAD_FEATURE, subject, fields[row], fault)
+                    faults.note(row, error)
+            elif self._may_be_flat:
+                fields[row] = documents[row]
+            elif not (self._joins and has_labels[row]):
+                fault = f"the event has nothing at --features {path}"
+                faults.note(row, BadEventError(Reason.BAD_FEATURE, fault))
+        for row in (*faults, *roles.updates):
+            fields[row] = None
         return fields
 
-    def _flatten(self, fields: Fields) -> Fields | None:
-        """None if the target would reject them."""
-        places = ((self._place(name), {name: value}) for name, value in fields.items())
-        with suppress(BadEventError):
-            return self._flattener.extend({}, ((at, each) for at, each in places if at))
-        return None
-
-    def _place_of(self, name: str) -> Place | None:
-        """With the flags that the field inherits. None if it is dropped."""
-        flags = _flags_along(self._flattener.selection, name.removesuffix("[]"))
-        if flags is None:
-            return None
-        return Place("", flags - AS_TEXT if name.endswith((".#", "[]")) else flags, 1)
+    def _judge_flat(
+        self, events: Events, documents: list[Document], rows: Indices, has_features: Mask
+    ) -> None:
+        """A flat record that brings a label and nothing else is a late label."""
+        flat = [documents[row] for row in rows.tolist()]
+        is_empty = np.fromiter(map(len, flat), np.int64, len(flat)) == 0
+        if self._joins:
+            late = rows[~has_features & (events.has_labels[rows] | is_empty)]
+        else:
+            late = rows[is_empty & events.has_labels[rows]]
+        events.features[late], events.is_flat[late] = None, False
+        if self._settings.weight is None and self.flatteners[0].selection.keeps_field("weight"):
+            self.saw_ambiguous_weight = self.saw_ambiguous_weight or any(
+                "weight" in unpack(events.features[row, 0] or NO_FEATURES)
+                for row, each in zip(rows.tolist(), flat, strict=True)
+                if "weight" in each
+            )

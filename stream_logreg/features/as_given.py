@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from stream_logreg.arrays import Bytes, Indices
+from stream_logreg.buffers import copy
 from stream_logreg.compiled import compiled, entry_point
+from stream_logreg.events import messagepack as msgpack
+from stream_logreg.events.batch import Batch
 from stream_logreg.events.event import MAX_VALUE
-from stream_logreg.events.flatten import pack, unpack
-from stream_logreg.features import packed as msgpack
-from stream_logreg.features.examples import Batch, Examples
+from stream_logreg.events.packed import pack, unpack
+from stream_logreg.features.examples import Examples
 from stream_logreg.features.names import (
     COUNT,
     EMPTY_KEY,
@@ -25,7 +27,6 @@ from stream_logreg.features.names import (
     USED_BYTES,
     Names,
     accept,
-    copy,
     expect,
     find,
     has_room,
@@ -43,7 +44,7 @@ _BUCKET_NAME_BYTES = 10
 
 def encode(vocabulary: Vocabulary, batch: Batch) -> tuple[Examples, int]:
     """The batch in the vocabulary's slots, and how many of its numbers came as strings."""
-    packed, count = batch.packed, len(batch.events)
+    (packed, starts), count, learns = batch.packed(), len(batch), batch.learns
     # No feature takes less than a byte, and an array costs no memory until it is written.
     out = Examples(
         number_starts=np.zeros(count + 1, np.int64),
@@ -57,11 +58,11 @@ def encode(vocabulary: Vocabulary, batch: Batch) -> tuple[Examples, int]:
         slot_count=0,
     )
 
-    def fill(features: bytes, at: int, row: int, end: int, stops: bool) -> tuple[int, int, int]:
-        text, codes = np.frombuffer(features, np.uint8), 0
+    def fill(text: Bytes, at: int, row: int, end: int, stops: bool) -> tuple[int, int, int]:
+        codes = 0
         while True:
             why, row, at, more = fill_rows(
-                vocabulary.table, text, at, (row, end), batch.learns, out, stops
+                vocabulary.table, text, at, (row, end), learns, out, stops
             )
             codes += more
             if why != IS_FULL:
@@ -73,12 +74,11 @@ def encode(vocabulary: Vocabulary, batch: Batch) -> tuple[Examples, int]:
         row, at, codes = fill(packed, at, row, count, stops=True)
         from_text += codes
         if row < count:
-            features = batch.events[row].features or b""
+            features = batch.features[row, 0]
             unquoted, numbers = _unquote(vocabulary, features)
-            *_, codes = fill(unquoted, 0, row, row + 1, stops=False)
+            *_, codes = fill(np.frombuffer(unquoted, np.uint8), 0, row, row + 1, stops=False)
             row, at, from_text = row + 1, at + len(features), from_text + numbers + codes
-    text, starts = batch.packed_arrays()
-    return out._replace(slot_count=len(vocabulary), packed=text, packed_starts=starts), from_text
+    return out._replace(slot_count=len(vocabulary), packed=packed, packed_starts=starts), from_text
 
 
 def _unquote(vocabulary: Vocabulary, features: bytes) -> tuple[bytes, int]:

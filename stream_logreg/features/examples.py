@@ -1,73 +1,15 @@
-"""A batch of events as flat arrays: for any model, then in one model's slots, then as its x.
+"""A batch's features in one model's slots, and then as its x."""
 
-What a row asks of a model:
-
-| labels  | ticket | meaning                                                       |
-|---------|--------|---------------------------------------------------------------|
-| some    | none   | predict, then learn                                           |
-| all NaN | none   | predict                                                       |
-| all NaN | set    | predict, and keep the forecast under the ticket               |
-| some    | set    | learn; the ticket's forecast is the one that is judged        |
-
-A ticket is a small number that a waiting event holds. It is used again, even within one batch.
-"""
-
-import itertools
-import math
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_logreg.arrays import Bytes, Floats, Indices
-from stream_logreg.events.event import NO_TICKET, Event
+from stream_logreg.events.event import NO_TICKET
 
 INTERCEPT = 0  # the row of a feature whose value is always 1
 _NO_BYTES, _NO_STARTS = np.frombuffer(b"", np.uint8), np.zeros(0, np.int64)
-_NO_FEATURES = b"\x80"  # an empty map, so that every row has one
-
-
-class Batch(NamedTuple):
-    """Row i is `events[i]`, in stream order."""
-
-    events: list[Event]
-    packed: bytes  # their features, one after another
-    learns: NDArray[np.bool_]
-    labels: Floats  # [rows, outputs]: 1, 0, or NaN where absent
-    weights: Floats  # in (0, 1e9] for a row that learns
-    tickets: Indices
-
-    @classmethod
-    def of(cls, events: list[Event], outputs: int) -> Self:
-        absent = (math.nan,) * outputs
-        labels = [event.labels or absent if event.learns else absent for event in events]
-        return cls(
-            events,
-            packed=b"".join([event.features or _NO_FEATURES for event in events]),
-            learns=np.array([event.learns for event in events], bool),
-            labels=np.fromiter(itertools.chain.from_iterable(labels), float).reshape(
-                len(events), outputs
-            ),
-            weights=np.array([event.weight for event in events], float),
-            tickets=np.array([event.ticket for event in events], np.int64),
-        )
-
-    @property
-    def scored(self) -> NDArray[np.bool_]:
-        """The rows that need a prediction: all but those that bring a waiting event its label."""
-        return np.asarray(~self.learns | (self.tickets == NO_TICKET))
-
-    def packed_arrays(self) -> tuple[Bytes, Indices]:
-        """`packed`, and where each row's features start in it."""
-        lengths = np.array([len(event.features or b"") for event in self.events], np.int64)
-        return np.frombuffer(self.packed, np.uint8), lengths.cumsum() - lengths
-
-    def only_to_score(self) -> Self:
-        return self._replace(
-            learns=np.zeros_like(self.learns),
-            labels=np.full_like(self.labels, np.nan),
-            tickets=np.full_like(self.tickets, NO_TICKET),
-        )
 
 
 class Examples(NamedTuple):

@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from stream_logreg.arrays import Bytes, Indices
 from stream_logreg.compiled import compiled, entry_point
-from stream_logreg.events.flatten import CROSS_MARK
+from stream_logreg.events.packed import CROSS_MARK
 from stream_logreg.simd import prefetch
 
 CROSS, READING, SHARED, END, EQUALS = range(0xFB, 0x100)
@@ -103,14 +103,6 @@ def has_room(names: Names, size_bytes: int) -> bool:
     """For one more name of this size, and its END. Ask before writing any of it."""
     fits = names.sizes[USED_BYTES] + size_bytes < len(names.text)
     return bool(fits and 2 * names.sizes[COUNT] < len(names.table))
-
-
-@compiled
-def copy(source: Bytes, start: int, end: int, target: Bytes, at: int) -> int:
-    """Returns where the copy ends."""
-    for offset in range(end - start):
-        target[np.uint64(at + offset)] = source[np.uint64(start + offset)]
-    return at + end - start
 
 
 @compiled

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logreg.arrays import Bytes, Floats, Indices
-from stream_logreg.events.flatten import pack
-from stream_logreg.features.packed import FLOAT, MAP_16
+from stream_logreg.events.messagepack import FLOAT, MAP_16
+from stream_logreg.events.packed import pack
 
 _RUN_BYTES = 2**20  # that are put together at a time
 

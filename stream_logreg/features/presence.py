@@ -12,11 +12,11 @@ from typing import Any, Self
 import numpy as np
 from msgspec import Struct, structs
 
+from stream_logreg.events.batch import Batch
 from stream_logreg.events.event import MAX_VALUE
-from stream_logreg.events.flatten import unpack
+from stream_logreg.events.packed import unpack
 from stream_logreg.events.words import TEXT_MARK
 from stream_logreg.features.derived.profile import rough_log
-from stream_logreg.features.examples import Batch
 
 MAX_TALLIED_FIELDS = 2000  # others get their turn when rare ones are forgotten
 _FIRST_GAP, _GAP_DIVISOR = 4, 128
@@ -47,7 +47,7 @@ def _read(value: Any) -> Any:
 
 def log2_size(number: float) -> float:
     """Of any number but 0, as a profile takes it."""
-    return float(rough_log.py_func(abs(number)))  # type: ignore[attr-defined]
+    return float(rough_log(abs(number)))
 
 
 class Tally(Struct, frozen=True, array_like=True, gc=False):
@@ -110,7 +110,7 @@ class Presence(Struct, frozen=True, forbid_unknown_fields=True):
         rows, due, samples = np.flatnonzero(batch.learns), self.due, self.samples
         tallies = dict(self.tallies)
         while due < learned:
-            packed = batch.events[rows[due - self.learned]].features or b""
+            packed = batch.features[rows[due - self.learned], 0]
             for field, value in values_in(packed).items():
                 if field in tallies or len(tallies) < MAX_TALLIED_FIELDS:
                     tallies[field] = (tallies.get(field) or Tally(samples)).after(value)

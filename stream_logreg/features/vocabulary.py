@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logreg.arrays import grown
-from stream_logreg.events.flatten import CROSS_MARK
+from stream_logreg.events.packed import CROSS_MARK
 from stream_logreg.features import names as compiled
 from stream_logreg.features.names import COUNT, CROSS, END, EQUALS, KINDS, SHARED, USED_BYTES, Names
 

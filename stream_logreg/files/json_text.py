@@ -10,8 +10,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
+
 from stream_logreg.errors import FatalError
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import NO_RECORDS, Records
 from stream_logreg.files.opening import decoding, opened, wrong_encoding
 
 _READ_BYTES = 2**20
@@ -35,13 +37,13 @@ class JsonFile:
         self.share_read = 0.0
         self.fields: dict[str, str] = {}
 
-    def batches(self) -> Iterator[list[Record]]:
+    def batches(self) -> Iterator[Records]:
         blocks = self._blocks(self._path) if self._path else _standard_input()
         if codecs.lookup(self._encoding).name != "utf-8":
             blocks = map(str.encode, _decoded(blocks, self._encoding))
         with decoding(name := str(self._path or "the input"), self._encoding):
             while (first := next(blocks, None)) == b"":
-                yield []
+                yield NO_RECORDS
             first = (first or b"").removeprefix(codecs.BOM_UTF8)
             if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 raise wrong_encoding(name, self._encoding)
@@ -73,28 +75,26 @@ def _standard_input() -> Iterator[bytes]:
             return
 
 
-def split_lines(blocks: Iterable[bytes]) -> Iterator[list[Record]]:
+def split_lines(blocks: Iterable[bytes]) -> Iterator[Records]:
     """A record's offset is its line's number, from 0. Blank lines are passed over."""
     unfinished, first = b"", 0
     for block in chain(blocks, [b"\n"]):
         *lines, unfinished = (unfinished + block).split(b"\n")
         unfinished = unfinished[:_MAX_LINE_BYTES]
-        yield [
-            Record("", 0, number, None, None, line)
-            for number, line in enumerate(lines, first)
-            if line and not line.isspace()
-        ]
+        records = Records.of_lines(np.arange(first, first + len(lines)), lines)
+        is_blank = (records.sizes == 0) | np.fromiter(map(bytes.isspace, lines), bool, len(lines))
+        yield records.take(~is_blank) if is_blank.any() else records
         first += len(lines)
 
 
-def split_values(blocks: Iterable[str], source: str) -> Iterator[list[Record]]:
+def split_values(blocks: Iterable[str], source: str) -> Iterator[Records]:
     """The events of an array, or indented ones. A record's offset is its place, from 0.
 
     Past a fault in the syntax no event's start can be found, so that stops the reading.
     """
     text, count, lines, open_arrays = "", 0, 0, 0
     for block in chain(blocks, [None]):
-        text, at, records = text + (block or ""), 0, []
+        text, at, events = text + (block or ""), 0, []
         while between := _BETWEEN_EVENTS.match(text, at):
             open_arrays += between[0].count("[") - between[0].count("]")
             if (start := between.end()) == len(text):
@@ -109,9 +109,9 @@ def split_values(blocks: Iterable[str], source: str) -> Iterator[list[Record]]:
                     f"event {count + 1} of {source}, on line {line}, is too long or is not JSON:"
                     f" {getattr(error, 'msg', 'it is nested too deep')}"
                 ) from None
-            records.append(Record("", 0, count, None, None, text[start:at].encode()))
+            events.append(text[start:at].encode())
             count += 1
         text, lines = text[start:], lines + text.count("\n", 0, start)
-        yield records
+        yield Records.of_lines(range(count - len(events), count), events)
     if open_arrays:
         raise FatalError(f"{source} is cut short: its array does not end")

@@ -20,14 +20,15 @@ class Sinks(ExitStack):
         super().__init__()
         self._maker = PredictionMaker(settings.threshold, settings.carry)
         self.callback(self._maker.warn_of_unseen)
-        self.reasons = settings.reasons if predictions else 0  # for the step to give
+        # For the step to give.
+        self.reasons, self.fields = (settings.reasons, settings.carry) if predictions else (0, ())
         self._predictions = self._open(predictions)
         self._outcomes = self._open(settings.outcomes)
         self._rejects = self._open(settings.rejects)
 
     def write(self, result: StepResult) -> None:
         if self._predictions:
-            _write(self._predictions, self._maker.of(result)[1])
+            _write(self._predictions, self._maker.of(result))
         if self._outcomes:
             _write(self._outcomes, result.outcomes())
         if self._rejects:

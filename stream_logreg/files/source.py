@@ -8,14 +8,12 @@ from stream_logreg.config.model import ModelSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.document import other_format
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Records
 from stream_logreg.events.setup import Setup, gathered
 from stream_logreg.files.json_text import JsonFile
 from stream_logreg.files.opening import DECOMPRESSORS, opened
-from stream_logreg.files.sinks import Sinks
 from stream_logreg.files.tables.delimited import DelimitedFile
 from stream_logreg.files.tables.parquet import ParquetFile
-from stream_logreg.model.trace import Tracing
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.result import StepResult
 
@@ -38,38 +36,24 @@ class Source(Protocol):
     def partitions(self) -> Iterable[tuple[str, int]]:
         """Each as (topic, number). A file has none."""
 
-    def batches(self) -> Iterator[list[Record]]:
+    def batches(self) -> Iterator[Records]:
         """Every record, in order. A batch may be empty. Raises `FatalError` if it cannot go on."""
 
 
 def play(
     source: Source,
-    pipelines: list[Pipeline],
-    keep_going: bool,
-    sinks: Sinks | None,
-    tracing: Callable[[], Tracing],
-    reasons: int = 0,
-    finish: bool = False,
-) -> Iterator[list[StepResult]]:
-    """Each pipeline's result for each batch, of which the first has `reasons` and goes to `sinks`.
-    While the source is idle the list is empty. With `finish`, label windows close at its end."""
-    for pipeline in pipelines:
-        pipeline.partitions = source.partitions
-        pipeline.parser.flattener.selection.note_columns(source.fields)
-    setups = [Setup(each.settings, keep_going, each.model.step) for each in pipelines]
+    pipeline: Pipeline,
+    setups: Iterable[Setup],
+    step: Callable[[Records], StepResult],
+) -> Iterator[StepResult | None]:
+    """The result of the pipeline's `step` for each batch. While the source is idle it is None."""
+    pipeline.partitions = source.partitions
+    for flattener in pipeline.parser.views.flatteners:
+        flattener.selection.note_columns(source.fields)
     for records in gathered(source.batches()):
-        for setup, pipeline in zip(setups, pipelines, strict=True):
+        for setup in setups:
             setup.judge(records, pipeline.model.step)
-        results = [
-            each.step(records, tracing(), reasons=reasons if each is pipelines[0] else 0)
-            for each in pipelines
-            if records
-        ]
-        if sinks and results:
-            sinks.write(results[0])
-        yield results
-    if finish:
-        yield [pipeline.finish(tracing()) for pipeline in pipelines]
+        yield step(records) if len(records) else None
 
 
 def open_file(

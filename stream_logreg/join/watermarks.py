@@ -1,129 +1,166 @@
-"""The progress of a topic's partitions, and how long one that is silent is waited for."""
+"""How far each partition of a topic has come, and how long one that is silent is waited for.
 
-from msgspec import Struct
+A partition's records that are still to come are no earlier. While a topic has one partition, none
+of this is kept up.
+"""
 
-from stream_logreg.events.event import Arrival
-from stream_logreg.join.stream_clock import DAY_MS, IN_A_ROW, MANY_DUE, StreamClock
+from numpy.typing import NDArray
 
+from stream_logreg.arrays import Element
+from stream_logreg.compiled import compiled, subroutine
+from stream_logreg.join.state import DAY_MS, IN_A_ROW, MANY_DUE, Arrival
+
+Partitions = NDArray[Element]  # of one topic
 _MISSED_FOR_MS = 7 * DAY_MS
 
 
-class Watermarks(Struct):
-    """How far each partition of a topic has come. Its records still to come are no earlier."""
+@compiled
+def expect(topic: Element, partition: Element, now_ms: int, first_ms: int) -> None:
+    """`first_ms` is when the partition begins, or 0 if that is not known."""
+    topic.known += not partition.is_known
+    topic.has_promises |= first_ms != 0
+    partition.is_known = partition.holds = True
+    partition.promised_ms, partition.reached_ms = first_ms, now_ms
+    partition.moved_ms = topic.elapsed_ms
 
-    known: list[int] = []
-    # Of the partitions that hold windows open: their times, and `elapsed_ms` when each last moved.
-    reached_ms: dict[int, int] = {}
-    moved_ms: dict[int, int] = {}
-    # Partitions and times of the latest records, while the topic's clock doubts them.
-    claims: list[tuple[int, int]] = []
-    elapsed_ms: int = 0  # of the topic's time, in which a leap counts for little
-    next_dismissal_ms: int = 0  # no partition's hold ends before this much has elapsed
-    records: dict[int, int] = {}
-    total: int = 0
-    total_when_heard: dict[int, int] = {}
-    owed: dict[int, int] = {}  # records that one must give after a silence, before it moves on
-    # Of those not yet heard: the time of a first record that is known to be there.
-    promised_ms: dict[int, int] = {}
-    # Of those that were dismissed with records due: the `elapsed_ms` at which each is given up.
-    missing: dict[int, int] = {}
-    # Those that came back from that with no backlog, so that silence is their way.
-    intermittent: list[int] = []
 
-    def expect(self, partition: int, now_ms: int, first_ms: int = 0) -> None:
-        self.known.append(partition)
-        if first_ms:
-            self.promised_ms[partition] = first_ms
-        self.reached_ms[partition], self.moved_ms[partition] = now_ms, self.elapsed_ms
+@compiled
+def slowest_ms(topic: Element, partitions: Partitions, now_ms: int) -> int:
+    for number in range(len(partitions) if topic.known > 1 else 0):
+        if partitions[number].holds:
+            now_ms = min(now_ms, partitions[number].reached_ms)
+    return now_ms
 
-    def observe(self, arrival: Arrival, clock: StreamClock, before_ms: int, window_ms: int) -> bool:
-        """`clock` is the topic's, which this record has just moved on from `before_ms`.
 
-        Returns whether records up to now are missing, of a partition that holds no window open.
-        """
-        # Every record comes through here, and `min` and `max` cost far more than a comparison.
-        now_ms, partition = clock.now_ms, arrival.partition
-        hold_ms = 3 * window_ms if 3 * window_ms > DAY_MS else DAY_MS
-        if self.reached_ms.get(partition, 0) > now_ms:  # the clock was set back
-            self.reached_ms[partition] = now_ms
-        if 0 < before_ms < now_ms:
-            # So neither a pause of the whole topic nor a wrong time uses up anybody's hold.
-            step_ms = now_ms - before_ms
-            self.elapsed_ms += step_ms if 4 * step_ms < hold_ms else hold_ms // 4
-        count, heard = self.records.get(partition, 0), self.total_when_heard.get(partition, 0)
-        if count * (self.total - heard) > MANY_DUE * heard and self._due(partition) >= MANY_DUE:
-            # Its own time has leapt, and that needs witnesses as the topic's would.
-            in_a_window = count * window_ms // max(self.moved_ms[partition], window_ms, 1)
-            enough = min(max(in_a_window, MANY_DUE), IN_A_ROW)
-            self.owed.setdefault(partition, min(self._due(partition), enough))
-        self.records[partition] = count + 1
-        self.total = self.total_when_heard[partition] = self.total + 1
-        if self.promised_ms:
-            self._await_promised(partition, now_ms)
+@subroutine
+def observe(
+    topic: Element,
+    partitions: Partitions,
+    clock: Element,
+    arrival: Arrival,
+    before_ms: int,
+    window_ms: int,
+) -> bool:
+    """`clock` is the topic's, which this record has just moved on from `before_ms`.
 
-        if self.claims:
-            del self.claims[: 1 - IN_A_ROW]
-            if now_ms != before_ms or not clock.leaps_ms:
-                claims, self.claims = self.claims, []
-                for claimant, time_ms in claims:
-                    self._note_claim(claimant, time_ms, clock, hold_ms)
-        if self.owed and (owed := self.owed.pop(partition, 0)) > 1:
-            self.owed[partition] = owed - 1
+    Returns whether records up to now are missing, of a partition that holds no window open.
+    """
+    now_ms, own, hold_ms = clock.now_ms, partitions[arrival.partition], max(3 * window_ms, DAY_MS)
+    if own.holds and own.reached_ms > now_ms:  # the clock was set back
+        own.reached_ms = now_ms
+    if 0 < before_ms < now_ms:
+        # So neither a pause of the whole topic nor a wrong time uses up anybody's hold.
+        topic.elapsed_ms += min(now_ms - before_ms, hold_ms // 4)
+    _count(topic, own, window_ms)
+    if topic.has_promises:
+        _await_promised(topic, partitions, arrival.partition, now_ms)
+
+    if topic.claims:
+        _review_claims(topic, partitions, clock, now_ms != before_ms or not clock.leaps, hold_ms)
+    own.owed = max(own.owed - 1, 0)
+    if not own.owed:
+        _note_claim(topic, partitions, clock, arrival.partition, arrival.time_ms, hold_ms)
+    if topic.elapsed_ms > topic.next_dismissal_ms:
+        _dismiss_silent(topic, partitions, hold_ms, max(DAY_MS, window_ms))
+    if not topic.has_missing:
+        return False
+    own.is_intermittent |= own.missing_ms != 0 and arrival.time_ms >= now_ms - hold_ms // 2
+    own.missing_ms, topic.has_missing = 0, False
+    for each in partitions:
+        each.missing_ms *= each.missing_ms > topic.elapsed_ms
+        topic.has_missing |= each.missing_ms != 0
+    return True
+
+
+@compiled
+def _count(topic: Element, own: Element, window_ms: int) -> None:
+    heard = own.total_when_heard
+    is_overdue = own.records * float(topic.records - heard) > MANY_DUE * heard
+    if is_overdue and not own.owed and _due(topic, own) >= MANY_DUE:
+        # Its own time has leapt, and that needs witnesses as the topic's would.
+        in_a_window = own.records * float(window_ms) // max(own.moved_ms, window_ms, 1)
+        own.owed = int(min(_due(topic, own), max(in_a_window, MANY_DUE), IN_A_ROW))
+    own.records += 1
+    topic.records = own.total_when_heard = topic.records + 1
+
+
+@compiled
+def _due(topic: Element, own: Element) -> float:
+    """The records that it has not given since it last moved: both by its usual pace, and by its
+    usual share of the topic's."""
+    count, heard = float(own.records), own.total_when_heard
+    moved_ms = own.moved_ms if own.holds else topic.elapsed_ms
+    by_pace = count * (topic.elapsed_ms - moved_ms) // max(moved_ms, 1)
+    return float(min(by_pace, count * (topic.records - heard) // max(heard, 1)))
+
+
+@compiled
+def _is_missed(topic: Element, own: Element) -> bool:
+    """Whether its records were due, and the others have not taken on even half of them."""
+    if own.is_intermittent or _due(topic, own) < MANY_DUE:
+        return False
+    since, before = topic.records - own.total_when_heard, own.total_when_heard - own.records // 2
+    return bool(float(since) * own.moved_ms < float(before) * (topic.elapsed_ms - own.moved_ms))
+
+
+@compiled
+def _await_promised(topic: Element, partitions: Partitions, heard: int, now_ms: int) -> None:
+    """A partition whose history begins later than the others' has not fallen silent."""
+    topic.has_promises = False
+    for number, each in enumerate(partitions):
+        if each.promised_ms:
+            each.moved_ms = topic.elapsed_ms
+            each.promised_ms *= number != heard and each.promised_ms >= now_ms
+            topic.has_promises |= each.promised_ms != 0
+
+
+@compiled
+def _review_claims(
+    topic: Element, partitions: Partitions, clock: Element, has_news: bool, hold_ms: int
+) -> None:
+    """This leaves room for one more."""
+    count, topic.claims = topic.claims, 0
+    for place in range(count == IN_A_ROW, count):
+        number, time_ms = topic.claimants[place], topic.claims_ms[place]
+        if has_news:
+            _note_claim(topic, partitions, clock, number, time_ms, hold_ms)
         else:
-            self._note_claim(partition, arrival.time_ms, clock, hold_ms)
-        if self.elapsed_ms > self.next_dismissal_ms:
-            self._dismiss_silent(hold_ms, max(DAY_MS, window_ms))
-        if not self.missing:
-            return False
-        if self.missing.pop(partition, None) and arrival.time_ms >= now_ms - hold_ms // 2:
-            self.intermittent.append(partition)
-        self.missing = {each: ms for each, ms in self.missing.items() if ms > self.elapsed_ms}
-        return True
+            _keep_claim(topic, number, time_ms)
 
-    def slowest_ms(self, now_ms: int) -> int:
-        """With one partition it is not kept up, and must not be asked."""
-        for reached_ms in self.reached_ms.values():
-            if reached_ms < now_ms:
-                now_ms = reached_ms
-        return now_ms
 
-    def _due(self, partition: int) -> int:
-        """The records that it has not given since it last moved: both by its usual pace, and by
-        its usual share of the topic's."""
-        count, heard = self.records.get(partition, 0), self.total_when_heard.get(partition, 0)
-        moved_ms = self.moved_ms.get(partition, self.elapsed_ms)
-        by_pace = count * (self.elapsed_ms - moved_ms) // max(moved_ms, 1)
-        return min(by_pace, count * (self.total - heard) // max(heard, 1))
+@compiled
+def _keep_claim(topic: Element, number: int, time_ms: int) -> None:
+    topic.claimants[topic.claims], topic.claims_ms[topic.claims] = number, time_ms
+    topic.claims += 1
 
-    def _is_missed(self, partition: int) -> bool:
-        """Whether its records were due, and the others have not taken on even half of them."""
-        if partition in self.intermittent or self._due(partition) < MANY_DUE:
-            return False
-        heard, moved_ms = self.total_when_heard[partition], self.moved_ms[partition]
-        before = heard - self.records[partition] // 2
-        return (self.total - heard) * moved_ms < before * (self.elapsed_ms - moved_ms)
 
-    def _await_promised(self, heard: int, now_ms: int) -> None:
-        """A partition whose history begins later than the others' has not fallen silent."""
-        for partition, first_ms in list(self.promised_ms.items()):
-            self.moved_ms[partition] = self.elapsed_ms
-            if partition == heard or first_ms < now_ms:
-                del self.promised_ms[partition]
+@compiled
+def _note_claim(
+    topic: Element, partitions: Partitions, clock: Element, number: int, time_ms: int, hold_ms: int
+) -> None:
+    own = partitions[number]
+    if time_ms > clock.now_ms:
+        if clock.leaps:
+            _keep_claim(topic, number, time_ms)
+    # One that was dismissed holds again only if it is back within reach.
+    elif time_ms > (own.reached_ms if own.holds else clock.now_ms - hold_ms):
+        own.holds, own.reached_ms, own.moved_ms = True, time_ms, topic.elapsed_ms
 
-    def _note_claim(self, partition: int, time_ms: int, clock: StreamClock, hold_ms: int) -> None:
-        if time_ms > clock.now_ms:
-            if clock.leaps_ms:
-                self.claims.append((partition, time_ms))
-        # One that was dismissed holds again only if it is back within reach.
-        elif time_ms > self.reached_ms.get(partition, clock.now_ms - hold_ms):
-            self.reached_ms[partition], self.moved_ms[partition] = time_ms, self.elapsed_ms
 
-    def _dismiss_silent(self, hold_ms: int, short_hold_ms: int) -> None:
-        """One that has had few records, or none, gets the short hold."""
-        for partition, moved_ms in list(self.moved_ms.items()):
-            is_busy = self.records.get(partition, 0) * hold_ms >= MANY_DUE * max(moved_ms, hold_ms)
-            if moved_ms < self.elapsed_ms - (hold_ms if is_busy else short_hold_ms):
-                if is_busy and self._is_missed(partition):
-                    self.missing[partition] = self.elapsed_ms + _MISSED_FOR_MS
-                del self.moved_ms[partition], self.reached_ms[partition]
-        self.next_dismissal_ms = min(self.moved_ms.values(), default=self.elapsed_ms) + DAY_MS
+@compiled
+def _dismiss_silent(
+    topic: Element, partitions: Partitions, hold_ms: int, short_hold_ms: int
+) -> None:
+    """One that has had few records, or none, gets the short hold."""
+    first_moved_ms = topic.elapsed_ms
+    for each in partitions:
+        is_busy = each.records * float(hold_ms) >= MANY_DUE * max(each.moved_ms, hold_ms)
+        if each.holds and each.moved_ms < topic.elapsed_ms - (
+            hold_ms if is_busy else short_hold_ms
+        ):
+            if is_busy and _is_missed(topic, each):
+                each.missing_ms, topic.has_missing = topic.elapsed_ms + _MISSED_FOR_MS, True
+            each.holds = False
+        if each.holds:
+            first_moved_ms = min(first_moved_ms, each.moved_ms)
+    topic.next_dismissal_ms = first_moved_ms + DAY_MS

@@ -16,7 +16,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple, Protocol
 
 from stream_logreg.errors import FatalError, UnavailableError
-from stream_logreg.events.records import Headers, Record
+from stream_logreg.events.records import Headers, Records
 from stream_logreg.kafka.pace import Pace
 
 # Key, value and headers together. Brokers take 1 MiB by default, framing included.
@@ -67,7 +67,7 @@ class UndecodableError(UnavailableError):
 class Reader(Protocol):
     """Reads committed records from fixed partitions. It joins no group and commits nothing."""
 
-    def poll(self, timeout_s: float) -> Mapping[Partition, list[Record]]:
+    def poll(self, timeout_s: float) -> Mapping[Partition, Records]:
         """Return a few thousand records or a few MB at most, in offset order in each partition.
 
         Waits only while there is nothing to return. An empty result proves nothing: the broker

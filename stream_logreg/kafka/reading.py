@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 
-from stream_logreg.events.records import Record, size_bytes
+from stream_logreg.events.records import Records
 from stream_logreg.kafka.failures import name_topics
 from stream_logreg.kafka.fetch_quota import FetchQuota
 from stream_logreg.kafka.handle import Handle
@@ -24,7 +24,7 @@ RUN_RECORDS = 2500
 RUN_BYTES = 2 << 20  # a poll stops after the run that takes it past this
 HELD_BYTES = 16 << 20
 
-Fetched = dict[Partition, list[Record]]
+Fetched = dict[Partition, Records]
 
 
 class BufferedReader(ABC):
@@ -35,7 +35,7 @@ class BufferedReader(ABC):
         self._reached = dict(starts)
         self._failure: Exception | None = None
         self._positions = dict(starts)
-        self._runs: dict[Partition, deque[tuple[list[Record], int]]] = {}  # none is empty
+        self._runs: dict[Partition, deque[Records]] = {}  # none is empty
         self._held_bytes = dict.fromkeys(starts, 0)
         self._paused: set[Partition] = set()
         self._full: set[Partition] = set()
@@ -57,7 +57,7 @@ class BufferedReader(ABC):
     def _pause_client(self, pause: set[Partition], resume: set[Partition]) -> None:
         """Runs on the handle's thread."""
 
-    def poll(self, timeout_s: float) -> Mapping[Partition, list[Record]]:
+    def poll(self, timeout_s: float) -> Mapping[Partition, Records]:
         deadline = time.monotonic() + timeout_s
         batch = self._take()
         while not batch:
@@ -72,7 +72,7 @@ class BufferedReader(ABC):
 
     def position(self, partition: Partition) -> int:
         runs = self._runs.get(partition)
-        return runs[0][0][0].offset if runs else self._positions[partition]
+        return int(runs[0].offsets[0]) if runs else self._positions[partition]
 
     @property
     def is_throttled(self) -> bool:
@@ -90,7 +90,8 @@ class BufferedReader(ABC):
         count = size = 0
         for partition in [partition for partition in self._runs if partition not in self._paused]:
             runs = self._runs.pop(partition)
-            batch[partition], run_bytes = runs.popleft()
+            batch[partition] = runs.popleft()
+            run_bytes = batch[partition].size_bytes
             if runs:
                 self._runs[partition] = runs  # now last in line
             self._held_bytes[partition] -= run_bytes
@@ -107,9 +108,9 @@ class BufferedReader(ABC):
         self._handle.check(self._doing)
         fetched = self._fetch(timeout_s)
         for partition, records in fetched.items():
-            for run, size in _cut(records):
-                self._runs.setdefault(partition, deque()).append((run, size))
-                self._held_bytes[partition] += size
+            for run in _cut(records):
+                self._runs.setdefault(partition, deque()).append(run)
+                self._held_bytes[partition] += run.size_bytes
         if self._positions != self._reached:
             self._positions.update(self._reached)
             self._quota.note_progress()
@@ -133,16 +134,10 @@ class BufferedReader(ABC):
             self._handle.call(self._doing, lambda: self._pause_client(full - before, before - full))
 
 
-def _cut(records: list[Record]) -> Iterator[tuple[list[Record], int]]:
-    """Runs that are small enough for one poll, each with its size."""
-    for start in range(0, len(records), RUN_RECORDS):
-        yield from _halve(records[start : start + RUN_RECORDS])
-
-
-def _halve(run: list[Record]) -> Iterator[tuple[list[Record], int]]:
-    size = size_bytes(run)
-    if size <= RUN_BYTES or len(run) == 1:
-        yield run, size
+def _cut(records: Records) -> Iterator[Records]:
+    """Runs that are small enough for one poll."""
+    if len(records) == 1 or (len(records) <= RUN_RECORDS and records.size_bytes <= RUN_BYTES):
+        yield records
     else:
-        yield from _halve(run[: len(run) // 2])
-        yield from _halve(run[len(run) // 2 :])
+        yield from _cut(records[: len(records) // 2])
+        yield from _cut(records[len(records) // 2 :])

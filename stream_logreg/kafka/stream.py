@@ -1,14 +1,14 @@
 """Topics read as one stream, in bounded memory."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from operator import attrgetter
 
 from stream_logreg.clock import Clock
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.events.parser import Parser
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import NO_RECORDS, Records
 from stream_logreg.kafka.merge import Backlog, TimeOf, merge
 from stream_logreg.kafka.pace import SlowStart
 from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic
@@ -20,9 +20,10 @@ MAX_BACKLOG_BYTES = 48 * 2**20
 LINGER_S = 0.05
 ENDS_EVERY_S = 2.0
 STALL_S = 20.0
+_BATCH_WAIT_S = 0.25
 
-# Fills in `Record.decoded`, for values that are not plain JSON.
-Decode = Callable[[list[Record]], None]
+# Gives the records with `decoded` filled in, for values that are not plain JSON.
+Decode = Callable[[Records], Records]
 
 
 class TopicStream:
@@ -48,39 +49,46 @@ class TopicStream:
         self._backlogs = {each: Backlog(MAX_BACKLOG_BYTES / len(starts)) for each in sorted(starts)}
         self._fetched = dict(starts)
         self._slow_start = SlowStart()
-        self._given_back: list[Record] = []
+        self._given_back = NO_RECORDS
         self._moved_s = dict.fromkeys(starts, clock.monotonic_s())
         self._note_positions()
 
-    def read(self, wait_s: float) -> list[Record]:
+    def read(self, wait_s: float) -> Records:
         """The next batch, which is empty if nothing came within `wait_s`."""
-        if records := self._given_back:
-            self._given_back = []
+        if len(records := self._given_back):
+            self._given_back = NO_RECORDS
             return records
-        if not any(backlog.records for backlog in self._backlogs.values()) and not self.finished:
+        if not self._held()[0] and not self.finished:
             self._poll(wait_s)
         deadline_s = self._clock.monotonic_s() + LINGER_S
         while self._wants_more() and (remaining_s := deadline_s - self._clock.monotonic_s()) > 0:
             self._poll(remaining_s)
         # A partition may be passed over only if it was at its end after the others were fetched.
-        merging = self._time_of and any(backlog.records for backlog in self._backlogs.values())
+        merging = self._time_of and self._held()[0]
         if not self._bounded and (merging or self._clock.monotonic_s() > self._ends_due_s):
             self._ends = self._cluster.end_offsets(self._backlogs)
             self._ends_due_s = self._clock.monotonic_s() + ENDS_EVERY_S
             self._note_positions()
         return self._release()
 
-    def give_back(self, records: list[Record]) -> None:
+    def batches(self) -> Iterator[Records]:
+        """To the `ends`. A batch may be empty."""
+        while not self.finished:
+            yield self.read(_BATCH_WAIT_S)
+
+    def give_back(self, records: Records) -> None:
         """The end of the last batch counts as unread, and is the next one."""
         self._given_back = records
 
     @property
     def offsets(self) -> Offsets:
         """For each partition, the offset below which `read` has returned every record."""
+        back = self._given_back[::-1]
+        partitions = map(Partition, back.topics, back.partitions.tolist())
         return {
-            partition: backlog.records[0].offset if backlog.records else self._fetched[partition]
+            partition: backlog.next_offset if backlog.count else self._fetched[partition]
             for partition, backlog in self._backlogs.items()
-        } | {Partition(each.topic, each.partition): each.offset for each in self._given_back[::-1]}
+        } | dict(zip(partitions, back.offsets.tolist(), strict=True))
 
     @property
     def lag(self) -> Offsets:
@@ -88,13 +96,13 @@ class TopicStream:
 
     @property
     def finished(self) -> bool:
-        is_read = all(each.at_end and not each.records for each in self._backlogs.values())
-        return self._bounded and is_read and not self._given_back
+        is_read = all(each.at_end and not each.count for each in self._backlogs.values())
+        return self._bounded and is_read and not len(self._given_back)
 
     def close(self) -> None:
         self._reader.close()
 
-    def _release(self) -> list[Record]:
+    def _release(self) -> Records:
         """As many as a transaction should take now."""
         (count, size_bytes), now_s = self._held(), self._clock.monotonic_s()
         usual = max(1, min(MAX_BATCH_RECORDS, count * MAX_BATCH_BYTES / (size_bytes or 1)))
@@ -106,7 +114,7 @@ class TopicStream:
     def _held(self) -> tuple[int, int]:
         """How many records are fetched and not yet read, and their bytes."""
         backlogs = self._backlogs.values()
-        count = sum(len(backlog.records) for backlog in backlogs)
+        count = sum(backlog.count for backlog in backlogs)
         return count, sum(backlog.size_bytes for backlog in backlogs)
 
     def _wants_more(self) -> bool:
@@ -126,10 +134,10 @@ class TopicStream:
         ]
         self._reader.pause(paused)
         for partition, records in self._reader.poll(timeout_s).items():
-            if self._bounded and records and records[-1].offset >= self._ends[partition]:
-                records = [record for record in records if record.offset < self._ends[partition]]
+            if self._bounded:
+                records = records[: records.offsets.searchsorted(self._ends[partition])]
             if self._decode:
-                self._decode(records)
+                records = self._decode(records)
             self._backlogs[partition].extend(records, self._time_of)
         self._note_positions()
 
@@ -151,7 +159,7 @@ class TopicStream:
 
 
 def _merge_time(settings: ModelSettings) -> TimeOf:
-    return Parser(settings).event_time_ms if settings.join.label_window else attrgetter("time_ms")
+    return Parser(settings).times_ms if settings.join.label_window else attrgetter("times_ms")
 
 
 def require_topics(cluster: Cluster, names: Collection[str]) -> dict[str, Topic]:

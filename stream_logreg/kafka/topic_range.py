@@ -6,12 +6,10 @@ from contextlib import closing
 from stream_logreg.clock import Clock
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import FatalError, SettingError
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Records
 from stream_logreg.kafka.places import locate
 from stream_logreg.kafka.protocol import Cluster
 from stream_logreg.kafka.stream import Decode, TopicStream, partitions_of, require_topics
-
-_WAIT_S = 0.25
 
 
 class TopicRange:
@@ -46,13 +44,12 @@ class TopicRange:
         self.ends = {partition: min(ends[partition], newest[partition]) for partition in ends}
         self.starts = {partition: min(starts[partition], newest[partition]) for partition in ends}
 
-    def batches(self) -> Iterator[list[Record]]:
+    def batches(self) -> Iterator[Records]:
         stream = TopicStream(
             self._cluster, Clock(), self._settings, self.starts, self.ends, self._decode
         )
         total = max(sum(stream.lag.values()), 1)
         with closing(stream):
-            while not stream.finished:
-                records = stream.read(_WAIT_S)
+            for records in stream.batches():
                 self.share_read = 1 - sum(stream.lag.values()) / total
                 yield records

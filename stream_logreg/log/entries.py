@@ -9,7 +9,7 @@ from msgspec import Struct
 from stream_logreg.errors import FatalError
 from stream_logreg.events.records import Record
 from stream_logreg.log.address import OutputTopics
-from stream_logreg.store.migration import upgrade_entry
+from stream_logreg.store.format_1 import upgrade_entry
 from stream_logreg.store.provenance import Positions
 
 COMMAND = "command/"  # how the token of an operator's command begins

@@ -11,6 +11,7 @@ from stream_logreg.clock import Clock
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.loading import Config
 from stream_logreg.errors import FatalError, UnavailableError
+from stream_logreg.events.records import NO_RECORDS
 from stream_logreg.kafka.connect import connect
 from stream_logreg.kafka.protocol import Cluster
 from stream_logreg.kafka.stream import STALL_S
@@ -180,7 +181,7 @@ class LogReader:
     def _fetch(self) -> None:
         self._log.keep_alive()
         started_s = self._log.clock.monotonic_s()
-        records = self._reader.poll(POLL_S).get(self._partition, [])
+        records = self._reader.poll(POLL_S).get(self._partition, NO_RECORDS)
         waited_s = self._log.clock.monotonic_s() - started_s
         self.silence.waited_s += waited_s
         for entry in map(decode_entry, records):

@@ -93,7 +93,7 @@ class LogWriter:
         # 3. The commit record and the offsets, and then Kafka's commit.
         self._step, self._work_s = pipeline.step_count, self._work_s + took_s
         digest = format.step_digest(pipeline, result) if chunks else None
-        self._commit(Kind.LEARN, inputs, chunks, records=result.record_count, digest=digest)
+        self._commit(Kind.LEARN, inputs, chunks, records=len(result.records), digest=digest)
 
     def commit_note(self, kind: Kind, inputs: Positions | None = None) -> None:
         """A commit that leaves the model as it is."""

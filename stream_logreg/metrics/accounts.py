@@ -7,9 +7,9 @@ import numpy as np
 
 from stream_logreg.arrays import Floats, Indices
 from stream_logreg.config.model import ModelSettings
+from stream_logreg.events.batch import Batch
 from stream_logreg.events.records import Reason, Record, Rejection
-from stream_logreg.features.examples import Batch
-from stream_logreg.join.state import JoinOutcome
+from stream_logreg.join.turn import JoinOutcome
 from stream_logreg.metrics.drift import Drift
 from stream_logreg.metrics.scores import SUMS, Scores
 from stream_logreg.metrics.slices import MAX_SLICES
@@ -36,20 +36,22 @@ class Counts:
         return bool(self.join[JoinOutcome.UNMATCHED] or self.join[JoinOutcome.EXPIRED])
 
     def add(self, result: StepResult) -> None:
-        rows = result.batch.events
-        self.events += result.record_count
+        events = result.events
+        self.events += len(result.records)
         self.predictions += int(result.batch.scored.sum())
         self.learned += int(result.batch.learns.sum())
         self.numbers_read_from_text += result.published.numbers_read_from_text
-        self.join += result.join_counts
+        self.join += result.joined.counts
         if result.settings.join.label_window:
-            self.join_labels += sum([bool(e.labels and e.id is not None) for e in result.events])
+            self.join_labels += sum([each is not None for each in events.ids[events.has_labels]])
         for rejection in result.rejections:
             self.rejected[rejection.reason] += 1
             self.first_rejections.setdefault(rejection.reason, rejection)
-        if self.first_accepted is None and rows:
-            self.first_accepted = rows[0].record
-        self.saw_label = self.saw_label or any(row.labels for row in rows)
+        if self.first_accepted is None and len(answered := result.answered):
+            self.first_accepted = result.records[int(answered[0])]
+        self.saw_label = self.saw_label or bool(
+            (events.has_labels & events.has_features).any() or result.batch.learns.any()
+        )
 
 
 class Scorecard:

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_logreg.clock import Clock
-from stream_logreg.events.flatten import CROSS_MARK
+from stream_logreg.events.batch import Batch
+from stream_logreg.events.packed import CROSS_MARK
 from stream_logreg.features import scaling
 from stream_logreg.features.derived.deriver import Scale
-from stream_logreg.features.examples import Batch
 from stream_logreg.features.presence import Tally, log2_size, values_in
 from stream_logreg.features.vocabulary import CrossName
 from stream_logreg.metrics import catalogue
@@ -158,7 +158,7 @@ class InputWatch:
             return
         rows = np.flatnonzero(batch.scored)
         for place in self._random.sample(range(len(rows)), min(len(rows), int(self._allowance))):
-            packed = batch.events[rows[place]].features or b""
+            packed = batch.features[rows[place], 0]
             values = values_in(packed)
             for field, reference in self._references.items():
                 self._sums[field].add(values.get(field), reference)

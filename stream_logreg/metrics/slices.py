@@ -1,17 +1,16 @@
 """Which slice of the stream each event is in, by the value of one field."""
 
 from collections import Counter
+from itertools import compress
 
 import numpy as np
 
 from stream_logreg.arrays import Floats, Indices
-from stream_logreg.config.model import EventSettings
-from stream_logreg.events.document import read_document
-from stream_logreg.events.event import NO_TICKET, Event
-from stream_logreg.events.fields import as_scalar, as_text, find
-from stream_logreg.events.flatten import unpack
+from stream_logreg.events.batch import SCORE, WAIT
+from stream_logreg.events.fields import as_scalar, as_text
+from stream_logreg.events.packed import unpack
 from stream_logreg.events.selection import canonical
-from stream_logreg.features.examples import Batch
+from stream_logreg.result import StepResult
 
 MAX_SLICES = 1000
 MAX_LIVE_SLICES = 20  # of one field, besides that of all its other values
@@ -25,24 +24,28 @@ class FieldReader:
 
     def __init__(self, field: str) -> None:
         self.field = field
-        self._waiting: dict[int, tuple[str, str]] = {}  # ids and values, by ticket
+        self._waiting: dict[int, tuple[object, str]] = {}  # ids and values, by ticket
 
-    def value_of(self, event: Event, settings: EventSettings) -> str:
-        """Call it with each row in turn."""
-        if event.record is None:
-            event_id, text = self._waiting.pop(event.ticket, (None, ""))
-            return text if event_id == as_text(event.id) else self._from_features(event, settings)
-        document = read_document(event.record, settings.paths)
-        value = as_scalar(find(document, self.field, settings.features))
-        text = ABSENT if value is None else _text(value)
-        if event.ticket != NO_TICKET:
-            self._waiting[event.ticket] = as_text(event.id), text
-        return text
+    def values_of(self, result: StepResult) -> list[str]:
+        """For each row. Give it each step in turn, and ask each for the field."""
+        batch, texts = result.batch, []
+        given = iter(result.fields[self.field][result.answered].tolist() if result.fields else ())
+        rows = zip(batch.kinds.tolist(), batch.tickets.tolist(), batch.ids.tolist(), strict=True)
+        for row, (kind, ticket, event_id) in enumerate(rows):
+            if kind & SCORE:
+                value = as_scalar(next(given))
+                texts.append(ABSENT if value is None else _text(value))
+                if kind & WAIT:
+                    self._waiting[ticket] = event_id, texts[-1]
+                continue
+            waiting_id, text = self._waiting.pop(ticket, (None, ""))
+            texts.append(text if waiting_id == event_id else self._from_features(result, row))
+        return texts
 
-    def _from_features(self, event: Event, settings: EventSettings) -> str:
+    def _from_features(self, result: StepResult, row: int) -> str:
         """For an event that another process scored."""
-        name = settings.feature_name(self.field)
-        value = unpack(event.features or b"").get(name)
+        name = result.settings.events.feature_name(self.field)
+        value = unpack(result.batch.features[row, 0]).get(name)
         value = value[0] if type(value) is list and len(value) == 1 else value
         return OTHER if value is None or type(value) is list else _text(value)
 
@@ -50,19 +53,17 @@ class FieldReader:
 class Slicer:
     """For a replay: each of the first values has a slice."""
 
-    def __init__(self, field: str, settings: EventSettings) -> None:
+    def __init__(self, field: str) -> None:
         self.field = field
         self.values: dict[str, int] = {}  # from 1; slice 0 is all the others
-        self._reader, self._settings = FieldReader(field), settings
+        self._reader = FieldReader(field)
 
-    def slices_of(self, events: list[Event]) -> Indices:
-        return np.array([self._slice_of(event) for event in events], np.int64)
-
-    def _slice_of(self, event: Event) -> int:
-        text = self._reader.value_of(event, self._settings)
-        if len(self.values) < MAX_SLICES - 1 and text != OTHER:
-            self.values.setdefault(text, len(self.values) + 1)
-        return self.values.get(text, 0)
+    def slices_of(self, result: StepResult) -> Indices:
+        texts = self._reader.values_of(result)
+        for text in dict.fromkeys(texts):
+            if len(self.values) < MAX_SLICES - 1 and text != OTHER:
+                self.values.setdefault(text, len(self.values) + 1)
+        return np.array([self.values.get(text, 0) for text in texts], np.int64)
 
 
 class LiveSlicer:
@@ -77,10 +78,10 @@ class LiveSlicer:
         self._counts: Counter[str] = Counter()
         self._labels = 0  # since the counts were last halved
 
-    def slices_of(self, batch: Batch, settings: EventSettings, sums: Floats) -> Indices:
+    def slices_of(self, result: StepResult, sums: Floats) -> Indices:
         """`sums` are by slice. Those of a value that loses its own go to the others'."""
-        texts = [self._reader.value_of(event, settings) for event in batch.events]
-        learned = [text for text, learns in zip(texts, batch.learns, strict=True) if learns]
+        texts = self._reader.values_of(result)
+        learned = list(compress(texts, result.batch.learns.tolist()))
         counts, values = self._counts, self.values
         counts.update(learned)
         outsiders = dict.fromkeys(t for t in learned if t not in values and t != OTHER)

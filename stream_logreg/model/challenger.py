@@ -10,7 +10,7 @@ from msgspec import Struct
 from stream_logreg.arrays import Floats, Indices
 from stream_logreg.compiled import entry_point
 from stream_logreg.config.model import EventSettings, JoinSettings, ModelSettings
-from stream_logreg.features.examples import Batch
+from stream_logreg.events.batch import Batch
 from stream_logreg.model import losses
 from stream_logreg.model.layout import Forecasts
 from stream_logreg.model.model import Model, SavedModel
@@ -38,13 +38,6 @@ class SavedChallenger(Struct, forbid_unknown_fields=True):
     timeline: SavedTimeline
 
 
-class Trial(NamedTuple):
-    """What a challenger did in one step."""
-
-    forecasts: Forecasts
-    sums: Floats  # [outputs, the timeline's columns]
-
-
 class Standing(NamedTuple):
     """Since it joined. Models that have different losses go by their error rates."""
 
@@ -67,8 +60,9 @@ class Challenger:
 
     def judge(
         self, batch: Batch, forecasts: Forecasts, published: Model, published_logits: Floats
-    ) -> Trial:
-        """Add what it and the published model said of this batch to its timeline."""
+    ) -> Floats:
+        """Add what it and the published model said of this batch to its timeline. Returns the sums,
+        as [outputs, the timeline's columns]."""
         [rows] = batch.learns.nonzero()
         if self.unjudged:
             judged = batch.learns.copy()
@@ -82,7 +76,7 @@ class Challenger:
         both = (self.model.plan.model, forecasts.logits), (published.plan.model, published_logits)
         _score(rows, (batch.labels, batch.weights, 1 / rate), both, terms, sums)
         self.timeline.add(terms)
-        return Trial(forecasts, sums)
+        return sums
 
     def standing(self, published: Model) -> Standing | None:
         """None until it has been judged on a label."""

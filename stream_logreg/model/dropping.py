@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from stream_logreg.arrays import Floats, Indices
 from stream_logreg.config.model import ModelSettings
-from stream_logreg.events.flatten import CROSS_MARK
+from stream_logreg.events.packed import CROSS_MARK
 from stream_logreg.events.selection import matcher, patterns_of_crosses
-from stream_logreg.events.views import flags_by_name, view_of
+from stream_logreg.events.translator import flags_by_name
+from stream_logreg.events.views import view_of
 from stream_logreg.features.derived.crosses import ASKED_TAG
 from stream_logreg.features.vocabulary import WORD_KINDS, CrossName, Name
 from stream_logreg.model.frequencies import Shapes, frequencies_of, mean_x

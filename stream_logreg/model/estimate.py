@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logreg.arrays import Floats, Indices
-from stream_logreg.events.flatten import CROSS_MARK
+from stream_logreg.events.packed import CROSS_MARK
 from stream_logreg.events.words import words_of
 from stream_logreg.features.vocabulary import NUMBER_KINDS, WORD_KINDS, CrossName, Name
 from stream_logreg.model.frequencies import Shapes, frequencies_of, mean_x

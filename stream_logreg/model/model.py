@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from stream_logreg.arrays import Floats, StoredArray, copy_into, grown
 from stream_logreg.config.model import EventSettings, LearningSettings, is_deriving
 from stream_logreg.errors import FatalError
+from stream_logreg.events.batch import Batch
 from stream_logreg.events.selection import patterns_of_crosses
 from stream_logreg.features import as_given, scaling
 from stream_logreg.features.derived.deriver import Deriver
-from stream_logreg.features.examples import INTERCEPT, Batch, Examples, Vectors
+from stream_logreg.features.examples import INTERCEPT, Examples, Vectors
 from stream_logreg.features.presence import Presence
 from stream_logreg.features.vocabulary import Vocabulary
 from stream_logreg.model import loop, mixer
@@ -91,10 +92,9 @@ class Model:
         self.frozen = False  # if so, a pipeline shows it no labels
         self.presence = Presence()
         self.plan, self.columns = lay_out(settings, self.rule, outputs, derives)
-        self._max_features = events.max_features
+        self.vocabulary = Vocabulary(events.max_features)
         deriving = patterns_of_crosses(events), outputs, settings.scale, self.plan.scaled_limit
-        self._deriving = deriving if derives else None
-        self._start_encoding()
+        self.deriver = Deriver(self.vocabulary, *deriving) if derives else None
         lanes = len(self.rule.lanes)
         self.parameters = Parameters(
             table=np.zeros((1, len(self.columns))),
@@ -112,7 +112,10 @@ class Model:
         stored = {name: each.view() for name, each in (saved.parameters | saved.waiting).items()}
         table = stored.pop("table")
         model.presence = saved.presence
-        model._restore_encoding(saved)
+        model.vocabulary.extend(saved.names)
+        model.vocabulary.streaks[:] = saved.streaks.view()
+        if model.deriver:
+            model.deriver.restore({name: each.view() for name, each in saved.deriver.items()})
         model.reserve(len(table), len(stored["steps"]))
         # A column that the model did not have then starts from 0, as a new row does.
         places = list(map(model.columns.index, saved.columns))
@@ -144,39 +147,6 @@ class Model:
             presence=self.presence,
             groups={name: StoredArray.of(each) for name, each in self.groups.save().items()},
         )
-
-    def _start_encoding(self) -> None:
-        self.vocabulary = Vocabulary(self._max_features)
-        self.deriver = Deriver(self.vocabulary, *self._deriving) if self._deriving else None
-
-    def _restore_encoding(self, saved: SavedModel) -> None:
-        self.vocabulary.extend(saved.names)
-        self.vocabulary.streaks[:] = saved.streaks.view()
-        if self.deriver:
-            self.deriver.restore({name: each.view() for name, each in saved.deriver.items()})
-
-    def encodes_as(self, other: "Model") -> bool:
-        """Whether it would give the same packed features the same slots and derived x."""
-        ours, theirs = self.vocabulary, other.vocabulary
-        return ours is theirs or (
-            (self._max_features, self._deriving) == (other._max_features, other._deriving)
-            and ours.size_bytes == theirs.size_bytes
-            and ours.save() == theirs.save()
-            and np.array_equal(ours.streaks, theirs.streaks)
-            and not (self.deriver and other.deriver and not self.deriver.encodes_as(other.deriver))
-        )
-
-    def share_encoding(self, other: "Model") -> None:
-        """From here on only sharing.py may have either of them learn."""
-        self.vocabulary = other.vocabulary
-        if self.deriver and other.deriver:
-            self.deriver.share(other.deriver)
-
-    def copy_encoding(self) -> None:
-        """Ends the sharing."""
-        saved = self.save()
-        self._start_encoding()
-        self._restore_encoding(saved)
 
     @cached_property
     def groups(self) -> Groups:
@@ -210,29 +180,18 @@ class Model:
     def run(self, batch: Batch, learn: Callable[[Vectors], Forecasts]) -> tuple[Forecasts, int]:
         """Make the batch into vectors, and give them to `learn`: this model's, or one that calls
         it. Also returns how many numbers were read from strings against their field's habit."""
-        return self.run_and_share(batch, learn, lambda encoded: None)
-
-    def run_and_share(
-        self,
-        batch: Batch,
-        learn: Callable[[Vectors], Forecasts],
-        pass_on: Callable[[Examples | Vectors], None],
-    ) -> tuple[Forecasts, int]:
-        """`pass_on` first gets each part, in the form that other models can use."""
         _ = self.groups  # an estimate must come before the batch brings any name
         self.presence = self.presence.after(batch)
         if self.deriver is None:
             examples, from_text = as_given.encode(self.vocabulary, batch)
-            pass_on(examples)
             return learn(self.scaled(examples)), from_text
         parts = []
         for vectors in self.deriver.encode(batch):
-            pass_on(vectors)
             parts.append(forecasts := learn(vectors))
-            self.revise_features(vectors, forecasts)
+            self._revise_features(vectors, forecasts)
         return Forecasts.joined(parts or [Forecasts.zeros(0, *self.plan.lanes.shape)]), 0
 
-    def revise_features(self, vectors: Vectors, forecasts: Forecasts) -> None:
+    def _revise_features(self, vectors: Vectors, forecasts: Forecasts) -> None:
         """After each part: note the errors, and search for crosses or evict if that is due."""
         if self.deriver is None:
             return

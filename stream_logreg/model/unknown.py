@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from stream_logreg.arrays import Bytes, Floats, Indices
 from stream_logreg.compiled import compiled
-from stream_logreg.features import packed as msgpack
+from stream_logreg.events import messagepack as msgpack
+from stream_logreg.events.packed import skip_value
 from stream_logreg.features.examples import INTERCEPT
 from stream_logreg.features.names import EMPTY_KEY, key_of
 from stream_logreg.model.bayes import VARIANCE, implicit_error
@@ -122,7 +123,7 @@ def _note_fields(fills: Fills, packed: Bytes) -> None:
     for _ in range(count):
         length, start = msgpack.header(packed, at)
         key = key_of(EMPTY_KEY, packed, start, start + length)
-        is_empty, at = msgpack.skip_value(packed, start + length)
+        is_empty, at = skip_value(packed, start + length)
         place = place_of(fills.fields, key)
         fills.has_field[place] |= fills.fields[place] == key and not is_empty
 

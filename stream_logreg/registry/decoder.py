@@ -7,13 +7,15 @@ events can share the topic.
 
 import functools
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import chain
 from time import sleep
 from uuid import UUID
 
 from stream_logreg.config.sources import RegistrySettings
 from stream_logreg.events.event import MAX_EVENT_BYTES
-from stream_logreg.events.records import BadEventError, Reason, Record
+from stream_logreg.events.records import BadEventError, Headers, Reason, Records
 from stream_logreg.registry.avro import AvroReader
 from stream_logreg.registry.client import Client, Schema, UnknownSchemaError
 from stream_logreg.registry.protobuf import ProtobufReader
@@ -36,34 +38,36 @@ class Decoder:
         self._reader = functools.lru_cache(MAX_SCHEMAS)(self._fetch_reader)
         self._waited_for: deque[Key] = deque(maxlen=MAX_SCHEMAS)
 
-    def decode(self, records: list[Record]) -> None:
+    def decode(self, records: Records) -> Records:
         """Raises `UnavailableError` or `FatalError` rather than blame a record for the registry."""
-        doubted = self._attempt(records)
+        records = replace(records, decoded=records.decoded.copy())
+        doubted = self._attempt(records, range(len(records)))
         # A batch's unknown ids share the pauses, so stray bytes do not cost seconds apiece.
         for pause_s in PAUSES_S:
             if doubted:
                 sleep(pause_s)
-                doubted = self._attempt([record for each in doubted.values() for record in each])
+                doubted = self._attempt(records, chain.from_iterable(doubted.values()))
         self._waited_for.extend(doubted)
+        return records
 
-    def _attempt(self, records: list[Record]) -> dict[Key, list[Record]]:
-        """Returns the records whose schema is unknown and has not been waited for."""
-        doubted: dict[Key, list[Record]] = {}
+    def _attempt(self, records: Records, rows: Iterable[int]) -> dict[Key, list[int]]:
+        """Returns the rows whose schema is unknown and has not been waited for."""
+        doubted: dict[Key, list[int]] = {}
         # Kept for this attempt only: an id that is unknown now may be registered in a moment.
         refused: dict[Key, BadEventError] = {}
-        for record in records:
-            if record.value is None:
+        for row in rows:
+            if (value := records.values[row]) is None:
                 continue
-            frame, payload = _split(record, record.value)
+            frame, payload = _split(records.headers[row], value)
             if frame is None:
                 continue
-            key = record.topic, frame
+            key = records.topics[row], frame
             try:
-                record.decoded = self._to_json(key, payload, refused)
+                records.decoded[row] = self._to_json(key, payload, refused)
             except BadEventError as error:
-                record.decoded = error.copy()
+                records.decoded[row] = error.copy()
                 if isinstance(error, UnknownSchemaError) and key not in self._waited_for:
-                    doubted.setdefault(key, []).append(record)
+                    doubted.setdefault(key, []).append(row)
         return doubted
 
     def _to_json(self, key: Key, payload: bytes, refused: dict[Key, BadEventError]) -> bytes:
@@ -103,8 +107,8 @@ class Decoder:
         return [*files, (name, schema.schema)]
 
 
-def _split(record: Record, value: bytes) -> tuple[bytes | None, bytes]:
-    for key, frame in reversed(record.headers or ()):
+def _split(headers: Headers | None, value: bytes) -> tuple[bytes | None, bytes]:
+    for key, frame in reversed(headers or ()):
         if key == _HEADER and frame is not None:
             # What follows the id is Protobuf's indexes, which otherwise lead the payload.
             end = _FRAME_BYTES.get(frame[:1], len(frame))

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from stream_logreg.arrays import Indices
 from stream_logreg.config.model import ModelSettings
-from stream_logreg.features.examples import Batch, Examples
+from stream_logreg.events.batch import Batch
+from stream_logreg.features.examples import Examples
 from stream_logreg.metrics.accounts import Scorecard
 from stream_logreg.metrics.scores import Scores
 from stream_logreg.model.model import Model
@@ -40,7 +41,7 @@ class Candidate(Scorecard):
         if self.river_check:
             self.river_check.add(result.traces)
         if self._base_rate:
-            bare = Examples.featureless(len(batch.events), self.model.outputs)._replace(
+            bare = Examples.featureless(len(batch), self.model.outputs)._replace(
                 labels=batch.labels, weights=batch.weights, tickets=batch.tickets
             )
             baselines = self._base_rate.process(bare).baseline_logits
@@ -50,5 +51,3 @@ class Candidate(Scorecard):
             return
         self.add(batch, forecasts, slices)
         self.thresholds.add(batch.labels, batch.weights, forecasts.logits)
-        if self.recognizer:
-            self.recognizer.add(batch.events)

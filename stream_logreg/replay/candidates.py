@@ -91,4 +91,4 @@ def _river(own: Config) -> Snapshot:
     settings = own.model_settings()
     if settings.learning.negative_sample_rate < 1:
         raise SettingError("the candidate river cannot correct for --negative-sample-rate")
-    return Snapshot(Pipeline(settings, {RIVER: RiverPeer(settings.learning, settings.events)}))
+    return Snapshot(Pipeline(settings, RiverPeer(settings.learning, settings.events), name=RIVER))

@@ -4,14 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from stream_logreg.events.fields import as_text, paths_in, quote
-from stream_logreg.events.flatten import CROSS_MARK
+from stream_logreg.config.model import EventSettings
+from stream_logreg.events.fields import as_text, quote
+from stream_logreg.events.packed import CROSS_MARK
+from stream_logreg.events.paths import paths_in
 from stream_logreg.events.selection import matcher, patterns_of_crosses
 from stream_logreg.features.derived.crosses import ASKED_TAG
+from stream_logreg.join.pool import EARLY, WAITING
 from stream_logreg.join.positives import LONG_RUN
-from stream_logreg.join.state import JoinOutcome
+from stream_logreg.join.turn import JoinOutcome
 from stream_logreg.metrics.accounts import Counts
 from stream_logreg.metrics.slices import ABSENT
+from stream_logreg.model.challenger import Challenger
+from stream_logreg.model.model import Model
 from stream_logreg.pipeline import Pipeline
 
 # With fewer events than this, most values of any field are new.
@@ -36,12 +41,24 @@ _LOCAL_DATE = (
 
 
 def reading_cautions(pipeline: Pipeline) -> list[str]:
-    settings, parser, model = pipeline.settings.events, pipeline.parser, pipeline.model
-    step, sizes = model.step, model.vocabulary.count_by_field("category")
+    views = pipeline.parser.views
+    members: list[Pipeline | Challenger] = [pipeline, *pipeline.challengers.values()]
     found = [
         f"--{flag} {name} matched no field. Names are exact, in letter case too."
-        for flag, name in sorted(parser.flattener.selection.unmatched)
+        for flattener in views.flatteners
+        for flag, name in sorted(flattener.selection.unmatched)
     ]
+    if views.saw_ambiguous_weight:
+        found.append(
+            "The field 'weight' is read as a feature. If it is each event's weight in learning,"
+            " give --weight weight."
+        )
+    found += [text for each in members for text in _of_features(each.settings.events, each.model)]
+    return list(dict.fromkeys(found))
+
+
+def _of_features(settings: EventSettings, model: Model) -> list[str]:
+    step, sizes, found = model.step, model.vocabulary.count_by_field("category"), []
     if step and settings.cross and not model.vocabulary.is_full:
         crossed = set(sizes)
         if model.deriver:
@@ -54,11 +71,6 @@ def reading_cautions(pipeline: Pipeline) -> list[str]:
             for cross in patterns_of_crosses(settings)
             if not any(map(matcher(CROSS_MARK.join(cross)), crossed))
         ]
-    if parser.saw_ambiguous_weight:
-        found.append(
-            "The field 'weight' is read as a feature. If it is each event's weight in learning,"
-            " give --weight weight."
-        )
     dates = model.vocabulary.count_by_field("category", _LOCAL_DATE) if model.deriver else {}
     found += [
         f"The field {field!r} has dates that are read as text. Write them as 2024-01-31, and the"
@@ -93,13 +105,13 @@ def one_class_cautions(pipeline: Pipeline, fewest: int) -> list[str]:
 
 def withheld_cautions(pipeline: Pipeline) -> list[str]:
     outputs, join = pipeline.outputs, pipeline.join
-    runs = [join.state.positives.unlearned(at) if join else 0 for at in range(len(outputs))]
+    runs = join.unlearned_positives if join else [0] * len(outputs)
     return [
         f"{count:,} positives{f' of {output!r}' * (len(outputs) > 1)} came with few negatives or"
         " none, while other events got no label. They are not learned unless negatives come. If"
         " only positives are reported, give --missing-label negative."
         for output, count in zip(outputs, runs, strict=True)
-        if count >= LONG_RUN or (count and join and not join.state.positives.is_paused)
+        if count >= LONG_RUN or (count and join and not join.state.runs["is_paused"].any())
     ]
 
 
@@ -109,9 +121,9 @@ def unmatched_cautions(pipeline: Pipeline, counts: Counts, shows_ids: bool) -> l
     if not join or counts.join_labels < max(FEWEST_UNMATCHED, 10 * joined):
         return []
     examples = [
-        f" {whose} id is {quote(as_text(next(reversed(table.entries))))}."
-        for whose, table in (("A label's", join.early), ("An event's", join.waiting))
-        if shows_ids and len(table)
+        f" {whose} id is {quote(as_text(join.entries(table).ids[-1]))}."
+        for whose, table in (("A label's", EARLY), ("An event's", WAITING))
+        if shows_ids and join.count(table)
     ]
     advice = "Check --id, --labels-id and --time."
     if not (shows_ids or counts.has_seen_a_window_close):
@@ -196,7 +208,9 @@ def why_nothing_was_learned(counts: Counts, pipeline: Pipeline) -> str:
     if count := counts.join[JoinOutcome.UNWATCHED]:
         causes.append(f"labels may be missing for all {count:,} events whose windows closed")
     elif (
-        pipeline.join and settings.join.labels_topic and not pipeline.join.state.clock.last_label_ms
+        pipeline.join
+        and settings.join.labels_topic
+        and not pipeline.join.state.watch[0].last_label_ms
     ):
         causes.append(f"no label came on --labels-topic {settings.join.labels_topic}")
     elif counts.join[JoinOutcome.JOINED] or (

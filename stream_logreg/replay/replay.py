@@ -3,12 +3,16 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+from stream_logreg.errors import FatalError
+from stream_logreg.events.setup import Setup
 from stream_logreg.files.sinks import Sinks
 from stream_logreg.files.source import Source, play
 from stream_logreg.metrics.accounts import Counts
 from stream_logreg.metrics.scores import Scores
 from stream_logreg.metrics.slices import Slicer
+from stream_logreg.model.challenger import Challenger
 from stream_logreg.model.trace import Tracing
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.replay.candidate import Candidate
@@ -16,27 +20,19 @@ from stream_logreg.result import StepResult
 
 
 class Replay:
-    """What is counted of the input is counted as the first candidate reads it."""
+    """The first candidate reads the input as a published model would. The others challenge it."""
 
     def __init__(self, candidates: list[Candidate], slice_fields: Sequence[str]) -> None:
-        self.candidates = candidates
+        self.candidates = first, *others = candidates
         self.counts = Counts()
-        # Reading an event costs more than learning it, so those that read alike share a pipeline.
-        groups: dict[object, list[Candidate]] = {}
-        for candidate in candidates:
-            settings = candidate.pipeline.settings
-            groups.setdefault((settings.events, settings.derives), []).append(candidate)
-        self._groups = list(groups.values())
-        self.pipelines = [candidates[0].pipeline]
-        if len(candidates) > 1:
-            self.pipelines = [
-                Pipeline(group[0].pipeline.settings, {each.name: each.model for each in group})
-                for group in self._groups
-            ]
-        self.slicers: dict[str, list[Slicer]] = {}  # by candidate; those of a group share them
-        for group in self._groups:
-            slicers = [Slicer(field, group[0].pipeline.settings.events) for field in slice_fields]
-            self.slicers |= {each.name: slicers for each in group}
+        self.slicers = list(map(Slicer, slice_fields))
+        self.pipeline = first.pipeline
+        if others:
+            challengers = {
+                each.name: Challenger(each.pipeline.settings, each.model, 0) for each in others
+            }
+            self.pipeline = Pipeline(first.pipeline.settings, first.model, challengers, first.name)
+            self.pipeline.first_labels_ms = first.pipeline.first_labels_ms
 
     def run(
         self,
@@ -46,31 +42,41 @@ class Replay:
         keep_going: bool,
         show_progress: Callable[[float], None],
     ) -> None:
+        pipeline = self.pipeline
         tracing: Tracing = "all" if any(each.river_check for each in self.candidates) else "none"
+        setups = [Setup(each, keep_going, pipeline.model.step) for each in pipeline.views.values()]
+        fields = (*sinks.fields, *(each.field for each in self.slicers))
         # The compiled loops release the interpreter's lock, so candidates learn side by side.
         with ThreadPoolExecutor(os.cpu_count()) as threads:
-            for pipeline in self.pipelines:
-                pipeline.map = threads.map if len(pipeline.models) > 1 else map
+            pipeline.map = threads.map if pipeline.challengers else map
             for epoch in range(epochs):
                 for each in self.candidates if epoch else ():
                     each.training.append(Scores(each.judged.learning, each.model.outputs))
                 reasons = 0 if epoch else sinks.reasons
-                for results in play(
-                    source, self.pipelines, keep_going, None, lambda: tracing, reasons, finish=True
-                ):
-                    if results and not epoch:
-                        sinks.write(results[0])  # also of the windows that the end closes
-                    self._observe(results, is_first_pass=not epoch)
+                step = partial(pipeline.step, tracing=tracing, reasons=reasons, fields=fields)
+                for result in play(source, pipeline, setups, step):
+                    if result:
+                        self._observe(result, None if epoch else sinks)
                     show_progress((epoch + source.share_read) / epochs)
+                self._observe(pipeline.finish(tracing), None if epoch else sinks)
                 for each in self.candidates:
                     if not each.model.frozen:
                         each.model.finish_batch()
 
-    def _observe(self, results: list[StepResult], is_first_pass: bool) -> None:
-        if results and is_first_pass:
-            self.counts.add(results[0])
-        for group, result in zip(self._groups, results, strict=False):
-            slicers = self.slicers[group[0].name]
-            slices = {slicer.field: slicer.slices_of(result.batch.events) for slicer in slicers}
-            for candidate, own in zip(group, result.models.values(), strict=True):
-                candidate.observe(result.batch, own, slices)
+    def _observe(self, result: StepResult, sinks: Sinks | None) -> None:
+        """Only the first pass has `sinks`, and is counted."""
+        for name, why in result.overflowed.items():
+            raise FatalError(f"{name}: {why}")
+        if sinks:
+            sinks.write(result)
+            self.counts.add(result)
+            for recognizer in filter(None, (each.recognizer for each in self.candidates)):
+                recognizer.add(result)
+        first, *others = self.candidates
+        slices = {slicer.field: slicer.slices_of(result) for slicer in self.slicers}
+        first.observe(result.batch, result.published, slices)
+        if result.challengers:
+            rows = result.batch.changes_state
+            batch, slices = result.batch.take(rows), {f: each[rows] for f, each in slices.items()}
+            for each in others:
+                each.observe(batch, result.challengers[each.name], slices)

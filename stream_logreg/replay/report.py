@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_logreg.join.state import JoinOutcome
+from stream_logreg.join.turn import JoinOutcome
 from stream_logreg.metrics import scores
 from stream_logreg.metrics.slices import OTHER, Slicer
 from stream_logreg.model.timeline import mean_of
@@ -49,11 +49,11 @@ def build_report(replay: Replay, ranking: Ranking | None, source: Report) -> Rep
         "ranked_by": ranking and ranking.name,
         "ranking": msgspec.to_builtins(ranking.places) if ranking else [],
         "join": {outcome.value: counts.join[outcome] for outcome in JoinOutcome}
-        | {"pending": replay.pipelines[0].pending},
+        | {"pending": replay.pipeline.pending},
     }
-    of_reading = (each for reader in replay.pipelines for each in reading_cautions(reader))
-    of_join = unmatched_cautions(replay.pipelines[0], counts, shows_ids=True)
-    of_join += withheld_cautions(replay.pipelines[0])
+    of_reading = reading_cautions(replay.pipeline)
+    of_join = unmatched_cautions(replay.pipeline, counts, shows_ids=True)
+    of_join += withheld_cautions(replay.pipeline)
     return report | {"cautions": [*dict.fromkeys(of_reading), *of_join, *report_cautions(report)]}
 
 
@@ -84,7 +84,7 @@ def _model(candidate: Candidate, replay: Replay, ranking: Ranking | None) -> Rep
             | {"thresholds": msgspec.to_builtins(candidate.thresholds.rows(output))}
             for output, name in enumerate(pipeline.outputs)
         }
-    if (slicers := replay.slicers[candidate.name]) and ranking:
+    if (slicers := replay.slicers) and ranking:
         report["slices"] = {each.field: _slices(candidate, each, ranking) for each in slicers}
     if candidate.training:
         report["training_loss"] = [each.summary().loss for each in candidate.training]

@@ -55,7 +55,7 @@ class RiverCheck:
             yield abs(trace.published[output] - mixed) / max(1.0, np.abs(terms).sum())
         if not math.isnan(label):
             count: Any = totals.count
-            weight = float(count.py_func(plan, trace.totals[output].copy(), label, weight))
+            weight = float(count(plan, trace.totals[output].copy(), label, weight))
         for index, twin in self.twins.items():
             lane = plan.lanes[output, index]
             columns = [lane["weight"], lane["memory"]] if twin.adaptive else [lane["weight"]]

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from stream_logreg.config.model import EventSettings, LearningSettings
+from stream_logreg.events.batch import Batch
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.features import as_given
-from stream_logreg.features.examples import Batch, Vectors
+from stream_logreg.features.examples import Vectors
 from stream_logreg.model.layout import Forecasts
 from stream_logreg.model.model import Model
 

@@ -47,8 +47,6 @@ def run_replay(
                 candidate.recognizer = Recognizer(candidate.provenance, read)
         sinks = stack.enter_context(Sinks(config.process, options.predictions))
         replay = Replay(candidates, options.slice)
-        for pipeline in replay.pipelines:
-            pipeline.first_labels_ms = first.pipeline.first_labels_ms
         replay.run(source, sinks, options.epochs, config.process.keep_going, show_progress)
 
     ranking = rank(candidates)

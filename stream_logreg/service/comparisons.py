@@ -27,9 +27,9 @@ class Comparisons:
         self._shown: dict[Challenger, int] = {}  # with how many labels its gain is of
 
     def count(self, pipeline: Pipeline, result: StepResult) -> None:
-        for name, trial in result.trials.items():
+        for name, sums in result.trials.items():
             key = name, pipeline.challengers[name].since_ms
-            self._sums[key] = self._sums.get(key, 0) + trial.sums[:, [WEIGHT, LOSS]]
+            self._sums[key] = self._sums.get(key, 0) + sums[:, [WEIGHT, LOSS]]
 
     def show(self, pipeline: Pipeline) -> None:
         show, challengers = self._readings.set, pipeline.challengers

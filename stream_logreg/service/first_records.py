@@ -3,16 +3,13 @@
 from contextlib import closing
 
 from stream_logreg.admin.shards import positions_after
-from stream_logreg.events.records import Record
-from stream_logreg.events.setup import Setup, are_few
+from stream_logreg.events.setup import Setup, gathered
 from stream_logreg.kafka.protocol import Offsets, Topic
 from stream_logreg.kafka.stream import TopicStream
 from stream_logreg.log.first_start import first_offsets
 from stream_logreg.log.inputs import own_partitions
 from stream_logreg.log.reader import StateLog
 from stream_logreg.service.job import Job
-
-_WAIT_S = 0.25
 
 
 def starting_offsets(job: Job, log: StateLog, inputs: dict[str, Topic]) -> Offsets:
@@ -31,7 +28,4 @@ def judge_backlog(job: Job, log: StateLog, inputs: dict[str, Topic]) -> None:
         ends = log.cluster.end_offsets(starts)
         stream = TopicStream(log.cluster, log.clock, job.settings, starts, ends, job.decode)
         with closing(stream):
-            records: list[Record] = []
-            while not stream.finished and are_few(records):
-                records += stream.read(_WAIT_S)
-        setup.judge(records)
+            setup.judge(next(gathered(stream.batches(), waits=True)))

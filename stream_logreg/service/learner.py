@@ -8,7 +8,7 @@ from stream_logreg.admin.inheritance import inherit
 from stream_logreg.admin.shards import refuse_other_family
 from stream_logreg.changes import recorded
 from stream_logreg.errors import FatalError, SettingError
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Records
 from stream_logreg.events.setup import Setup, SetupError
 from stream_logreg.kafka.protocol import Message, Offsets, Topic
 from stream_logreg.kafka.stream import TopicStream, partitions_of, require_topics
@@ -123,14 +123,14 @@ class Learner:
         """Return whether anything was committed."""
         clock = self._log.clock
         records = self._stream.read(min(IDLE_WAIT_S, self._job.heartbeat_s))
-        if self._setup and records:
-            self._judge(self._setup, records)
-        if not records and clock.monotonic_s() - self._committed_s < self._job.heartbeat_s:
+        if self._setup and len(records):
+            records = self._judge(self._setup, records)
+        if not len(records) and clock.monotonic_s() - self._committed_s < self._job.heartbeat_s:
             return False
 
         # After the read, so that no record of a topic that was made again is ever learned.
         require_unchanged(self._log.cluster, self._topics)
-        if records:
+        if len(records):
             self._learn(records)
         else:
             with self._monitor.committing(Kind.HEARTBEAT, self._writer):
@@ -165,24 +165,28 @@ class Learner:
         self._writer.commit_snapshot(Kind.REPLACE, self._pipeline, self._writer.inputs)
         logger.info("%s", " ".join([f"{self._pipeline.changes[-1].text}.", *notes]))
 
-    def _judge(self, setup: Setup, records: list[Record]) -> None:
+    def _judge(self, setup: Setup, records: Records) -> Records:
         """Records that trickle in are too few to judge, so doubtful ones wait here for more."""
         clock, step = self._log.clock, self._pipeline.model.step
         until_s, more = clock.monotonic_s() + self._job.heartbeat_s, records
         try:
             while setup.judge(more, step) and not self.finished and clock.monotonic_s() < until_s:
                 more = self._stream.read(IDLE_WAIT_S / 5)
-                records += more
+                records = Records.concatenate([records, more])
         except SetupError:
             self._writer.commit_note(Kind.REFUSED)
             raise
+        return records
 
-    def _learn(self, records: list[Record]) -> None:
+    def _learn(self, records: Records) -> None:
         started_s = self._log.clock.monotonic_s()
         max_work = MAX_STEP_BYTES / (1 + len(self._pipeline.challengers))
-        tracing = self._monitor.spot_check.tracing
-        result = self._pipeline.step(records, tracing, max_work, self._job.reasons)
-        self._stream.give_back(records[result.record_count :])
+        tracing, fields = (
+            self._monitor.spot_check.tracing,
+            (*self._job.carry, *self._monitor.slice_fields),
+        )
+        result = self._pipeline.step(records, tracing, max_work, self._job.reasons, fields)
+        self._stream.give_back(records[len(result.records) :])
         took_s, outputs = self._log.clock.monotonic_s() - started_s, self._outputs(result)
         with self._monitor.committing(Kind.LEARN, self._writer):
             self._writer.commit_step(self._pipeline, result, took_s, self._positions(), outputs)

@@ -20,7 +20,7 @@ def messages_of(
     result: StepResult, maker: PredictionMaker, address: Address, partitions: int
 ) -> dict[str, Iterable[Message]]:
     """`partitions` is how many the predictions topic has."""
-    records, predictions = maker.of(result)
+    records, predictions = result.records.take(result.answered), maker.of(result)
     values = encode_json_lines(predictions).splitlines()
     if max(map(len, values), default=0) > MAX_PREDICTION_BYTES:
         values = [
@@ -29,15 +29,13 @@ def messages_of(
         ]
     messages: dict[str, Iterable[Message]] = {
         # Mirroring the input's partition keeps its order, and spares hashing the key.
-        address.predictions: [
-            (
-                each.partition % partitions,
-                each.key,
-                value,
-                _trace(each.headers) if each.headers else None,
-            )
-            for each, value in zip(records, values, strict=True)
-        ],
+        address.predictions: zip(
+            (records.partitions % partitions).tolist(),
+            records.keys.tolist(),
+            values,
+            [headers and _trace(headers) for headers in records.headers.tolist()],
+            strict=True,
+        ),
         address.dead_letters: [(0, *dead_letter(each)) for each in result.rejections],
     }
     if address.outcomes:

@@ -10,7 +10,7 @@ import numpy as np
 from stream_logreg.clock import Clock
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.records import Reason
-from stream_logreg.join.state import JoinOutcome
+from stream_logreg.join.turn import JoinOutcome
 from stream_logreg.kafka.protocol import Offsets
 from stream_logreg.kafka.stream import MAX_BATCH_RECORDS
 from stream_logreg.log.entries import Kind
@@ -71,6 +71,7 @@ class Monitor:
         self._given, self._threshold, self._clock = settings, threshold, clock
         self._counts, self._comparisons = Counts(), Comparisons(readings)
         self._inputs = InputWatch(readings, clock)
+        self.slice_fields = slices  # which each step must be asked for
         self._slicers = {field: LiveSlicer(field) for field in slices}
         self._turned_s = self._reported_s = clock.monotonic_s()
         self._reported_events = 0
@@ -146,9 +147,9 @@ class Monitor:
             if join := pipeline.join:
                 show("join_pending", pipeline.pending)
                 show("join_held_seconds", join.held_ms / 1000)
-                for at, name in enumerate(pipeline.outputs):
-                    show("join_withheld_positives", join.state.positives.unlearned(at), name)
-                due_s = None if join.state.has_taught else self._labels_due_s
+                for name, count in zip(pipeline.outputs, join.unlearned_positives, strict=True):
+                    show("join_withheld_positives", count, name)
+                due_s = None if join.state.watch[0].has_taught else self._labels_due_s
                 show("first_labels_due_timestamp_seconds", due_s)
             self.readings.clear("lane_share")
             for lane, share in model.lane_shares().items():
@@ -166,13 +167,13 @@ class Monitor:
     def count(self, pipeline: Pipeline, result: StepResult) -> None:
         """Count a step, once it is committed."""
         batch, forecasts = result.batch, result.published.forecasts
-        times_ms = np.array([e.record.time_ms or 0 for e in batch.events if e.record], np.int64)
+        times_ms = result.records.times_ms[result.answered]
         delays_s = np.maximum(self._clock.wall_ms() - times_ms[times_ms > 0], 0) / 1000
         with self.readings.lock:
             self._counts.add(result)
-            events, sums = self._settings.events, self._scorecard.slice_sums
+            sums = self._scorecard.slice_sums
             slices = {
-                f: each.slices_of(batch, events, sums[f]) for f, each in self._slicers.items()
+                field: each.slices_of(result, sums[field]) for field, each in self._slicers.items()
             }
             alarms = self._scorecard.add(batch, forecasts, slices)
             self._comparisons.count(pipeline, result)
@@ -202,12 +203,12 @@ class Monitor:
                 "windows are held open by a partition or the labels topic, which is silent or"
                 f" {join.held_ms // 1000:,} s behind the events"
             )
-        if (clock := join.state.clock.events).latest_ms - clock.now_ms > join.window_ms:
+        if (leap_ms := join.leap_ms) > join.window_ms:
             found["leap"] = (
-                f"the events' time has leapt {(clock.latest_ms - clock.now_ms) // 1000:,} s ahead."
+                f"the events' time has leapt {leap_ms // 1000:,} s ahead."
                 " It may be wrong, so no window closes until about a window's worth of them agree"
             )
-        if count := result.join_counts[JoinOutcome.UNWATCHED]:
+        if count := result.joined.counts[JoinOutcome.UNWATCHED]:
             found["unwatched"] = UNWATCHED.format(count) + " More may follow."
         elif "unwatched" in self._holdups and not result.batch.learns.any():
             found["unwatched"] = self._holdups["unwatched"]

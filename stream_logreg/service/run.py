@@ -6,17 +6,20 @@ import threading
 from dataclasses import replace
 
 from stream_logreg.admin.change import challengers_of, with_challengers
-from stream_logreg.changes import Outcome
+from stream_logreg.changes import Changed
 from stream_logreg.clock import Clock
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.loading import Config
 from stream_logreg.config.process import RunSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError
+from stream_logreg.events.records import Records
+from stream_logreg.events.setup import Setup
 from stream_logreg.files.sinks import Sinks, refuse_overwriting, writable
 from stream_logreg.files.source import open_file, play
 from stream_logreg.kafka.connect import connect
 from stream_logreg.pipeline import DEFAULT_NAME, Pipeline
+from stream_logreg.result import StepResult
 from stream_logreg.service.http import serving
 from stream_logreg.service.job import Job
 from stream_logreg.service.lifecycle import Service
@@ -60,7 +63,7 @@ def run(file: str | None, config: Config, stop: threading.Event) -> None:
         raise FatalError(f"stopped before the model was restored, so {save_path} is unwritten")
 
 
-def _with_challengers(pipeline: Pipeline, config: Config) -> Outcome:
+def _with_challengers(pipeline: Pipeline, config: Config) -> Changed:
     """Adds those that a loaded model does not have already."""
     wanted, known = challengers_of(config(RunSettings).candidate), pipeline.challengers
     new = {name: each for name, each in wanted.items() if name not in known}
@@ -82,20 +85,22 @@ def _run_file(
     monitor.show_model(pipeline)
     monitor.become(Role.LEARNER)
 
+    setup = Setup(pipeline.settings, options.keep_going, pipeline.model.step)
+    fields = (*options.carry, *monitor.slice_fields)
+
+    def step(records: Records) -> StepResult:
+        return pipeline.step(
+            records, monitor.spot_check.tracing, reasons=options.reasons, fields=fields
+        )
+
     with Sinks(options, predictions="-") as sinks:
-        for results in play(
-            source,
-            [pipeline],
-            options.keep_going,
-            sinks,
-            lambda: monitor.spot_check.tracing,
-            options.reasons,
-        ):
+        for result in play(source, pipeline, [setup], step):
             monitor.turned()
-            for result in results:
+            if result:
+                sinks.write(result)
                 monitor.count(pipeline, result)
                 if options.save or provenance.sample:
-                    recognizer.add(result.batch.events)
+                    recognizer.add(result)
                 for rejection in result.rejections:
                     log.warning("rejected %s: %s", rejection.record.place, rejection.reason)
             if stop.is_set():

@@ -12,13 +12,11 @@ from typing import Any
 
 import msgspec
 
+from stream_logreg.config.model import EventSettings, ModelSettings
 from stream_logreg.config.process import ProcessSettings
 from stream_logreg.errors import UnavailableError
-from stream_logreg.events.event import Event
-from stream_logreg.events.flatten import pack
-from stream_logreg.events.parser import Parser
+from stream_logreg.events.parser import Parsed, Parser
 from stream_logreg.events.predictions import encode_json
-from stream_logreg.events.records import Record
 from stream_logreg.log.follower import Follower
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.topics import require_unchanged
@@ -73,8 +71,10 @@ class Scorer:
     def use(self, pipeline: Pipeline, written_ms: int) -> None:
         if pipeline is not self.pipeline:
             # So that no request waits for a compiler.
-            event = Event(Record("", 0, 0, 0, None, b"{}"), None, pack({}), None, 1.0, False)
-            pipeline.predict_and_learn([event], reasons=self._reasons).predictions(0.5)
+            parsed = Parser(ModelSettings(EventSettings(label=pipeline.outputs))).parse_to_score(
+                [b"{}"]
+            )
+            pipeline.score(parsed, self._reasons).predictions(0.5)
             self.pipeline = pipeline
         self._readings.set("step", pipeline.step_count)
         self._readings.set("model_timestamp_seconds", written_ms / 1000)
@@ -86,23 +86,23 @@ class Scorer:
         """
         pipeline = self.pipeline
         assert pipeline is not None
-        events = self._parser(pipeline).parse_to_score(texts)
+        parsed = self._parser(pipeline).parse_to_score(texts, self._maker.carry)
         with state_lock:
-            parts = [self._answers(pipeline, each) for each in _slices(events)]
-        self._readings.add("predictions", len(events))
+            parts = [self._answers(pipeline, each) for each in _slices(parsed)]
+        self._readings.add("predictions", len(texts))
         return b",".join(parts)
 
     def _parser(self, pipeline: Pipeline) -> Parser:
-        """Each thread has its own, since a parser learns the shapes that it meets."""
+        """Each thread has its own, since a parser has one workspace."""
         parser: Parser | None = getattr(self._own, "parser", None)
         if parser is None or parser.settings is not pipeline.settings:
             parser = self._own.parser = Parser(pipeline.settings)
         return parser
 
-    def _answers(self, pipeline: Pipeline, events: list[Event]) -> bytes:
+    def _answers(self, pipeline: Pipeline, parsed: Parsed) -> bytes:
         with self.turn:
-            result = pipeline.predict_and_learn(events, reasons=self._reasons)
-        answers = [msgspec.to_builtins(prediction) for prediction in self._maker.of(result)[1]]
+            result = pipeline.score(parsed, self._reasons)
+        answers = [msgspec.to_builtins(prediction) for prediction in self._maker.of(result)]
         for answer in answers:
             del answer["label"], answer["partition"], answer["offset"]
         return encode_json(answers)[1:-1]
@@ -133,10 +133,10 @@ class Scorer:
                 checked_s = log.clock.monotonic_s()
 
 
-def _slices(events: list[Event]) -> Iterator[list[Event]]:
+def _slices(parsed: Parsed) -> Iterator[Parsed]:
     start = size = 0
-    for end, event in enumerate(events, 1):
-        size += len(event.features or b"") + _EVENT_BYTES
-        if size >= SLICE_BYTES or end == len(events):
-            yield events[start:end]
+    for end, features in enumerate(parsed.events.features[:, 0].tolist(), 1):
+        size += len(features) + _EVENT_BYTES
+        if size >= SLICE_BYTES or end == len(parsed.events):
+            yield parsed._replace(events=parsed.events.take(slice(start, end)))
             start, size = end, 0

@@ -1,15 +1,17 @@
 """Compiling the loops at the start. A learner that did so at an event would seem to be dead."""
 
 import functools
+from datetime import timedelta
+from operator import attrgetter
 
 from stream_logreg.changes import with_challenger
 from stream_logreg.clock import Clock
 from stream_logreg.config.candidates import config_of
-from stream_logreg.config.model import EventSettings, ModelSettings
-from stream_logreg.events.event import Event
-from stream_logreg.events.flatten import pack
-from stream_logreg.features import packed
+from stream_logreg.config.model import EventSettings, JoinSettings, ModelSettings
+from stream_logreg.events import packed
+from stream_logreg.events.records import Records
 from stream_logreg.features.derived.deriver import FIRST_SEARCH_STEP
+from stream_logreg.kafka.merge import Backlog
 from stream_logreg.metrics.inputs import MIN_LEARNED, references_of
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.service.monitor import Monitor
@@ -17,13 +19,19 @@ from stream_logreg.service.monitor import Monitor
 
 @functools.cache
 def warm_up() -> None:
-    """For both kinds of model, since a change or a challenger may bring either at any time.
-    Once compiled, the second takes some hundredths of a second."""
-    number, quoted = (Event(None, None, pack({"x": x}), (1.0,), 1.0, True) for x in (1.0, "2e0"))
-    packed.check([pack({})])
+    """For every kind of model, since a change or a challenger may bring any at any time. Once
+    compiled, this takes some hundredths of a second."""
+    events = [b'{"time": 1, "x": %s, "label": 1}' % x for x in (b"1", b'"2e0"')]
+    count = 2 * max(FIRST_SEARCH_STEP, MIN_LEARNED // 2)
+    records = Records.of_lines(range(count), events * (count // 2))
+    packed.check([packed.NO_FEATURES])
+    Backlog().extend(records, attrgetter("times_ms"))
     for derive in (True, False):
-        pipeline = Pipeline(settings := ModelSettings(EventSettings(derive=derive)))
-        Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.predict_and_learn([number]))
-        pipeline = with_challenger(pipeline, "other", config_of("other", {}), None, 0).pipeline
-        pipeline.predict_and_learn([number, quoted] * max(FIRST_SEARCH_STEP, MIN_LEARNED // 2))
+        settings = ModelSettings(
+            EventSettings(derive=derive), join=JoinSettings(timedelta(hours=1))
+        )
+        pipeline = with_challenger(
+            Pipeline(settings), "other", config_of("other", {}), None, 0
+        ).pipeline
+        Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.step(records))
         references_of(pipeline.model)

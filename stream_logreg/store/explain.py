@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_logreg.arrays import Floats
-from stream_logreg.events.event import MAX_FEATURES, Event
-from stream_logreg.events.flatten import unpack
+from stream_logreg.events.batch import Batch
+from stream_logreg.events.event import MAX_FEATURES, Events
+from stream_logreg.events.packed import unpack
 from stream_logreg.features.derived.crosses import CROSS_SIZE
-from stream_logreg.features.examples import Batch, Vectors
+from stream_logreg.features.examples import Vectors
 from stream_logreg.features.vocabulary import Name
 from stream_logreg.model.layout import USES, Forecasts
 from stream_logreg.model.model import Model
@@ -66,7 +67,7 @@ def _score(model: Model, features: bytes, count: int) -> _Scored:
         x.update(zip(slots, values, strict=True))
         return tracer.learn(vectors)
 
-    batch = Batch.of([Event(None, None, features, None, 1.0, False)], model.outputs)
+    batch = Batch.of(Events.of([features], np.full((1, model.outputs), np.nan)))
     [logits] = model.run(batch, score)[0].logits.tolist()
     new = [
         (row - 1, own)
@@ -81,8 +82,8 @@ def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
 
     Where features are derived the terms are its reasons, each with the readings that make it up.
     """
-    model, [event] = pipeline.model, pipeline.parser.parse_to_score([text])
-    logits, explanations, x, shares, new = _score(model, event.features or b"", MAX_FEATURES)
+    model, features = pipeline.model, pipeline.parser.parse_to_score([text]).events.features[0, 0]
+    logits, explanations, x, shares, new = _score(model, features, MAX_FEATURES)
     served, names = model.served(), {slot: model.vocabulary.name(slot) for slot in x}
     weights, has_fill = (
         served.weights,
@@ -116,7 +117,7 @@ def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
     known = {name.field for name in names.values()} if model.deriver else set()
     given = [
         Name(field, token)
-        for field, value in unpack(event.features or b"").items()
+        for field, value in unpack(features).items()
         if value is not None and field not in known
         for token in (value if type(value) is list else [value if type(value) is str else None])
     ]

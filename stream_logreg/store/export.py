@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from stream_logreg.arrays import Floats, Indices
-from stream_logreg.events.flatten import CROSS_MARK
+from stream_logreg.events.packed import CROSS_MARK
 from stream_logreg.events.selection import FLAGS, patterns_of
 from stream_logreg.features.derived.crosses import ASKED_TAG, CROSS_SIZE
 from stream_logreg.features.derived.deriver import Deriver

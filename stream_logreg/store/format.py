@@ -12,26 +12,26 @@ import hashlib
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import repeat
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, Generic, NamedTuple
 
 import msgspec
 import numpy as np
 import zstandard
 
-from stream_logreg.arrays import StoredArray
+from stream_logreg.arrays import StoredArray, objects
 from stream_logreg.errors import FatalError
-from stream_logreg.events.event import NO_TICKET, Arrival, Event, Labels, teaches
-from stream_logreg.events.views import NO_FEATURES
+from stream_logreg.events.event import NO_PLACE, Events
+from stream_logreg.events.packed import NO_FEATURES
 from stream_logreg.features.derived.profile import LULL
-from stream_logreg.join.state import stored_id
+from stream_logreg.join.saved import Id, StoredJoin, storable
 from stream_logreg.model.layout import DEBT, without_spares
 from stream_logreg.model.model import Model, SavedModel
 from stream_logreg.model.rule import RULE_VERSION
-from stream_logreg.pipeline import Pipeline, SavedPipeline
+from stream_logreg.pipeline import AnyJoin, Pipeline, SavedPipeline
 from stream_logreg.result import StepResult
-from stream_logreg.store import migration
-from stream_logreg.store.checks import check_features, check_state
+from stream_logreg.store import format_1, format_2
+from stream_logreg.store.checks import check_events, check_state
 from stream_logreg.store.provenance import Provenance
 
 FORMAT_VERSION = 3
@@ -45,25 +45,22 @@ class Snapshot(NamedTuple):
     provenance: Provenance = Provenance()
 
 
-class _Snapshot(msgspec.Struct, forbid_unknown_fields=True):
-    pipeline: SavedPipeline
+class _Snapshot(msgspec.Struct, Generic[AnyJoin], forbid_unknown_fields=True):
+    pipeline: SavedPipeline[AnyJoin]
     provenance: Provenance
 
 
-class _Events(msgspec.Struct, array_like=True):
-    """A column for each field. One that no event needs is empty."""
-
-    features: list[bytes | None]
-    labels: list[Labels | None]
-    weights: list[float]
-    views: list[tuple[bytes, ...]]  # for challengers
+class _Events(msgspec.Struct, forbid_unknown_fields=True):
+    features: list[list[bytes | None]]  # for each view
+    columns: dict[str, StoredArray]
     # Only a join needs these two.
-    ids: list[str | int | float | None] = []
-    arrivals: list[Arrival | None] = []
+    ids: list[Id | None]
+    cut_after: int
 
 
+_COLUMNS = ("labels", "weights")
+_JOIN_COLUMNS = (*_COLUMNS, "times_ms", "partitions", "on_labels_topic", "is_flat")
 _encode = msgspec.msgpack.Encoder().encode
-_decode_events = msgspec.msgpack.Decoder(_Events).decode
 
 
 def encode_snapshot(snapshot: Snapshot) -> bytes:
@@ -72,7 +69,7 @@ def encode_snapshot(snapshot: Snapshot) -> bytes:
 
 def encode_with_digest(snapshot: Snapshot) -> tuple[bytes, int]:
     """With its `state_digest`. Learning waits for both, so the join is encoded only once."""
-    saved = snapshot.pipeline.save()
+    saved: SavedPipeline[Any] = snapshot.pipeline.save()
     join = _encode(saved.join)
     body = _Snapshot(msgspec.structs.replace(saved, join=msgspec.Raw(join)), snapshot.provenance)
     return _seal(body), _digest(join, saved)
@@ -82,82 +79,79 @@ def decode_snapshot(data: bytes | bytearray, source: str) -> Snapshot:
     """`source` names the file or the commit in errors."""
     version, body = _unseal(data, source)
     with _understanding(source):
-        if version == 1:
-            snapshot = Snapshot(*migration.read_snapshot(body))
-            check_state(snapshot.pipeline)
-            return snapshot
-        stored = msgspec.msgpack.decode(zstandard.decompress(body), type=_Snapshot)
-        if any(model.rule_version > RULE_VERSION for model in _models_in(stored.pipeline)):
-            raise ValueError("it learns by a later rule")
-        check_state(pipeline := Pipeline.restore(stored.pipeline))
-        return Snapshot(pipeline, stored.provenance)
+        snapshot = Snapshot(*format_1.read_snapshot(body)) if version == 1 else _read(version, body)
+        check_state(snapshot.pipeline)
+        return snapshot
+
+
+def _read(version: int, body: memoryview) -> Snapshot:
+    kind: Any = _Snapshot[format_2.Join] if version == 2 else _Snapshot[StoredJoin]
+    stored = msgspec.msgpack.decode(zstandard.decompress(body), type=kind)
+    saved = stored.pipeline
+    if version == 2 and saved.join:
+        saved.join = format_2.upgrade_join(saved.join, len(saved.event_settings.label)).stored()
+    if any(model.rule_version > RULE_VERSION for model in _models_in(saved)):
+        raise ValueError("it learns by a later rule")
+    return Snapshot(Pipeline.restore(saved), stored.provenance)
 
 
 def encode_events(result: StepResult) -> bytes:
     """What a follower needs to repeat a step. Empty if the step changed nothing."""
-    joins = result.settings.join.label_window is not None
-    # Every event moves a join's clock, but only one that is learned or waits needs its features.
-    events = result.events if joins else [each for each in result.events if each.learns]
+    events, batch, joins = result.events, result.batch, bool(result.settings.join.label_window)
     if joins:
-        events = [_without_features(each) if _is_only_scored(each) else each for each in events]
-    weights, views = [each.weight for each in events], [each.views for each in events]
-    logged = _Events(
-        [each.features for each in events],
-        [each.labels for each in events],
-        weights if weights.count(1.0) < len(weights) else [],
-        views if any(views) else [],
-    )
-    if joins:
-        logged.ids = [stored_id(each.id) for each in events]
-        logged.arrivals = [each.arrival for each in events]
-    return _seal(logged) if events else b""
-
-
-def _is_only_scored(event: Event) -> bool:
-    return event.ticket == NO_TICKET and event.features is not None and not event.learns
-
-
-def _without_features(event: Event) -> Event:
-    return msgspec.structs.replace(event, features=NO_FEATURES, views=())
+        # Every event moves a join's clock, but only one that is learned or waits needs features.
+        is_bare, own = events.has_features, batch.events[batch.changes_state]
+        is_bare[own[own != NO_PLACE]] = False
+        events = replace(events, features=events.features.copy())
+        events.features[is_bare] = NO_FEATURES
+    elif not batch.learns.all():
+        events = events.take(batch.learns)
+    columns = {
+        n: StoredArray.of(getattr(events, n)) for n in (_JOIN_COLUMNS if joins else _COLUMNS)
+    }
+    ids = storable(events.ids).tolist() if joins else []
+    logged = _Events(events.features.T.tolist(), columns, ids, result.joined.cut_after)
+    return _seal(logged) if len(events) else b""
 
 
 def decode_commit(data: bytes | bytearray, source: str) -> Callable[[Pipeline], int | None]:
     """A function that repeats the commit on a pipeline, and gives its digest if it has one."""
-    version, body = _unseal(data, source)
+    version, sealed = _unseal(data, source)
     with _understanding(source):
         if version == 1:
-            return migration.read_commit(body)
-        logged = _decode_events(zstandard.decompress(body))
-    count = len(logged.features)
-    weights = logged.weights or [1.0] * count
-    columns = (
-        logged.ids or repeat(None),
-        logged.features,
-        logged.labels,
-        weights,
-        map(teaches, logged.labels, weights),
-        logged.arrivals or repeat(None),
-        repeat(NO_TICKET),
-        logged.views or repeat(()),
-    )
-    events = list(map(Event, repeat(None), *columns))
+            return format_1.read_commit(sealed)
+        body, read = (
+            zstandard.decompress(sealed),
+            format_2.read_commit if version == 2 else _read_events,
+        )
 
     def repeat_on(pipeline: Pipeline) -> int:
         with _understanding(source):
-            check_features(events)
-            if any(len(each) != len(pipeline.outputs) for each in set(logged.labels) if each):
-                raise ValueError("its labels are for other outputs")
-        return step_digest(pipeline, pipeline.apply(events))
+            events, cut_after = read(body, len(pipeline.outputs), len(pipeline.views))
+            check_events(events, bool(pipeline.join))
+        return step_digest(pipeline, pipeline.apply(events, cut_after=cut_after))
 
     return repeat_on
 
 
+def _read_events(body: bytes, outputs: int, views: int) -> tuple[Events, int]:
+    logged = msgspec.msgpack.decode(body, type=_Events)
+    if len(logged.features) != views or not logged.columns.keys() <= set(_JOIN_COLUMNS):
+        raise ValueError("its events are for other models")
+    events = Events.blank(len(logged.features[0]), outputs, views)
+    for view, features in enumerate(logged.features):
+        events.features[:, view] = objects(features)
+    for name, column in logged.columns.items():
+        getattr(events, name)[:] = column.view().reshape(getattr(events, name).shape)
+    events.ids[:] = objects(logged.ids or [None])
+    return events, logged.cut_after
+
+
 def step_digest(pipeline: Pipeline, result: StepResult) -> int:
     """A CRC of every logit that a follower computes too, and of what every event changes."""
-    rows = result.batch.learns | (result.batch.tickets != NO_TICKET)
     digest = zlib.crc32(pipeline.pending.to_bytes(8))
-    logits = [each.forecasts.lane_logits[rows] for each in result.models.values()]
-    logits += [each.forecasts.lane_logits for each in result.trials.values()]
+    logits = [result.published.forecasts.lane_logits[result.batch.changes_state]]
+    logits += [each.forecasts.lane_logits for each in result.challengers.values()]
     for model, lane_logits in zip(pipeline.every_model, logits, strict=False):
         table, *others = model.parameters
         for array in (lane_logits, table[0], *others):
@@ -171,7 +165,7 @@ def state_digest(pipeline: Pipeline) -> int:
     return _digest(_encode(saved.join), saved)
 
 
-def _digest(join: bytes, saved: SavedPipeline) -> int:
+def _digest(join: bytes, saved: SavedPipeline[Any]) -> int:
     digest = zlib.crc32(join)
     for model in _models_in(saved):
         digest = zlib.crc32(model.names, digest)
@@ -181,7 +175,7 @@ def _digest(join: bytes, saved: SavedPipeline) -> int:
     return digest
 
 
-def _models_in(saved: SavedPipeline) -> list[SavedModel]:
+def _models_in(saved: SavedPipeline[Any]) -> list[SavedModel]:
     return [*saved.models.values(), *(each.model for each in saved.challengers.values())]
 
 

@@ -5,7 +5,7 @@ import heapq
 
 from msgspec import Struct
 
-from stream_logreg.events.event import Event
+from stream_logreg.result import StepResult
 
 SAMPLE_SIZE = 1000
 _DIGESTS = 2**64
@@ -55,16 +55,20 @@ class Recognizer:
         self._in_offsets = 0
         self._events = 0
 
-    def add(self, events: list[Event]) -> None:
-        digests = []
-        for event in events:
-            if record := event.record:
-                place = record.topic, record.partition
-                self._in_offsets += record.offset in self._read_before.get(place, ())
-                # Two events with no id may be equal by chance, but hardly at one offset.
-                name = repr(record.offset if event.id is None else event.id).encode()
-                digest = hashlib.blake2b(name + (record.value or b"").strip(), digest_size=8)
-                digests.append(int.from_bytes(digest.digest()))
+    def add(self, result: StepResult) -> None:
+        records = result.records.take(result.answered)
+        for (topic, number), read in self._read_before.items():
+            offsets = records.offsets[(records.topics == topic) & (records.partitions == number)]
+            self._in_offsets += int(((read.start <= offsets) & (offsets < read.stop)).sum())
+        ids, digests = result.events.ids[result.batch.events[result.batch.scored]].tolist(), []
+        for event_id, offset, value in zip(
+            ids, records.offsets.tolist(), records.values.tolist(), strict=True
+        ):
+            # Two events with no id may be equal by chance, but hardly at one offset.
+            name = repr(offset if event_id is None else event_id).encode()
+            digests.append(
+                int.from_bytes(hashlib.blake2b(name + value.strip(), digest_size=8).digest())
+            )
         self._events += len(digests)
         self._in_sample += sum(digest in self._known for digest in digests)
         self._sample = heapq.nsmallest(SAMPLE_SIZE, {*self._sample, *digests})

@@ -77,12 +77,8 @@ def crossed_stream(count):
 
 
 @pytest.mark.parametrize("batch", [7, 999])
-@pytest.mark.parametrize(
-    ("given", "encoders"),
-    [({}, [3, 4, 5]), ({"max_features": 300}, [3, 4, 5, 6]), ({"no_derive": True}, [2])],
-    ids=str,
-)
-def test_challengers_that_share_their_x_learn_as_each_would_alone(given, encoders, batch):
+@pytest.mark.parametrize("given", [{}, {"max_features": 300}, {"no_derive": True}], ids=str)
+def test_challengers_learn_as_each_would_alone(given, batch):
     candidates = ["a:l2=1e-6", "b:l1=10", "c:learning-rate=50", "d:ignore=z", "e:ignore=z,l1=10"]
     stream_, start = records(list(crossed_stream(1200))), Pipeline(settings(**given))
     start.step(stream_[:50])
@@ -91,21 +87,14 @@ def test_challengers_that_share_their_x_learn_as_each_would_alone(given, encoder
     alone += [changes.promoted(restored(live), name, 0).pipeline for name in live.challengers]
     for each in alone:
         changes.without_challengers(each, *each.challengers).step(stream_[50:])
-
-    def count_encoders():
-        return len({id(model.vocabulary) for model in live.every_model})
-
-    live.step(stream_[50:60])
-    assert count_encoders() == 2
-    for first in range(60, len(stream_), batch):
+    for first in range(50, len(stream_), batch):
         live.step(stream_[first : first + batch])
     for ours, theirs in zip(live.every_model, alone, strict=True):
         assert fingerprint(ours) == fingerprint(theirs.model)
         assert ours.presence == theirs.model.presence
-    assert count_encoders() in encoders
 
 
-def test_those_that_shared_with_a_challenger_that_overflows_go_on():
+def test_the_others_go_on_when_a_challenger_overflows():
     tame = "tame:no-derive,ignore=colour"
     both, one = (challenged(learn([])[0], *each) for each in ([WILD, tame], [tame]))
     both.step(records(EVENTS[:300]))
@@ -147,7 +136,7 @@ def test_a_file_proves_itself_and_is_promoted(tmp_path):
     assert _challenger(live, "new")["difference"]["high"] < 0
     assert _challenger(live, "other")["measure"] == "error_rate"
     live = changes.promoted(live, "new", 0).pipeline
-    [first] = live.step(records(EVENTS[300:301])).predictions(0.5)[1]
+    [first] = live.step(records(EVENTS[300:301])).predictions(0.5)
     assert (first.model, first.step, list(live.challengers)) == ("new", 800, ["default", "other"])
     back = changes.promoted(restored(live), "default", 0).pipeline
     assert restored(live).step_count == back.step_count == back.model.step == 801

@@ -4,7 +4,7 @@ import pytest
 
 from stream_logreg.admin.interventions import reset, rollback, skip
 from stream_logreg.errors import FatalError
-from stream_logreg.events.flatten import unpack
+from stream_logreg.events.packed import unpack
 from stream_logreg.kafka.protocol import Partition
 from stream_logreg.log.follower import read_live
 from stream_logreg.log.past import Point, state_at
@@ -74,8 +74,8 @@ def test_waiting_events_are_read_as_the_new_model_reads():
     learn(kafka, [event(1, 0, features=features)], settings(**JOIN, cross="os:a", derive=False))
     other = settings(**JOIN, ignore="user", categorical="zip", cross="zip:os", derive=False)
     reset(state_log(kafka), None, Snapshot(Pipeline(other)))
-    [waiting] = read_live(state_log(kafka)).pipeline.join.waiting.entries.values()
-    assert unpack(waiting.features) == {
+    [waiting] = read_live(state_log(kafka)).pipeline.join.entries().features[:, 0]
+    assert unpack(waiting) == {
         "zip": "7",
         "os": "ios",
         "a": "b",

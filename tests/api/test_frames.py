@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from stream_logreg import OnlineModel
-from stream_logreg.events.parser import Parser
+from stream_logreg.events.flattener.flattener import Flattener
 from stream_logreg.events.records import BadEventError
 from stream_logreg.features import packed_columns
 
@@ -70,8 +70,8 @@ def test_a_frame_is_learned_and_scored_as_its_rows_are(monkeypatch, columns, giv
 
 
 def test_the_parser_is_not_asked_for_each_row(monkeypatch):
-    calls, read = [], Parser.read_features
-    monkeypatch.setattr(Parser, "read_features", lambda *x: calls.append(x) or read(*x))
+    calls, read = [], Flattener.flatten_one
+    monkeypatch.setattr(Flattener, "flatten_one", lambda *x: calls.append(x) or read(*x))
     X = frame_of(NUMBERS | TEXTS).drop(columns="when")
     model = OnlineModel(categorical="3")
     model.learn_many(X, LABELS)

@@ -10,14 +10,14 @@ import pytest
 
 from stream_logreg import simd
 from stream_logreg.compiled import entry_point
-from stream_logreg.events.event import MAX_VALUE, Event
-from stream_logreg.events.flatten import pack
-from stream_logreg.features import as_given, packed
-from stream_logreg.features.examples import Batch
+from stream_logreg.events import packed
+from stream_logreg.events.event import MAX_VALUE
+from stream_logreg.events.packed import pack
+from stream_logreg.features import as_given
 from stream_logreg.features.names import fields_of
 from stream_logreg.features.vocabulary import Name, Vocabulary
 from stream_logreg.model.model import Model
-from tests.support import settings
+from tests.support import batch_of, settings
 
 PIECES = [
     *["0", "1", "9", "-", "+", ".", "e", ":", "/", "T", "pm", "$", "_", "a", "Z"],
@@ -55,11 +55,6 @@ def is_sound(data):
         packed.check([data])
         return True
     return False
-
-
-def batch_of(rows, labels=None):
-    pairs = zip(rows, labels or [1.0] * len(rows), strict=True)
-    return Batch.of([Event(None, None, each, (label,), 1.0, True) for each, label in pairs], 1)
 
 
 def read(batches, **given):

@@ -8,7 +8,7 @@ import pytest
 
 from stream_logreg.admin.change import challengers_of, with_challengers
 from stream_logreg.changes import promoted
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Record, Records
 from stream_logreg.files.source import open_file
 from stream_logreg.kafka.protocol import MAX_MESSAGE_BYTES
 from stream_logreg.log.address import Address
@@ -76,7 +76,9 @@ def test_a_column_that_is_dropped_is_still_carried(tmp_path, suffix, flags):
 def carried_from(file, *paths, **given):
     pipeline = Pipeline(settings(**given))
     [rows] = open_file(str(file), pipeline.settings, carry=paths).batches()
-    return [each.carried for each in PredictionMaker(0.5, paths).of(pipeline.step(rows))[1]]
+    return [
+        each.carried for each in PredictionMaker(0.5, paths).of(pipeline.step(rows, fields=paths))
+    ]
 
 
 def test_an_ignored_cell_is_carried_as_it_is_written(tmp_path):
@@ -192,7 +194,7 @@ def test_an_event_that_waits_through_a_promotion_keeps_the_published_probability
         records(clicks(600)),
     )
     live = with_challengers(live, challengers_of(["b:learning-rate=0.5"]), 0).pipeline
-    said = {each.id: each.probability for each in live.step(stream[:500]).predictions(0.5)[1]}
+    said = {each.id: each.probability for each in live.step(stream[:500]).predictions(0.5)}
     outcomes = promoted(live, "b", 0).pipeline.step(stream[500:]).outcomes()
     waited = [each for each in outcomes if each.id in said]
     assert len(waited) > 90
@@ -200,8 +202,8 @@ def test_an_event_that_waits_through_a_promotion_keeps_the_published_probability
 
 
 def published(given, *carry):
-    result = Pipeline(settings()).step(given)
-    return messages_of(result, PredictionMaker(0.5, carry), Address("m"), 1)["m.predictions"]
+    result = Pipeline(settings()).step(Records.of(list(given)), fields=carry)
+    return list(messages_of(result, PredictionMaker(0.5, carry), Address("m"), 1)["m.predictions"])
 
 
 def test_a_prediction_that_no_broker_would_take_loses_its_extras_and_says_so():

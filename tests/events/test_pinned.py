@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from stream_logreg.events.parser import Parser
+from stream_logreg.events.records import Records
 from tests.events.mutations import NAMES, mutants
 from tests.support import settings
 
@@ -17,12 +18,12 @@ PINNED = Path(__file__).with_name("pinned.json")
 
 
 def meaning_of(parser, record):
-    events, rejections, _ = parser.parse_all([record])
-    if rejections:
+    events = parser.parse(Records.of([record])).events
+    if not len(events):
         return "rejected"
-    [event] = events
-    arrival = event.arrival and (event.arrival.time_ms, event.arrival.is_flat)
-    return repr((event.id, event.features, event.labels, event.weight, arrival))
+    labels = tuple(events.labels[0].tolist()) if events.has_labels[0] else None
+    arrival = parser.settings.join.label_window and (events.times_ms.item(), events.is_flat.item())
+    return repr((events.ids[0], events.features[0, 0], labels, events.weights.item(), arrival))
 
 
 def digest_of(name, derive):

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.event import MAX_DEPTH, MAX_EVENT_BYTES, MAX_FEATURES
-from stream_logreg.events.fields import read_time_ms, time_as_text
-from stream_logreg.events.flatten import unpack
+from stream_logreg.events.packed import unpack
 from stream_logreg.events.parser import Parser
 from stream_logreg.events.predictions import MAX_DEAD_LETTER_BYTES, dead_letter, encode_json
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Record, Records
+from stream_logreg.events.times import read_time_ms, time_as_text
 from stream_logreg.pipeline import Pipeline
 from tests import support
 from tests.support import fingerprint_of, learn, model_of, stream
@@ -47,8 +47,8 @@ def test_a_label_among_the_features_does_not_leak():
 
 def test_a_weight_among_the_features_is_the_weight_and_no_feature():
     parser = Parser(support.settings(features="row", weight="row.w"))
-    event = parser.parse(support.records([{"row": {"w": 3, "x": 2}}])[0])
-    assert (event.weight, unpack(event.features)) == (3, {"x": 2})
+    events = parser.parse(support.records([{"row": {"w": 3, "x": 2}}])).events
+    assert (events.weights[0], unpack(events.features[0, 0])) == (3, {"x": 2})
 
 
 def test_ignore_categorical_and_cross():
@@ -142,8 +142,8 @@ def test_any_json_is_answered_or_rejected(events, window):
 
 def test_the_key_serves_as_the_id():
     pipeline = Pipeline(ModelSettings())
-    result = pipeline.step([Record("t", 3, 17, None, b"k1", b'{"features": {}}')])
-    assert encode_json(result.predictions(0.5)[1]) == (
+    result = pipeline.step(Records.of([Record("t", 3, 17, None, b"k1", b'{"features": {}}')]))
+    assert encode_json(result.predictions(0.5)) == (
         b'[{"id":"k1","probability":0.5,"prediction":0,"label":null,'
         b'"step":0,"partition":3,"offset":17,"model":"default"}]'
     )

@@ -6,6 +6,7 @@ import io
 import json
 import math
 import unicodedata
+from collections import namedtuple
 from decimal import Decimal
 
 import duckdb
@@ -13,9 +14,9 @@ import numpy as np
 import pytest
 
 from stream_logreg import OnlineModel
-from stream_logreg.events.flatten import unpack
+from stream_logreg.events.packed import unpack
 from stream_logreg.events.parser import Parser
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import BadEventError, Record, Records
 from tests.harness import cli
 from tests.support import encoded, learn, model_of, settings, stream, write_events
 
@@ -178,8 +179,18 @@ def test_another_encoding_is_named_and_then_read(tmp_path, name, encoding):
     assert replayed(tmp_path / name, encoding=encoding) == model_of(ROWS)
 
 
+Event = namedtuple("Event", "id features labels weight time_ms")
+
+
 def parsed(event, topic="events", key=None, **given):
-    return Parser(settings(**given)).parse(Record(topic, 0, 0, 5, key, encoded(event)))
+    found = Parser(settings(**given)).parse(
+        Records.of([Record(topic, 0, 0, 5, key, encoded(event))])
+    )
+    for each in found.rejections.values():
+        raise BadEventError(each.reason, each.message)
+    own = found.events
+    labels = tuple(own.labels[0]) if own.has_labels[0] else None
+    return Event(own.ids[0], own.features[0, 0], labels, own.weights[0], own.times_ms[0])
 
 
 def features(event, **given):
@@ -189,7 +200,7 @@ def features(event, **given):
 def test_nan_is_absent_wherever_it_stands():
     nan = math.nan
     event = parsed({"id": nan, "weight": nan, "time": nan, "features": {}}, label_window="1h")
-    assert (event.id, event.weight, event.arrival.time_ms) == (None, 1, 5)
+    assert (event.id, event.weight, event.time_ms) == (None, 1, 5)
     found = features({"a": {"b": nan}, "v": [nan, 2], "t": ["x", nan], "c": nan}, categorical="c")
     assert found == {"v.1": 2, "t": ["x"]}
 
@@ -233,7 +244,7 @@ def test_a_star_crosses_one_field_with_each_other():
 @pytest.mark.parametrize("kind", [int, float, str])
 def test_an_epoch_time_may_have_any_unit(unit, kind):
     event = parsed({"x": 1, "time": kind(1_780_012_800 * unit)}, label_window="1h")
-    assert event.arrival.time_ms == 1_780_012_800_000
+    assert event.time_ms == 1_780_012_800_000
 
 
 def test_a_path_goes_through_json_that_is_encoded_twice():
@@ -245,7 +256,7 @@ def test_a_path_goes_through_json_that_is_encoded_twice():
 def test_avros_json_unions_are_read():
     unions = {"id": {"string": "a"}, "label": {"int": 1}, "weight": {"double": 2}}
     event = parsed(unions | {"time": {"long": 9}, "features": {"x": {"int": 3}}}, label_window="1h")
-    assert (event.id, event.labels, event.weight, event.arrival.time_ms) == ("a", (1,), 2, 9000)
+    assert (event.id, event.labels, event.weight, event.time_ms) == ("a", (1,), 2, 9000)
     assert unpack(event.features) == {"x": 3, "time": "1970-01-01T00:00"}
 
 
@@ -305,8 +316,8 @@ def test_a_click_needs_no_label_and_has_paths_of_its_own():
     join |= {"labels_id": "view.id", "labels_time": "at"}
     click = {"id": "own", "view": {"id": 7}, "at": 9, "label": "Buy now"}
     event = parsed(click, "clicks", **join)
-    assert (event.id, event.labels, event.arrival.time_ms) == (7, (1,), 9000)
+    assert (event.id, event.labels, event.time_ms) == (7, (1,), 9000)
     assert parsed({"id": 7, "x": 1}, **join).labels is None
     assert settings(**join).join.missing_label == "negative"
     record = Record("clicks", 0, 0, 5, None, encoded(click))
-    assert Parser(settings(**join)).event_time_ms(record) == 9000
+    assert Parser(settings(**join)).times_ms(Records.of([record])) == [9000]

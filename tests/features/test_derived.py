@@ -269,7 +269,7 @@ def test_neither_batches_nor_restores_change_a_bit(given, monkeypatch):
     whole, predictions, _ = learn(events, **given)
     pipeline, said = learn([], **given)[0], []
     for first in range(0, len(events), 37):
-        said += pipeline.step(records(events)[first : first + 37]).predictions(0.5)[1]
+        said += pipeline.step(records(events)[first : first + 37]).predictions(0.5)
         pipeline = restored(pipeline)
     assert said == predictions
     assert state_digest(pipeline) == state_digest(whole)

@@ -1,15 +1,15 @@
 """The compiled vocabulary against a slow, obvious one."""
 
+import math
 from collections import Counter
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_logreg.events.event import Event
-from stream_logreg.events.flatten import pack
+from stream_logreg.events.packed import pack
 from stream_logreg.features import as_given
-from stream_logreg.features.examples import Batch
 from stream_logreg.features.vocabulary import Name, Vocabulary
+from tests.support import batch_of
 
 # Between them these take every length of header that MessagePack has for what is allowed.
 texts = st.sampled_from(["", "a", "b=é", "c" * 40, "\U0001f600" * 200]) | st.text("xy", max_size=6)
@@ -50,8 +50,8 @@ def obvious_row(names, flat, learns, max_features):
 def test_it_agrees_with_the_obvious_one_across_a_restart(rows, max_features):
     vocabulary, names = Vocabulary(max_features), []
     for batch in (rows[:3], rows[3:]):
-        events = [Event(None, None, pack(flat), (1.0,), 1.0, learns) for flat, learns in batch]
-        out, _ = as_given.encode(vocabulary, Batch.of(events, 1))
+        labels = [1 if learns else math.nan for _, learns in batch]
+        out, _ = as_given.encode(vocabulary, batch_of([pack(flat) for flat, _ in batch], labels))
         for row, (flat, learns) in enumerate(batch):
             numbers = slice(*out.number_starts[row : row + 2])
             assert (

@@ -4,13 +4,14 @@ import json
 from typing import NamedTuple
 
 from stream_logreg.config.sources import FileSettings
+from stream_logreg.events.records import Records
 from stream_logreg.files.source import open_file
 from tests.support import settings
 
 
 class Table(NamedTuple):
     fields: dict
-    records: list
+    records: Records
 
     @property
     def events(self):
@@ -28,4 +29,4 @@ class Table(NamedTuple):
 def read(path, **given):
     of_file = {name: given.pop(name) for name in FileSettings.__struct_fields__ if name in given}
     source = open_file(str(path), settings(**given), FileSettings(**of_file))
-    return Table(source.fields, [record for batch in source.batches() for record in batch])
+    return Table(source.fields, Records.concatenate(list(source.batches())))

@@ -227,8 +227,8 @@ def test_a_row_with_only_a_label_is_a_late_label_only_where_it_could_be_joined(t
 
 def test_an_ignored_column_does_not_make_an_event_of_a_late_label(table):
     found = table("id,time,Type,x,label\n1,5,view,2,\n1,6,click,,1\n", ignore="type")
-    view, click = Parser(settings(ignore="type", label_window="5m")).parse_all(found.records)[0]
-    assert (view.labels, click.labels, click.features) == (None, (1,), None)
+    events = Parser(settings(ignore="type", label_window="5m")).parse(found.records).events
+    assert (list(events.has_features), list(events.labels[:, 0] == 1)) == ([1, 0], [0, 1])
 
 
 def test_a_column_named_features_is_one_feature_among_the_rest(table):

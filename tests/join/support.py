@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Record, Records
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import state_digest
 from tests.store.test_files import follow, restored
@@ -54,7 +54,7 @@ class Learning:
                 return "labels", each.get("partition", each["id"]) % self.partitions
             return "events", 0
 
-        return [Record(*place(each), 0, None, None, encoded(each)) for each in stream]
+        return Records.of([Record(*place(each), 0, None, None, encoded(each)) for each in stream])
 
     def read(self, stream, batch=None):
         """With a `batch`, it restarts after each, and a follower must agree."""
@@ -64,7 +64,7 @@ class Learning:
         while rest:
             result = self.pipeline.step(rest[:batch], max_work=20_000 if batch else 1e18)
             self._note(result)
-            rest = rest[result.record_count :]
+            rest = rest[len(result.records) :]
             if follower:
                 follow(follower, self.pipeline, result)
                 self.pipeline = restored(self.pipeline)
@@ -76,8 +76,8 @@ class Learning:
 
     def _note(self, result):
         self.learned |= {each.id: each.label for each in result.outcomes()}
-        self.probabilities += [each.probability for each in result.predictions(0.5)[1]]
-        self.counts += result.join_counts
+        self.probabilities += [each.probability for each in result.predictions(0.5)]
+        self.counts += result.joined.counts
 
     def assert_right(self, stream, at_least):
         """Each was learned as what it truly was, and these were among them."""

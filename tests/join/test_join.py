@@ -3,7 +3,8 @@ from collections import Counter
 
 import pytest
 
-from stream_logreg.events.records import Record
+from stream_logreg.events.batch import Batch
+from stream_logreg.events.records import Record, Records
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import state_digest
 from tests.store.test_files import follow, restored
@@ -27,12 +28,19 @@ def ticks(first, last, step=1):
 
 
 def as_records(stream, labels_topic=None):
-    return [
-        Record(
-            labels_topic or "t" if "features" not in each else "t", 0, at, None, None, encoded(each)
-        )
-        for at, each in enumerate(stream)
-    ]
+    return Records.of(
+        [
+            Record(
+                labels_topic or "t" if "features" not in each else "t",
+                0,
+                at,
+                None,
+                None,
+                encoded(each),
+            )
+            for at, each in enumerate(stream)
+        ]
+    )
 
 
 class Run:
@@ -42,11 +50,11 @@ class Run:
         if finish:
             results.append(self.pipeline.finish())
         self.forecasts = [result.published.forecasts for result in results]
-        self.counts = dict(sum((result.join_counts for result in results), Counter()))
+        self.counts = dict(sum((result.joined.counts for result in results), Counter()))
         self.without_id = self.counts.pop("no_id", 0)
         self.rejected = [each.reason for each in results[0].rejections]
-        rows = [row for result in results for row in result.batch.events]
-        self.learned = [(row.id, *row.labels) for row in rows if row.learns]
+        rows = Batch.concatenate([each.batch.take(each.batch.learns) for each in results])
+        self.learned = list(zip(rows.ids, *rows.labels.T, strict=True))
 
 
 def test_drop_learns_on_arrival_and_forgets_at_the_close():
@@ -152,7 +160,7 @@ def test_past_the_cap_a_fair_share_is_still_learned():
     run = Run(stream, missing_label="negative", max_pending=50)
     assert 900 <= len(run.learned) <= 1000
     assert len(run.learned) + run.counts["evicted"] + run.pipeline.pending == 2001
-    assert "wrong" not in run.pipeline.join.waiting.entries
+    assert "wrong" not in run.pipeline.join.entries().id_texts
 
 
 def test_past_the_cap_every_time_of_day_is_learned_alike():
@@ -198,13 +206,13 @@ def test_a_step_that_is_cut_among_closing_windows_changes_nothing(policy):
     while rest:
         result = learner.step(rest, max_work=3000)
         assert result.batch.learns.sum() <= 30
-        predictions += result.predictions(0.5)[1]
-        rejections, counts = rejections + result.rejections, counts + result.join_counts
-        rest = rest[result.record_count :]
+        predictions += result.predictions(0.5)
+        rejections, counts = rejections + result.rejections, counts + result.joined.counts
+        rest = rest[len(result.records) :]
         follow(follower, learner, result)
         learner = restored(learner)
-    assert (predictions, rejections) == (whole.predictions(0.5)[1], whole.rejections)
-    assert counts == +whole.join_counts
+    assert (predictions, rejections) == (whole.predictions(0.5), whole.rejections)
+    assert counts == +whole.joined.counts
     assert state_digest(learner) == state_digest(unbroken)
 
 
@@ -254,14 +262,14 @@ def test_waiting_events_survive_any_restart(policy, seed):
         stream.append(event(name, at) if rng.random() < 0.6 else label(name, at, rng.randrange(2)))
     given = settings(label_window="100s", missing_label=policy, max_pending=15)
     unbroken, learner, follower = Pipeline(given), Pipeline(given), Pipeline(given)
-    expected = unbroken.step(as_records(stream)).predictions(0.5)[1]
+    expected = unbroken.step(as_records(stream)).predictions(0.5)
 
     predictions, rest = [], as_records(stream)
     while rest:
         size = rng.choice([1, 5, 40])
         result = learner.step(rest[:size])
-        predictions += result.predictions(0.5)[1]
-        del rest[:size]
+        predictions += result.predictions(0.5)
+        rest = rest[size:]
         follow(follower, learner, result)
         if rng.random() < 0.3:
             learner, follower = follower, restored(learner)

@@ -5,7 +5,7 @@ import json
 import pytest
 from msgspec import structs
 
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Record, Records
 from stream_logreg.pipeline import Pipeline
 from tests.join.test_join import FAR, event, label
 from tests.support import encoded, settings
@@ -37,8 +37,10 @@ def run(sent, labels_topic, **given):
     pipeline.partitions = [
         (topic, n) for topic in {"events", labels_topic} - {None} for n in range(3)
     ]
-    result = pipeline.step([record for _, record in sorted(sent, key=lambda each: each[0])])
-    return pipeline, {int(row.id): row.labels[0] for row in result.batch.events if row.learns}
+    result = pipeline.step(
+        Records.of([record for _, record in sorted(sent, key=lambda each: each[0])])
+    )
+    return pipeline, {int(each.id): each.label for each in result.outcomes()}
 
 
 @each_layout

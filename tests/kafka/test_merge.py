@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from stream_logreg.clock import Clock
 from stream_logreg.config.model import ModelSettings
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Record, Records
 from stream_logreg.kafka import pace
 from stream_logreg.kafka import stream as topics
 from stream_logreg.kafka.merge import LONGEST_RUN, Backlog, merge
@@ -22,10 +22,10 @@ def merged(partitions, fetch_size, limit):
         for number, times in enumerate(partitions)
     ]
     backlogs, order = [Backlog() for _ in partitions], []
-    while any(unread) or any(backlog.records for backlog in backlogs):
+    while any(unread) or any(backlog.count for backlog in backlogs):
         for number, (backlog, rest) in enumerate(zip(backlogs, unread, strict=True)):
             size = fetch_size(number)
-            backlog.extend(rest[:size], attrgetter("time_ms"))
+            backlog.extend(Records.of(rest[:size]), attrgetter("times_ms"))
             del rest[:size]
             backlog.note_end(not rest)
         order += merge(backlogs, limit)
@@ -85,7 +85,7 @@ def test_a_partition_that_is_far_ahead_is_not_read_into_memory(monkeypatch):
     count = 0
     while not stream.finished:
         count += len(stream.read(0.01))
-        assert max(len(backlog.records) for backlog in stream._backlogs.values()) <= 20
+        assert max(backlog.count for backlog in stream._backlogs.values()) <= 20
     assert count == 600
 
 

@@ -3,6 +3,7 @@ Nor does `auto` where nothing is derived."""
 
 import functools
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,9 +13,7 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from stream_logreg.config.model import EventSettings, LearningSettings
-from stream_logreg.events.event import Event
-from stream_logreg.events.flatten import pack
-from stream_logreg.features.examples import Batch
+from stream_logreg.events.packed import pack
 from stream_logreg.metrics.scores import Scores
 from stream_logreg.model.bayes import NEWTON_TOLERANCE, implicit_error
 from stream_logreg.model.ieee import probabilities
@@ -23,7 +22,7 @@ from stream_logreg.model.model import Model
 from tests import support
 from tests.model import synthetic
 from tests.model.support import examples_of, log_loss, logistic_stream, rows_of
-from tests.support import learn
+from tests.support import batch_of, learn
 
 GRID = [
     *({"learning_rate": rate} for rate in (0.003, 0.01, 0.03, 0.1, 0.3)),
@@ -40,11 +39,7 @@ class Learner:
 
     def process(self, examples):
         packed = [pack({str(slot): x for slot, x in row.items()}) for row in rows_of(examples)]
-        events = [Event(None, None, each, None, 1.0, False) for each in packed]
-        learns = ~np.isnan(examples.labels[:, 0])
-        batch = Batch(
-            events, b"".join(packed), learns, examples.labels, examples.weights, examples.tickets
-        )
+        batch = replace(batch_of(packed, examples.labels), weights=examples.weights)
         return self.model.run(batch, self.model.learn)[0]
 
 
@@ -170,7 +165,7 @@ def test_the_implicit_step_lands_where_its_own_gradient_was_taken(variance):
         return move - variance * expit(-logit - move)
 
     for logit in range(-30, 31, 2):
-        error, _ = implicit_error.py_func(LOGISTIC, logit, 1.0, variance)
+        error, _ = implicit_error(LOGISTIC, logit, 1.0, variance)
         exact = brentq(excess, 0, variance, logit)
         assert -error * variance == pytest.approx(exact, abs=0.15)
 
@@ -180,7 +175,7 @@ def test_what_the_implicit_step_leaves_is_within_the_square_of_its_tolerance():
     for logit, variance in zip(
         rng.uniform(-30, 30, 2000), 10 ** rng.uniform(-1, 3, 2000), strict=True
     ):
-        move = -implicit_error.py_func(LOGISTIC, logit, 1.0, variance)[0] * variance
+        move = -implicit_error(LOGISTIC, logit, 1.0, variance)[0] * variance
         exact = brentq(lambda m, z, v: m - v * expit(-z - m), 0, variance, (logit, variance))
         assert move == pytest.approx(exact, abs=NEWTON_TOLERANCE**2)
 

@@ -74,7 +74,7 @@ def test_the_documented_scorer_agrees_with_the_model(tmp_path, given):
 def test_it_agrees_on_an_events_own_time_in_the_documented_form(time):
     pipeline = learn([event | {"time": time} for event in stream(50)])[0]
     result = pipeline.step(records([{"features": {"x": 1}, "time": time}]))
-    _, [prediction] = result.predictions(0.5)
+    [prediction] = result.predictions(0.5)
     x = {"x": 1, "time": "2026-03-01T00:00"}
     scored = DOCUMENTED["probability"](export_weights(pipeline), x)
     assert scored == pytest.approx(prediction.probability, abs=1e-9)
@@ -94,7 +94,7 @@ def test_it_agrees_on_any_values(features):
     events = [{"features": x, "label": at % 2} for at, x in enumerate(features * 2)]
     pipeline = learn(events, text="t", categorical="c", cross="f:*")[0]
     exported = json.loads(json.dumps(export_weights(pipeline)))
-    _, predictions = pipeline.step(records({"features": x} for x in features)).predictions(0.5)
+    predictions = pipeline.step(records({"features": x} for x in features)).predictions(0.5)
     for x, prediction in zip(features, predictions, strict=True):
         expected = pytest.approx(prediction.probability, abs=1e-9)
         assert DOCUMENTED["probability"](exported, x) == expected

@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 from stream_logreg.admin.change import challengers_of, with_challengers
-from stream_logreg.events.flatten import CROSS_MARK, unpack
-from stream_logreg.features.examples import Batch
+from stream_logreg.events.batch import Batch
+from stream_logreg.events.packed import CROSS_MARK, unpack
 from stream_logreg.model.reasons import SHARED_BUCKETS
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.explain import explain, reasons_of
@@ -48,14 +48,14 @@ def shares_by_hand(model, event):
         x.update(zip(vectors.rows[1 : vectors.starts[1]] - 1, vectors.values[1:], strict=False))
         return model.learn(vectors)
 
-    model.run(Batch.of([event], model.outputs), note)
+    model.run(Batch.of(event), note)
     served, shares = model.served(), [Counter() for _ in range(model.outputs)]
     terms = [(slot, value * served.weights[slot]) for slot, value in x.items()]
     for slots, absent, new in served.fills:
         members = model.vocabulary.name(slots[0]).members
         if x.keys() & set(slots):
             terms.append((slots[0], -absent))
-        elif all(unpack(event.features).get(each.field) for each in members):
+        elif all(unpack(event.features[0, 0]).get(each.field) for each in members):
             terms.append((slots[0], new - absent))
     for slot, term in terms:
         members = model.vocabulary.name(int(slot)).members
@@ -72,9 +72,9 @@ def test_they_are_of_the_weights_before_the_event_and_add_up_to_its_logit(given)
     pipeline, outputs = learn(events[:300], **given)[0], len(given.get("label", "1"))
     found = iter(explained(events, 99, **given)[1][300 * outputs :])
     for record in records(events[300:]):
-        [event], model = pipeline.parser.parse_to_score([record.value]), pipeline.model
+        event, model = pipeline.parser.parse_to_score([record.value]).events, pipeline.model
         expected, intercepts = shares_by_hand(model, event), model.served().intercepts
-        [logits] = pipeline.step([record]).published.forecasts.logits
+        [logits] = pipeline.step(records([record.value])).published.forecasts.logits
         for shares, intercept, logit in zip(expected, intercepts, logits, strict=True):
             reasons, own_intercept = next(found)
             assert {each.field: each.share for each in reasons} == pytest.approx(shares, abs=1e-12)
@@ -93,7 +93,7 @@ def test_they_change_nothing_and_do_not_depend_on_batches_or_the_river_check(giv
         assert few == (largest[:2], every.intercept)
 
 
-def test_a_challenger_that_shares_the_models_features_changes_none():
+def test_a_challenger_changes_none():
     events, challengers = varied(330), challengers_of(["other:l2=0.1"])
     live = with_challengers(Pipeline(settings()), challengers, 0).pipeline
     assert live.step(records(events), reasons=99).published.explanations == explained(events, 99)[1]
@@ -109,7 +109,7 @@ def test_inspect_and_the_api_give_the_same_shares():
     *events, last = varied(301)
     pipeline, text = learn(events, **SETUPS[1])[0], json.dumps(last).encode()
     expected = explained([*events, last], 99, **SETUPS[1])[1][-2:]
-    own = reasons_of(pipeline.model, pipeline.parser.parse_to_score([text])[0].features)
+    own = reasons_of(pipeline.model, pipeline.parser.parse_to_score([text]).events.features[0, 0])
     assert own == expected
     terms = explain(pipeline, text)["terms"]
     for output, (reasons, intercept) in zip(pipeline.outputs, expected, strict=True):

@@ -116,7 +116,7 @@ def test_absence_or_novelty_that_says_something_has_its_own_worth(share, is_new)
         label = rng.random() < (0.6 if is_odd else 0.05)
         events.append({"features": {"device": device, "os": rng.choice("xy")}, "label": label})
     probe = {"features": {"device": "other" if is_new else None, "os": "x"}}
-    _, [prediction] = learn(events)[0].step(records([probe])).predictions(0.5)
+    [prediction] = learn(events)[0].step(records([probe])).predictions(0.5)
     assert prediction.probability == pytest.approx(0.6, abs=0.2)
 
 
@@ -137,7 +137,7 @@ def test_a_new_value_is_average_even_where_absence_says_much(share, derive):
     exported = export_weights(pipeline)
     for x, logit in zip(probes, [known, new, *absent], strict=True):
         assert DOCUMENTED["probability"](exported, x) == pytest.approx(expit(logit), rel=1e-9)
-        [said] = reasons_of(pipeline.model, pipeline.parser.read_features(x))
+        [said] = reasons_of(pipeline.model, pipeline.parser.flattener.flatten_one(x))
         assert said.intercept == pytest.approx(pipeline.model.served().intercepts[0])
         assert ("device" in dict(map(structs.astuple, said.reasons))) == bool(x["device"])
 
@@ -229,7 +229,7 @@ def test_batches_and_restarts_change_nothing(kind):
     for first in range(0, len(stream), 17):
         pieces = restored(pieces)
         [said] = reasons_of(
-            pieces.model, pieces.parser.parse_to_score([stream[first].value])[0].features
+            pieces.model, pieces.parser.parse_to_score([stream[first].value]).events.features[0, 0]
         )
         found.append(pieces.step(stream[first : first + 17]).published.forecasts.logits)
         assert said.intercept + sum(r.share for r in said.reasons) == pytest.approx(found[-1][0, 0])

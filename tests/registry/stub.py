@@ -16,7 +16,7 @@ from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Record, Records
 
 
 class Registry(ThreadingHTTPServer):
@@ -70,7 +70,7 @@ class Registry(ThreadingHTTPServer):
                 value = serialize(event, context)
                 records.append(Record("events", 0, offset, None, None, value, context.headers))
         self.asked.clear()
-        return records
+        return Records.of(records)
 
 
 class Handler(BaseHTTPRequestHandler):

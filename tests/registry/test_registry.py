@@ -18,7 +18,7 @@ from confluent_kafka.schema_registry import SchemaReference
 from deploy.broker.certificates import Certificates
 from stream_logreg.config.sources import RegistrySettings
 from stream_logreg.errors import FatalError, SettingError, UnavailableError
-from stream_logreg.events.records import BadEventError
+from stream_logreg.events.records import BadEventError, Records
 from stream_logreg.registry import registry_decoder
 from tests.registry.stub import Registry, record_of
 from tests.support import records
@@ -34,7 +34,7 @@ def decoder(registry, **more):
 
 
 def decoded(registry, batch, **more):
-    decoder(registry, **more)(batch)
+    batch = decoder(registry, **more)(Records.of(list(batch)))
     return [json.loads(r.decoded) if type(r.decoded) is bytes else r.decoded for r in batch]
 
 
@@ -203,13 +203,12 @@ def test_an_unknown_id_is_waited_for_once_and_rejected_until_registered(registry
     batch = records([b"\0" + number.to_bytes(4) + bytes(8) for number in (1, 1, 2)])
     decode = decoder(registry)
     for requests in (16, 20):  # each time with the topic's subject, and without
-        decode(batch)
+        batch = decode(batch)
         assert all("does not know the schema" in str(record.decoded) for record in batch)
         assert (sum(pauses), len(registry.asked)) == (3.5, requests)
     assert "/contexts/.NAME" in str(batch[0].decoded)
     registry.frame(SIMPLE)
-    decode(batch)
-    assert batch[0].decoded == b'{"x":0.0}'
+    assert decode(batch)[0].decoded == b'{"x":0.0}'
 
 
 def test_stray_bytes_cannot_pass_for_an_outage(registry):
@@ -248,11 +247,9 @@ def test_an_outage_blames_no_event(registry, monkeypatch, fault, in_header):
         with pytest.raises(UnavailableError, match=registry.url):
             decode(batch)
     assert time.monotonic() - started_s < 1.9
-    assert batch[0].decoded is None
     assert "/elsewhere" not in registry.asked
     registry.fault = None
-    decode(batch)
-    assert batch[0].decoded == b'{"x":1.0}'
+    assert decode(batch)[0].decoded == b'{"x":1.0}'
 
 
 def test_a_refused_connection_is_an_outage():

@@ -14,6 +14,7 @@ from stream_logreg.config.model import JoinSettings, ModelSettings
 from stream_logreg.config.process import RunSettings
 from stream_logreg.errors import UnavailableError
 from stream_logreg.events.predictions import encode_json
+from stream_logreg.events.records import Records
 from stream_logreg.log.entries import Commit, Kind, decode_entry
 from stream_logreg.log.follower import read_live
 from stream_logreg.log.past import Point, state_at
@@ -119,7 +120,7 @@ class Changes(Scenario):
             then = state_at(log, Point("number", number))
             end = then.head.inputs["events"].offsets[0]
             expected += predict(unbroken, records[start:end])
-            if then.pipeline.join and then.pipeline.join.state.observed:
+            if then.pipeline.join and then.pipeline.join.state.watch[0].observed:
                 close_as_many(unbroken, then.pipeline, records[end])
             assert state_digest(then.pipeline) == state_digest(unbroken)
             assert standings(then.pipeline) == standings(unbroken)
@@ -161,19 +162,18 @@ class CalmChanges(Changes):
 
 def predict(pipeline, records):
     pipeline.partitions = [("events", 0)]
-    return pipeline.step(records).predictions(0.5)[1] if records else []
+    return pipeline.step(Records.of(records)).predictions(0.5) if records else []
 
 
 def close_as_many(unbroken, live, record):
     """A step may end among the windows that one record closes, and a change may come there."""
 
     def entries(pipeline):
-        return len(pipeline.join.waiting) + len(pipeline.join.early) + len(pipeline.join.settled)
+        return sum(map(len, pipeline.join.save()[1:]))
 
     unbroken.apply(unbroken.join.notices([("events", 0)]))
-    event = unbroken.parser.parse(record)
-    event.arrival.cut_after = entries(unbroken) - entries(live)
-    unbroken.apply([event])
+    events = unbroken.parser.parse(Records.of([record])).events
+    unbroken.apply(events, cut_after=entries(unbroken) - entries(live))
 
 
 def standings(pipeline):

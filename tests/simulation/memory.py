@@ -7,7 +7,7 @@ from kafka.partitioner import murmur2
 
 from stream_logreg.clock import Clock
 from stream_logreg.errors import UnavailableError
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Record, Records
 from stream_logreg.kafka.pace import Pace
 from stream_logreg.kafka.protocol import Partition, Topic
 
@@ -194,7 +194,7 @@ class MemoryReader:
                 end = max(position, min(log.stable_end, position + self.kafka.poll_size()))
                 self.positions[partition] = end
                 if records := log.visible(position, end):
-                    found[partition] = records
+                    found[partition] = Records.of(records)
         return found
 
     def position(self, partition):

@@ -10,6 +10,7 @@ from stream_logreg.config.model import JoinSettings, LearningSettings, ModelSett
 from stream_logreg.config.process import RunSettings
 from stream_logreg.errors import UnavailableError
 from stream_logreg.events.predictions import encode_json
+from stream_logreg.events.records import Records
 from stream_logreg.kafka.stream import partitions_of
 from stream_logreg.log.address import Address
 from stream_logreg.log.follower import read_live
@@ -121,8 +122,8 @@ class Scenario:
 
         unbroken = Pipeline(self.settings)
         unbroken.partitions = [("events", 0)]
-        result = unbroken.step(records)
-        assert published == [encode_json(each) for each in result.predictions(0.5)[1]]
+        result = unbroken.step(Records.of(records))
+        assert published == [encode_json(each) for each in result.predictions(0.5)]
         dead = [dict(record.headers) for record in kafka.committed(ADDRESS.dead_letters)]
         assert sorted(
             (int(h["source_partition"]), int(h["source_offset"])) for h in dead

@@ -8,9 +8,7 @@ from collections import Counter
 import pytest
 
 from stream_logreg.errors import FatalError, UnavailableError
-from stream_logreg.join.stream_clock import StreamClock
-from stream_logreg.join.watch import Watch
-from stream_logreg.join.watermarks import Watermarks
+from stream_logreg.join import matching
 from stream_logreg.log import retention, writer
 from stream_logreg.log.follower import Follower
 from stream_logreg.service import learner
@@ -165,18 +163,32 @@ def test_reading_the_state_before_fencing_is_caught(monkeypatch):
     assert some_seed_ends_in(FatalError)  # a commit is missing from the log
 
 
+def plant_in_join(monkeypatch, spoil):
+    """Compiled code cannot be patched, so the fault is in what it is given."""
+    process = matching.process
+
+    def spoiled(turn, given, final_ms):
+        spoil(turn.state, given)
+        return process(turn, given, final_ms)
+
+    monkeypatch.setattr(matching, "process", spoiled)
+
+
 def test_closing_windows_by_the_fastest_partition_is_caught(monkeypatch):
-    monkeypatch.setattr(Watermarks, "slowest_ms", lambda self, now_ms: now_ms)
+    plant_in_join(monkeypatch, lambda state, given: given.partitions.fill(0))
     assert some_seed_ends_in(AssertionError, LateLabels)  # a label was lost
 
 
 @pytest.mark.parametrize(
-    "fault",
-    [(Watch, "covers", lambda *_: True), (StreamClock, "due_in", lambda *_: 0)],
+    "spoil",
+    [
+        lambda state, _: state.watch["gap_end_ms"].fill(-1),
+        lambda state, _: state.clocks["records"].fill(0),
+    ],
     ids=["learning across a gap", "believing a leap at once"],
 )
-def test_a_negative_from_an_unwatched_window_is_caught(monkeypatch, fault):
-    monkeypatch.setattr(*fault)
+def test_a_negative_from_an_unwatched_window_is_caught(monkeypatch, spoil):
+    plant_in_join(monkeypatch, spoil)
     assert some_seed_ends_in(FalseNegativeError, Gaps)
 
 

@@ -84,13 +84,14 @@ def stage(name, number):
 def summary(pipeline):
     """What must come out of a stored state as it went in."""
     named = {pipeline.name: pipeline.model} | {n: c.model for n, c in pipeline.challengers.items()}
-    waiting = pipeline.join.waiting.entries.values() if pipeline.join else ()
+    join = pipeline.join and pipeline.join.save()
+    waiting = zip(join.waiting.id_texts, join.waiting.labels, strict=True) if join else ()
     return {
         "settings": pipeline.settings.describe(),
         "step": pipeline.step_count,
         "features": {name: len(model.vocabulary) for name, model in named.items()},
-        "waiting": {each.id: each.labels and list(each.labels) for each in waiting},
-        "early": list(pipeline.join.early.entries) if pipeline.join else [],
+        "waiting": {name: own.tolist() if max(own >= 0) else None for name, own in waiting},
+        "early": join.early.id_texts if join else [],
         "changes": [[each.kind, each.step, each.text] for each in pipeline.changes],
         "challengers": {
             name: [each.settings.describe(), each.timeline.count]
@@ -105,9 +106,9 @@ def logits_of(pipeline, probes):
     named = {pipeline.name: (pipeline.settings, pipeline.model)}
     named |= {name: (each.settings, each.model) for name, each in pipeline.challengers.items()}
     for name, (own, model) in named.items():
-        alone = type(pipeline)(own, {name: model})
+        alone = type(pipeline)(own, model)
         parsed = alone.parser.parse_to_score([each.value for each in records(probes)])
-        logits[name] = alone.predict_and_learn(parsed).published.forecasts.logits.ravel().tolist()
+        logits[name] = alone.score(parsed).published.forecasts.logits.ravel().tolist()
     return logits
 
 

@@ -7,6 +7,7 @@ from msgspec import structs
 from stream_logreg import OnlineModel
 from stream_logreg.arrays import StoredArray
 from stream_logreg.errors import FatalError
+from stream_logreg.events.records import Records
 from stream_logreg.model import rule
 from stream_logreg.model.rule import Lane
 from stream_logreg.pipeline import Pipeline
@@ -47,7 +48,7 @@ def follow(follower, learner, result):
 def test_a_restart_equals_the_unbroken_run(given):
     unbroken, predictions, _ = learn(EVENTS, **given)
     resumed = restored(learn(EVENTS[:19], **given)[0])
-    assert resumed.step(records(EVENTS)[19:]).predictions(0.5)[1] == predictions[19:]
+    assert resumed.step(records(EVENTS)[19:]).predictions(0.5) == predictions[19:]
     assert fingerprint_of(resumed) == fingerprint_of(unbroken)
 
 
@@ -55,7 +56,7 @@ def test_a_restart_equals_the_unbroken_run(given):
 def test_saving_after_every_event_changes_nothing(given):
     learner, follower = Pipeline(settings(**given)), Pipeline(settings(**given))
     for record in records(EVENTS):
-        follow(follower, learner, learner.step([record]))
+        follow(follower, learner, learner.step(Records.of([record])))
         learner = restored(learner)
     assert fingerprint_of(learner) == fingerprint_of(follower) == model_of(EVENTS, **given)
 
@@ -129,13 +130,13 @@ def test_what_only_a_later_release_understands_is_refused(later):
 
 
 def test_a_topic_that_has_gained_an_id_is_recognized():
-    events = Pipeline(settings()).step(records(EVENTS)).events
+    result = Pipeline(settings()).step(records(EVENTS))
     for then, now, seen in [(NO_TOPIC_ID, "a", 5), ("a", "a", 5), ("a", "b", None)]:
         known, reading = (
             Provenance({"events": TopicPosition(each, {0: 5})}) for each in (then, now)
         )
         recognizer = Recognizer(known, reading)
-        recognizer.add(events)
+        recognizer.add(result)
         assert recognizer.seen_before == seen
 
 

@@ -1,15 +1,15 @@
 """A state whose checksum is right, but whose lengths or indices are not, is refused."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from msgspec import structs
 
+from stream_logreg.arrays import objects
 from stream_logreg.errors import FatalError
-from stream_logreg.events.event import Event
-from stream_logreg.events.flatten import pack
+from stream_logreg.events.packed import pack
 from stream_logreg.features import as_given
 from stream_logreg.features.derived.encode import HISTORY_ROWS
-from stream_logreg.features.examples import Batch
 from stream_logreg.features.vocabulary import Name, Vocabulary
 from stream_logreg.store.format import (
     Snapshot,
@@ -19,23 +19,24 @@ from stream_logreg.store.format import (
     encode_snapshot,
 )
 from tests.admin.support import challenged
-from tests.support import learn, records, stream
+from tests.support import batch_of, learn, records, stream
 
 CUT_SHORT = b"\x81\xa1x\xda\xff\xff"
 
 
-def spoil_waiting(**fields):
-    def spoil(live):
-        entries = live.join.waiting.entries
-        entries["e0"] = structs.replace(entries["e0"], **fields)
-
-    return spoil
+def spoil(array, value):
+    array[0] = value
 
 
 FAULTS = {
-    "features": spoil_waiting(features=CUT_SHORT),
-    "a view": spoil_waiting(views=(CUT_SHORT,)),
-    "a ticket": spoil_waiting(ticket=-5000),
+    "features": lambda live: spoil(live.join._features[1], CUT_SHORT),
+    "a view": lambda live: spoil(live.join._features[1, 1:], CUT_SHORT),
+    "a ticket": lambda live: spoil(live.join._pool.entries["ticket"][1:], -5000),
+    "a ticket that two hold": lambda live: spoil(live.join._pool.entries["ticket"][2:], 0),
+    "a clock": lambda live: spoil(live.join.state.clocks["leaps"], 101),
+    "a claim": lambda live: (
+        live.join.state.topics[0].claimants.fill(7) or spoil(live.join.state.topics["claims"], 1)
+    ),
     "a cross": lambda live: live.model.deriver.save()["found"].fill(10**9),
     "the history": lambda live: np.put(
         live.model.deriver.save()["counters"], HISTORY_ROWS, -(2**14)
@@ -44,25 +45,30 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("spoil", FAULTS.values(), ids=FAULTS)
-def test_a_snapshot_is_refused(spoil):
+@pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+def test_a_snapshot_is_refused(fault):
     events = [each | {"time": 1, "label": None} for each in stream(3)]
-    spoil(live := challenged(learn(events, label_window="1h")[0], "c:ignore=x"))
+    fault(live := challenged(learn(events, label_window="1h")[0], "c:ignore=x"))
     with pytest.raises(FatalError, match="it is damaged"):
         decode_snapshot(encode_snapshot(Snapshot(live)), "it")
 
 
 @pytest.mark.parametrize(
-    ("field", "value"), [("features", CUT_SHORT), ("views", (CUT_SHORT,)), ("labels", (1.0, 0.0))]
+    ("column", "values"),
+    [
+        ("features", objects([CUT_SHORT])[:, None]),
+        ("features", objects([None])[:, None]),
+        ("features", objects([b"\x80"] * 2)[None]),
+        ("labels", np.ones((1, 2))),
+    ],
 )
-def test_a_commit_is_refused(field, value):
-    result = learn([])[0].step(records(stream(2)))
-    setattr(result.events[0], field, value)
+def test_a_commit_is_refused(column, values):
+    result = learn([])[0].step(records(stream(1)))
+    result = result._replace(events=replace(result.events, **{column: values}))
     with pytest.raises(FatalError, match="it is damaged"):
         decode_commit(encode_events(result), "it")(learn([])[0])
 
 
 def test_a_first_name_may_be_longer_than_a_new_vocabulary():
-    vocabulary, event = Vocabulary(10), Event(None, None, pack({"t": "x" * 9600}), (1.0,), 1, True)
-    as_given.encode(vocabulary, Batch.of([event], 1))
+    as_given.encode(vocabulary := Vocabulary(10), batch_of([pack({"t": "x" * 9600})]))
     assert vocabulary.names() == [Name("t", "x" * 9600)]

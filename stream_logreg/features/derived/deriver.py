@@ -6,12 +6,13 @@ depends on the clock, or on where batches were cut.
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Floats, Indices
+from stream_logreg.arrays import Floats, Indices, Mask
+from stream_logreg.events.batch import Batch
 from stream_logreg.features import scaling
 from stream_logreg.features.derived import profile, text
 from stream_logreg.features.derived.crosses import (
@@ -32,14 +33,12 @@ from stream_logreg.features.derived.encode import (
 )
 from stream_logreg.features.derived.readings import MAX_READINGS, READING_RECORD, Reader
 from stream_logreg.features.derived.search import Errors, cells_of, search
-from stream_logreg.features.examples import Batch, Vectors
+from stream_logreg.features.examples import Vectors
 from stream_logreg.features.vocabulary import Vocabulary
 
 # Searches are at doubling steps, and then at this interval. Each reads the events just before it.
 FIRST_SEARCH_STEP, LONGEST_INTERVAL, HISTORY_EVENTS = 256, 2**18, 2**14
 _SPELLED_BYTES = 8  # at most, for each packed byte
-
-Mask = NDArray[np.bool_]
 
 
 class Scale(NamedTuple):
@@ -79,21 +78,22 @@ class Deriver:
 
     def encode(self, batch: Batch) -> Iterator[Vectors]:
         """The batch, a part at a time. Each must be learned, and `note`d, before the next."""
-        (packed, packed_starts), row, at = batch.packed_arrays(), 0, 0
+        (packed, packed_starts), row, at = batch.packed(), 0, 0
+        learns = batch.learns
         if len(self._reader.spellings) < _SPELLED_BYTES * len(packed):
             spellings = np.empty(2 * _SPELLED_BYTES * len(packed), np.uint8)
             self._reader = self._reader._replace(spellings=spellings)
-        starts = np.zeros(len(batch.events) + 1, np.int64)
+        starts = np.zeros(len(batch) + 1, np.int64)
         whole = Vectors(
             starts, starts[1:].copy(), *self._entries, batch.labels, batch.weights, batch.tickets, 0
         )
         whole = whole._replace(packed=packed, packed_starts=packed_starts)
-        while row < len(batch.events):
+        while row < len(batch):
             self._fit_profiles()
             names, starts[row] = self._vocabulary.table, 0
             state = State(names, self._reader, self._crosses, self._counters, self._history)
-            rest = whole.cut(row, len(batch.events))
-            count, at, needs_room = encode(state, packed, at, batch.learns[row:], rest)
+            rest = whole.cut(row, len(batch))
+            count, at, needs_room = encode(state, packed, at, learns[row:], rest)
             if needs_room:
                 self._vocabulary.grow()
             if count:
@@ -125,16 +125,6 @@ class Deriver:
         cells = self._history[: self._counters[HISTORY_ROWS]]
         cells[:] = np.append(0, slots + 1)[cells]
         self._vocabulary.retain(kept)
-
-    def encodes_as(self, other: Self) -> bool:
-        """Given equal settings and vocabularies. The errors do not count: they are all that depends
-        on a model's weights, and they do not reach x until the next search."""
-        ours, theirs = self.save(), other.save()
-        return all(np.array_equal(ours[name], theirs[name]) for name in ours if name != "errors")
-
-    def share(self, other: Self) -> None:
-        """Hold the very arrays of `other`, apart from the errors."""
-        vars(self).update(vars(other), _errors=self._errors)
 
     @property
     def is_search_due(self) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logreg.arrays import Bytes, Indices
+from stream_logreg.buffers import copy
 from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.features import names as table
 from stream_logreg.features.derived import crosses as crossing
@@ -61,14 +62,12 @@ def _new_slot(state: State, event: _Row, reading: Reading) -> int:
     names, size = state.names, reading.field_end - reading.field + reading.value_end - reading.value
     if not table.has_room(names, size + 2):
         return IS_FULL
-    end = table.copy(
-        event.packed, reading.field, reading.field_end, names.text, names.sizes[USED_BYTES]
-    )
+    end = copy(event.packed, reading.field, reading.field_end, names.text, names.sizes[USED_BYTES])
     if reading.kind == CATEGORY:
         names.text[end], end = EQUALS, end + 1
     elif reading.kind != SIZE:
         names.text[end], names.text[end + 1], end = READING, reading.kind, end + 2
-    end = table.copy(state.reader.spellings, reading.value, reading.value_end, names.text, end)
+    end = copy(state.reader.spellings, reading.value, reading.value_end, names.text, end)
     return table.accept(names, reading.key, end)
 
 
@@ -107,7 +106,7 @@ def _put_cross(state: State, event: _Row, entry: int, tag: int, order: int) -> i
             start, stop = names.starts[own], names.starts[own + 1] - 1
             if not table.has_room(names, end - names.sizes[USED_BYTES] + 1 + stop - start):
                 return IS_FULL
-            names.text[end], end = CROSS, table.copy(names.text, start, stop, names.text, end + 1)
+            names.text[end], end = CROSS, copy(names.text, start, stop, names.text, end + 1)
         names.text[names.sizes[USED_BYTES]], names.text[names.sizes[USED_BYTES] + 1] = CROSS, tag
         slot = table.accept(names, key, end)
     return entry if slot == UNKNOWN else _put(names, event, entry, slot, x, tag == ASKED_TAG)

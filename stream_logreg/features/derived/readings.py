@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logreg.arrays import Bytes, Floats, Indices
+from stream_logreg.buffers import copy, write_whole
 from stream_logreg.compiled import compiled
+from stream_logreg.events import messagepack as msgpack
 from stream_logreg.events.event import EXACT_WHOLE, MAX_NAME_LENGTH
 from stream_logreg.events.words import TEXT_MARK
-from stream_logreg.features import packed as msgpack
 from stream_logreg.features import scaling
 from stream_logreg.features.derived import profile, text
 from stream_logreg.features.derived.text import SECONDS_IN_A_DAY, SPACE
@@ -25,7 +26,6 @@ from stream_logreg.features.names import (
     UNKNOWN,
     Key,
     Names,
-    copy,
     expect,
     find,
     key_of,
@@ -123,10 +123,10 @@ def _read_number(
     if abs(value) < EXACT_WHOLE:
         start, hundredths = reader.used[1], int(value * 100 + math.copysign(0.5, value))
         if value == int(value):
-            end = text.write_whole(int(value), spellings, start)
+            end = write_whole(int(value), spellings, start)
             _add_cell(reader, field, CATEGORY, start, end)
         elif value == hundredths / 100:
-            end = reader.used[1] = text.write_whole(hundredths, spellings, start)
+            end = reader.used[1] = write_whole(hundredths, spellings, start)
             _add(reader, field, DECIMAL, (start, end), 1.0)
 
     if value >= FIRST_EPOCH_S:
@@ -211,7 +211,7 @@ def _trimmed(packed: Bytes, at: int) -> tuple[int, int, int]:
 def _add_time(reader: Reader, field: Field, has_date: bool, days: int, hour: int) -> None:
     for kind, part in ((HOUR, hour), (WEEKDAY, (days + 3) % 7), (MONTH, text.month_of(days))):
         if hour >= 0 if kind == HOUR else has_date:
-            end = text.write_whole(part, reader.spellings, reader.used[1])
+            end = write_whole(part, reader.spellings, reader.used[1])
             _add_cell(reader, field, kind, reader.used[1], end).x = (
                 1.0 if kind == HOUR else CALENDAR_SIZE
             )

@@ -129,22 +129,6 @@ def month_of(days: int) -> int:
 
 
 @compiled
-def write_whole(value: int, out: Bytes, at: int) -> int:
-    """In decimal digits. Like each writer here, it returns where it stopped."""
-    if value < 0:
-        out[at], at = ord("-"), at + 1
-    end = at + 1
-    rest = np.uint64(abs(value))
-    while rest >= np.uint64(10):
-        rest, end = rest // np.uint64(10), end + 1
-    rest = np.uint64(abs(value))
-    for place in range(end - 1, at - 1, -1):
-        out[np.uint64(place)] = np.uint64(ord("0")) + rest % np.uint64(10)
-        rest //= np.uint64(10)
-    return end
-
-
-@compiled
 def is_one_token(text: Bytes, start: int, end: int, table: Folds) -> bool:
     """Whether it holds nothing but a word's characters, hyphens and underscores, as an id does."""
     while start < end:
@@ -158,7 +142,7 @@ def is_one_token(text: Bytes, start: int, end: int, table: Folds) -> bool:
 
 @compiled
 def write_words(text: Bytes, start: int, end: int, table: Folds, out: Bytes, at: int) -> int:
-    """Those of `words_of`, each with a space after it."""
+    """Those of `words_of`, each with a space after it. Returns where it stopped."""
     length = 0  # of the word in hand
     while start < end:
         character, start = _read_character(text, start, end, table)

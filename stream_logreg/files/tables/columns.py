@@ -15,7 +15,7 @@ import msgspec
 from stream_logreg.config.model import EventSettings
 from stream_logreg.errors import FatalError
 from stream_logreg.events.fields import CHANGE_MARKS, quote
-from stream_logreg.events.records import BadEventError, Reason, Record, RowRecord
+from stream_logreg.events.records import BadEventError, Reason, Record
 from stream_logreg.events.selection import canonical, matcher, may_hold, patterns_of
 
 # A batch ends at this many cells or characters, however wide the table is.
@@ -144,6 +144,4 @@ class EventWriter:
         if only_blanks or (self._path in row and not self._nested):
             features = {name: row.pop(name) for name in list(row) if name not in self._not_features}
             row[self._path] = features
-        if carried:
-            return RowRecord("", 0, offset, None, None, _encode(row), carried=carried)
-        return Record("", 0, offset, None, None, _encode(row))
+        return Record("", 0, offset, None, None, _encode(row), cells=carried or None)

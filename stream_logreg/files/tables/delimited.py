@@ -11,7 +11,7 @@ from stream_logreg.config.model import EventSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError
 from stream_logreg.events.numbers import MISSING, is_missing, read_number
-from stream_logreg.events.records import BadEventError, Reason, Record
+from stream_logreg.events.records import BadEventError, Reason, Record, Records
 from stream_logreg.files.tables.cells import BOOLEANS, Look
 from stream_logreg.files.tables.columns import (
     BATCH_CELLS,
@@ -69,10 +69,10 @@ class DelimitedFile:
     def share_read(self) -> float:
         return self._reader.share_read
 
-    def batches(self) -> Iterator[list[Record]]:
+    def batches(self) -> Iterator[Records]:
         self._reader.share_read = 0.0
         for rows in self._chunks():
-            yield [self._record(row) for row in rows]
+            yield Records.of([self._record(row) for row in rows])
 
     def _chunks(self) -> Iterator[list[Row]]:
         chunk: list[Row] = []

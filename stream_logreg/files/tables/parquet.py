@@ -21,7 +21,7 @@ from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.event import MAX_EVENT_BYTES
 from stream_logreg.events.fields import CHANGE_MARKS
 from stream_logreg.events.numbers import is_missing, read_number
-from stream_logreg.events.records import BadEventError, Reason, Record
+from stream_logreg.events.records import BadEventError, Reason, Record, Records
 from stream_logreg.files.opening import opened
 from stream_logreg.files.tables.columns import (
     BATCH_CELLS,
@@ -119,7 +119,7 @@ class ParquetFile:
                     survey.add(range(first, first + len(chunk)), column)
                 first += len(chunk)
 
-    def batches(self) -> Iterator[list[Record]]:
+    def batches(self) -> Iterator[Records]:
         groups = [list(self._names), *([place] for place in self._fetched.values())]
         arrays = (", ".join(f"#{place}" for place in group) for group in groups)
         texts = (f"left(json_array({each})::VARCHAR, {MAX_EVENT_BYTES + 1})" for each in arrays)
@@ -130,10 +130,10 @@ class ParquetFile:
                 records.append(self._record(row, *own))
                 if (size := size + sum(map(len, own))) >= BATCH_CHARACTERS:
                     self.share_read = row / max(self._row_count, row + 1)
-                    yield records
+                    yield Records.of(records)
                     records, size = [], 0
             self.share_read = 1.0
-            yield records
+            yield Records.of(records)
 
     def _record(self, row: int, text: str, *fetched: str) -> Record:
         try:

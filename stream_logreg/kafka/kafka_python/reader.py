@@ -4,7 +4,7 @@ import time
 
 from kafka import KafkaConsumer, TopicPartition
 
-from stream_logreg.events.records import Record
+from stream_logreg.events.records import Record, Records
 from stream_logreg.kafka.kafka_python.fetches import Fetches
 from stream_logreg.kafka.kafka_python.handle import KafkaPythonHandle
 from stream_logreg.kafka.properties import Properties
@@ -48,18 +48,20 @@ class KafkaPythonReader(BufferedReader):
             self._failure = self._fetches.find_undecodable(self._reached) or error
             return {}
         fetched = {
-            Partition(topic, number): [
-                Record(
-                    topic,
-                    number,
-                    record.offset,
-                    record.timestamp if (record.timestamp or 0) >= 0 else None,
-                    record.key,
-                    record.value,
-                    record.headers or None,
-                )
-                for record in records
-            ]
+            Partition(topic, number): Records.of(
+                [
+                    Record(
+                        topic,
+                        number,
+                        record.offset,
+                        record.timestamp if (record.timestamp or 0) >= 0 else None,
+                        record.key,
+                        record.value,
+                        record.headers or None,
+                    )
+                    for record in records
+                ]
+            )
             for (topic, number), records in polled.items()
         }
         # Asking for one position costs a pass over all partitions, so ask only where it can move.

@@ -5,7 +5,8 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
-from stream_logreg.events.records import Record
+from stream_logreg.arrays import objects
+from stream_logreg.events.records import Records
 from stream_logreg.kafka.handle import DEADLINE_S
 from stream_logreg.kafka.librdkafka.handle import LibrdkafkaHandle, translate
 from stream_logreg.kafka.properties import Properties
@@ -41,15 +42,13 @@ class LibrdkafkaReader(BufferedReader):
             messages = [first, *self._handle.client.consume(RUN_RECORDS - 1, 0)]
         if any(map(Message.error, messages)):
             messages = self._without_events(messages)
-        fetched: Fetched = {}
+        runs: dict[Partition, list[Any]] = {}
         for topic, of_topic in groupby(messages, Message.topic):
             for number, run in groupby(of_topic, Message.partition):
-                assert topic is not None
-                assert number is not None
-                partition = Partition(topic, number)
-                records = _records(partition, list(run))
-                fetched.setdefault(partition, []).extend(records)
-                self._advance(partition, records[-1].offset + 1)
+                runs.setdefault(Partition(str(topic), number or 0), []).extend(run)
+        fetched = {partition: _records(partition, run) for partition, run in runs.items()}
+        for partition, records in fetched.items():
+            self._advance(partition, int(records.offsets[-1]) + 1)
         if not self._failure:  # the client's position has passed the markers too
             for found in self._handle.client.position(self._assigned):
                 self._advance(Partition(found.topic, found.partition), found.offset)
@@ -82,20 +81,11 @@ class LibrdkafkaReader(BufferedReader):
         return kept
 
 
-def _records(partition: Partition, messages: list[Any]) -> list[Record]:
-    topic, number = partition
-    return [
-        Record(
-            topic,
-            number,
-            message.offset(),
-            time_ms if (time_ms := message.timestamp()[1]) >= 0 else None,
-            message.key(),
-            message.value(),
-            headers or None,
-        )
-        for message, headers in zip(messages, _headers(messages), strict=True)
-    ]
+def _records(partition: Partition, messages: list[Any]) -> Records:
+    keys, values = (list(map(each, messages)) for each in (Message.key, Message.value))
+    texts = objects(keys), objects(values), objects([each or None for each in _headers(messages)])
+    times_ms = [time_ms for _, time_ms in map(Message.timestamp, messages)]
+    return Records.of_partition(*partition, list(map(Message.offset, messages)), times_ms, texts)
 
 
 def _headers(messages: list[Any]) -> list[Any]:

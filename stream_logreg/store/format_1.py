@@ -13,20 +13,21 @@ import numpy as np
 
 from stream_logreg.arrays import StoredArray, copy_into
 from stream_logreg.config.model import LearningSettings, ModelSettings
-from stream_logreg.events.flatten import pack, unpack
+from stream_logreg.events import packed
+from stream_logreg.events.packed import pack, unpack
 from stream_logreg.events.selection import canonical
 from stream_logreg.features.as_given import NUMERIC_STREAK
 from stream_logreg.features.names import END
-from stream_logreg.join.clocks import JoinClock
-from stream_logreg.join.join import MAX_NESTING
-from stream_logreg.join.state import JoinState, SavedJoin
-from stream_logreg.join.stream_clock import StreamClock
-from stream_logreg.join.waiting import Pending
+from stream_logreg.join.join import LabelJoin
+from stream_logreg.join.matching import MAX_NESTING
+from stream_logreg.join.pool import Pool
+from stream_logreg.join.saved import SavedJoin
 from stream_logreg.model.layout import ROWS_USED
 from stream_logreg.model.model import Model
 from stream_logreg.model.rule import Constants, Lane, Rule
-from stream_logreg.pipeline import DEFAULT_NAME, Pipeline
-from stream_logreg.store.checks import check_features
+from stream_logreg.pipeline import Pipeline
+from stream_logreg.store import format_2
+from stream_logreg.store.format_2 import Pending
 from stream_logreg.store.provenance import Provenance
 
 
@@ -36,8 +37,8 @@ class _Changes(msgspec.Struct):
 
 
 class _Join(msgspec.Struct):
-    event_clock: StreamClock
-    label_clock: StreamClock
+    event_clock: format_2.Clock
+    label_clock: format_2.Clock
     arrivals: int
     events_nest: bool
     waiting: _Changes
@@ -71,8 +72,9 @@ def read_snapshot(data: memoryview) -> tuple[Pipeline, Provenance]:
     rule = Rule(_lanes(learning), Constants(5.0, 4.0, 10.0, 0.2, 1e-4, 10.0))
     pipeline = Pipeline(
         ModelSettings(events, learning, body.settings.join),
-        {DEFAULT_NAME: Model(learning, events, rule)},
+        Model(learning, events, rule),
     )
+    pipeline.join = _Unfolded.of(pipeline.settings)
     _apply(pipeline, body)
     return pipeline, body.provenance
 
@@ -98,17 +100,38 @@ def _apply(pipeline: Pipeline, body: _Body) -> None:
     model.make_scratch()
     vars(model).pop("groups", None)
 
-    if (join := pipeline.join) and body.join:
-        old = body.join
-        clock, nesting = JoinClock(old.event_clock, old.label_clock), MAX_NESTING * old.events_nest
-        state = JoinState(clock, old.arrivals, nesting=nesting, has_taught=model.step > 0)
-        changes = {join.waiting: old.waiting, join.early: old.early, join.settled: old.settled}
-        for entries, change in changes.items():
-            for entry_id in change.removed:
-                entries.pop(entry_id)
-        check_features(old.waiting.written)
-        waiting_events = list(map(_canonical_features, old.waiting.written))
-        join.restore(SavedJoin(state, waiting_events, old.early.written, old.settled.written))
+    if isinstance(pipeline.join, _Unfolded) and body.join:
+        pipeline.join.apply(body.join, has_taught=model.step > 0)
+
+
+class _Unfolded(LabelJoin):
+    """Commits name entries by id, so they are applied to dicts. The pool is made when needed."""
+
+    def __init__(self, settings: ModelSettings, window_ms: int, views: int) -> None:
+        super().__init__(settings, window_ms, views)
+        self._tables: list[dict[str, Pending]] = [{}, {}, {}]
+
+    def apply(self, old: _Join, has_taught: bool) -> None:
+        clocks, nesting = (
+            format_2.Clocks(old.event_clock, old.label_clock),
+            MAX_NESTING * old.events_nest,
+        )
+        self._state = format_2.State(clocks, old.arrivals, nesting, has_taught)
+        self.state = format_2.upgrade_state(self._state, self._outputs)
+        packed.check([each.features for each in old.waiting.written])
+        old.waiting.written[:] = map(_canonical_features, old.waiting.written)
+        for table, changes in zip(self._tables, (old.waiting, old.early, old.settled), strict=True):
+            for entry_id in changes.removed:
+                del table[entry_id]
+            table |= {each.id: each for each in changes.written}
+        vars(self).pop("_pool", None)
+
+    @functools.cached_property
+    def _pool(self) -> Pool:  # type: ignore[override]
+        old = format_2.Join(self._state, *(list(each.values()) for each in self._tables))
+        stored = format_2.upgrade_join(old, self._outputs).stored()
+        self.restore(SavedJoin.of(stored, self._outputs, 1)._replace(state=self.state))
+        return self._pool
 
 
 def _canonical_names(names: bytes, model: Model) -> bytes:

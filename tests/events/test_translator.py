@@ -4,9 +4,9 @@ import itertools
 
 import pytest
 
-from stream_logreg.events.flatten import unpack
+from stream_logreg.events.packed import unpack
 from stream_logreg.events.parser import Parser
-from stream_logreg.events.views import translator
+from stream_logreg.events.translator import Translator
 from tests.support import records, settings
 
 EVENT = {
@@ -38,12 +38,12 @@ WHOLE = [{}, {"cross": "zip:tags"}, {"categorical": ["zip", "user", "new"]}, {"t
 
 def read(features, given):
     event = {"id": 1, "time": 1_700_000_000, "features": features}
-    return Parser(given).parse(records([event])[0]).features
+    return Parser(given).parse(records([event])).events.features[0, 0]
 
 
 def translated(features, source, target):
     source, target = settings(**source), settings(**target)
-    return unpack(translator(source, target)(read(features, source)))
+    return unpack(Translator(source, target).translate([read(features, source)])[0])
 
 
 @pytest.mark.parametrize("derive", [True, False])

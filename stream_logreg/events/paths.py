@@ -1,0 +1,87 @@
+"""The values at a dotted path, in a run of documents at a time. A key may itself hold dots."""
+
+import copy
+from itertools import repeat
+from typing import Any
+
+from stream_logreg.events.fields import as_object, as_scalar, unwrapped
+
+Document = dict[str, Any]
+
+
+def take(documents: list[Document], path: str, remove: bool = True) -> list[Any]:
+    """Remove and return each one's value, or None. An object that is left empty goes too.
+
+    >>> take([{"user": '{"geo.city": "Oslo"}'}, {"user": 7}], "user.geo.city")
+    ['Oslo', None]
+    """
+    if "." not in path:
+        return list(map(dict.pop if remove else dict.get, documents, repeat(path), repeat(None)))
+    found: list[Any] = [None] * len(documents)
+    if any(map(dict.__contains__, documents, repeat(path))):
+        found = list(map(dict.pop if remove else dict.get, documents, repeat(path), repeat(None)))
+        documents = [
+            each if value is None else {} for each, value in zip(documents, found, strict=True)
+        ]
+    for dot in (at for at, character in enumerate(path) if character == "."):
+        values = _take_inside(documents, path[:dot], path[dot + 1 :], remove)
+        if None not in values:
+            return values
+        found = [
+            later if value is None else value for value, later in zip(found, values, strict=True)
+        ]
+        documents = [
+            each if value is None else {} for each, value in zip(documents, found, strict=True)
+        ]
+    return found
+
+
+def _take_inside(documents: list[Document], key: str, path: str, remove: bool) -> list[Any]:
+    holders: list[Any] = list(map(dict.get, documents, repeat(key)))
+    for row in [row for row, each in enumerate(holders) if type(each) is not dict or len(each) < 2]:
+        inner = holders[row] and as_object(holders[row])
+        if remove and inner is not holders[row]:
+            documents[row][key] = inner
+        holders[row] = inner if type(inner) is dict else {}
+    values = take(holders, path, remove)
+    if remove and not all(holders):
+        for document, holder, value in zip(documents, holders, values, strict=True):
+            if not holder and value is not None:
+                del document[key]
+    return values
+
+
+def take_scalars(documents: list[Document], path: str) -> list[Any]:
+    """As `take`, for an id, a label, a weight or a time. See `as_scalar`."""
+    values = take(documents, path)
+    is_plain = {dict, float}.isdisjoint(map(type, values)) and "" not in values
+    return values if is_plain else list(map(as_scalar, values))
+
+
+def find(documents: list[Document], path: str, features: str) -> list[Any]:
+    """Copies of the values at a path from the event's top, or else from its `features`, out of any
+    Avro union. None where there is none.
+
+    >>> [find([{"a": '{"b.c": {"int": 1}}'}], path, "a") for path in ("a.b.c", "b.c", "a.b")]
+    [[1], [1], [None]]
+    >>> find([{"b": "", "a": {"b": 1}}, {"b": "", "a": {}}], "b", "a")
+    [1, '']
+    """
+    values = take(documents, path, remove=False)
+    if rows := [row for row, value in enumerate(values) if as_scalar(value) is None]:
+        inside = take([documents[row] for row in rows], f"{features}.{path}", remove=False)
+        for row, value in zip(rows, inside, strict=True):
+            values[row] = values[row] if value is None else value
+    return [_detached(value) if type(value) in (dict, list) else value for value in values]
+
+
+def _detached(value: Any) -> Any:
+    return copy.deepcopy(unwrapped(value) if type(value) is dict else value)
+
+
+def paths_in(document: Document, prefix: str = "") -> list[str]:
+    """The dotted paths of its values, the shallow ones first."""
+    nested = {key: value for key, value in document.items() if type(value) is dict}
+    return [prefix + key for key in document if key not in nested] + [
+        path for key, inner in nested.items() for path in paths_in(inner, f"{prefix}{key}.")
+    ]

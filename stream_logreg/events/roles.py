@@ -1,0 +1,131 @@
+"""What a record says besides its features: its id, labels, time and weight, and whether it is a
+change to a row. Each is taken out of the documents, so none can leak into the features."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_logreg.arrays import Floats, Indices
+from stream_logreg.config.model import ModelSettings
+from stream_logreg.events.fields import (
+    CHANGE_MARKS,
+    missing_values,
+    read_id,
+    read_label,
+    read_weight,
+    unwrapped,
+)
+from stream_logreg.events.paths import Document, take, take_scalars
+from stream_logreg.events.records import NO_TIME, BadEventError, Faults, Reason, Records
+from stream_logreg.events.times import LAST_EPOCH_MS, read_time_ms
+
+ONLY_A_LABEL = "the record has a label but no features"
+_OPERATION, _DELETED = CHANGE_MARKS
+
+
+class Roles(NamedTuple):
+    """A column for each, with a row for each document."""
+
+    ids: list[Any]
+    labels: Floats  # [rows, outputs]
+    times: list[Any]  # as they were given
+    weights: list[float]
+    fields: list[Any]  # at the features' path, if anything is there
+    updates: list[int]  # the rows that are, and so bring only a label
+
+
+class RoleReader:
+    """For the events' topic, or for the labels'."""
+
+    def __init__(self, settings: ModelSettings, on_labels_topic: bool) -> None:
+        self.on_labels_topic = on_labels_topic
+        self._settings = events = settings.events
+        join, self._joins = settings.join, settings.join.label_window is not None
+        self._missing = missing_values(events.missing)
+        self.id_path = (on_labels_topic and join.labels_id) or events.id
+        self.time_path = (on_labels_topic and join.labels_time) or events.time
+        self._label_paths = () if on_labels_topic and join.implied_label else events.label
+        own = self.id_path, self.time_path, *self._label_paths
+        self.paths = own if on_labels_topic else events.paths
+        # Debezium says what happened to a row beside its "after", or in the row once flattened.
+        envelope, after, _ = f".{events.features}.".partition(".after.")
+        self._operation_path = f"{envelope}.op".lstrip(".") if after else None
+
+    def take(self, documents: list[Document], records: Records, faults: Faults) -> Roles:
+        updates = self._updates(documents, faults)
+        ids = faults.map(read_id, take_scalars(documents, self.id_path), records.keys.tolist())
+        labels = np.ones((len(documents), len(self._settings.label)))
+        for output, path in enumerate(self._label_paths):
+            labels[:, output] = self._labels(take_scalars(documents, path), faults)
+        times, named = take_scalars(documents, self.time_path), self._settings.weight
+        weights = take_scalars(documents, named) if named and named != "none" else []
+        fields = take(documents, self._settings.features)
+        if named is None:  # among flat features, a field called "weight" may be one of them
+            pairs = zip(documents, fields, strict=True)
+            weights = take_scalars([{} if own is None else each for each, own in pairs], "weight")
+        for row in updates if weights else ():
+            weights[row] = None
+        if self.on_labels_topic or weights.count(None) == len(weights):
+            return Roles(ids, labels, times, [1.0] * len(ids), fields, updates)
+        return Roles(
+            ids, labels, times, faults.map(read_weight, weights, instead=1.0), fields, updates
+        )
+
+    def read_label(self, value: Any) -> float:
+        return read_label(value, self._settings.positive, self._missing)
+
+    def times_ms(self, times: list[Any], records: Records, faults: Faults) -> Indices:
+        """A record that says none has its timestamp."""
+        times_ms = np.minimum(records.times_ms, LAST_EPOCH_MS)
+        if None not in times:
+            times_ms[:] = faults.map(read_time_ms, times, instead=NO_TIME)
+        elif rows := [row for row, time in enumerate(times) if time is not None]:
+            given = [0 if time is None else time for time in times]
+            times_ms[rows] = np.take(faults.map(read_time_ms, given, instead=NO_TIME), rows)
+        for row in np.flatnonzero(times_ms == NO_TIME).tolist():
+            fault = f"a label join needs a time, and there is none at {self._settings.time!r}"
+            faults.note(row, BadEventError(Reason.BAD_TIME, f"{fault}; see --time"))
+        return times_ms
+
+    def why_no_late_label(self, has_label: bool, is_update: bool) -> BadEventError:
+        """For a record with no features, which lacks a join, a label or an id."""
+        if not self._joins:
+            fault = f"{ONLY_A_LABEL}; --label-window joins it to its event"
+            return BadEventError(Reason.LATE_LABEL, fault)
+        if has_label:
+            fault = f"a late label needs its event's id, at {self.id_path!r} or as key"
+            return BadEventError(Reason.BAD_ID, fault + "; see --labels-id" * self.on_labels_topic)
+        return BadEventError(
+            Reason.UPDATED if is_update and not self.on_labels_topic else Reason.BAD_LABEL,
+            "the record brings no features, and has no label at "
+            + ", ".join(map(repr, self._settings.label))
+            + "; --implied-label makes each record of the labels topic a positive"
+            * self.on_labels_topic,
+        )
+
+    def _labels(self, values: list[Any], faults: Faults) -> list[float]:
+        are_hashable = {dict, list}.isdisjoint(map(type, values))
+        remember = functools.lru_cache(None, typed=True)
+        rule = remember(self.read_label) if are_hashable and len(values) > 8 else self.read_label
+        return faults.map(rule, values, instead=np.nan)
+
+    def _updates(self, documents: list[Document], faults: Faults) -> list[int]:
+        features, marks = self._settings.features, {}
+        for row, each in enumerate(documents):
+            if _OPERATION not in each and type(inner := each.get(features)) is dict:
+                each = inner
+            if _OPERATION in each or _DELETED in each:
+                marks[row] = [unwrapped(each.pop(mark, None)) for mark in CHANGE_MARKS]
+        if self._operation_path:
+            for row, operation in enumerate(take_scalars(documents, self._operation_path)):
+                marks.setdefault(row, [None, None])[0] = operation
+        for row, (operation, deleted) in marks.items():
+            if operation in ("d", "t", "m") or deleted in ("true", True):
+                fault = "a delete, truncation or message teaches nothing"
+                faults.note(row, BadEventError(Reason.DELETED, fault))
+            elif operation == "u" and not self._joins:
+                fault = "an update would teach the same row twice"
+                cure = "with --label-window it gives the inserted row its label"
+                faults.note(row, BadEventError(Reason.UPDATED, f"{fault}; {cure}"))
+        return [row for row, (operation, _) in marks.items() if operation == "u"]

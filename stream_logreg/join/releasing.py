@@ -1,0 +1,196 @@
+"""How an event stops waiting: its window closes, its labels are complete, or it makes way."""
+
+import math
+
+from stream_logreg.arrays import Floats
+from stream_logreg.compiled import compiled, subroutine
+from stream_logreg.events.batch import LEARN
+from stream_logreg.events.event import NO_TICKET
+from stream_logreg.join import pool as entries
+from stream_logreg.join import positives
+from stream_logreg.join.pool import (
+    BY_AGE,
+    BY_PRIORITY,
+    EARLY,
+    FREE_TICKETS,
+    NO_SLOT,
+    SETTLED,
+    WAITING,
+    WITHHELD,
+    has_label,
+)
+from stream_logreg.join.state import EVENTS
+from stream_logreg.join.stream_clock import latest_ms
+from stream_logreg.join.turn import BYTES_AN_ENTRY, Turn, add_row
+from stream_logreg.join.watch import is_in_gap, note_lost_label
+
+# What the features of waiting events may take, on average, before the cap is met by their size.
+BYTES_AN_EVENT = 2048
+
+
+@compiled
+def close_one(turn: Turn) -> bool:
+    """Of the entries whose deadlines have passed. False if there is none."""
+    for table in (WAITING, EARLY, SETTLED):
+        slot = entries.first_due(turn.pool, table, turn.progress[0].now_ms)
+        if slot != NO_SLOT:
+            if table == WAITING:
+                _close_window(turn, slot)
+            else:
+                _forget(turn, slot)
+            turn.progress[0].work_left -= BYTES_AN_ENTRY
+            return True
+    return False
+
+
+@compiled
+def _close_window(turn: Turn, slot: int) -> None:
+    pool, watch, counts = turn.pool, turn.state.watch[0], turn.out.counts[0]
+    entry, labels = pool.entries[slot], pool.labels[slot]
+    entries.leave(pool, slot)
+    learns = has_label(labels)
+    if not turn.rules.infers_negatives:
+        watch.expired += not entry.withheld
+        counts.expired += not learns
+        if learns and (entry.withheld or _withholds(turn, slot)):
+            entry.deadline_ms = turn.progress[0].now_ms + turn.rules.window_ms + 1
+            entries.enter(pool, WAITING, slot)
+            return
+    elif is_in_gap(watch, entry.time_ms, entry.arrival):
+        counts.unwatched += 1
+        learns = False
+    else:
+        counts.expired += not learns
+        learns = True
+        for output, label in enumerate(labels):
+            labels[output] = 0.0 if math.isnan(label) else label
+    _release(turn, slot, learns)
+    entries.free_slot(pool, slot)
+
+
+@subroutine
+def _forget(turn: Turn, slot: int) -> None:
+    """An early label, or a settled id."""
+    if turn.pool.entries[slot].table == EARLY:
+        turn.out.counts[0].unmatched += 1
+        note_lost_label(turn.state.watch[0], turn.pool.entries[slot].time_ms)
+    entries.leave(turn.pool, slot)
+    entries.free_slot(turn.pool, slot)
+
+
+@compiled
+def enter_within_cap(turn: Turn, table: int, slot: int) -> None:
+    """For an early label or a settled id. The oldest make room."""
+    while entries.count(turn.pool, table) >= turn.rules.max_pending:
+        _forget(turn, entries.first(turn.pool, BY_AGE + table))
+    entries.enter(turn.pool, table, slot)
+
+
+@compiled
+def learn_now(turn: Turn, slot: int) -> None:
+    """Under `drop`, for an event whose labels are complete. It may be withheld instead."""
+    if not turn.pool.entries[slot].withheld and not _withholds(turn, slot):
+        _settle(turn, slot)
+
+
+@subroutine
+def _withholds(turn: Turn, slot: int) -> bool:
+    """Count the labels of an event that gets no more. True if it must wait on."""
+    entry, labels, watch = turn.pool.entries[slot], turn.pool.labels[slot], turn.state.watch[0]
+    if not entry.weight > 0:
+        return False
+    count_labels(turn, labels, entry.arrival)
+    if not positives.withholds(turn.state, labels):
+        _drop_stopped(turn, labels)
+        return False
+    entry.withheld = watch.withholdings = watch.withholdings + 1
+    entries.push(turn.pool, WITHHELD, entry.withheld, 0, slot)
+    return True
+
+
+@compiled
+def count_labels(turn: Turn, labels: Floats, arrival: int) -> None:
+    now_ms, window_ms = turn.progress[0].now_ms, turn.rules.window_ms
+    if not positives.observe(turn.state, labels, arrival, now_ms, window_ms):
+        release_withheld(turn)
+
+
+@compiled
+def release_withheld(turn: Turn) -> None:
+    while turn.pool.sizes[WITHHELD]:
+        slot = entries.first(turn.pool, WITHHELD)
+        _drop_stopped(turn, turn.pool.labels[slot])
+        _settle(turn, slot)
+
+
+@compiled
+def _drop_stopped(turn: Turn, labels: Floats) -> None:
+    positives.drop_stopped(turn.state, labels)
+    turn.out.counts[0].only_positives += not has_label(labels)
+
+
+@subroutine
+def _settle(turn: Turn, slot: int) -> None:
+    """Learn an event before its window closes. Its id is kept until then."""
+    entry = turn.pool.entries[slot]
+    entries.leave(turn.pool, slot)
+    _release(turn, slot, True)
+    entry.weight, entry.ticket, entry.size_bytes, turn.pool.labels[slot] = (
+        1.0,
+        NO_TICKET,
+        0,
+        math.nan,
+    )
+    enter_within_cap(turn, SETTLED, slot)
+
+
+@compiled
+def is_full(turn: Turn) -> bool:
+    cap, feature_bytes = turn.rules.max_pending, turn.pool.totals[0].feature_bytes
+    return bool(entries.count(turn.pool, WAITING) >= cap or feature_bytes >= cap * BYTES_AN_EVENT)
+
+
+@subroutine
+def make_way(turn: Turn) -> bool:
+    """For the event in hand. While the join is full, the lowest priority goes, which may be its
+    own. Priorities know nothing of labels or of the time of day, so the rest are a fair sample."""
+    pool = turn.pool
+    while is_full(turn):
+        turn.out.counts[0].evicted += 1
+        # One with a time far in the future goes first, or it would hold its place for good.
+        slot, events_ms = (
+            entries.first(pool, BY_AGE + WAITING),
+            latest_ms(turn.state.clocks[EVENTS]),
+        )
+        if pool.entries[slot].deadline_ms <= events_ms + 2 * turn.rules.window_ms:
+            slot, own = entries.first(pool, BY_PRIORITY), turn.state.watch[0].arrivals
+            if entries.priority_of(pool.entries[slot].arrival) > entries.priority_of(own):
+                return False
+        drop(turn, slot)
+    return True
+
+
+@subroutine
+def drop(turn: Turn, slot: int) -> None:
+    """A waiting event that is not learned."""
+    entries.leave(turn.pool, slot)
+    _release(turn, slot, False)
+    entries.free_slot(turn.pool, slot)
+
+
+@compiled
+def _release(turn: Turn, slot: int, learns: bool) -> None:
+    """For an event that has left the waiting ones. It is learned only if it has labels."""
+    pool, progress = turn.pool, turn.progress[0]
+    entry = pool.entries[slot]
+    if learns and entry.weight > 0 and has_label(pool.labels[slot]):
+        event = entry.event - progress.first_event
+        row = add_row(turn, LEARN, event, entry.weight, pool.labels[slot])
+        row.slot, row.ticket, turn.state.watch[0].has_taught = slot, entry.ticket, True
+        progress.work_left -= entry.size_bytes + BYTES_AN_ENTRY
+    if entry.withheld:
+        entries.remove(pool, WITHHELD, slot)
+        entry.withheld = 0
+    entries.push(pool, FREE_TICKETS, entry.ticket, 0, NO_SLOT)
+    turn.out.released[progress.released] = slot
+    progress.released += 1
