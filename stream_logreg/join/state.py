@@ -140,8 +140,8 @@ class JoinState(NamedTuple):
     def copied(self, partitions: int = 0) -> Self:
         """With room for so many partitions, and for no others that it knows nothing of."""
         [used] = (self.partitions != np.zeros(1, PARTITION)).any(axis=1).nonzero()
-        [judged] = self.first_labels["verdict"][1:].nonzero()
-        count = max(partitions, used.max(initial=-1) + 1, judged.max(initial=-1) + 1)
+        [heard] = (self.first_labels[1:] != np.zeros(1, FIRST_LABELS)).nonzero()
+        count = max(partitions, used.max(initial=-1) + 1, heard.max(initial=-1) + 1)
         return type(self)(*(each.copy() for each in self))._replace(
             partitions=grown(self.partitions[:count], count),
             first_labels=grown(self.first_labels[: count + 1], count + 1),

@@ -7,7 +7,7 @@ import pytest
 from kafka import KafkaAdminClient, KafkaProducer
 
 from stream_logreg.errors import FatalError, UnavailableError
-from stream_logreg.kafka.protocol import MAX_MESSAGE_BYTES, UndecodableError
+from stream_logreg.kafka.protocol import MAX_MESSAGE_BYTES
 from tests.conftest import CLIENTS
 from tests.kafka.support import (
     connect_to,
@@ -73,18 +73,10 @@ def test_a_header_key_that_is_not_utf8(real, client, upstream, topic):
     upstream.flush()
     write(real, topic, plain(b"d", partition=1))
 
-    reader = real.reader({other: 0, partition: 0})
-    if client == "librdkafka":
-        records = read_until(reader, {partition: 4})
-        assert [r.value for r in records if r.partition] == [b"a", b"b", b"c", b"d"]
-        assert not any(record.headers for record in records)
-        return
-    with pytest.raises(UndecodableError) as caught:
-        read_until(reader, {partition: 4})
-    error = caught.value
-    assert (error.partition, error.offset, error.next_offset) == (partition, 1, 3)
-    assert reader.position(partition) == 1
-    assert values(read_until(real.reader({partition: 3}), {partition: 4})) == [b"d"]
+    records = read_until(real.reader({other: 0, partition: 0}), {partition: 4})
+    assert [r.value for r in records if r.partition] == [b"a", b"b", b"c", b"d"]
+    headers = [header for each in records for header in each.headers or ()]
+    assert headers == ([] if client == "librdkafka" else [("\ufffd", b"")])
 
 
 def test_a_compacted_transactional_topic(kafka, real, topic):

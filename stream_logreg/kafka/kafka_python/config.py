@@ -30,10 +30,9 @@ CONSUMER = {
     "fetch_max_bytes": FETCH_BYTES,
     "fetch_max_wait_ms": FETCH_WAIT_MS,
     "retry_backoff_ms": 20,
-    # Enough to drain a partition's fetch. One with records left is not in the next request, which
-    # then waits in vain on the idle partitions.
+    # Enough to drain a fetch in an old format. A partition with records left is not in the next
+    # request, which then waits in vain on the idle ones.
     "max_poll_records": 20_000,
-    # Every response then names every partition, which `Fetches` relies on.
     "enable_incremental_fetch_sessions": False,
     "metrics_enabled": False,
 }

@@ -1,76 +1,61 @@
-"""A look at each fetch response before kafka-python decodes it.
+"""Getting whole record batches past kafka-python, which would decode each record in Python.
 
-The library crashes on a transaction marker that compaction has emptied, and does not say where it
-was when a record would not decode. The first is mended here, and the second found out.
+In each fetch response, a partition's batches are put inside one record, a carrier, which has the
+last offset and the leader's epoch of the last of them. The library then keeps its positions and
+retries as usual. The formats from before Kafka 0.11 are left to it.
 """
 
 import struct
-import threading
+from collections.abc import Iterator
+from itertools import groupby, islice
 from typing import Any
 
-from crc32c import crc32c
+import msgspec
 from kafka.protocol.consumer import FetchResponse
-from kafka.record import MemoryRecords
+from kafka.record.default_records import DefaultRecordBatchBuilder
 
-from stream_logreg.kafka.protocol import Offsets, Partition, UndecodableError
-
-# Of a record batch's header: base offset, length, magic, attributes, last offset's delta, records.
-HEADER = struct.Struct(">qi4xb4xhi30xi")
-LENGTH_END, CRC_AT, ATTRIBUTES_AT = 12, 17, 21
-CONTROL = 0x20
+from stream_logreg.events.records import Record, Records
+from stream_logreg.kafka.kafka_python import batches
+from stream_logreg.kafka.kafka_python.batches import MAGIC, PREFIX, Run
+from stream_logreg.kafka.protocol import Partition
 
 
-class Fetches:
-    """Written by the client's network thread. The keys never change, so others may read."""
-
-    def __init__(self, starts: Offsets) -> None:
-        self.news = threading.Event()  # set when the consumer has a response to look at
-        self.ends = dict(starts)  # the offset after the last batch that has arrived
-        self._latest = dict.fromkeys(starts, b"")
-
-    def inspect(self, response: Any) -> None:
-        if not isinstance(response, FetchResponse):
-            return
-        for topic in response.responses:
-            for fetched in topic.partitions:
-                partition = Partition(topic.topic, fetched.partition_index)
-                if fetched.records:
-                    fetched.records, self.ends[partition] = _mend(fetched.records)
-                self._latest[partition] = fetched.records or b""
-
-    def find_undecodable(self, positions: Offsets) -> UndecodableError | None:
-        for partition, data in self._latest.items():
-            batches = MemoryRecords(data)
-            while (batch := batches.next_batch()) is not None:
-                offset = batch.base_offset
-                try:
-                    if not batch.validate_crc():
-                        raise ValueError("the batch fails its checksum")
-                    for record in batch:
-                        offset = record.offset + 1
-                except Exception as error:
-                    if batch.next_offset > positions[partition]:
-                        cause = f"{error}; --client librdkafka may be able to"
-                        offset = max(offset, positions[partition])
-                        return UndecodableError(partition, offset, cause, batch.next_offset)
-        return None
+def wrap(response: Any) -> None:
+    """Changes a fetch response in place, and leaves any other as it is."""
+    for topic in response.responses if isinstance(response, FetchResponse) else ():
+        for fetched in topic.partitions:
+            spans = batches.spans(fetched.records or b"")
+            # Batches of another format than the first are fetched again.
+            for is_new, alike in islice(groupby(spans, lambda span: span[2] == MAGIC), 1):
+                *_, (start, end, _) = alike
+                data, aborted = fetched.records[:end], fetched.aborted_transactions or ()
+                fetched.records = _carrier(data, start, aborted) if is_new else data
 
 
-def _mend(data: bytes) -> tuple[bytes, int]:
-    """Turn empty markers into empty batches of data. Also returns the offset that follows."""
-    mended = None
-    start, end_offset = 0, 1 << 63  # older formats are not walked, and so never known to be passed
-    while start + HEADER.size <= len(data):
-        base_offset, length, magic, attributes, delta, count = HEADER.unpack_from(data, start)
-        end = start + LENGTH_END + length
-        if end > len(data) or end <= start:
-            break  # the broker cuts the last batch short
-        end_offset = base_offset + delta + 1 if magic == 2 else 1 << 63
-        if magic == 2 and attributes & CONTROL and count == 0:
-            mended = mended or bytearray(data)
-            struct.pack_into(">h", mended, start + ATTRIBUTES_AT, 0)
-            struct.pack_into(
-                ">I", mended, start + CRC_AT, crc32c(mended[start + ATTRIBUTES_AT : end])
+def _carrier(data: bytes, last: int, aborted: Any) -> bytearray:
+    builder = DefaultRecordBatchBuilder(MAGIC, 0, False, -1, -1, -1, batch_size=0)
+    key = msgspec.msgpack.encode([(each.first_offset, each.producer_id) for each in aborted])
+    builder.append(0, 0, key, data, [])
+    carrier: bytearray = builder.build()
+    # The checksum covers neither of these.
+    struct.pack_into(">q", carrier, 0, batches.next_offset_of(data, last) - 1)
+    struct.pack_into(">i", carrier, batches.LENGTH_END, PREFIX.unpack_from(data, last)[2])
+    return carrier
+
+
+def unwrap(partition: Partition, polled: list[Any], first: int) -> Iterator[Run]:
+    """What the library gave of a partition, which was read from the offset `first`."""
+    for is_carrier, group in groupby(polled, lambda each: each.checksum is None):
+        own = list(group)
+        for each in own if is_carrier else ():
+            yield from batches.read_runs(
+                partition, each.value, msgspec.msgpack.decode(each.key), first
             )
-        start = end
-    return bytes(mended) if mended else data, end_offset
+            first = each.offset + 1
+        if not is_carrier:
+            old = [Record(*partition, r.offset, _time_ms(r.timestamp), r.key, r.value) for r in own]
+            yield Run(Records.of(old), first := own[-1].offset + 1)
+
+
+def _time_ms(timestamp: int | None) -> int | None:
+    return None if timestamp is None or timestamp < 0 else timestamp

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from threading import Event
 from typing import Any
 
 from kafka.errors import KafkaConfigurationError, KafkaError, RetriableError, UnknownBrokerIdError
@@ -9,7 +10,6 @@ from kafka.errors import KafkaConfigurationError, KafkaError, RetriableError, Un
 from stream_logreg.errors import SettingError
 from stream_logreg.kafka.failures import ClientError, from_python
 from stream_logreg.kafka.handle import CLOSE_S, Handle
-from stream_logreg.kafka.kafka_python.fetches import Fetches
 from stream_logreg.kafka.kafka_python.network import Listeners, Network
 from stream_logreg.kafka.properties import Properties
 
@@ -25,11 +25,12 @@ class KafkaPythonHandle(Handle):
         super().__init__()
         self._network: Network | None = None
 
-    def open(self, kind: Any, config: Properties, watcher: Fetches | None = None) -> None:
-        """Make the client, which connects at once. Runs on the handle's thread."""
+    def open(self, kind: Any, config: Properties, news: Event | None = None) -> None:
+        """Make the client, which connects at once. Runs on the handle's thread. A consumer's
+        `news` is set whenever it has a response to look at."""
 
         def network(**options: Any) -> Network:
-            self._network = Network(Listeners(self._on_broken, self.on_delay, watcher), **options)
+            self._network = Network(Listeners(self._on_broken, self.on_delay, news), **options)
             return self._network
 
         try:

@@ -23,7 +23,7 @@ from kafka.future import Future
 from kafka.net import KafkaConnectionManager, KafkaNetClient, NetworkSelector
 
 from stream_logreg.kafka.handle import REQUEST_TIMEOUT_MS
-from stream_logreg.kafka.kafka_python.fetches import Fetches
+from stream_logreg.kafka.kafka_python import fetches
 
 ATTEMPTS = 3  # at each of the addresses that the user gave
 HELD_BACK_S = 0.02  # between tries of a request that meets a quota's delay
@@ -32,7 +32,7 @@ HELD_BACK_S = 0.02  # between tries of a request that meets a quota's delay
 class Listeners(NamedTuple):
     on_broken: Callable[[Exception], None]
     on_delay: Callable[[float], None]  # takes each response's throttle time, in seconds
-    watcher: Fetches | None
+    news: threading.Event | None  # a consumer's
 
 
 class CutError(KafkaError):  # type: ignore[misc]
@@ -69,7 +69,7 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         # The client's options of these names never get here.
         self.cluster.config.update(allow_auto_create_topics=False, retry_backoff_ms=20)
         self.is_cut = False
-        self._on_broken, self._on_delay, self._watcher = listeners
+        self._on_broken, self._on_delay, self._news = listeners
         self._loop = loop
         self._watched: WeakSet[Any] = WeakSet()
         self._addresses = [broker.node_id for broker in self.cluster.bootstrap_brokers()]
@@ -116,9 +116,9 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         if delay_s := (getattr(response, "throttle_time_ms", 0) or 0) / 1000:
             self._resume_s = max(self._resume_s, time.monotonic() + delay_s + HELD_BACK_S)
             self._on_delay(delay_s)
-        if self._watcher:
-            self._watcher.inspect(response)
-            self._loop.call_soon(self._watcher.news.set)  # after the library's own callbacks
+        if self._news:
+            fetches.wrap(response)
+            self._loop.call_soon(self._news.set)  # after the library's own callbacks
 
     def _broken(self, connection: Any, error: Exception) -> None:
         if self.is_cut:
