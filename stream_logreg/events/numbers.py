@@ -2,7 +2,13 @@
 
 import math
 import re
+from collections.abc import Sequence
 from decimal import Decimal
+
+import msgspec
+import numpy as np
+
+from stream_logreg.arrays import objects
 
 # Absent in any column or label. The weaker markers could be categories, so only among numbers.
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", r"\N"])
@@ -21,12 +27,32 @@ NUMBER = {"point": _number_pattern(".", ","), "comma": _number_pattern(",", ".")
 _TO_PYTHON = {"point": str.maketrans("", "", ", '"), "comma": str.maketrans(",", ".", ". '")}
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
 UNIT = re.compile("[$€£¥₹%]")
-# Most cells of most files, settled by one match.
-COMMON = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.(?:\d\d?|\d{4,}))?", re.ASCII)
+# Most numbers of most files. With a decimal point, `float` reads them as they are.
+_PLAIN = re.compile(r"-?\d{1,15}+(?:\.\d++)?", re.ASCII)
+_decode_numbers = msgspec.json.Decoder(list[float | None]).decode
 
 
 def is_missing(cell: str) -> bool:
     return cell.lower() in _WEAKLY_MISSING
+
+
+def plain_numbers(cells: Sequence[str]) -> list[float | None] | None:
+    """What `read_number` gives for each with a decimal point, if all are blank or spell a number as
+    JSON does. Otherwise None.
+
+    >>> plain_numbers(["1.50", "", "7.0"]), plain_numbers(["1,5", "2"])
+    ([1.5, None, 7], None)
+    """
+    try:
+        numbers = _decode_numbers(f"[{','.join([cell or 'null' for cell in cells])}]")
+    except msgspec.DecodeError:
+        return None
+    values, floats = objects(numbers), np.array(numbers, float)
+    if len(numbers) != len(cells) or (np.abs(floats) >= 2**53).any():
+        return None
+    is_whole = floats == np.rint(floats)
+    values[is_whole] = floats[is_whole].astype(np.int64)
+    return list(values.tolist())
 
 
 def read_number(cell: str, decimal: str) -> float | None:
@@ -36,7 +62,7 @@ def read_number(cell: str, decimal: str) -> float | None:
     >>> [read_number(cell, "comma") for cell in ("1.234,5", "(3 €)", "12,5%", "1.5")]
     [1234.5, -3, 0.125, None]
     """
-    if decimal == "point" and COMMON.fullmatch(cell):
+    if decimal == "point" and _PLAIN.fullmatch(cell):
         text = cell
     elif NUMBER[decimal].fullmatch(bare := undress(cell)):
         digits, _, exponent = bare.translate(_TO_PYTHON[decimal]).lower().partition("e")

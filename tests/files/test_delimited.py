@@ -237,7 +237,7 @@ def test_a_column_named_features_is_one_feature_among_the_rest(table):
 
 
 def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("stream_logreg.files.tables.delimited.BATCH_CELLS", 1000)
+    monkeypatch.setattr("stream_logreg.files.tables.rows.BLOCK_CHARACTERS", 5000)
     peaks = []
     for rows in (2000, 16_000):
         (tmp_path / "t.csv").write_text(column(*(f"user-{n}" for n in range(rows))))

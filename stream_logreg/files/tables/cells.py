@@ -1,14 +1,16 @@
 """One cell of text: what it looks like."""
 
+import functools
 import re
-from enum import Enum, auto
+from collections.abc import Collection, Iterable
+from enum import IntEnum, auto
 
-from stream_logreg.events.numbers import COMMON, NUMBER, UNIT, is_missing, undress
+from stream_logreg.events.numbers import NUMBER, UNIT, is_missing, undress
 
 BOOLEANS = {"true": True, "false": False}
 
 
-class Look(Enum):
+class Look(IntEnum):
     MISSING = auto()
     BOOLEAN = auto()
     WHOLE = auto()  # 12
@@ -36,13 +38,24 @@ _OTHERS = {
 }
 
 
+# Characters that make no difference to a look, and what stands for them in a shape.
+_ALIKE = bytes.maketrans(b"23456789cdghjmqvwxz", b"1" * 8 + b"b" * 11)
+
+
+def shapes_of(cells: Iterable[str]) -> list[str]:
+    """Each has the look, width and unit of its cell, and far fewer are distinct. Cells have no NUL.
+
+    >>> shapes_of(["$203.57", "c0d4"])
+    ['$101.11', 'b0b1']
+    """
+    return "\0".join(cells).encode().translate(_ALIKE).decode().split("\0")
+
+
 def look_of(cell: str) -> Look:
     """
     >>> [look_of(cell).name for cell in ("0.125", "1.125", "1 234,5", "$5", "007", "12e45678")]
     ['POINT', 'EITHER', 'COMMA', 'WHOLE', 'PADDED', 'TEXT']
     """
-    if common := COMMON.fullmatch(cell):
-        return Look.WHOLE if common[1] == cell else Look.POINT
     if is_missing(cell):
         return Look.MISSING
     if cell.lower() in BOOLEANS:
@@ -56,3 +69,11 @@ def look_of(cell: str) -> Look:
     if point or comma:
         return Look.POINT if point else Look.COMMA
     return next((look for look, form in _OTHERS.items() if form.fullmatch(cell)), Look.TEXT)
+
+
+def looks_of(cells: Collection[str]) -> list[Look]:
+    is_short = max(map(len, cells), default=0) < 50  # a longer one is unlikely to recur
+    return list(map(_remembered if is_short else look_of, map(str.strip, cells)))
+
+
+_remembered = functools.lru_cache(2**17)(look_of)

@@ -8,18 +8,18 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Container, Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
 
+from stream_logreg.arrays import objects
 from stream_logreg.config.model import EventSettings
 from stream_logreg.errors import FatalError
 from stream_logreg.events.fields import CHANGE_MARKS, quote
-from stream_logreg.events.records import BadEventError, Reason, Record
+from stream_logreg.events.records import BadEventError, Reason, Record, Records
 from stream_logreg.events.selection import canonical, matcher, may_hold, patterns_of
 
-# A batch ends at this many cells or characters, however wide the table is.
-BATCH_CELLS, BATCH_CHARACTERS = 100_000, 2**20
 # What pandas calls its row numbers, in CSV that it has read back and in Parquet.
 _INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
 _FEATURE_ROLES = ("", "number", "category", "text")
@@ -123,6 +123,11 @@ def bad_row(offset: int, text: str, error: BadEventError) -> Record:
     return Record("", 0, offset, None, None, text.encode(), decoded=error.copy())
 
 
+def with_bad_rows(records: Records, bad: list[Record]) -> Records:
+    every = Records.concatenate([records, Records.of(bad)])
+    return every.take(every.offsets.argsort())
+
+
 class EventWriter:
     """Events are flat, unless the parser would then take them for something else."""
 
@@ -138,10 +143,13 @@ class EventWriter:
             column.name for column in columns if column.role in ("label", "id", "time", "weight")
         }
 
-    def record(self, offset: int, row: dict[str, Any], carried: dict[str, Any]) -> Record:
-        """The row holds no None."""
-        only_blanks = row.keys() <= self._not_features and not self._may_hold_late_labels
-        if only_blanks or (self._path in row and not self._nested):
-            features = {name: row.pop(name) for name in list(row) if name not in self._not_features}
-            row[self._path] = features
-        return Record("", 0, offset, None, None, _encode(row), cells=carried or None)
+    def records(
+        self, offsets: Any, rows: list[dict[str, Any]], cells: list[dict[str, Any]]
+    ) -> Records:
+        """The rows hold no None. `cells` has what each carries, if any does."""
+        for row in rows:
+            only_blanks = not self._may_hold_late_labels and row.keys() <= self._not_features
+            if only_blanks or (self._path in row and not self._nested):
+                row[self._path] = {n: row.pop(n) for n in list(row) if n not in self._not_features}
+        records = Records.of_lines(offsets, list(map(_encode, rows)))
+        return replace(records, cells=objects(cells)) if any(cells) else records

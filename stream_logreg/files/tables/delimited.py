@@ -4,30 +4,54 @@ Every row below the header becomes a record, unless it is blank or repeats the h
 cannot be an event keeps its text and says why, so it is counted and reported like any reject.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import compress, repeat
+from operator import is_
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from stream_logreg.config.model import EventSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError
-from stream_logreg.events.numbers import MISSING, is_missing, read_number
-from stream_logreg.events.records import BadEventError, Reason, Record, Records
+from stream_logreg.events.numbers import MISSING, is_missing, plain_numbers, read_number
+from stream_logreg.events.records import BadEventError, Faults, Reason, Records
 from stream_logreg.files.tables.cells import BOOLEANS, Look
 from stream_logreg.files.tables.columns import (
-    BATCH_CELLS,
-    BATCH_CHARACTERS,
     Column,
     EventWriter,
     bad_row,
     carried_places,
     not_a_number,
     plan_columns,
+    with_bad_rows,
 )
-from stream_logreg.files.tables.rows import Row, find_header
+from stream_logreg.files.tables.rows import Block, Row, find_header
 from stream_logreg.files.tables.survey import NUMBERS, Survey
 
 # A cell's value in the event, or None if it has none. It may raise `BadEventError`.
 Read = Callable[[str], object]
+
+
+class _Reader(NamedTuple):
+    read: Read
+    # The same for a whole column at once. It gives None if any cell needs a closer look.
+    read_usual: Callable[[Sequence[str]], list[Any] | None] = lambda cells: None
+
+
+class _Chunk(NamedTuple):
+    """A block's rows that become records."""
+
+    block: Block
+    places: list[int]  # of those that have the header's width
+    columns: list[tuple[str, ...]]  # their cells
+    ragged: list[int]
+
+    @property
+    def lines(self) -> list[int]:
+        return [self.block.first_line + self.block.starts[at] for at in self.places]
 
 
 class DelimitedFile:
@@ -55,7 +79,7 @@ class DelimitedFile:
         self._writer = EventWriter(columns, events, nested=False)
 
         self.fields: dict[str, str] = {}
-        self._readers: list[tuple[int, str, Read]] = []
+        self._readers: list[tuple[int, str, _Reader]] = []
         for place, column in enumerate(columns):
             kind = column.role or surveys[place].kind()
             if not column.role and not self._header.cells[place]:
@@ -71,21 +95,35 @@ class DelimitedFile:
 
     def batches(self) -> Iterator[Records]:
         self._reader.share_read = 0.0
-        for rows in self._chunks():
-            yield Records.of([self._record(row) for row in rows])
+        return map(self._records, self._chunks())
 
-    def _chunks(self) -> Iterator[list[Row]]:
-        chunk: list[Row] = []
-        size, most_rows = 0, BATCH_CELLS // len(self._header.cells)
-        for row in self._reader.rows():
-            if row.line > self._header.line and row.cells != self._header.cells:
-                self._reader.refuse_swallowed_rows(row, self._header)
-                chunk.append(row)
-                size += len(row.text)
-                if len(chunk) >= most_rows or size >= BATCH_CHARACTERS:
-                    yield chunk
-                    chunk, size = [], 0
-        yield chunk
+    def _chunks(self) -> Iterator[_Chunk]:
+        header, width = self._header, len(self._header.cells)
+        for block in self._reader.blocks():
+            lines = [block.first_line + start for start in block.starts]
+            rows, chunk = block.cells.copy(), _Chunk(block, [], [], [])
+            # These may be blank, ragged, a repeated header, above it, or of several lines.
+            firsts = "", header.cells[0]
+            for at, (cells, line, next_line) in enumerate(
+                zip(rows, lines, lines[1:], strict=False)
+            ):
+                if (
+                    len(cells) == width
+                    and header.line < line == next_line - 1
+                    and cells[0].strip() not in firsts
+                ):
+                    chunk.places.append(at)
+                elif (
+                    any((row := block.row(at)).cells)
+                    and row.cells != header.cells
+                    and line > header.line
+                ):
+                    self._reader.refuse_swallowed_rows(row, header)
+                    (chunk.places if self._fits(row) else chunk.ragged).append(at)
+                    rows[at] = row.cells
+            chunk.columns.extend(zip(*map(rows.__getitem__, chunk.places), strict=True))
+            if chunk.places or chunk.ragged:
+                yield chunk
 
     def _fits(self, row: Row) -> bool:
         """Give the row the header's width, if it differs only by blank cells at the end."""
@@ -103,26 +141,25 @@ class DelimitedFile:
             if column.role != "ignored"
         }
         for chunk in self._chunks():
-            rows = [row for row in chunk if self._fits(row)]
-            lines = [row.line for row in rows]
-            for place, cells in enumerate(zip(*(row.cells for row in rows), strict=True)):
+            lines = chunk.lines
+            for place, cells in enumerate(chunk.columns):
                 if place in surveys:
                     surveys[place].add(lines, cells)
         return surveys
 
-    def _read(self, kind: str, column: Column, survey: Survey) -> Read:
+    def _read(self, kind: str, column: Column, survey: Survey) -> _Reader:
         declared = frozenset(["", *self._events.missing])
         # Among two-letter codes NA is one of them: Namibia, or North America.
         is_code = survey.width == 2 and not survey.has_only(*NUMBERS)
         absent = declared | (MISSING - {"NA"} if is_code else MISSING)
         if kind == "boolean":
-            return lambda cell: None if cell in declared else BOOLEANS.get(cell.lower())
+            return _Reader(lambda cell: None if cell in declared else BOOLEANS.get(cell.lower()))
         if kind in ("id", "category") and survey.has_only(Look.WHOLE, Look.POINT):
             # pandas writes whole numbers as 7.0 once their column has a blank.
             spell = _whole_id if kind == "id" else str
-            return lambda cell: None if cell in absent else spell(cell.removesuffix(".0"))
+            return _Reader(lambda cell: None if cell in absent else spell(cell.removesuffix(".0")))
         if kind not in ("number", "label", "weight"):
-            return lambda cell: None if cell in absent else cell
+            return _Reader(lambda cell: None if cell in absent else cell, partial(_texts, absent))
 
         decimal = survey.decimal(self._settings.decimal, self._marks, self._reader.separator)
         positive = self._events.positive if kind == "label" else None
@@ -141,29 +178,78 @@ class DelimitedFile:
                 return cell  # for the parser to judge
             raise not_a_number(column.title, cell)
 
-        return read
+        return (
+            _Reader(read, partial(_numbers, declared - {""}))
+            if (kind, decimal) == ("number", "point")
+            else _Reader(read)
+        )
 
-    def _record(self, row: Row) -> Record:
-        cells = row.cells
-        try:
-            if not self._fits(row):
-                raise BadEventError(
-                    Reason.MALFORMED,
-                    f"the row has {len(cells)} cells and the header {self._least_cells}; keep a"
-                    " blank cell's separator, and quote a cell that holds one",
-                )
-            values = {
-                name: value
-                for place, name, read in self._readers
-                if (value := read(cells[place])) is not None
-            }
-        except BadEventError as error:
-            return bad_row(row.line - 1, row.text.removesuffix("\n"), error)
+    def _records(self, chunk: _Chunk) -> Records:
+        faults, count = Faults(), len(chunk.places)
+        columns = chunk.columns or [()] * len(self._header.cells)
+        values = {name: _read_column(columns[at], read, faults) for at, name, read in self._readers}
+        events = list(map(dict, map(zip, repeat(list(values)), _rows(values.values(), count))))
+        for name, column in values.items():
+            for event in compress(events, map(is_, column, repeat(None))) if None in column else ():
+                del event[name]
         carried = {
-            key: (cells[place] or None) if column.role == "ignored" else values.get(column.name)
+            key: [cell.strip() or None for cell in columns[place]]
+            if column.role == "ignored"
+            else values.get(column.name, [None] * count)
             for key, place, column in self._carried
         }
-        return self._writer.record(row.line - 1, values, carried)
+        cells = [
+            dict(zip(carried, each, strict=True)) for each in zip(*carried.values(), strict=True)
+        ]
+        records = self._writer.records(np.subtract(chunk.lines, 1), events, cells)
+
+        errors = {chunk.places[row]: error for row, error in faults.items()}
+        errors |= {at: self._why_ragged(chunk.block.cells[at]) for at in chunk.ragged}
+        rows = ((chunk.block.row(at), error) for at, error in errors.items())
+        bad = [bad_row(row.line - 1, row.text.removesuffix("\n"), error) for row, error in rows]
+        return (
+            with_bad_rows(records.take(np.delete(np.arange(count), list(faults))), bad)
+            if bad
+            else records
+        )
+
+    def _why_ragged(self, cells: list[str]) -> BadEventError:
+        return BadEventError(
+            Reason.MALFORMED,
+            f"the row has {len(cells)} cells and the header {self._least_cells}; keep a"
+            " blank cell's separator, and quote a cell that holds one",
+        )
+
+
+def _texts(absent: frozenset[str], cells: Sequence[str]) -> list[Any] | None:
+    texts = list(map(str.strip, cells))
+    return texts if absent.isdisjoint(texts) else None
+
+
+def _numbers(declared: frozenset[str], cells: Sequence[str]) -> list[Any] | None:
+    return (
+        None
+        if declared and not declared.isdisjoint(map(str.strip, cells))
+        else plain_numbers(cells)
+    )
+
+
+def _rows(columns: Collection[list[Any]], count: int) -> Iterable[tuple[Any, ...]]:
+    return zip(*columns, strict=True) if columns else repeat((), count)
+
+
+def _read_column(cells: Sequence[str], reader: _Reader, faults: Faults) -> list[Any]:
+    if (usual := reader.read_usual(cells)) is not None:
+        return usual
+    distinct, refused = list(set(cells)), Faults()
+    values = dict(
+        zip(distinct, refused.map(reader.read, list(map(str.strip, distinct))), strict=True)
+    )
+    errors = {distinct[at]: error for at, error in refused.items()}
+    for row, cell in enumerate(cells if errors else ()):
+        if cell in errors:
+            faults.note(row, errors[cell])
+    return list(map(values.__getitem__, cells))
 
 
 def _whole_id(cell: str) -> int | str:

@@ -21,20 +21,21 @@ from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.event import MAX_EVENT_BYTES
 from stream_logreg.events.fields import CHANGE_MARKS
 from stream_logreg.events.numbers import is_missing, read_number
-from stream_logreg.events.records import BadEventError, Reason, Record, Records
+from stream_logreg.events.records import BadEventError, Reason, Records
 from stream_logreg.files.opening import opened
 from stream_logreg.files.tables.columns import (
-    BATCH_CELLS,
-    BATCH_CHARACTERS,
     Column,
     EventWriter,
     bad_row,
     carried_places,
     not_a_number,
     plan_columns,
+    with_bad_rows,
 )
 from stream_logreg.files.tables.survey import Survey
 
+# A batch ends at this many cells or characters, however wide the table is.
+BATCH_CELLS, BATCH_CHARACTERS = 100_000, 2**20
 _MAGIC = b"PAR1"
 # A few bytes can stand for gigabytes, so DuckDB's memory is bounded by the file's size.
 _LEAST_MB, _UNPACKS_TIMES = 400, 50
@@ -111,7 +112,9 @@ class ParquetFile:
     def _survey(self, surveys: dict[int, Survey]) -> None:
         if not surveys:
             return
-        cells = ", ".join(f"coalesce(trim(left(#{place + 1}, 200)), '')" for place in surveys)
+        cells = ", ".join(
+            f"coalesce(translate(left(#{place + 1}, 200), chr(0), '?'), '')" for place in surveys
+        )
         with self._opened() as query:
             rows, first = query(f"SELECT {cells}"), 1
             while chunk := rows.fetchmany(max(1, BATCH_CELLS // len(surveys))):
@@ -125,34 +128,41 @@ class ParquetFile:
         texts = (f"left(json_array({each})::VARCHAR, {MAX_EVENT_BYTES + 1})" for each in arrays)
         with self._opened() as query:
             rows = query(f"SELECT {', '.join(texts)}")
-            records, size = [], 0
+            texts_by_row, size = {}, 0
             for row, own in enumerate(iter(rows.fetchone, None)):
-                records.append(self._record(row, *own))
+                texts_by_row[row] = own
                 if (size := size + sum(map(len, own))) >= BATCH_CHARACTERS:
                     self.share_read = row / max(self._row_count, row + 1)
-                    yield Records.of(records)
-                    records, size = [], 0
+                    yield self._records(texts_by_row)
+                    texts_by_row, size = {}, 0
             self.share_read = 1.0
-            yield Records.of(records)
+            yield self._records(texts_by_row)
 
-    def _record(self, row: int, text: str, *fetched: str) -> Record:
-        try:
-            if len(text) > MAX_EVENT_BYTES:
-                raise BadEventError(Reason.TOO_LARGE, f"the row is over {MAX_EVENT_BYTES} bytes")
-            cells = zip(self._names.values(), _decode(text), strict=True)
-            values = {name: value for name, value in cells if value is not None}
-            for column, decimal in self._decimals.items():
-                cell = values.pop(column.name, "").strip()
-                if not is_missing(cell) and cell not in self._missing:
-                    if (number := read_number(cell, decimal)) is None:
-                        raise not_a_number(column.title, cell)
-                    values[column.name] = number
-        except BadEventError as error:
-            return bad_row(row, text, error)
-        carried = {key: values.get(name) for key, name in self._carried.items()}
-        for key, array in zip(self._fetched, fetched, strict=True):
-            carried[key] = json.loads(array)[0] if len(array) <= MAX_EVENT_BYTES else None
-        return self._writer.record(row, values, carried)
+    def _records(self, texts_by_row: dict[int, tuple[str, ...]]) -> Records:
+        events, cells, bad = {}, [], []
+        for row, (text, *fetched) in texts_by_row.items():
+            try:
+                events[row] = values = self._values(text)
+            except BadEventError as error:
+                bad.append(bad_row(row, text, error))
+                continue
+            cells.append({key: values.get(name) for key, name in self._carried.items()})
+            for key, array in zip(self._fetched, fetched, strict=True):
+                cells[-1][key] = json.loads(array)[0] if len(array) <= MAX_EVENT_BYTES else None
+        return with_bad_rows(self._writer.records(list(events), list(events.values()), cells), bad)
+
+    def _values(self, text: str) -> dict[str, Any]:
+        if len(text) > MAX_EVENT_BYTES:
+            raise BadEventError(Reason.TOO_LARGE, f"the row is over {MAX_EVENT_BYTES} bytes")
+        cells = zip(self._names.values(), _decode(text), strict=True)
+        values = {name: value for name, value in cells if value is not None}
+        for column, decimal in self._decimals.items():
+            cell = values.pop(column.name, "").strip()
+            if not is_missing(cell) and cell not in self._missing:
+                if (number := read_number(cell, decimal)) is None:
+                    raise not_a_number(column.title, cell)
+                values[column.name] = number
+        return values
 
     @contextmanager
     def _opened(self) -> Iterator[Callable[[str], Any]]:

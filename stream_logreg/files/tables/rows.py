@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 # A comma comes last because it is the likeliest to be part of a cell.
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 100
+BLOCK_CHARACTERS = 2**18
 _MAX_ROW_CHARACTERS = 4 * MAX_EVENT_BYTES
 
 
@@ -40,6 +41,18 @@ class Row(NamedTuple):
         return max(place for place, cell in enumerate(self.cells, 1) if cell)
 
 
+class Block(NamedTuple):
+    first_line: int
+    lines: list[str]
+    starts: list[int]  # of each row among the lines, and then where the last ends
+    cells: list[list[str]]  # of each row, with any spaces around them
+
+    def row(self, at: int) -> Row:
+        start, end = self.starts[at : at + 2]
+        cells = list(map(str.strip, self.cells[at]))
+        return Row(self.first_line + start, cells, "".join(self.lines[start:end]))
+
+
 class RowReader:
     def __init__(self, path: Path, separator: str, given: FileSettings) -> None:
         self.separator = separator
@@ -49,22 +62,46 @@ class RowReader:
 
     def rows(self) -> Generator[Row]:
         """Every row that is not blank."""
+        with closing(self.blocks()) as blocks:
+            for block in blocks:
+                yield from (
+                    row for row in map(block.row, range(len(block.cells))) if any(row.cells)
+                )
+
+    def blocks(self) -> Generator[Block]:
+        """Every row, so many at a time. Those before a fault are given before it is raised."""
         csv.field_size_limit(max(csv.field_size_limit(), _MAX_ROW_CHARACTERS))
-        taken: list[str] = []
-        line = 1
-        for cells in csv.reader(
-            self._lines(taken),
+        block, last = Block(1, [], [0], []), 0
+
+        def lines() -> Iterator[list[str]]:
+            for more in self._lines():
+                if sum(map(len, block.lines[block.starts[-1] :])) >= _MAX_ROW_CHARACTERS:
+                    raise csv.Error
+                block.lines.extend(more)
+                yield more
+
+        reader = csv.reader(
+            itertools.chain.from_iterable(lines()),
             delimiter=self.separator,
             quoting=csv.QUOTE_MINIMAL if self._quotes else csv.QUOTE_NONE,
             skipinitialspace=True,
-        ):
-            text = "".join(taken)
-            if len(taken) > 1 and not self._closes_its_quotes(text):
-                raise self._runs_on(line)
-            if any(cells := list(map(str.strip, cells))):
-                yield Row(line, cells, text)
-            line += len(taken)
-            taken.clear()
+        )
+        try:
+            for cells in reader:
+                start, end = block.starts[-1], reader.line_num - block.first_line + 1
+                if not start:
+                    last = len(block.lines)
+                if end > start + 1 and not self._closes_its_quotes("".join(block.lines[start:end])):
+                    raise csv.Error
+                block.cells.append(cells)
+                block.starts.append(end)
+                if end >= last:
+                    yield block
+                    block = Block(block.first_line + end, block.lines[end:], [0], [])
+        except csv.Error:
+            yield block
+            raise self._runs_on(block.first_line + block.starts[-1]) from None
+        yield block
 
     def refuse_swallowed_rows(self, row: Row, header: Row) -> None:
         """Two stray quotes make one well-formed cell of all the rows between them."""
@@ -83,30 +120,27 @@ class RowReader:
                 " file. If they are one cell, use Parquet or JSON Lines"
             )
 
-    def _lines(self, taken: list[str]) -> Iterator[str]:
-        """Each is also put in `taken`, which the caller empties at the end of a row."""
+    def _lines(self) -> Iterator[list[str]]:
         with opened(self._path) as file, decoding(str(self._path), self._encoding):
             # Bad bytes are let through as surrogates, so that the message can name their line.
-            text = io.TextIOWrapper(file.content, self._encoding, "surrogateescape")
-            lines = iter(lambda: text.readline(_MAX_ROW_CHARACTERS), "")
-            row_size = 0
-            for number, line in enumerate(lines, 1):
-                if not line.isascii() and re.search("[\udc80-\udcff]", line):
-                    raise wrong_encoding(f"line {number} of {self._path}", self._encoding)
-                if "\0" in line:
-                    what = f"line {number} of {self._path} has a NUL, so it is damaged or"
-                    raise wrong_encoding(what, self._encoding)
-                row_size = len(line) + (row_size if taken else 0)
-                if row_size >= _MAX_ROW_CHARACTERS:
-                    if taken:
-                        raise self._runs_on(number - len(taken))
-                    raise FatalError(f"line {number} of {self._path} is too long to be an event")
-                if number % 256 == 0:
-                    self.share_read = file.share_read
-                taken.append(line)
+            text, first = io.TextIOWrapper(file.content, self._encoding, "surrogateescape"), 1
+            while part := text.read(BLOCK_CHARACTERS) + text.readline(_MAX_ROW_CHARACTERS):
                 # Files that are joined end to end keep their byte-order marks.
-                yield line.removeprefix("\ufeff")
+                part = part.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+                if "\0" in part or not part.isascii():
+                    self._refuse_bad_bytes(part, first)
+                lines = io.StringIO(part).readlines()
+                first, self.share_read = first + len(lines), file.share_read
+                if lines and len(lines[-1]) >= _MAX_ROW_CHARACTERS:
+                    raise FatalError(f"line {first - 1} of {self._path} is too long to be an event")
+                yield lines
         self.share_read = 1.0
+
+    def _refuse_bad_bytes(self, text: str, first_line: int) -> None:
+        if bad := re.search("[\0\udc80-\udcff]", text):
+            line = first_line + text.count("\n", 0, bad.start())
+            nul = " has a NUL, so it is damaged or" * (bad[0] == "\0")
+            raise wrong_encoding(f"line {line} of {self._path}{nul}", self._encoding)
 
     def _closes_its_quotes(self, text: str) -> bool:
         """A stray quote would swallow the rows below it. The strict reader can tell, but it cannot

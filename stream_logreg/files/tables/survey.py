@@ -8,12 +8,14 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from itertools import compress, islice, repeat
+from operator import is_
 from typing import NamedTuple
 
 from stream_logreg.errors import FatalError
 from stream_logreg.events.fields import quote
-from stream_logreg.events.numbers import MISSING, UNIT
-from stream_logreg.files.tables.cells import Look, look_of
+from stream_logreg.events.numbers import UNIT
+from stream_logreg.files.tables.cells import Look, looks_of, shapes_of
 
 log = logging.getLogger(__name__)
 
@@ -45,28 +47,29 @@ class Survey:
         self.width: int | None = None  # of every cell, or 0 if they differ
 
     def add(self, lines: Sequence[int], cells: Sequence[str]) -> None:
-        counts = Counter(cells)
-        for cell in counts.keys() & (MISSING | self._missing):
-            del counts[cell]
-        by_look: dict[Look, list[str]] = {look: [] for look in Look}
-        for cell in counts:
-            by_look[look_of(cell)].append(cell)
-        del by_look[Look.MISSING]
+        if self._missing:
+            cells = ["" if cell.strip() in self._missing else cell for cell in cells]
+        keys = cells if len(set(cells[:100])) < 50 else shapes_of(cells)
+        counts = Counter(keys)
+        looks = looks_of(counts)
 
-        def example(cell: str) -> Example:
-            return Example(lines[cells.index(cell)], cell)
+        def example(row: int) -> Example:
+            return Example(lines[row], cells[row].strip())
 
-        for look, distinct in by_look.items():
-            self._counts[look] += sum(map(counts.__getitem__, distinct))
-            examples = self._examples[look]
-            if len(examples) < _MANY:
-                known = {each.cell for each in examples}
-                examples += [example(cell) for cell in distinct[:_MANY] if cell not in known]
-            for width in set(map(len, distinct)):
+        for look in sorted(set(looks) - {Look.MISSING}):
+            own = dict(compress(counts.items(), map(is_, looks, repeat(look))))
+            self._counts[look] += sum(own.values())
+            if len(known := self._examples[look]) < _MANY:
+                distinct = (
+                    own if keys is cells else dict.fromkeys(compress(cells, map(own.get, keys)))
+                )
+                found = [example(cells.index(cell)) for cell in islice(distinct, _MANY)]
+                self._examples[look] = list({e.cell: e for e in (*found[::-1], *known)}.values())
+            for width in set(map(len, map(str.strip, own))):
                 self.width = width if self.width in (None, width) else 0
             if look in NUMBERS:
-                for unit in sorted(set(UNIT.findall("".join(distinct))) - self._units.keys()):
-                    self._units[unit] = example(next(cell for cell in distinct if unit in cell))
+                for unit in sorted(set(UNIT.findall("".join(own))) - self._units.keys()):
+                    self._units[unit] = example(keys.index(next(key for key in own if unit in key)))
 
     def has_only(self, *looks: Look) -> bool:
         return self._count(*looks) == self._counts.total()
