@@ -1,21 +1,23 @@
 """Records' bytes as JSON objects, out of their envelopes. What is no such object is named."""
 
 import base64
-import functools
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain
 from typing import Any
 
+import msgspec
 import numpy as np
 from jiter import from_json
 
+from stream_logreg.buffers import joined
 from stream_logreg.events.event import MAX_DEPTH, MAX_EVENT_BYTES, MAX_KEY_BYTES
 from stream_logreg.events.fields import DEBEZIUM_DECIMAL, as_object, quote, read_decimal
 from stream_logreg.events.records import BadEventError, Faults, Reason, Record, Records
 
-_from_json = functools.partial(from_json, cache_mode="keys")
+_decode = msgspec.json.Decoder().decode
+_DEEPEST_TEXT = 200  # jiter's limit. msgspec's is what is left of the interpreter's stack
 _NESTED = (dict, list)
 _DECIMALS = ("org.apache.kafka.connect.data.Decimal", DEBEZIUM_DECIMAL)
 _CONVERT = "convert it to CSV, Parquet or JSON Lines"
@@ -47,13 +49,14 @@ def read_documents(records: Records, paths: Iterable[str], faults: Faults) -> li
             texts[row] = b"{}"
 
     documents: list[Any] = []
-    remaining = map(_from_json, texts)
+    remaining = map(_decode, texts)
     while len(documents) < len(texts):
         try:
             documents.extend(remaining)
-        except ValueError as error:
-            faults.note(row := len(documents), _why_no_json(texts[row], records[row], error))
-            documents.append({})
+        except (ValueError, RecursionError):
+            documents.append(_decode_leniently(texts[row := len(documents)], records, row, faults))
+    for row in _may_be_too_deep(texts):
+        documents[row] = _decode_leniently(texts[row], records, row, faults)
     for row, each in enumerate(documents):
         if type(each) is not dict or len(each) == 1 or "payload" in each:
             try:
@@ -62,6 +65,21 @@ def read_documents(records: Records, paths: Iterable[str], faults: Faults) -> li
                 faults.note(row, error)
                 documents[row] = {}
     return documents
+
+
+def _decode_leniently(text: bytes, records: Records, row: int, faults: Faults) -> Any:
+    """jiter has the last word. It is slower, but reads the NaN that Python writes."""
+    try:
+        return from_json(text)
+    except ValueError as error:
+        faults.note(row, _why_no_json(text, records[row], error))
+        return {}
+
+
+def _may_be_too_deep(texts: list[bytes]) -> list[int]:
+    data, starts = joined(texts)
+    openings = np.flatnonzero(data | 0x20 == ord("{"))  # which [ differs from by that one bit
+    return list(np.flatnonzero(np.diff(openings.searchsorted(starts)) >= _DEEPEST_TEXT).tolist())
 
 
 def read_document(record: Record, paths: Iterable[str] = ()) -> dict[str, Any]:

@@ -116,6 +116,12 @@ def read_weight(value: object) -> float:
     raise BadEventError.quoting(Reason.BAD_WEIGHT, "the weight ", value, fault)
 
 
+def are_ids(values: list[Any]) -> bool:
+    """True only if `read_id` would give each as it is."""
+    kinds = set(map(type, values))
+    return kinds == {int} or (kinds == {str} and max(map(len, values)) <= MAX_ID_LENGTH)
+
+
 def read_id(value: object, key: bytes | None) -> str | int | float | None:
     if value is None:
         return None if key is None else key.decode(errors="backslashreplace")

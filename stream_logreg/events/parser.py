@@ -27,7 +27,7 @@ from stream_logreg.events.records import (
 from stream_logreg.events.roles import ONLY_A_LABEL, RoleReader
 from stream_logreg.events.views import ViewPacker
 
-_RUN_RECORDS, _RUN_BYTES = 500, 2**18
+_RUN_RECORDS, _RUN_BYTES = 1000, 2**18
 
 
 class Parsed(NamedTuple):

@@ -54,7 +54,8 @@ def _take_inside(documents: list[Document], key: str, path: str, remove: bool) -
 def take_scalars(documents: list[Document], path: str) -> list[Any]:
     """As `take`, for an id, a label, a weight or a time. See `as_scalar`."""
     values = take(documents, path)
-    is_plain = {dict, float}.isdisjoint(map(type, values)) and "" not in values
+    kinds = set(map(type, values))
+    is_plain = kinds.isdisjoint((dict, float)) and (str not in kinds or "" not in values)
     return values if is_plain else list(map(as_scalar, values))
 
 

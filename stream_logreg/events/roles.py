@@ -2,6 +2,8 @@
 change to a row. Each is taken out of the documents, so none can leak into the features."""
 
 import functools
+from itertools import repeat
+from operator import contains
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from stream_logreg.arrays import Floats, Indices
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.fields import (
     CHANGE_MARKS,
+    are_ids,
     missing_values,
     read_id,
     read_label,
@@ -18,7 +21,7 @@ from stream_logreg.events.fields import (
 )
 from stream_logreg.events.paths import Document, take, take_scalars
 from stream_logreg.events.records import NO_TIME, BadEventError, Faults, Reason, Records
-from stream_logreg.events.times import LAST_EPOCH_MS, read_time_ms
+from stream_logreg.events.times import LAST_EPOCH_MS, read_times_ms
 
 ONLY_A_LABEL = "the record has a label but no features"
 _OPERATION, _DELETED = CHANGE_MARKS
@@ -54,14 +57,17 @@ class RoleReader:
 
     def take(self, documents: list[Document], records: Records, faults: Faults) -> Roles:
         updates = self._updates(documents, faults)
-        ids = faults.map(read_id, take_scalars(documents, self.id_path), records.keys.tolist())
+        ids = take_scalars(documents, self.id_path)
+        if not are_ids(ids):
+            ids = faults.map(read_id, ids, records.keys.tolist())
         labels = np.ones((len(documents), len(self._settings.label)))
         for output, path in enumerate(self._label_paths):
             labels[:, output] = self._labels(take_scalars(documents, path), faults)
         times, named = take_scalars(documents, self.time_path), self._settings.weight
         weights = take_scalars(documents, named) if named and named != "none" else []
         fields = take(documents, self._settings.features)
-        if named is None:  # among flat features, a field called "weight" may be one of them
+        # Among flat features, a field called "weight" may be one of them.
+        if named is None and any(map(contains, documents, repeat("weight"))):
             pairs = zip(documents, fields, strict=True)
             weights = take_scalars([{} if own is None else each for each, own in pairs], "weight")
         for row in updates if weights else ():
@@ -79,10 +85,10 @@ class RoleReader:
         """A record that says none has its timestamp."""
         times_ms = np.minimum(records.times_ms, LAST_EPOCH_MS)
         if None not in times:
-            times_ms[:] = faults.map(read_time_ms, times, instead=NO_TIME)
+            times_ms[:] = read_times_ms(times, faults)
         elif rows := [row for row, time in enumerate(times) if time is not None]:
             given = [0 if time is None else time for time in times]
-            times_ms[rows] = np.take(faults.map(read_time_ms, given, instead=NO_TIME), rows)
+            times_ms[rows] = np.take(read_times_ms(given, faults), rows)
         for row in np.flatnonzero(times_ms == NO_TIME).tolist():
             fault = f"a label join needs a time, and there is none at {self._settings.time!r}"
             faults.note(row, BadEventError(Reason.BAD_TIME, f"{fault}; see --time"))

@@ -1,14 +1,48 @@
 """An event's own time, however it is written."""
 
 import functools
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import repeat
+from operator import getitem, sub
+from typing import Any
 
-from stream_logreg.events.records import BadEventError, Reason
+import numpy as np
+
+from stream_logreg.events.records import NO_TIME, BadEventError, Faults, Reason
 
 _EPOCH, _EPOCH_IN_UTC = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 # As seconds this is the year 5138, as milliseconds 1973: no real time is near it in either unit.
 _FIRST_EPOCH_MS = 1e11
 LAST_EPOCH_MS = 253_402_300_799_999  # the end of the year 9999
+_MARKS = slice(4, 14, 3)  # between the parts of a date and time
+
+
+def read_times_ms(values: list[Any], faults: Faults) -> Any:
+    """`read_time_ms` of each, or else `NO_TIME`."""
+    with suppress(TypeError):  # of those with a zone among those with none
+        if moments := _usual_moments(values):
+            since = map(sub, moments, repeat(_EPOCH_IN_UTC if moments[0].tzinfo else _EPOCH))
+            times_ms = np.rint(np.fromiter(map(timedelta.total_seconds, since), float) * 1000)
+            if times_ms.min() >= 0 and times_ms.max() <= LAST_EPOCH_MS:
+                return times_ms
+    return faults.map(read_time_ms, values, instead=NO_TIME)
+
+
+def times_as_text(values: list[Any]) -> list[str | None]:
+    return (
+        [each[:16] for each in values]
+        if _usual_moments(values)
+        else list(map(time_as_text, values))
+    )
+
+
+def _usual_moments(values: list[Any]) -> list[datetime]:
+    """Empty unless all are written as 2020-01-31T23:59 begins."""
+    with suppress(KeyError, TypeError, ValueError):
+        if set(map(getitem, values, repeat(_MARKS))) == {"--T:"}:
+            return list(map(datetime.fromisoformat, values))
+    return []
 
 
 def read_time_ms(value: object) -> int:
@@ -35,7 +69,7 @@ def time_as_text(value: object) -> str | None:
     try:
         if type(value) is str and "-" in value:
             moment = _read_moment(value)
-            return value[:16] if value[4:14:3] == "--T:" else moment.isoformat()[:16]
+            return value[:16] if value[_MARKS] == "--T:" else moment.isoformat()[:16]
         return None if value is None else _minute_as_text(read_time_ms(value) // 60_000)
     except ValueError:
         return None

@@ -17,7 +17,7 @@ from stream_logreg.events.paths import Document
 from stream_logreg.events.records import BadEventError, Faults, Reason
 from stream_logreg.events.roles import Roles
 from stream_logreg.events.selection import FLAGS, patterns_of
-from stream_logreg.events.times import time_as_text
+from stream_logreg.events.times import times_as_text
 
 View = Hashable
 
@@ -57,7 +57,7 @@ class ViewPacker:
         is_timed = any(each.time_name for each in self.flatteners) and times.count(None) < len(
             times
         )
-        texts = list(map(time_as_text, times)) if is_timed else repeat(None)
+        texts = times_as_text(times) if is_timed else repeat(None)
 
         packed, has_features, refused = self.flatteners[0].flatten(fields, texts, max_bytes)
         count, rows = int(np.append(rows, len(events))[len(packed)]), rows[: len(packed)]

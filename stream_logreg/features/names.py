@@ -21,7 +21,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Bytes, Indices
+from stream_logreg.arrays import Bytes, Indices, Mask
+from stream_logreg.buffers import copy
 from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.events.packed import CROSS_MARK
 from stream_logreg.simd import prefetch
@@ -131,6 +132,40 @@ def index(names: Names, end: int) -> None:
                 raise ValueError("there are more names than slots")
             accept(names, cross_key, at)
             members = 0
+
+
+@entry_point
+def take_entries(names: Names, slots: Indices, entries: NDArray[np.uint64]) -> int:
+    """Empty the table. `slots` maps each slot + 1 to what it becomes, and 0 drops it. Returns how
+    many `entries` are kept. They are in the table's order, so putting them back is quick."""
+    count = 0
+    for place in range(len(names.table)):
+        slot = slots[names.table[place, 1]]
+        if slot:
+            entries[count, 0], entries[count, 1], count = names.table[place, 0], slot, count + 1
+        names.table[place, 1] = 0
+    return count
+
+
+@entry_point
+def put_entries(names: Names, entries: NDArray[np.uint64]) -> None:
+    for entry in range(len(entries)):
+        place = _place(names, entries[entry, 0])
+        names.table[place, 0], names.table[place, 1] = entries[entry, 0], entries[entry, 1]
+
+
+@entry_point
+def move_up(names: Names, kept: Mask) -> None:
+    """Close the gaps in the text that the other names leave."""
+    count = end = 0
+    for slot in range(len(kept)):
+        start, stop, streak = names.starts[slot], names.starts[slot + 1], names.streaks[slot]
+        names.streaks[slot] = 0
+        if kept[slot]:
+            names.starts[count], names.streaks[count] = end, streak
+            count, end = count + 1, copy(names.text, start, stop, names.text, end)
+    names.starts[count] = names.sizes[USED_BYTES] = end
+    names.sizes[COUNT] = count
 
 
 @entry_point

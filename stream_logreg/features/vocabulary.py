@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import grown
+from stream_logreg.arrays import Indices, grown
 from stream_logreg.events.packed import CROSS_MARK
 from stream_logreg.features import names as compiled
 from stream_logreg.features.names import COUNT, CROSS, END, EQUALS, KINDS, SHARED, USED_BYTES, Names
@@ -154,11 +154,12 @@ class Vocabulary:
 
     def retain(self, kept: NDArray[np.bool_]) -> None:
         """Drop the other names. Those that are kept move up, in their order."""
-        names, streaks = self.table, self.streaks[kept]
-        text = names.text[: self.size_bytes][kept.repeat(np.diff(names.starts[: len(self) + 1]))]
-        names.table[:], names.sizes[:], names.streaks[:], names.text[: len(text)] = 0, 0, 0, text
-        compiled.index(names, len(text))
-        self.streaks[:] = streaks
+        self._rehash(self.table, np.append(0, kept.cumsum() * kept))
+        compiled.move_up(self.table, kept)
+
+    def _rehash(self, into: Names, slots: Indices) -> None:
+        entries = np.empty((len(self), 2), np.uint64)
+        compiled.put_entries(into, entries[: compiled.take_entries(self.table, slots, entries)])
 
     def grow(self) -> None:
         """After compiled code has found no room for a name."""
@@ -172,13 +173,12 @@ class Vocabulary:
         if held + count > self.capacity:
             capacity = 1 << (held + count).bit_length()
             names = names._replace(
-                starts=np.zeros(capacity + 1, np.int64),
+                starts=grown(names.starts, capacity + 1),
                 table=np.zeros((2 * capacity, 2), np.uint64),
-                sizes=np.zeros(2, np.int64),
                 streaks=grown(names.streaks, capacity + 1),
                 last_entry=np.zeros(capacity, np.int64),
             )
-            compiled.index(names, used_bytes)
+            self._rehash(names, np.arange(held + 1))
         self.table = names
 
 

@@ -91,6 +91,15 @@ def priority_of(arrival: int) -> int:
 
 
 @compiled
+def first_to_go(pool: Pool) -> int:
+    """The waiting event of the lowest priority. Their heap is empty until it is first needed."""
+    if not pool.sizes[BY_PRIORITY]:
+        for item in pool.heaps[BY_AGE + WAITING, : count(pool, WAITING)]:
+            push(pool, BY_PRIORITY, priority_of(pool.entries[item.slot].arrival), 0, item.slot)
+    return first(pool, BY_PRIORITY)
+
+
+@compiled
 def has_label(labels: Floats) -> bool:
     for label in labels:  # noqa: SIM110
         if not math.isnan(label):
@@ -135,7 +144,8 @@ def enter(pool: Pool, table: int, slot: int) -> None:
     push(pool, BY_DEADLINE + table, entry.deadline_ms, entry.arrival, slot)
     push(pool, BY_AGE + table, totals.entered, 0, slot)
     if table == WAITING:
-        push(pool, BY_PRIORITY, priority_of(entry.arrival), 0, slot)
+        if pool.sizes[BY_PRIORITY]:
+            push(pool, BY_PRIORITY, priority_of(entry.arrival), 0, slot)
         totals.feature_bytes += entry.size_bytes
 
 
@@ -154,7 +164,8 @@ def leave(pool: Pool, slot: int) -> None:
     remove(pool, BY_DEADLINE + entry.table, slot)
     remove(pool, BY_AGE + entry.table, slot)
     if entry.table == WAITING:
-        remove(pool, BY_PRIORITY, slot)
+        if pool.sizes[BY_PRIORITY]:
+            remove(pool, BY_PRIORITY, slot)
         pool.totals[0].feature_bytes -= entry.size_bytes
     entry.table = -1
 

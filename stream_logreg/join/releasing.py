@@ -10,7 +10,6 @@ from stream_logreg.join import pool as entries
 from stream_logreg.join import positives
 from stream_logreg.join.pool import (
     BY_AGE,
-    BY_PRIORITY,
     EARLY,
     FREE_TICKETS,
     NO_SLOT,
@@ -163,7 +162,7 @@ def make_way(turn: Turn) -> bool:
             latest_ms(turn.state.clocks[EVENTS]),
         )
         if pool.entries[slot].deadline_ms <= events_ms + 2 * turn.rules.window_ms:
-            slot, own = entries.first(pool, BY_PRIORITY), turn.state.watch[0].arrivals
+            slot, own = entries.first_to_go(pool), turn.state.watch[0].arrivals
             if entries.priority_of(pool.entries[slot].arrival) > entries.priority_of(own):
                 return False
         drop(turn, slot)

@@ -14,8 +14,8 @@ logger = logging.getLogger(__name__)
 
 HARMLESS_DELAY_S = 1.0
 # For a quota that is not measured. Its first delay is short, being for the excess alone.
-SAFE_SHARE = 1 / 4
-LEAST_SHARE = 1 / 64
+SAFE_SHARE = 1 / 8
+LEAST_SHARE = 1 / 128
 RECENT_HALF_LIFE_S = 5.0
 # Well over the 11 s across which a broker averages, or each lull would undo the slowing.
 DOUBLES_EVERY_S = 30.0

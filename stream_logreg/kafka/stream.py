@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from operator import attrgetter
 
+import numpy as np
+
 from stream_logreg.clock import Clock
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import FatalError, UnavailableError
@@ -13,7 +15,7 @@ from stream_logreg.kafka.merge import Backlog, TimeOf, merge
 from stream_logreg.kafka.pace import SlowStart
 from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic
 
-MAX_BATCH_RECORDS = 10_000
+MAX_BATCH_RECORDS = 20_000
 MAX_BATCH_BYTES = 8 * 2**20
 MAX_BACKLOG_BYTES = 48 * 2**20
 # How long a record waits for others to share its transaction. It is most of a prediction's delay.
@@ -83,12 +85,13 @@ class TopicStream:
     @property
     def offsets(self) -> Offsets:
         """For each partition, the offset below which `read` has returned every record."""
-        back = self._given_back[::-1]
-        partitions = map(Partition, back.topics, back.partitions.tolist())
-        return {
-            partition: backlog.next_offset if backlog.count else self._fetched[partition]
-            for partition, backlog in self._backlogs.items()
-        } | dict(zip(partitions, back.offsets.tolist(), strict=True))
+        offsets, back = {}, self._given_back
+        for partition, backlog in self._backlogs.items():
+            offsets[partition] = backlog.next_offset if backlog.count else self._fetched[partition]
+            if len(own := np.flatnonzero(back.partitions == partition.number)):
+                own = own[back.topics[own] == partition.topic]
+                offsets[partition] = int(back.offsets[own].min(initial=offsets[partition]))
+        return offsets
 
     @property
     def lag(self) -> Offsets:

@@ -29,7 +29,9 @@ class FieldReader:
     def values_of(self, result: StepResult) -> list[str]:
         """For each row. Give it each step in turn, and ask each for the field."""
         batch, texts = result.batch, []
-        given = iter(result.fields[self.field][result.answered].tolist() if result.fields else ())
+        given = iter(
+            result.fields[self.field][result.answered].tolist() if len(result.records) else ()
+        )
         rows = zip(batch.kinds.tolist(), batch.tickets.tolist(), batch.ids.tolist(), strict=True)
         for row, (kind, ticket, event_id) in enumerate(rows):
             if kind & SCORE:

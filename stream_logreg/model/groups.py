@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Floats, Indices
+from stream_logreg.arrays import Floats, Indices, Mask
 from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.features.derived.readings import BIN, DISTANCE, LOG
 from stream_logreg.features.names import (
@@ -97,9 +97,12 @@ class Groups:
             self._rows = rows
         return self._fills
 
-    def forget_rows(self) -> None:
-        """Call it when names have moved. A group keeps its fills."""
-        self._rows, self._fills.first_rows[:] = 1, 0
+    def retain(self, kept: Mask) -> None:
+        """Of the slots. The rows of those that are kept move up."""
+        own = self._fills.of_row[1 : self._rows][kept[: self._rows - 1]]
+        self._fills.first_rows[:] = 0
+        self._fills.of_row[1 : len(own) + 1], self._rows = own, len(own) + 1
+        self._fills.first_rows[own[::-1]] = np.arange(len(own), 0, -1)
 
     def review(self, names: Names, rows: int, event: Vector, plain_entries: int) -> None:
         """`event` was learned at the `review_step`, and the table then had so many `rows`."""

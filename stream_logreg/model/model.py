@@ -263,7 +263,7 @@ class Model:
 
     def retain(self, kept: NDArray[np.bool_]) -> None:
         """Drop the features of the other slots, and their weights."""
-        self.groups.forget_rows()
+        self.groups.retain(kept)
         (self.deriver or self.vocabulary).retain(kept)
         table, rows = self.table, np.flatnonzero(np.append(True, kept))
         for first in range(0, len(rows), _ROWS_MOVED):  # in place, so that memory does not double

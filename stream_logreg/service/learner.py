@@ -37,8 +37,8 @@ from stream_logreg.store.provenance import Positions, Provenance
 logger = logging.getLogger(__name__)
 
 IDLE_WAIT_S = 0.5
-# Of features in one commit: some tenths of a second, so no standby takes work for silence.
-MAX_STEP_BYTES = 4 * 2**20
+# Of records and features in a commit: under a second, so no standby takes work for silence.
+MAX_STEP_BYTES = 12 * 2**20
 
 
 class Learner:

@@ -4,6 +4,8 @@ import functools
 from datetime import timedelta
 from operator import attrgetter
 
+import numpy as np
+
 from stream_logreg.changes import with_challenger
 from stream_logreg.clock import Clock
 from stream_logreg.config.candidates import config_of
@@ -21,7 +23,7 @@ from stream_logreg.service.monitor import Monitor
 def warm_up() -> None:
     """For every kind of model, since a change or a challenger may bring any at any time. Once
     compiled, this takes some hundredths of a second."""
-    events = [b'{"time": 1, "x": %s, "label": 1}' % x for x in (b"1", b'"2e0"')]
+    events = [b'{"time": 1, "x": 1, "label": 1}', b'{"time": 1, "x": "2e0", "label": 0}']
     count = 2 * max(FIRST_SEARCH_STEP, MIN_LEARNED // 2)
     records = Records.of_lines(range(count), events * (count // 2))
     packed.check([packed.NO_FEATURES])
@@ -33,5 +35,7 @@ def warm_up() -> None:
         pipeline = with_challenger(
             Pipeline(settings), "other", config_of("other", {}), None, 0
         ).pipeline
-        Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.step(records))
+        pipeline.step(records)
+        Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.step(records[:1]))
+        pipeline.model.retain(np.ones(len(pipeline.model.vocabulary), bool))
         references_of(pipeline.model)

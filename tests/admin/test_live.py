@@ -8,9 +8,10 @@ import pytest
 import zstandard
 from confluent_kafka import TopicPartition
 
+from stream_logreg.arrays import StoredArray
 from stream_logreg.kafka.places import show_moment
 from stream_logreg.log.entries import Chunk, Commit, Entry, encode_entry
-from stream_logreg.store.format import _seal
+from stream_logreg.store.format import _Events, _seal
 from tests.admin.support import in_a_thread
 from tests.harness import Site, cli
 from tests.join.test_join import event, label
@@ -49,8 +50,10 @@ def copy_with_a_change(site, name, change):
         for message in site.consume(f"{site.topic}.state")
     ]
     at = [at for at, e in enumerate(entries) if isinstance(e, Commit) and e.records > 5][2]
-    columns = msgspec.msgpack.decode(zstandard.decompress(entries[at - 1].data[42:]))
-    entries[at - 1] = Chunk(0, memoryview(_seal(list(map(change, columns)))))
+    logged = msgspec.msgpack.decode(zstandard.decompress(entries[at - 1].data[42:]), type=_Events)
+    logged.features = list(map(change, logged.features))
+    logged.columns = {n: StoredArray.of(change(each.view())) for n, each in logged.columns.items()}
+    entries[at - 1] = Chunk(0, memoryview(_seal(logged)))
     site.create(f"{name}.state")
     site.produce(map(encode_entry, entries), f"{name}.state")
     return entries[at].number

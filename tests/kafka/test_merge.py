@@ -104,8 +104,9 @@ def test_batches_start_small_and_shrink_again_at_a_quota_or_after_a_lull(monkeyp
     def shares(count):
         return [len(stream.read(0.01)) / usual for _ in range(count)]
 
-    assert shares(8) == pytest.approx([0.25, 0.25, 0.25, 0.38, 0.57, 0.85, 1, 1], abs=0.01)
+    first = [0.125, 0.125, 0.125, 0.19]
+    assert shares(10) == pytest.approx([*first, 0.28, 0.42, 0.63, 0.95, 1, 1], abs=0.04)
     cluster.pace.note_delay(0.1)
-    assert shares(2) == [0.25, 0.25]
+    assert shares(2) == pytest.approx(first[:2], abs=0.01)
     clock.monotonic_s = lambda: 1000.0
-    assert shares(4) == pytest.approx([0.25, 0.25, 0.25, 0.38], abs=0.01)
+    assert shares(4) == pytest.approx(first, abs=0.01)

@@ -18,7 +18,10 @@ def watch(pipeline, events, monitor=None):
     monitor = monitor or Monitor("m", pipeline.settings, 0.5, Clock(), ["colour"])
     monitor.show_model(pipeline)
     for first in range(0, len(events), 50):
-        monitor.count(pipeline, pipeline.step(records(events[first : first + 50])))
+        monitor.count(
+            pipeline,
+            pipeline.step(records(events[first : first + 50]), fields=monitor.slice_fields),
+        )
     return monitor
 
 

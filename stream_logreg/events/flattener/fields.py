@@ -85,8 +85,25 @@ def sort(work: Workspace, first: int) -> int:
     """Put the places of the fields from `first` on in `work.order`: by name, and then as they were
     pushed. Returns where they end."""
     end = work.progress[0].fields
-    _merge_sort(work.text, work.fields, work.order[first:end], work.spare[first:end], first)
+    if not _is_sorted(work, first, end):
+        _merge_sort(work.text, work.fields, work.order[first:end], work.spare[first:end], first)
     return int(end)
+
+
+@compiled
+def _is_sorted(work: Workspace, first: int, end: int) -> bool:
+    """Whether the order that the last event left is right for this one, as it most often is."""
+    for at in range(first, end):
+        place = work.order[np.uint64(at)]
+        if not first <= place < end:
+            return False
+        before, own = (
+            work.fields[np.uint64(work.order[np.uint64(max(at - 1, first))])],
+            work.fields[np.uint64(place)],
+        )
+        if at > first and compare(work.text, before, own) >= 0:
+            return False
+    return True
 
 
 @subroutine

@@ -80,7 +80,9 @@ class Flattener:
         done = Flattened([None] * len(run), [False] * len(run), {})
         left = list(range(len(run)))
         while left and (max_bytes >= 0 or left[0] == 0):
-            outputs, has_features, faults = self._walk([run[row] for row in left])
+            outputs, has_features, faults = self._walk(
+                run if len(left) == len(run) else [run[row] for row in left]
+            )
             if len(outputs) == len(run) and not self._crosses and list not in map(type, outputs):
                 return Flattened(outputs, has_features, faults)
             if type(outputs[0]) is not list and self._answers_end > _MAX_ANSWER_BYTES:

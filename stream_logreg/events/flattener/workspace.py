@@ -75,7 +75,7 @@ class Workspace(NamedTuple):
     def of(cls, size_bytes: int, questions: Indices, derives: bool) -> Self:
         """It takes no memory until it is written."""
         (text, out), fields = np.empty((2, size_bytes), np.uint8), np.empty(size_bytes // 16, FIELD)
-        order, spare = np.empty((2, len(fields)), np.int64)
+        order, spare = np.zeros((2, len(fields)), np.int64)
         frames, progress = np.empty(2 * MAX_DEPTH + 2, FRAME), np.zeros(1, PROGRESS)
         return cls(text, questions, fields, order, spare, frames, out, progress, derives)
 
