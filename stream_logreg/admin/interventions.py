@@ -21,12 +21,13 @@ from stream_logreg.handover import notes_on_gap
 from stream_logreg.kafka.protocol import Offsets, Partition, Topic
 from stream_logreg.kafka.stream import require_topics
 from stream_logreg.log.address import Address
-from stream_logreg.log.entries import COMMAND, Commit, Kind
+from stream_logreg.log.entries import Commit, Kind
 from stream_logreg.log.first_start import first_offsets, move_to_other_input
 from stream_logreg.log.follower import Follower
 from stream_logreg.log.inputs import is_still_held, offsets_in, own_partitions, positions_at
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.replica import Replica
+from stream_logreg.log.takeover import COMMAND_PREFIX
 from stream_logreg.log.topics import ensure_output_topics, ensure_state_topic, switch_outputs
 from stream_logreg.log.writer import LogWriter
 from stream_logreg.pipeline import Pipeline
@@ -250,7 +251,7 @@ def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
                         before = attempts[0].before if attempts else replica.head
                         return Done(before, order.inputs, None)
                     follower.catch_up()  # what is left for after the fence holds predictions up
-                writer = LogWriter(follower, COMMAND + secrets.token_hex(8))
+                writer = LogWriter(follower, COMMAND_PREFIX + secrets.token_hex(8))
             if not has_happened(follower.replica):
                 commit(writer, follower.replica)
             if attempts[-1].inheritance:

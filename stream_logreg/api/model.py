@@ -20,7 +20,7 @@ from stream_logreg.config.model import EventSettings, LearningSettings
 from stream_logreg.events.batch import Batch
 from stream_logreg.events.event import MAX_FEATURES, Events
 from stream_logreg.events.fields import as_object, read_weight
-from stream_logreg.events.paths import take
+from stream_logreg.events.paths import Document, take
 from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.kafka.connect import connect
 from stream_logreg.log.address import Address
@@ -137,9 +137,9 @@ class OnlineModel(MiniBatchClassifier):
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Exactly `learn_one` on each row in turn. `y` and `w` go by position, not by index."""
-        from stream_logreg.api.frames import by_value, packed_rows
+        from stream_logreg.api.frames import by_value
 
-        rows = packed_rows(X, self._packed, self._pipeline.settings)
+        rows = self._packed_rows(X)
         columns = [by_value(each, len(rows), self._read_label) for each in self._each_output(y)]
         self._run(rows, np.column_stack(columns), by_value(w, len(rows), read_weight))
 
@@ -185,10 +185,18 @@ class OnlineModel(MiniBatchClassifier):
         return self._state.snapshot.pipeline
 
     def _packed(self, x: Mapping[Any, Any]) -> bytes:
-        features = features_of(x)
+        return self._flattened([features_of(x)])[0]
+
+    def _packed_rows(self, X: Any) -> list[bytes]:
+        from stream_logreg.api.frames import runs_of
+
+        return [each for run in runs_of(X) for each in self._flattened(run)]
+
+    def _flattened(self, events: list[Document]) -> list[bytes]:
         for field in self._label_fields:
-            take([features], field)
-        return self._pipeline.parser.flattener.flatten_one(as_object(features))
+            take(events, field)
+        opened = [as_object(each) if len(each) == 1 else each for each in events]
+        return self._pipeline.parser.flattener.flatten_all(opened)
 
     def _read_label(self, value: Any) -> float:
         return self._pipeline.parser.roles.read_label(value)
@@ -208,9 +216,7 @@ class OnlineModel(MiniBatchClassifier):
         return logits
 
     def _many(self, X: Any, result_of: Callable[[Floats], Any]) -> Any:
-        from stream_logreg.api.frames import packed_rows
-
-        logits = self._logits(packed_rows(X, self._packed, self._pipeline.settings))
+        logits = self._logits(self._packed_rows(X))
         return self._by_output([result_of(each.copy()) for each in logits.T])
 
     def _probabilities(self, logits: Floats) -> Floats:

@@ -11,6 +11,8 @@ import numpy as np
 from stream_logreg.events.fields import as_text, quote
 from stream_logreg.events.records import BadEventError, Reason
 
+SCALAR_TYPES = frozenset((str, int, float, bool, type(None)))  # those of JSON
+
 
 def features_of(x: Any) -> dict[str, Any]:
     """A `plain` copy of one event's features."""
@@ -26,6 +28,8 @@ def plain(value: Any, name: str = "") -> Any:
     >>> plain({1: Decimal("2.5"), "wait": timedelta(minutes=2), "on": date(2030, 1, 2)})
     {'1': 2.5, 'wait': 120.0, 'on': '2030-01-02'}
     """
+    if type(value) in SCALAR_TYPES:
+        return value
     if _is_mapping(value):
         prefix, items = name and f"{name}.", list(value.items())
         copy = {str(key): plain(inner, f"{prefix}{key}") for key, inner in items}

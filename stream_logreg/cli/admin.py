@@ -19,7 +19,7 @@ from stream_logreg.kafka.protocol import Partition
 from stream_logreg.log.inputs import offsets_in
 from stream_logreg.log.past import state_at_text
 from stream_logreg.log.reader import StateLog
-from stream_logreg.replay.tables import Table, weights_table
+from stream_logreg.replay.tables import ReportTable, weights_table
 from stream_logreg.store import files
 from stream_logreg.store.export import export_weights
 
@@ -42,8 +42,8 @@ def inspect(file: str | None, config: Config) -> None:
     rows = [list(snapshot.values()) for snapshot in report.get("history", [])]
     changes = [list(change.values()) for change in report["changes"]]
     history = [
-        Table("Retained snapshots", ["time", "step", "commit"], rows),
-        Table("Changes", ["time", "step", "kind", "what"], changes),
+        ReportTable("Retained snapshots", ["time", "step", "commit"], rows),
+        ReportTable("Changes", ["time", "step", "kind", "what"], changes),
         _challengers_table(report["challengers"]),
     ]
     if event := report.get("event"):
@@ -55,7 +55,7 @@ def inspect(file: str | None, config: Config) -> None:
         terminal.print_tables(*history, weights_table(report["weights"]))
 
 
-def _challengers_table(challengers: list[dict[str, Any]]) -> Table:
+def _challengers_table(challengers: list[dict[str, Any]]) -> ReportTable:
     keys, rows = ["name", "since", "labels", "measure", "value", "published_value"], []
     for each in challengers:
         difference, text = each["difference"], "no labels yet"
@@ -67,7 +67,7 @@ def _challengers_table(challengers: list[dict[str, Any]]) -> Table:
             text += word if difference["significant"] else "not clear"
         rows.append([*(each[key] for key in keys), text, each["settings"]])
     headers = [*keys[:-1], "published", "difference (95%)", "settings"]
-    return Table("Challengers, since each joined", headers, rows)
+    return ReportTable("Challengers, since each joined", headers, rows)
 
 
 def change(_file: None, config: Config) -> None:

@@ -11,7 +11,7 @@ from msgspec import inspect
 from stream_logreg.config import process
 from stream_logreg.config.base import flag, spell, variable
 from stream_logreg.config.connection import ConnectionSettings
-from stream_logreg.config.loading import Config, Option, Selection, options_of, suggest
+from stream_logreg.config.loading import Config, Option, SettingsChoice, options_of, suggest
 from stream_logreg.config.model import (
     OF_LABELS_TOPIC,
     EventSettings,
@@ -25,14 +25,14 @@ from stream_logreg.errors import SettingError
 class Command(NamedTuple):
     summary: str
     file: str | None  # what its one positional argument is
-    own_settings: tuple[Selection, ...]
+    own_settings: tuple[SettingsChoice, ...]
     # Settings that mean something else to other commands, and could do harm if taken from theirs.
     only_flags: tuple[str, ...] = ()
     metavar: str = "FILE"
     common: str = "brokers name"  # the settings that `--help` shows first
 
     @property
-    def settings(self) -> tuple[Selection, ...]:
+    def settings(self) -> tuple[SettingsChoice, ...]:
         names, *groups = self.own_settings
         return f"{names} log_format", *groups, ConnectionSettings
 

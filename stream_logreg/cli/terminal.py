@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from stream_logreg.printable import printable, printable_json
-from stream_logreg.replay.tables import Table, cell
+from stream_logreg.replay.tables import ReportTable, cell
 
 
 def say(*lines: str) -> None:
@@ -23,7 +23,7 @@ def print_json(value: object) -> None:
     sys.stdout.buffer.write(printable_json(msgspec.json.format(msgspec.json.encode(value))) + b"\n")
 
 
-def print_tables(*tables: Table) -> None:
+def print_tables(*tables: ReportTable) -> None:
     width = None if sys.stdout.isatty() else 200
     console = Console(markup=False, emoji=False, highlight=False, width=width)
     for table in tables:

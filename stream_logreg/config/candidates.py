@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from stream_logreg.config.loading import Config, Selection
+from stream_logreg.config.loading import Config, SettingsChoice
 from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings
 from stream_logreg.errors import SettingError
 
 RIVER = "river"
-MODEL_GROUPS: tuple[Selection, ...] = (EventSettings, LearningSettings, JoinSettings)
+MODEL_GROUPS: tuple[SettingsChoice, ...] = (EventSettings, LearningSettings, JoinSettings)
 # These decide which labels there are and what each weighs, so losses compare only if they agree.
 COMMON = {"label", "positive", "id", "features", "weight", "time", "negative_sample_rate"}
 COMMON |= set(JoinSettings.__struct_fields__)

@@ -38,7 +38,7 @@ _KEYS_AND_VALUES = ("client_property", "sasl_extension")
 
 Group = TypeVar("Group", bound=Settings)
 # A whole group, or the names of some of the `ProcessSettings`, with spaces between.
-Selection = type[Settings] | str
+SettingsChoice = type[Settings] | str
 
 
 class Option(NamedTuple):
@@ -57,7 +57,7 @@ class Option(NamedTuple):
         return self.name.endswith("_password")
 
 
-def options_of(*selections: Selection) -> list[Option]:
+def options_of(*selections: SettingsChoice) -> list[Option]:
     options = []
     for selection in selections:
         for field in structs.fields(ProcessSettings if isinstance(selection, str) else selection):
@@ -73,7 +73,7 @@ def options_of(*selections: Selection) -> list[Option]:
 class Config:
     """The settings that a person gave, by name. Each group is checked when it is asked for."""
 
-    def __init__(self, *known: Selection, keywords: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, *known: SettingsChoice, keywords: Mapping[str, Any] | None = None) -> None:
         self._options = {option.name: option for option in options_of(*known)}
         self.values: dict[str, Any] = {}
         self.candidate_tables: Any = {}  # the config file's [candidates.NAME]

@@ -27,11 +27,11 @@ from stream_logreg.features.names import (
     USED_BYTES,
     Names,
     accept,
-    expect,
     find,
     has_room,
     key_of,
     key_with,
+    prefetch_slot,
 )
 from stream_logreg.features.vocabulary import Vocabulary
 
@@ -151,7 +151,7 @@ def _earlier_entry(names: Names, slots: Indices, first: int, entry: int, slot: i
 
 
 @compiled
-def _expect_categories(names: Names, packed: Bytes, at: int) -> None:
+def _prefetch_categories(names: Names, packed: Bytes, at: int) -> None:
     """Start all of an event's reads of memory at once, rather than wait for each in turn."""
     fields, at = msgpack.header(packed, at)
     for _ in range(fields):
@@ -166,7 +166,7 @@ def _expect_categories(names: Names, packed: Bytes, at: int) -> None:
         for _ in range(tokens):
             length, token = msgpack.header(packed, at)
             at = token + length
-            expect(names, key_of(key, packed, token, at))
+            prefetch_slot(names, key_of(key, packed, token, at))
 
 
 @entry_point
@@ -184,7 +184,7 @@ def fill_rows(
         first_number, first_category = out.number_starts[row], out.category_starts[row]
         number, category, row_start, quoted = first_number, first_category, at, 0
         if names.sizes[COUNT] > CACHED_NAMES:
-            _expect_categories(names, packed, at)
+            _prefetch_categories(names, packed, at)
         fields, at = msgpack.header(packed, at)
         for _ in range(fields):
             length, field = msgpack.header(packed, at)

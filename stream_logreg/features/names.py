@@ -94,7 +94,7 @@ def find(names: Names, key: Key) -> int:
 
 
 @compiled
-def expect(names: Names, key: Key) -> None:
+def prefetch_slot(names: Names, key: Key) -> None:
     """Start to fetch what `find` will read."""
     prefetch(names.table, (_first_place(names, key), 0))
 

@@ -8,7 +8,7 @@ from stream_logreg.events.batch import LEARN, SCORE, WAIT
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.join import clocks, positives, releasing, watch, watermarks
 from stream_logreg.join import pool as entries
-from stream_logreg.join.pool import BY_AGE, EARLY, NO_SLOT, SETTLED, WAITING, Key, has_label
+from stream_logreg.join.pool import BY_AGE, EARLY, NO_SLOT, SETTLED, WAITING, IdHash, has_label
 from stream_logreg.join.state import EVENTS, LABELS, NEVER, Arrival
 from stream_logreg.join.stream_clock import latest_ms
 from stream_logreg.join.turn import NO_CUT, Given, Turn, add_row
@@ -58,7 +58,7 @@ def source_of(arrival: Arrival) -> int:
 
 
 @compiled
-def _move_clock(turn: Turn, arrival: Arrival, key: Key, is_labelled: bool) -> None:
+def _move_clock(turn: Turn, arrival: Arrival, key: IdHash, is_labelled: bool) -> None:
     rules, own, progress = turn.rules, turn.state.watch[0], turn.progress[0]
     if own.observed != source_of(arrival):
         _observe(turn, arrival, key, is_labelled)
@@ -71,7 +71,7 @@ def _move_clock(turn: Turn, arrival: Arrival, key: Key, is_labelled: bool) -> No
 
 
 @compiled
-def _observe(turn: Turn, arrival: Arrival, key: Key, is_labelled: bool) -> None:
+def _observe(turn: Turn, arrival: Arrival, key: IdHash, is_labelled: bool) -> None:
     """Show the record to the clocks, and look for a gap in the labels."""
     rules, state, pool = turn.rules, turn.state, turn.pool
     label_clock = state.clocks[LABELS if rules.has_labels_topic else EVENTS]
@@ -117,12 +117,12 @@ def _close_due(turn: Turn, arrival: Arrival, most: int) -> bool:
 
 
 @compiled
-def _is_known(turn: Turn, key: Key) -> bool:
+def _is_known(turn: Turn, key: IdHash) -> bool:
     return entries.find(turn.pool, WAITING, key) + entries.find(turn.pool, SETTLED, key) != NO_SLOT
 
 
 @compiled
-def _is_label(turn: Turn, given: Given, event: int, key: Key) -> bool:
+def _is_label(turn: Turn, given: Given, event: int, key: IdHash) -> bool:
     """Where events have a member for their features, a label may bring other fields along."""
     if not given.size_bytes[event]:
         return True
@@ -135,7 +135,7 @@ def _is_label(turn: Turn, given: Given, event: int, key: Key) -> bool:
 
 
 @compiled
-def _on_event(turn: Turn, given: Given, event: int, key: Key) -> bool:
+def _on_event(turn: Turn, given: Given, event: int, key: IdHash) -> bool:
     """Score it, and let it wait. False if it only brings the label of an earlier one."""
     own, counts, labels = turn.state.watch[0], turn.out.counts[0], given.labels[event]
     is_labelled, weight, time_ms = has_label(labels), given.weights[event], given.times_ms[event]
@@ -177,7 +177,7 @@ def _on_event(turn: Turn, given: Given, event: int, key: Key) -> bool:
 
 
 @compiled
-def _on_label(turn: Turn, given: Given, event: int, key: Key) -> None:
+def _on_label(turn: Turn, given: Given, event: int, key: IdHash) -> None:
     pool, counts, labels = turn.pool, turn.out.counts[0], given.labels[event]
     slot, early = entries.find(pool, WAITING, key), entries.find(pool, EARLY, key)
     if slot != NO_SLOT:

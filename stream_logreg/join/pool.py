@@ -20,7 +20,7 @@ WAITING, EARLY, SETTLED = range(3)
 BY_DEADLINE, BY_AGE, BY_PRIORITY, WITHHELD, FREE_TICKETS, _HEAPS = 0, 3, 6, 7, 8, 9
 NO_SLOT = 0
 
-Key = tuple[int, int]
+IdHash = tuple[int, int]
 
 ENTRY = record_type(
     key=("i8", 2),
@@ -74,7 +74,7 @@ def first_due(pool: Pool, table: int, now_ms: int) -> int:
 
 
 @compiled
-def find(pool: Pool, table: int, key: Key) -> int:
+def find(pool: Pool, table: int, key: IdHash) -> int:
     slot = pool.buckets[key[0] & len(pool.buckets) - 1]
     while slot != NO_SLOT:
         entry = pool.entries[slot]

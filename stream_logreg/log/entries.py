@@ -12,8 +12,6 @@ from stream_logreg.log.address import OutputTopics
 from stream_logreg.store.format_1 import upgrade_entry
 from stream_logreg.store.provenance import Positions
 
-COMMAND = "command/"  # how the token of an operator's command begins
-
 
 class Kind(StrEnum):
     LEARN = "learn"  # the chunks hold the events that changed the state

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Any, Self
 
-from stream_logreg.log.entries import COMMAND, Commit, Kind, SnapshotRef, Takeover
+from stream_logreg.log.entries import Commit, SnapshotRef, Takeover
 from stream_logreg.log.reader import Committed, LogReader, StateLog
 from stream_logreg.log.replica import Replica
+from stream_logreg.log.takeover import Holder, Tenure
 
 
 class Follower:
@@ -16,14 +17,11 @@ class Follower:
         self.log = log
         self.lock: AbstractContextManager[Any] = nullcontext()  # held while the model changes
         self.replica: Replica | None = None
-        # The token of the last writer or, if that resigned, of the successor that it named.
-        self.writer: str | None = None
-        self.interrupted: str | None = None  # a learner's, if only commands have written since
-        self.offers = 0  # how often that learner has been named so, and has not taken the log back
+        self.tenure = Tenure()
         self._tokens_seen: set[str] = set()
         if isinstance(start, SnapshotRef):
             commit, payload, self._reader = log.seek(start)
-            self.replica, self.writer = Replica(log, commit, payload), commit.token
+            self.replica, self.tenure = Replica(log, commit, payload), self.tenure.after(commit)
         else:
             self._reader = LogReader(log, log.start_offset() if start is None else start)
 
@@ -39,7 +37,7 @@ class Follower:
         """For what was written since about this time, when `token` was the writer's."""
         state = log.address.state
         follower = cls(log, log.cluster.offsets_at([state], time_ms)[state])
-        follower.writer = token
+        follower.tenure = Tenure(Holder.LEARNER, token)
         return follower
 
     def replicas(self) -> Iterator[Replica]:
@@ -79,27 +77,17 @@ class Follower:
     def _fold(self, entries: Iterable[Takeover | Committed]) -> Iterator[Replica]:
         for entry in entries:
             if isinstance(entry, Takeover):
-                self._note_writer(entry.token)
+                self.tenure = self.tenure.after(entry)
                 self._tokens_seen.add(entry.token)
                 continue
             commit, payload = entry
-            self._note_writer(commit.token)
-            if commit.kind in (Kind.RESIGN, Kind.REFUSED):
-                self.writer = commit.successor
-                self.offers += bool(commit.successor)
+            self.tenure = self.tenure.after(commit)
             if self.replica:
                 self.replica.apply(entry, self.lock)
             elif commit.holds_snapshot and payload:
                 self.replica = Replica(self.log, commit, payload)
             if self.replica:
                 yield self.replica
-
-    def _note_writer(self, token: str) -> None:
-        if not token.startswith(COMMAND):
-            self.interrupted, self.offers = None, 0
-        elif self.writer and not self.writer.startswith(COMMAND):
-            self.interrupted = self.writer
-        self.writer = token
 
 
 def read_live(log: StateLog) -> Replica:

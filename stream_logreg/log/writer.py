@@ -14,7 +14,6 @@ from stream_logreg.kafka.fetch_quota import SMALL_BYTES
 from stream_logreg.kafka.pace import RecentTotal
 from stream_logreg.kafka.protocol import Message
 from stream_logreg.log.entries import (
-    COMMAND,
     Chunk,
     Commit,
     Entry,
@@ -26,6 +25,7 @@ from stream_logreg.log.entries import (
 from stream_logreg.log.follower import Follower
 from stream_logreg.log.inputs import offsets_in
 from stream_logreg.log.retention import History, Tail
+from stream_logreg.log.takeover import COMMAND_PREFIX
 from stream_logreg.model.rule import RULE_VERSION
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.result import StepResult
@@ -54,7 +54,7 @@ class LogWriter:
         self._log, self._token, self._history = follower.log, token, history
         self._address = follower.log.address
         self._written = RecentTotal()
-        if token.startswith(COMMAND):
+        if token.startswith(COMMAND_PREFIX):
             # Behind another program's transaction it could not finish, nor the learner come back.
             self._log.await_open_transactions(_STILL_S)
         # 1. No earlier writer can commit from here on, and its open transaction is decided.
@@ -64,7 +64,7 @@ class LogWriter:
         # 3. That includes commits whose writer never heard the outcome.
         follower.read_through_takeover(token)
         follower.close()
-        self._interrupted = None if follower.offers else follower.interrupted  # or it may be dead
+        self._successor = follower.tenure.successor
 
         head = follower.replica.head if follower.replica else None
         self.shard = head.shard if head else self._address.shard
@@ -101,7 +101,7 @@ class LogWriter:
 
     def hand_back(self) -> None:
         """Resign in favour of the learner that this command fenced, so no standby races it."""
-        self._commit(Kind.RESIGN, self.inputs, 0, successor=self._interrupted)
+        self._commit(Kind.RESIGN, self.inputs, 0, successor=self._successor)
 
     def commit_snapshot(self, kind: Kind, pipeline: Pipeline, inputs: Positions) -> None:
         """Takes several transactions if it is large. Until the last, its chunks do not count."""

@@ -35,14 +35,14 @@ _STRONGEST_SLOTS = 2000
 _MIN_PAUSE_S, _PAUSE_FACTOR = 10.0, 500
 
 
-class Reference(NamedTuple):
+class FieldReference(NamedTuple):
     influence: float
     presence: float | None
     tally: Tally
     scale: Scale | None
 
 
-def references_of(model: Model) -> dict[str, Reference]:
+def references_of(model: Model) -> dict[str, FieldReference]:
     """For the most influential fields, in that order."""
     if model.step < MIN_LEARNED:
         return {}
@@ -61,7 +61,7 @@ def references_of(model: Model) -> dict[str, Reference]:
     for field in sorted(by_field, key=lambda each: (-by_field[each], each))[:MAX_WATCHED_FIELDS]:
         tally = model.presence.tallies[field] if field in shares else Tally()
         scale = _scale_of(model, field, tally)
-        references[field] = Reference(by_field[field] / total, shares.get(field), tally, scale)
+        references[field] = FieldReference(by_field[field] / total, shares.get(field), tally, scale)
     return references
 
 
@@ -113,7 +113,7 @@ class _Sums:
         self.levels = {side: _Summary() for side in SIDES}
         self.sizes = {side: _Summary() for side in SIDES}
 
-    def add(self, value: Any, reference: Reference) -> None:
+    def add(self, value: Any, reference: FieldReference) -> None:
         self.presence.add(reference.tally.counts(value))
         if (scale := reference.scale) and type(value) is float and value != scale.stand_in:
             level = (value - scale.mean) / scale.deviation
@@ -128,7 +128,7 @@ class InputWatch:
 
     def __init__(self, readings: Readings, clock: Clock) -> None:
         self._readings, self._clock = readings, clock
-        self._references: dict[str, Reference] = {}
+        self._references: dict[str, FieldReference] = {}
         self._sums: dict[str, _Sums] = {}
         self._model: weakref.ref[Model] | None = None
         self._step, self._due_s = 0, 0.0

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _PLAIN = ("size", "category", "word")
 _SLIGHT = 0.02  # a share of events
 
-Names = list[Name | CrossName]  # one of each group
+GroupNames = list[Name | CrossName]  # one of each group
 
 
 def estimate_groups(model: "Model") -> Groups:
@@ -92,7 +92,7 @@ def _fixed_sums(model: "Model", of_slot: Indices) -> Floats:
     return np.asarray(quarters.round() / 4 * is_whole)
 
 
-def _commonest_counts(names: Names, counts: Floats) -> dict[object, float]:
+def _commonest_counts(names: GroupNames, counts: Floats) -> dict[object, float]:
     """For each field, the count of its commonest group that is not of words."""
     by_field: dict[object, float] = {}
     for name, count in zip(names, counts.tolist(), strict=True):
@@ -101,14 +101,14 @@ def _commonest_counts(names: Names, counts: Floats) -> dict[object, float]:
     return by_field
 
 
-def _count_of_one_name(model: "Model", names: Names, counts: Floats) -> float:
+def _count_of_one_name(model: "Model", names: GroupNames, counts: Floats) -> float:
     """Returns what the frequencies of a field add up to, if it has one name in every event."""
     shares, by_field = model.presence.shares(), _commonest_counts(names, counts)
     always = [count for field, count in by_field.items() if shares.get(str(field)) == 1 and count]
     return min(1.0, statistics.median_high(always)) if always else 1.0
 
 
-def _absence(model: "Model", names: Names, counts: Floats, fixed_sums: Floats) -> Floats:
+def _absence(model: "Model", names: GroupNames, counts: Floats, fixed_sums: Floats) -> Floats:
     """For each group, the share of events that lacked one of its fields since that first came.
     It is 0 if there were too few to learn from."""
     shares, commonest = model.presence.shares(), _commonest_counts(names, counts)
@@ -133,7 +133,7 @@ def _absence(model: "Model", names: Names, counts: Floats, fixed_sums: Floats) -
 
 
 def _are_lacked_by_known_values(
-    model: "Model", names: Names, of_slot: Indices, is_counted: Floats, counts: Floats
+    model: "Model", names: GroupNames, of_slot: Indices, is_counted: Floats, counts: Floats
 ) -> NDArray[np.bool_]:
     """For each group: 12.5 is no category, one word has no words, and a list has no cell."""
     if not model.deriver:

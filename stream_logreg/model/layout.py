@@ -26,7 +26,7 @@ from stream_logreg.model import ieee
 from stream_logreg.model.rule import Lane, Rule
 from stream_logreg.simd import WIDTH
 
-Rows = NDArray[np.uint64]  # unsigned, which spares a test for a negative index at every use
+TableRows = NDArray[np.uint64]  # unsigned, which spares a test for a negative index at every use
 
 LOGISTIC, PERCEPTRON, ADALINE = range(3)
 MODELS = ["logistic", "perceptron", "adaline"]
@@ -118,7 +118,7 @@ class Forecasts(NamedTuple):
 class Vector(NamedTuple):
     """One event's x: the intercept, then its features."""
 
-    rows: Rows
+    rows: TableRows
     values: Floats
 
 
@@ -141,7 +141,7 @@ class Scratch(NamedTuple):
     batch: Vector  # a mini-batch's gradient
     forecast: Forecasts  # for the event in hand, as the model is now
     mixing: Floats  # [2, lanes + 1]
-    batch_rows: Rows  # [rows, outputs]: those with a gradient that awaits its mini-batch's end
+    batch_rows: TableRows  # [rows, outputs]: those with a gradient that awaits its mini-batch's end
     batch_sizes: Indices  # how many of them, for each output
 
 

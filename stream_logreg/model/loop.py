@@ -24,8 +24,8 @@ from stream_logreg.model.layout import (
     Forecasts,
     Parameters,
     Plan,
-    Rows,
     Scratch,
+    TableRows,
     Vector,
 )
 from stream_logreg.model.unknown import ABSENT, FILL, NEW
@@ -184,7 +184,7 @@ def _copy(source: Forecasts, index: int, target: Forecasts, place: int) -> None:
 
 
 @compiled
-def _is_finite(model: Arrays, rows: Rows) -> bool:
+def _is_finite(model: Arrays, rows: TableRows) -> bool:
     table, finite = model.parameters.table, True
     for row in rows:
         for value in table[row]:

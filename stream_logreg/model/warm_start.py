@@ -219,13 +219,17 @@ def _without_weights(
 
 def _first_deriver_state(blank: dict[str, Any], statistics: Floats, step: int) -> dict[str, Any]:
     [slots] = np.nonzero(statistics[:, scaling.COUNT])
-    profiles = np.zeros((len(slots), profile.COLUMNS))
-    profiles[:, :_STATISTICS], profiles[:, profile.STAND_IN] = statistics[slots], np.inf
-    profiles[:, profile.LOWEST] = profiles[:, profile.HIGHEST] = statistics[slots, scaling.MEAN]
+    profiles = np.zeros(len(slots), profile.PROFILE)
+    profiles["sizes"], profiles["stand_in"] = statistics[slots], np.inf
+    profiles["lowest"] = profiles["highest"] = statistics[slots, scaling.MEAN]
     counters = blank["counters"].copy()
     counters[AGE] = step  # the statistics count in steps, and go on
     counters[SEARCH_AGE] = step + min(max(step, FIRST_SEARCH_STEP), HISTORY_EVENTS)
-    return blank | {"counters": counters, "number_slots": slots, "profiles": profiles}
+    return blank | {
+        "counters": counters,
+        "number_slots": slots,
+        "profiles": profile.as_floats(profiles),
+    }
 
 
 def _copy_served_weights(new: Model, old: Model, squares: Floats) -> Floats:

@@ -29,14 +29,14 @@ _FRAME_BYTES = {b"\0": 5, b"\1": 17}
 
 ToJson = Callable[[bytes], bytes]
 # A topic and a frame. One id may name two schemas, if two topics have contexts of their own.
-Key = tuple[str, bytes]
+SchemaKey = tuple[str, bytes]
 
 
 class Decoder:
     def __init__(self, settings: RegistrySettings) -> None:
         self._client = Client(settings)
         self._reader = functools.lru_cache(MAX_SCHEMAS)(self._fetch_reader)
-        self._waited_for: deque[Key] = deque(maxlen=MAX_SCHEMAS)
+        self._waited_for: deque[SchemaKey] = deque(maxlen=MAX_SCHEMAS)
 
     def decode(self, records: Records) -> Records:
         """Raises `UnavailableError` or `FatalError` rather than blame a record for the registry."""
@@ -50,11 +50,11 @@ class Decoder:
         self._waited_for.extend(doubted)
         return records
 
-    def _attempt(self, records: Records, rows: Iterable[int]) -> dict[Key, list[int]]:
+    def _attempt(self, records: Records, rows: Iterable[int]) -> dict[SchemaKey, list[int]]:
         """Returns the rows whose schema is unknown and has not been waited for."""
-        doubted: dict[Key, list[int]] = {}
+        doubted: dict[SchemaKey, list[int]] = {}
         # Kept for this attempt only: an id that is unknown now may be registered in a moment.
-        refused: dict[Key, BadEventError] = {}
+        refused: dict[SchemaKey, BadEventError] = {}
         for row in rows:
             if (value := records.values[row]) is None:
                 continue
@@ -70,7 +70,9 @@ class Decoder:
                     doubted.setdefault(key, []).append(row)
         return doubted
 
-    def _to_json(self, key: Key, payload: bytes, refused: dict[Key, BadEventError]) -> bytes:
+    def _to_json(
+        self, key: SchemaKey, payload: bytes, refused: dict[SchemaKey, BadEventError]
+    ) -> bytes:
         if len(payload) > MAX_EVENT_BYTES:
             raise BadEventError(Reason.TOO_LARGE, f"the event is over {MAX_EVENT_BYTES} bytes")
         if known := refused.get(key):

@@ -12,7 +12,7 @@ from stream_logreg.replay.candidate import Candidate
 RARE = 0.1  # as a share of the labels
 
 
-class Place(Struct):
+class Rank(Struct):
     name: str
     value: float
     from_best: Difference | None  # None for the best itself
@@ -24,7 +24,7 @@ class Ranking(NamedTuple):
     measure: Measure
     baseline: Measure
     positive_rate: float | None
-    places: list[Place]
+    places: list[Rank]
 
 
 def rank(candidates: list[Candidate]) -> Ranking | None:
@@ -44,7 +44,7 @@ def rank(candidates: list[Candidate]) -> Ranking | None:
             name, (measure, baseline) = "balanced_error_rate", _balanced(positive_rate)
     ranked = sorted(candidates, key=lambda candidate: _mean(candidate, measure))
     places = [
-        Place(
+        Rank(
             each.name,
             _mean(each, measure),
             None if each is ranked[0] else _difference(each, measure, ranked[0], measure),

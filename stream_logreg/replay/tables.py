@@ -27,7 +27,7 @@ class Figure(NamedTuple):
         return self.text
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     title: str
     headers: list[str]
     rows: list[list[Any]]
@@ -51,7 +51,7 @@ def cell(value: object) -> str:
     return str(value)
 
 
-def ranking_table(report: Report) -> Table:
+def ranking_table(report: Report) -> ReportTable:
     models = {model["name"]: model for model in report["models"]}
     measure, places = report["ranked_by"], report["ranking"]
     rate = report["models"][0]["positive_rate"]
@@ -72,14 +72,14 @@ def ranking_table(report: Report) -> Table:
     guess = [rate if score == "average_precision" else None for score in shown]
     rows.append(["(base rate)", places[0]["value"] - gain["mean"], behind, *guess])
     headers = ["model", _words(measure), "behind the best (95%)", *shown.values()]
-    return Table("Ranking", headers, rows)
+    return ReportTable("Ranking", headers, rows)
 
 
-def threshold_tables(report: Report) -> list[Table]:
+def threshold_tables(report: Report) -> list[ReportTable]:
     """The best model's: one for each output."""
     [best] = (each for each in report["models"] if each["name"] == report["ranking"][0]["name"])
     return [
-        Table(
+        ReportTable(
             f"Thresholds of {best['name']}" + f" for {output}" * ("outputs" in best),
             ["threshold", "flagged", "precision", "recall", ""],
             [
@@ -95,7 +95,7 @@ def threshold_tables(report: Report) -> list[Table]:
     ]
 
 
-def output_tables(report: Report) -> list[Table]:
+def output_tables(report: Report) -> list[ReportTable]:
     tables = []
     for model in report["models"]:
         loss = LOSS_NAMES[model["model"]]
@@ -104,11 +104,11 @@ def output_tables(report: Report) -> list[Table]:
         if rows := [
             [name, *map(each.get, keys)] for name, each in model.get("outputs", {}).items()
         ]:
-            tables.append(Table(f"Outputs of {model['name']}", headers, rows))
+            tables.append(ReportTable(f"Outputs of {model['name']}", headers, rows))
     return tables
 
 
-def slice_tables(report: Report) -> list[Table]:
+def slice_tables(report: Report) -> list[ReportTable]:
     models = {model["name"]: model for model in report["models"]}
     ranked = [models[place["name"]] for place in report["ranking"]]
     best, measure, tables = ranked[0], report["ranked_by"], []
@@ -133,17 +133,19 @@ def slice_tables(report: Report) -> list[Table]:
             "(base rate)",
             f"{names[0]}'s calibration",
         ]
-        tables.append(Table(f"{_words(measure).capitalize()} by {field}", headers, rows))
+        tables.append(ReportTable(f"{_words(measure).capitalize()} by {field}", headers, rows))
     return tables
 
 
-def input_tables(report: Report) -> list[Table]:
+def input_tables(report: Report) -> list[ReportTable]:
     by_kind: dict[str, list[str]] = {}
     for field, kind in report["fields"].items():
         by_kind.setdefault(kind, []).append(field)
     tables = [
-        Table("Columns", ["read as", "columns"], [[k, ", ".join(v)] for k, v in by_kind.items()]),
-        Table(
+        ReportTable(
+            "Columns", ["read as", "columns"], [[k, ", ".join(v)] for k, v in by_kind.items()]
+        ),
+        ReportTable(
             "Rejects",
             ["rejected as", "records", "first at", "because"],
             [list(reject.values()) for reject in report["rejects"]],
@@ -180,7 +182,7 @@ def notes(report: Report) -> list[str]:
     return found
 
 
-def weights_table(weights: list[Report], title: str = "Strongest weights") -> Table:
+def weights_table(weights: list[Report], title: str = "Strongest weights") -> ReportTable:
     one_output = len({each["output"] for each in weights}) < 2
     hidden = {"readings", "output"} if one_output else {"readings"}
     keys = [key for key in (weights[0] if weights else ()) if key not in hidden]
@@ -188,7 +190,7 @@ def weights_table(weights: list[Report], title: str = "Strongest weights") -> Ta
     for term in weights:
         parts = term.get("readings", [])[:_READINGS_SHOWN]
         rows += [term, *(each | {"feature": f"  {each['feature']}"} for each in parts)]
-    return Table(title, keys, [[each[key] for key in keys] for each in rows])
+    return ReportTable(title, keys, [[each[key] for key in keys] for each in rows])
 
 
 def _percent(share: float | None) -> Figure | None:

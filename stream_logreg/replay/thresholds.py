@@ -21,7 +21,7 @@ _PROBABILITIES = np.union1d(_LOW, [round(1 - each, 10) for each in _LOW.tolist()
 _SCORES = np.union1d(-_ROUND, _ROUND)
 
 
-class Row(Struct):
+class ThresholdRow(Struct):
     threshold: float  # an event is flagged if its probability or score is above this
     flagged: float  # as a share of the labelled events
     precision: float | None
@@ -45,7 +45,7 @@ class Thresholds:
         amounts = weights[rows] * self._class_weights[classes]
         np.add.at(self._weights, (outputs, classes, places), amounts)
 
-    def rows(self, output: int | None = None) -> list[Row]:
+    def rows(self, output: int | None = None) -> list[ThresholdRow]:
         """From the highest threshold down. With no output named, all labels are pooled."""
         weights = self._weights.sum(axis=0) if output is None else self._weights[output]
         above = weights[:, ::-1].cumsum(axis=1)[:, ::-1]
@@ -59,7 +59,7 @@ class Thresholds:
         for place in sorted(places, reverse=True):
             hits, flagged = float(true[place]), float(true[place] + false[place])
             rows.append(
-                Row(
+                ThresholdRow(
                     threshold=float(self._cuts[place]),
                     flagged=flagged / (negatives + positives),
                     precision=hits / flagged if flagged else None,

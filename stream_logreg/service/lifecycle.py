@@ -10,16 +10,15 @@ import secrets
 import threading
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
 
 from stream_logreg.admin.shards import refuse_other_family, refuse_unshardable
 from stream_logreg.clock import Clock
 from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.kafka.protocol import Cluster, Offsets, Partition, Topic, UndecodableError
 from stream_logreg.kafka.stream import partitions_of, require_topics
-from stream_logreg.log.entries import COMMAND
 from stream_logreg.log.follower import Follower
 from stream_logreg.log.reader import StateLog
+from stream_logreg.log.takeover import Contender, Holder
 from stream_logreg.log.topics import ensure_state_topic, require_unchanged
 from stream_logreg.log.writer import LogWriter
 from stream_logreg.service.first_records import judge_backlog
@@ -32,14 +31,6 @@ from stream_logreg.store.format import Snapshot
 logger = logging.getLogger(__name__)
 
 DECODE_ATTEMPTS = 3
-
-
-class _Term(NamedTuple):
-    """This instance's time as the log's writer."""
-
-    token: str
-    held_ms: int  # no later than the last that it is known to have written
-    failure: UnavailableError | None = None  # which ended it
 
 
 class Service:
@@ -58,10 +49,7 @@ class Service:
         self._monitor = monitor
         self._clock = clock
         self._stop = stop
-        self._instance = secrets.token_hex(8)
-        self._takeovers = 0
-        self._term: _Term | None = None
-        self._silent_command: str | None = None  # the token of one that was waited for in vain
+        self._contender = Contender(secrets.token_hex(8), job.takeover_after_s, job.heartbeat_s)
         self._ends_at_start: Offsets | None = None  # None until the broker has first answered
         self._recovery = Recovery(
             connect, job.address, clock, stop, monitor.readings, monitor.turned
@@ -95,9 +83,7 @@ class Service:
             # Restoring anew undoes a fault of this machine's, though not a change of the rule.
             follower.close()
             follower = Follower.at_end(log, log.head())
-        self._takeovers += 1
-        self._term = term = _Term(f"{self._instance}/{self._takeovers}", self._clock.wall_ms())
-        writer = LogWriter(follower, term.token, job.history)
+        writer = LogWriter(follower, self._contender.begin_term(self._clock.wall_ms()), job.history)
         ends = self._ends_at_start if job.run.until_end else None
         learner = Learner(job, log, writer, follower.replica, state_topic, ends, self._monitor)
         self._monitor.become(Role.LEARNER)
@@ -105,33 +91,31 @@ class Service:
             self._monitor.turned()
             began_ms = self._clock.wall_ms()
             if learner.turn():
-                self._term = _Term(term.token, began_ms)
+                self._contender.note_commit(began_ms)
                 self._recovery.succeeded()
         return learner.resign()
 
     def _follow_successor(self, log: StateLog) -> Follower | None:
         """After a failure as the writer. Returns a follower if a command brings a new state, which
         spares restoring the one that it replaces."""
-        if self._term is None:
+        if (term := self._contender.term) is None:
             return None
-        token, held_ms, failure = self._term
-        follower = Follower.after(log, token, held_ms)
+        follower = Follower.after(log, term.token, term.held_ms)
         # Whoever fenced this instance says so in a moment. To take over first would fence it back.
-        while follower.writer == token and not follower.interrupted:
-            if follower.is_silent(self._job.heartbeat_s / 2):
-                break
+        unchanged = follower.tenure
+        while follower.tenure == unchanged and not follower.is_silent(self._job.heartbeat_s / 2):
             follower.poll()
-        self._term = None
-        if follower.interrupted == token:
+        self._contender.term = None
+        if follower.tenure.interrupted == term.token:
             logger.info("pausing for an operator's command")
-        elif failure:
-            self._recovery.report(failure)
-        while not follower.replica and (follower.writer or "").startswith(COMMAND):
+        elif term.failure:
+            self._recovery.report(term.failure)
+        while not follower.replica and follower.tenure.holder is Holder.COMMAND:
             if follower.is_silent(self._job.takeover_after_s / 2):
-                self._silent_command = follower.writer
+                self._contender.give_up_on(follower.tenure)
                 break
             follower.poll()
-        if follower.replica and follower.interrupted:
+        if follower.replica and follower.tenure.interrupted:
             return follower
         follower.close()
         return None
@@ -144,13 +128,13 @@ class Service:
                 self._on_restored()
                 self._job.refuse_another_model(follower.replica)
                 self._monitor.show_model(follower.replica.pipeline)
-            if follower.writer is None or follower.writer.startswith(self._instance):
+            if not (patience_s := self._contender.patience_s(follower.tenure)):
                 return True
-            if not (follower.interrupted or "").startswith(self._instance):
+            if not self._contender.is_interrupted(follower.tenure):
                 self._monitor.become(Role.STANDBY)
 
             try:
-                if follower.is_silent(self._patience_s(follower)):
+                if follower.is_silent(patience_s):
                     require_unchanged(log.cluster, state_topic)
                     logger.warning("no commit for %.1f s: taking over", follower.silence_s)
                     return True
@@ -167,13 +151,6 @@ class Service:
                 break
         return False
 
-    def _patience_s(self, follower: Follower) -> float:
-        """How long the log must stand still before this instance takes over."""
-        if follower.offers and follower.writer == follower.interrupted:
-            return 2 * self._job.heartbeat_s  # by then even an idle learner has taken the log back
-        has_waited_half = follower.writer is not None and follower.writer == self._silent_command
-        return self._job.takeover_after_s / (2 if has_waited_half else 1)
-
     def _note_failure(self, error: UnavailableError) -> bool:
         """Returns whether it may be a command's doing, which only the log can tell."""
         if self._ends_at_start is None:
@@ -188,8 +165,6 @@ class Service:
                     f" `{self._job.address.command('skip')}"
                     f" --past {partition.topic}:{partition.number}:{error.next_offset - 1}`"
                 )
-        if term := self._term:
-            self._term = term._replace(failure=error)
-            if term.failure:
-                self._recovery.report(term.failure)
-        return term is not None
+        if earlier := self._contender.note_failure(error):
+            self._recovery.report(earlier)
+        return self._contender.term is not None

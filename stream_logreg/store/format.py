@@ -23,7 +23,6 @@ from stream_logreg.arrays import StoredArray, objects
 from stream_logreg.errors import FatalError
 from stream_logreg.events.event import NO_PLACE, Events
 from stream_logreg.events.packed import NO_FEATURES
-from stream_logreg.features.derived.profile import LULL
 from stream_logreg.join.saved import Id, StoredJoin, storable
 from stream_logreg.model.layout import DEBT, without_spares
 from stream_logreg.model.model import Model, SavedModel
@@ -36,6 +35,7 @@ from stream_logreg.store.provenance import Provenance
 
 FORMAT_VERSION = 3
 
+_FORMAT_2_PROFILE = 17  # how many of a profile's numbers that format had
 _MAGIC = b"SLOGREG\n"
 _VERSION, _CHECKSUM, _BODY = slice(8, 10), slice(10, 42), slice(42, None)
 
@@ -85,7 +85,7 @@ def decode_snapshot(data: bytes | bytearray, source: str) -> Snapshot:
 
 
 def _read(version: int, body: memoryview) -> Snapshot:
-    kind: Any = _Snapshot[format_2.Join] if version == 2 else _Snapshot[StoredJoin]
+    kind: Any = _Snapshot[format_2.OldJoin] if version == 2 else _Snapshot[StoredJoin]
     stored = msgspec.msgpack.decode(zstandard.decompress(body), type=kind)
     saved = stored.pipeline
     if version == 2 and saved.join:
@@ -190,7 +190,7 @@ def fingerprint(model: Model) -> str:
     }
     if model.deriver:
         arrays |= {f"deriver/{name}": each for name, each in model.deriver.save().items()}
-        arrays["deriver/profiles"] = arrays["deriver/profiles"][:, :LULL]
+        arrays["deriver/profiles"] = arrays["deriver/profiles"][:, :_FORMAT_2_PROFILE]
     for name, array in sorted(arrays.items()):
         digest.update(_encode((name, array.shape)))
         digest.update(StoredArray.of(array).data)

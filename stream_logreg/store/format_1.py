@@ -37,8 +37,8 @@ class _Changes(msgspec.Struct):
 
 
 class _Join(msgspec.Struct):
-    event_clock: format_2.Clock
-    label_clock: format_2.Clock
+    event_clock: format_2.OldClock
+    label_clock: format_2.OldClock
     arrivals: int
     events_nest: bool
     waiting: _Changes
@@ -113,10 +113,10 @@ class _Unfolded(LabelJoin):
 
     def apply(self, old: _Join, has_taught: bool) -> None:
         clocks, nesting = (
-            format_2.Clocks(old.event_clock, old.label_clock),
+            format_2.OldClocks(old.event_clock, old.label_clock),
             MAX_NESTING * old.events_nest,
         )
-        self._state = format_2.State(clocks, old.arrivals, nesting, has_taught)
+        self._state = format_2.OldState(clocks, old.arrivals, nesting, has_taught)
         self.state = format_2.upgrade_state(self._state, self._outputs)
         packed.check([each.features for each in old.waiting.written])
         old.waiting.written[:] = map(_canonical_features, old.waiting.written)
@@ -128,7 +128,7 @@ class _Unfolded(LabelJoin):
 
     @functools.cached_property
     def _pool(self) -> Pool:  # type: ignore[override]
-        old = format_2.Join(self._state, *(list(each.values()) for each in self._tables))
+        old = format_2.OldJoin(self._state, *(list(each.values()) for each in self._tables))
         stored = format_2.upgrade_join(old, self._outputs).stored()
         self.restore(SavedJoin.of(stored, self._outputs, 1)._replace(state=self.state))
         return self._pool

@@ -31,7 +31,7 @@ class Pending(Struct, array_like=True, gc=False):
     number: int | float | None = None  # the id, if that came as a number
 
 
-class Clock(Struct):
+class OldClock(Struct):
     now_ms: int = 0
     leaps_ms: list[int] = []
     records_behind: int = 0
@@ -45,15 +45,15 @@ class _Watermarks(Struct):
     elapsed_ms: int = 0
 
 
-class Clocks(Struct):
-    events: Clock
-    labels: Clock
+class OldClocks(Struct):
+    events: OldClock
+    labels: OldClock
     event_partitions: _Watermarks = msgspec.field(default_factory=_Watermarks)
     label_partitions: _Watermarks = msgspec.field(default_factory=_Watermarks)
 
 
-class State(Struct):
-    clock: Clocks
+class OldState(Struct):
+    clock: OldClocks
     arrivals: int
     nesting: int
     has_taught: bool
@@ -61,8 +61,8 @@ class State(Struct):
     observed: tuple[bool, int] | None = None
 
 
-class Join(Struct):
-    state: State
+class OldJoin(Struct):
+    state: OldState
     waiting: list[Pending]
     early: list[Pending]
     settled: list[Pending]
@@ -101,13 +101,13 @@ def read_commit(body: bytes, outputs: int, views: int) -> tuple[Events, int]:
     return events, NO_CUT if cuts[-1] is None else cuts[-1]
 
 
-def upgrade_join(old: Join, outputs: int) -> SavedJoin:
+def upgrade_join(old: OldJoin, outputs: int) -> SavedJoin:
     views = 1 + max((len(each.views) for each in old.waiting), default=0)
     tables = (_entries(each, outputs, views) for each in (old.waiting, old.early, old.settled))
     return SavedJoin(upgrade_state(old.state, outputs), *tables)
 
 
-def upgrade_state(old: State, outputs: int) -> JoinState:
+def upgrade_state(old: OldState, outputs: int) -> JoinState:
     clocks = old.clock.events, old.clock.labels
     topics = old.clock.event_partitions, old.clock.label_partitions
     numbers = [number for each in topics for number in (*each.known, *each.reached_ms)]

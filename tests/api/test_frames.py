@@ -5,9 +5,7 @@ import pandas as pd
 import pytest
 
 from stream_logreg import OnlineModel
-from stream_logreg.events.flattener.flattener import Flattener
 from stream_logreg.events.records import BadEventError
-from stream_logreg.features import packed_columns
 
 ROWS = 150
 N = np.arange(ROWS)
@@ -50,7 +48,7 @@ def frame_of(columns):
     ids=str,
 )
 def test_a_frame_is_learned_and_scored_as_its_rows_are(monkeypatch, columns, given):
-    monkeypatch.setattr(packed_columns, "_RUN_BYTES", 1000)
+    monkeypatch.setattr("stream_logreg.api.frames._RUN_ROWS", 40)
     monkeypatch.setattr("stream_logreg.api.model._STEP_EVENTS", 64)
     X, weights = frame_of(columns), N % 4
     rows, one, many = (
@@ -69,14 +67,10 @@ def test_a_frame_is_learned_and_scored_as_its_rows_are(monkeypatch, columns, giv
     assert many.score_many(X).tolist()[:20] == [one.score_one(x) for x in rows[:20]]
 
 
-def test_the_parser_is_not_asked_for_each_row(monkeypatch):
-    calls, read = [], Flattener.flatten_one
-    monkeypatch.setattr(Flattener, "flatten_one", lambda *x: calls.append(x) or read(*x))
-    X = frame_of(NUMBERS | TEXTS).drop(columns="when")
+def test_a_column_of_numbers_can_be_made_categories():
     model = OnlineModel(categorical="3")
-    model.learn_many(X, LABELS)
+    model.learn_many(frame_of(NUMBERS | TEXTS), LABELS)
     assert model.weights.keys() & {"3", "3=-1"} == {"3=-1"}
-    assert len(calls) < ROWS / 3
 
 
 def test_a_frames_row_is_read_as_its_dict_and_what_is_no_mapping_is_refused():

@@ -5,9 +5,10 @@ import pytest
 from stream_logreg.errors import UnavailableError
 from stream_logreg.log import reader
 from stream_logreg.log.address import Address
-from stream_logreg.log.entries import COMMAND, Kind
+from stream_logreg.log.entries import Kind
 from stream_logreg.log.follower import Follower
 from stream_logreg.log.reader import StateLog
+from stream_logreg.log.takeover import COMMAND_PREFIX
 from stream_logreg.log.writer import LogWriter
 from stream_logreg.pipeline import Pipeline
 from tests.kafka.support import eventually, make, plain
@@ -32,7 +33,7 @@ def test_a_hidden_learner_is_left_alone_until_it_dies(cluster, topic, monkeypatc
         assert not standby.is_silent(PATIENCE_S)
     monkeypatch.setattr(reader, "OPEN_TRANSACTION_S", 0.1)
     with pytest.raises(UnavailableError, match="a transaction has been open"):
-        LogWriter(Follower(log, None), f"{COMMAND}1")
+        LogWriter(Follower(log, None), f"{COMMAND_PREFIX}1")
     learner.commit_note(Kind.HEARTBEAT)  # so it was not fenced
     other.commit(topic, {})
 

@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 
 from stream_logreg.arrays import Bytes, Indices
 from stream_logreg.compiled import compiled
-from stream_logreg.features.derived.readings import DECIMAL, DISTANCE, LOG, PAIR, Reader, Reading
+from stream_logreg.features.derived.readings import (
+    DECIMAL,
+    DISTANCE,
+    LOG,
+    PAIR,
+    Reading,
+    ValueReader,
+)
 
 MAX_FOUND, MAX_ORDER, MAX_COLUMNS = 32, 4, 96
 ASKED_TAG, FIRST_FOUND_TAG = ord("*"), ord("A")
@@ -31,7 +38,7 @@ class Crosses(NamedTuple):
 
 
 @compiled
-def note_cells(crosses: Crosses, reader: Reader, adds_columns: bool) -> None:
+def note_cells(crosses: Crosses, reader: ValueReader, adds_columns: bool) -> None:
     columns, count, column = crosses.columns, 0, 0
     while count < MAX_COLUMNS and columns[count]:
         count += 1
@@ -66,7 +73,9 @@ def choose_found(crosses: Crosses, cross: int) -> int:
 
 
 @compiled
-def choose_next(crosses: Crosses, cross: int, reader: Reader, packed: Bytes, is_first: bool) -> int:
+def choose_next(
+    crosses: Crosses, cross: int, reader: ValueReader, packed: Bytes, is_first: bool
+) -> int:
     """Move `members` on to the next readings that fit an asked cross. As `choose_found`."""
     spans, members, order = crosses.asked[cross], crosses.members, 0
     while order < len(spans) and spans[order, 1]:
@@ -94,7 +103,7 @@ def choose_next(crosses: Crosses, cross: int, reader: Reader, packed: Bytes, is_
 
 
 @compiled
-def has_repeated_field(crosses: Crosses, reader: Reader, order: int) -> bool:
+def has_repeated_field(crosses: Crosses, reader: ValueReader, order: int) -> bool:
     repeats = False
     for first in range(order):
         for second in range(first):

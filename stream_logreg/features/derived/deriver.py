@@ -28,10 +28,10 @@ from stream_logreg.features.derived.encode import (
     HISTORY_ROWS,
     MAX_ENTRIES,
     SEARCH_AGE,
-    State,
+    Encoding,
     encode,
 )
-from stream_logreg.features.derived.readings import MAX_READINGS, READING_RECORD, Reader
+from stream_logreg.features.derived.readings import MAX_READINGS, READING_RECORD, ValueReader
 from stream_logreg.features.derived.search import Errors, cells_of, search
 from stream_logreg.features.examples import Vectors
 from stream_logreg.features.vocabulary import Vocabulary
@@ -62,11 +62,11 @@ class Deriver:
         self._vocabulary = vocabulary
         self._counters = np.array([0, FIRST_SEARCH_STEP, 0], np.int64)
         # What is large here takes no memory until it is written.
-        self._reader = Reader(
+        self._reader = ValueReader(
             readings=np.empty(MAX_READINGS + 1, READING_RECORD),
             spellings=np.empty(0, np.uint8),
             used=np.zeros(3, np.int64),
-            profiles=np.zeros((1, profile.COLUMNS)),
+            profiles=np.zeros(1, profile.PROFILE),
             folds=text.folds(),
             scale=scale,
             limit=limit,
@@ -91,7 +91,7 @@ class Deriver:
         while row < len(batch):
             self._fit_profiles()
             names, starts[row] = self._vocabulary.table, 0
-            state = State(names, self._reader, self._crosses, self._counters, self._history)
+            state = Encoding(names, self._reader, self._crosses, self._counters, self._history)
             rest = whole.cut(row, len(batch))
             count, at, needs_room = encode(state, packed, at, learns[row:], rest)
             if needs_room:
@@ -109,11 +109,11 @@ class Deriver:
         if counters[HISTORY_ROWS]:
             learned = np.flatnonzero(~np.isnan(vectors.labels).all(axis=1))
             rows = learned[-counters[HISTORY_ROWS] :]
-            labels, given = vectors.labels[rows], answers[rows]
-            weights = np.where(np.isnan(labels), 0, vectors.weights[rows, np.newaxis])
-            terms = np.nan_to_num(given - labels) * weights, given * (1 - given) * weights, weights
-            end = counters[HISTORY_ROWS]
-            self._errors[end - len(rows) : end] = np.stack(terms, axis=1)
+            labels, given, end = vectors.labels[rows], answers[rows], counters[HISTORY_ROWS]
+            is_absent, errors = np.isnan(labels), self._errors[end - len(rows) : end]
+            errors[:, 2] = weights = np.where(is_absent, 0, vectors.weights[rows, np.newaxis])
+            errors[:, 0] = np.where(is_absent, 0, given - labels) * weights
+            errors[:, 1] = given * (1 - given) * weights
         return self._search() if self.is_search_due else None
 
     def retain(self, kept: Mask) -> None:
@@ -131,16 +131,18 @@ class Deriver:
         return bool(self._counters[AGE] == self._counters[SEARCH_AGE])
 
     def number_slots(self) -> Indices:
-        return np.flatnonzero(self._reader.profiles[: len(self._vocabulary), scaling.COUNT])
+        return np.flatnonzero(
+            self._reader.profiles["sizes"][: len(self._vocabulary), scaling.COUNT]
+        )
 
     def describe(self, slot: int) -> dict[str, Any]:
         """How a number is read, as `export` gives it."""
         own = self._reader.profiles[slot]
         *scales, trends, has_stand_in = profile.describe(own, int(self._counters[AGE]))
         return dict(zip(("center", "factor", "log_center", "log_factor"), scales, strict=True)) | {
-            "varies": bool(own[scaling.VARIANCE] > scaling.SMALLEST_VARIANCE),
+            "varies": bool(own.sizes[scaling.VARIANCE] > scaling.SMALLEST_VARIANCE),
             "trends": trends,
-            "stand_in": float(own[profile.STAND_IN]) if has_stand_in else None,
+            "stand_in": float(own.stand_in) if has_stand_in else None,
         }
 
     def steady_scale(self, slot: int) -> Scale | None:
@@ -149,13 +151,13 @@ class Deriver:
         if not 0 <= slot < len(self._reader.profiles):
             return None
         own, known = self._reader.profiles[slot], self.describe(slot)
-        mean, has_logs = float(own[scaling.MEAN]), bool(known["log_factor"])
+        mean, has_logs = float(own.sizes[scaling.MEAN]), bool(known["log_factor"])
         if not known["varies"] or known["trends"] or (mean > 0 and not has_logs):
             return None
         # A profile takes the logarithms of positive values only.
-        is_positive = own[profile.LOWEST] >= 0 or known["stand_in"] is not None
+        is_positive = own.lowest >= 0 or known["stand_in"] is not None
         log_mean = known["log_center"] if has_logs and is_positive else None
-        return Scale(mean, math.sqrt(own[scaling.VARIANCE]), log_mean, known["stand_in"])
+        return Scale(mean, math.sqrt(own.sizes[scaling.VARIANCE]), log_mean, known["stand_in"])
 
     @property
     def limit(self) -> float:
@@ -170,7 +172,7 @@ class Deriver:
         return {
             "counters": self._counters,
             "number_slots": numbers,
-            "profiles": self._reader.profiles[numbers],
+            "profiles": profile.as_floats(self._reader.profiles[numbers]),
             "columns": self._crosses.columns,
             "found": self._crosses.found,
             "history": history,
@@ -185,7 +187,9 @@ class Deriver:
         self._fit_profiles()
         self._counters[:] = saved["counters"]
         profiles = saved["profiles"]  # of format 2 have fewer columns
-        self._reader.profiles[saved["number_slots"], : profiles.shape[1]] = profiles
+        profile.as_floats(self._reader.profiles)[saved["number_slots"], : profiles.shape[1]] = (
+            profiles
+        )
         self._crosses.columns[:], self._crosses.found[:] = saved["columns"], saved["found"]
         self._history[: len(saved["history"])] = 0
         history, errors = self._window()
@@ -198,7 +202,7 @@ class Deriver:
     def _fit_profiles(self) -> None:
         """Only the rows of numbers are ever written, so the others take no memory."""
         if len(self._reader.profiles) <= self._vocabulary.capacity:
-            profiles = np.zeros((self._vocabulary.capacity + 1, profile.COLUMNS))
+            profiles = np.zeros(self._vocabulary.capacity + 1, profile.PROFILE)
             numbers = self.number_slots()
             profiles[numbers] = self._reader.profiles[numbers]
             self._reader = self._reader._replace(profiles=profiles)

@@ -20,7 +20,13 @@ from stream_logreg.features.derived.crosses import (
     NO_MEMBER,
     Crosses,
 )
-from stream_logreg.features.derived.readings import CATEGORY, MAX_READINGS, SIZE, Reader, Reading
+from stream_logreg.features.derived.readings import (
+    CATEGORY,
+    MAX_READINGS,
+    SIZE,
+    Reading,
+    ValueReader,
+)
 from stream_logreg.features.examples import INTERCEPT, Vectors
 from stream_logreg.features.names import (
     COUNT,
@@ -42,15 +48,15 @@ MAX_ENTRIES = ENOUGH_ENTRIES + 1 + 2 * MAX_READINGS + MAX_FOUND
 AGE, SEARCH_AGE, HISTORY_ROWS = range(3)
 
 
-class State(NamedTuple):
+class Encoding(NamedTuple):
     names: Names
-    reader: Reader
+    reader: ValueReader
     crosses: Crosses
     counters: Indices
     history: NDArray[np.int32]  # [events, MAX_COLUMNS]: each cell's slot + 1, or 0
 
 
-class _Row(NamedTuple):
+class _Event(NamedTuple):
     packed: Bytes
     learns: bool
     out: Vectors
@@ -58,7 +64,7 @@ class _Row(NamedTuple):
 
 
 @compiled
-def _new_slot(state: State, event: _Row, reading: Reading) -> int:
+def _new_slot(state: Encoding, event: _Event, reading: Reading) -> int:
     names, size = state.names, reading.field_end - reading.field + reading.value_end - reading.value
     if not table.has_room(names, size + 2):
         return IS_FULL
@@ -72,12 +78,12 @@ def _new_slot(state: State, event: _Row, reading: Reading) -> int:
 
 
 @compiled
-def _may_grow(names: Names, event: _Row) -> bool:
+def _may_grow(names: Names, event: _Event) -> bool:
     return bool(event.learns and names.sizes[COUNT] < names.max_named)
 
 
 @compiled
-def _put(names: Names, event: _Row, entry: int, slot: int, x: float, may_repeat: bool) -> int:
+def _put(names: Names, event: _Event, entry: int, slot: int, x: float, may_repeat: bool) -> int:
     """Returns the next entry."""
     rows, row = event.out.rows, np.uint64(slot + 1)
     if may_repeat:
@@ -90,7 +96,7 @@ def _put(names: Names, event: _Row, entry: int, slot: int, x: float, may_repeat:
 
 
 @compiled
-def _put_cross(state: State, event: _Row, entry: int, tag: int, order: int) -> int:
+def _put_cross(state: Encoding, event: _Event, entry: int, tag: int, order: int) -> int:
     """The cross of `crosses.members`. Returns the next entry, or IS_FULL."""
     names, members = state.names, state.crosses.members[:order]
     key, x, is_named = table.key_with(EMPTY_KEY, tag), CROSS_SIZE, True
@@ -113,7 +119,7 @@ def _put_cross(state: State, event: _Row, entry: int, tag: int, order: int) -> i
 
 
 @compiled
-def _put_crosses(state: State, event: _Row, entry: int) -> int:
+def _put_crosses(state: Encoding, event: _Event, entry: int) -> int:
     """Returns the next entry, or IS_FULL."""
     crosses, reader, tries = state.crosses, state.reader, 0
     for cross in range(len(crosses.asked)):
@@ -133,12 +139,12 @@ def _put_crosses(state: State, event: _Row, entry: int) -> int:
 
 
 @compiled
-def _put_event(state: State, event: _Row, row: int, is_recorded: bool) -> bool:
-    """False if the vocabulary needs room. Nothing has then changed that a second try would not."""
+def _put_event(state: Encoding, event: _Event, row: int, is_recorded: bool) -> bool:
+    """False if the vocabulary needs room. It is safe to retry after growing that."""
     names, out, own = state.names, event.out, state.reader.readings[: state.reader.used[0]]
     out.rows[event.first], out.values[event.first], plain = INTERCEPT, 1.0, event.first + 1
     first = entry = plain + state.reader.used[2]  # derived entries leave room for the plain ones
-    derived = _Row(event.packed, event.learns, out, first)
+    derived = _Event(event.packed, event.learns, out, first)
     for reading in own:
         slot = reading.slot = table.find(names, reading.key)
         if slot == UNKNOWN:
@@ -161,7 +167,7 @@ def _put_event(state: State, event: _Row, row: int, is_recorded: bool) -> bool:
 
 
 @compiled
-def _remember(state: State, is_recorded: bool) -> None:
+def _remember(state: Encoding, is_recorded: bool) -> None:
     reader, counters = state.reader, state.counters
     for reading in reader.readings[: reader.used[0]]:
         if reading.kind == SIZE and reading.slot >= 0:
@@ -176,7 +182,7 @@ def _remember(state: State, is_recorded: bool) -> None:
 
 @entry_point
 def encode(
-    state: State, packed: Bytes, at: int, learns: NDArray[np.bool_], out: Vectors
+    state: Encoding, packed: Bytes, at: int, learns: NDArray[np.bool_], out: Vectors
 ) -> tuple[int, int, bool]:
     """Fill in `out`'s first rows from the features that start at `at`.
 
@@ -185,7 +191,7 @@ def encode(
     """
     names, counters = state.names, state.counters
     for row in range(len(learns)):
-        event = _Row(packed, learns[row], out, out.starts[row])
+        event = _Event(packed, learns[row], out, out.starts[row])
         steps_left = counters[SEARCH_AGE] - counters[AGE]
         is_recorded = event.learns and steps_left <= len(state.history)
         is_recorded &= counters[HISTORY_ROWS] < len(state.history)

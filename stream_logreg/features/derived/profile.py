@@ -1,23 +1,31 @@
-"""What is known of a numeric field: its scale, its logarithm's, and what is no size at all.
-
-A profile is a row of numbers that starts with the statistics of scaling.py.
-"""
+"""What is known of a numeric field: its scale, its logarithm's, and what is no size at all."""
 
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
-from stream_logreg.arrays import Floats
+from stream_logreg.arrays import Element, Floats, record_type
 from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.features import scaling
 from stream_logreg.features.scaling import COUNT, MEAN, OUTLIER, SMALLEST_VARIANCE, VARIANCE
 
-# LOGS and INNER each start a count, a mean and a variance. INNER leaves out the two extremes.
-LOGS, INNER, LOWEST, HIGHEST, STAND_IN, RISES, TRIALS, RECORDS, LULL = 5, 8, *range(11, 18)
-COLUMNS = 18
+PROFILE = record_type(
+    sizes=("f8", 5),  # the statistics of scaling.py
+    # A count, a mean and a variance each. `inner` leaves out the two extremes.
+    logs=("f8", 3),
+    inner=("f8", 3),
+    lowest="f8",
+    highest="f8",
+    stand_in="f8",
+    rises="f8",
+    trials="f8",
+    records="f8",  # new extremes
+    lull="f8",
+)
 
 FEWEST_INNER = 8
-FEWEST_RECORDS = 6  # new extremes; a number that has changed its level once or twice has no trend
+FEWEST_RECORDS = 6  # a number that has changed its level once or twice has no trend
 # A trend is the share of values that were over a standard deviation above the mean so far, less
 # that of those so far below. A row number's is 1, and a steady number's is under a half in size.
 LEAST_TREND = 0.75
@@ -26,22 +34,22 @@ LULL_TO_RESTART = 512
 
 
 @compiled
-def trends(profile: Floats) -> bool:
+def trends(profile: Element) -> bool:
     """Whether it only rises, or only falls."""
-    has_moved = profile[RECORDS] >= FEWEST_RECORDS
-    return bool(has_moved and abs(profile[RISES]) > LEAST_TREND * profile[TRIALS])
+    has_moved = profile.records >= FEWEST_RECORDS
+    return bool(has_moved and abs(profile.rises) > LEAST_TREND * profile.trials)
 
 
 @compiled
-def is_stand_in(profile: Floats, value: float) -> bool:
+def is_stand_in(profile: Element, value: float) -> bool:
     """Such as −9999: an extreme that recurs, far from all the values between the extremes."""
-    return bool(value == profile[STAND_IN] and value < math.inf and _is_far(profile, value))
+    return bool(value == profile.stand_in and value < math.inf and _is_far(profile, value))
 
 
 @compiled
-def _is_far(profile: Floats, value: float) -> bool:
-    variance, distance = profile[INNER + VARIANCE], value - profile[INNER + MEAN]
-    is_known = profile[INNER + COUNT] >= FEWEST_INNER and variance > SMALLEST_VARIANCE
+def _is_far(profile: Element, value: float) -> bool:
+    variance, distance = profile.inner[VARIANCE], value - profile.inner[MEAN]
+    is_known = profile.inner[COUNT] >= FEWEST_INNER and variance > SMALLEST_VARIANCE
     return bool(is_known and distance * distance > OUTLIER * OUTLIER * variance)
 
 
@@ -52,65 +60,71 @@ def rough_log(value: float) -> float:
 
 
 @compiled
-def log_center_and_factor(profile: Floats) -> tuple[float, float]:
-    variance = profile[LOGS + VARIANCE]
-    return profile[LOGS + MEAN], 1 / math.sqrt(variance) if variance > SMALLEST_VARIANCE else 0.0
+def log_center_and_factor(profile: Element) -> tuple[float, float]:
+    variance = profile.logs[VARIANCE]
+    return profile.logs[MEAN], 1 / math.sqrt(variance) if variance > SMALLEST_VARIANCE else 0.0
 
 
 @compiled
-def observe(profile: Floats, value: float, step: int) -> None:
+def observe(profile: Element, value: float, step: int) -> None:
     if trends(profile) and not is_stand_in(profile, value):
         _note_lull(profile, value)
-    if not profile[COUNT]:
-        profile[LOWEST] = profile[HIGHEST] = value
-        profile[STAND_IN] = math.inf
+    if not profile.sizes[COUNT]:
+        profile.lowest = profile.highest = value
+        profile.stand_in = math.inf
     if is_stand_in(profile, value):
         return
-    recurs = value == profile[LOWEST] or value == profile[HIGHEST]
-    if recurs and _is_far(profile, value) and not is_stand_in(profile, profile[STAND_IN]):
+    recurs = value == profile.lowest or value == profile.highest
+    if recurs and _is_far(profile, value) and not is_stand_in(profile, profile.stand_in):
         # It has been counted as a size until now, so the others' statistics take over.
-        profile[STAND_IN], profile[LOGS + COUNT], profile[LOGS + VARIANCE] = value, 0.0, 0.0
+        profile.stand_in, profile.logs[COUNT], profile.logs[VARIANCE] = value, 0.0, 0.0
         for column in (COUNT, MEAN, VARIANCE):
-            profile[column] = profile[INNER + column]
+            profile.sizes[column] = profile.inner[column]
         return
-    if profile[LOWEST] < value < profile[HIGHEST]:
-        _add(profile, INNER, value, 1.0)
+    if profile.lowest < value < profile.highest:
+        _add(profile.inner, value, 1.0)
     elif not recurs:
-        profile[RECORDS] += 1
-    profile[LOWEST], profile[HIGHEST] = min(profile[LOWEST], value), max(profile[HIGHEST], value)
-    if profile[VARIANCE] > SMALLEST_VARIANCE:
-        rise = value - profile[MEAN]
-        profile[TRIALS] += 1
-        profile[RISES] += math.copysign(np.float64(rise * rise > profile[VARIANCE]), rise)
-    _add(profile, LOGS, rough_log(abs(value)), np.float64(value > 0))
-    scaling.observe(profile, value, step)
+        profile.records += 1
+    profile.lowest, profile.highest = min(profile.lowest, value), max(profile.highest, value)
+    if profile.sizes[VARIANCE] > SMALLEST_VARIANCE:
+        rise = value - profile.sizes[MEAN]
+        profile.trials += 1
+        profile.rises += math.copysign(np.float64(rise * rise > profile.sizes[VARIANCE]), rise)
+    _add(profile.logs, rough_log(abs(value)), np.float64(value > 0))
+    scaling.observe(profile.sizes, value, step)
 
 
 @compiled
-def _note_lull(profile: Floats, value: float) -> None:
+def _note_lull(profile: Element, value: float) -> None:
     """What is known of a number that has stopped rising says nothing of it now, and is erased."""
-    lead = value - profile[HIGHEST] if profile[RISES] > 0 else profile[LOWEST] - value
+    lead = value - profile.highest if profile.rises > 0 else profile.lowest - value
     # A day's number stays at its extreme, which makes up for a few stragglers from the day before.
-    profile[LULL] = 0.0 if lead > 0 else max(0.0, profile[LULL] + (1 if lead < 0 else -1 / 8))
-    if profile[LULL] >= LULL_TO_RESTART:
-        for column in range(COLUMNS):
-            profile[column] = 0.0
+    profile.lull = 0.0 if lead > 0 else max(0.0, profile.lull + (1 if lead < 0 else -1 / 8))
+    if profile.lull >= LULL_TO_RESTART:
+        profile.sizes[:] = profile.logs[:] = profile.inner[:] = 0.0
+        profile.lowest = profile.highest = profile.stand_in = 0.0
+        profile.rises = profile.trials = profile.records = profile.lull = 0.0
 
 
 @compiled
-def _add(profile: Floats, first: int, value: float, count: float) -> None:
+def _add(moments: Floats, value: float, count: float) -> None:
     """`count` is 1 or 0, which spares a branch."""
-    profile[first + COUNT] += count
-    share, deviation = count / (profile[first + COUNT] + (1 - count)), value - profile[first + MEAN]
-    profile[first + MEAN] += share * deviation
-    variance = profile[first + VARIANCE] + share * deviation * deviation
-    profile[first + VARIANCE] = variance * (1 - share)
+    moments[COUNT] += count
+    share, deviation = count / (moments[COUNT] + (1 - count)), value - moments[MEAN]
+    moments[MEAN] += share * deviation
+    variance = moments[VARIANCE] + share * deviation * deviation
+    moments[VARIANCE] = variance * (1 - share)
 
 
 @entry_point
-def describe(profile: Floats, step: int) -> tuple[float, float, float, float, bool, bool]:
+def describe(profile: Element, step: int) -> tuple[float, float, float, float, bool, bool]:
     """The centre and factor of the size and of the log; whether it trends, and has a stand-in."""
-    center, factor = scaling.center_and_factor(profile, step)
+    center, factor = scaling.center_and_factor(profile.sizes, step)
     log_center, log_factor = log_center_and_factor(profile)
-    has_stand_in = is_stand_in(profile, profile[STAND_IN])
+    has_stand_in = is_stand_in(profile, profile.stand_in)
     return center, factor, log_center, log_factor, trends(profile), has_stand_in
+
+
+def as_floats(profiles: NDArray[Element]) -> Floats:
+    """A view, as they are stored: a row for each, with its fields in order."""
+    return profiles.view(np.float64).reshape(len(profiles), PROFILE.itemsize // 8)

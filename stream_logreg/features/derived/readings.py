@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Bytes, Floats, Indices
+from stream_logreg.arrays import Bytes, Element, Indices
 from stream_logreg.buffers import copy, write_whole
 from stream_logreg.compiled import compiled
 from stream_logreg.events import messagepack as msgpack
@@ -26,10 +26,10 @@ from stream_logreg.features.names import (
     UNKNOWN,
     Key,
     Names,
-    expect,
     find,
     key_of,
     key_with,
+    prefetch_slot,
 )
 
 SIZE, CATEGORY, BIN, DISTANCE, LOG, DECIMAL, HOUR, WEEKDAY, MONTH, WORD, PAIR = map(
@@ -57,17 +57,17 @@ READING_RECORD = np.dtype([("key", "u8"), ("column", "u8"), *_NUMBERS, *_FLAGS, 
 Reading = Any
 
 
-class Reader(NamedTuple):
+class ValueReader(NamedTuple):
     readings: NDArray[Reading]  # [MAX_READINGS + 1]
     spellings: Bytes
     used: Indices  # for the event in hand: of those two, and how many readings are plain
-    profiles: Floats  # by slot, and then one that stays empty
+    profiles: NDArray[Element]  # by slot, and then one that stays empty
     folds: text.Folds
     scale: bool
     limit: float
 
 
-class Field(NamedTuple):
+class FieldName(NamedTuple):
     key: Key
     start: int
     end: int
@@ -76,7 +76,7 @@ class Field(NamedTuple):
 
 @compiled
 def read_event(
-    reader: Reader, names: Names, packed: Bytes, at: int, step: int, learns: bool
+    reader: ValueReader, names: Names, packed: Bytes, at: int, step: int, learns: bool
 ) -> int:
     """Fill in `reader.readings`, but for their slots. Returns where the event's features end."""
     reader.used[0] = reader.used[1] = reader.used[2] = 0
@@ -84,7 +84,7 @@ def read_event(
     for _ in range(fields):
         length, start = msgpack.header(packed, at)
         at = start + length
-        field, value = Field(key_of(EMPTY_KEY, packed, start, at), start, at, names), math.nan
+        field, value = FieldName(key_of(EMPTY_KEY, packed, start, at), start, at, names), math.nan
         if packed[at] == msgpack.NIL:
             at += 1
         elif msgpack.is_number(packed[at]):
@@ -103,16 +103,16 @@ def read_event(
 
 @compiled
 def _read_number(
-    reader: Reader, field: Field, value: float, own: Floats, step: int, limit: float
+    reader: ValueReader, field: FieldName, value: float, own: Element, step: int, limit: float
 ) -> None:
     has_size = not (profile.trends(own) or profile.is_stand_in(own, value))
-    z = scaling.standardize(own, value, step, limit) if has_size else 0.0
+    z = scaling.standardize(own.sizes, value, step, limit) if has_size else 0.0
     # One that has no size is still read, as 0, so that its profile is kept up.
     _add(reader, field, SIZE, (0, 0), z if reader.scale or not has_size else value).raw = value
     spellings, start = reader.spellings, reader.used[1]
     if has_size:
         _add_cell(reader, field, BIN, start, _write_bin(value, spellings, start))
-        if own[scaling.VARIANCE] > scaling.SMALLEST_VARIANCE:
+        if own.sizes[scaling.VARIANCE] > scaling.SMALLEST_VARIANCE:
             _add(reader, field, DISTANCE, (0, 0), abs(z) - FAR)
         center, factor = profile.log_center_and_factor(own)
         if factor:
@@ -147,7 +147,9 @@ def _write_bin(value: float, out: Bytes, at: int) -> int:
 
 
 @compiled
-def _read_string(reader: Reader, field: Field, packed: Bytes, start: int, end: int) -> float:
+def _read_string(
+    reader: ValueReader, field: FieldName, packed: Bytes, start: int, end: int
+) -> float:
     """Returns the number that it spells, which is yet to be read, or NaN."""
     value, is_text = text.read_number(packed, start, end), packed[start] == _TEXT_MARK
     if abs(value) < EXACT_WHOLE:
@@ -168,7 +170,7 @@ def _read_string(reader: Reader, field: Field, packed: Bytes, start: int, end: i
 
 
 @compiled
-def _read_words(reader: Reader, field: Field, packed: Bytes, start: int, end: int) -> None:
+def _read_words(reader: ValueReader, field: FieldName, packed: Bytes, start: int, end: int) -> None:
     """Each word, and each pair of neighbours. They count for less in a longer text."""
     spellings, first = reader.spellings, reader.used[1]
     last = reader.used[1] = text.write_words(packed, start, end, reader.folds, spellings, first)
@@ -185,7 +187,7 @@ def _read_words(reader: Reader, field: Field, packed: Bytes, start: int, end: in
 
 
 @compiled
-def _read_tokens(reader: Reader, field: Field, packed: Bytes, at: int) -> int:
+def _read_tokens(reader: ValueReader, field: FieldName, packed: Bytes, at: int) -> int:
     count, at = msgpack.header(packed, at)
     for _ in range(count):
         start, end, at = _trimmed(packed, at)
@@ -208,7 +210,7 @@ def _trimmed(packed: Bytes, at: int) -> tuple[int, int, int]:
 
 
 @compiled
-def _add_time(reader: Reader, field: Field, has_date: bool, days: int, hour: int) -> None:
+def _add_time(reader: ValueReader, field: FieldName, has_date: bool, days: int, hour: int) -> None:
     for kind, part in ((HOUR, hour), (WEEKDAY, (days + 3) % 7), (MONTH, text.month_of(days))):
         if hour >= 0 if kind == HOUR else has_date:
             end = write_whole(part, reader.spellings, reader.used[1])
@@ -218,13 +220,15 @@ def _add_time(reader: Reader, field: Field, has_date: bool, days: int, hour: int
 
 
 @compiled
-def _add_category(reader: Reader, field: Field, packed: Bytes, start: int, end: int) -> Reading:
+def _add_category(
+    reader: ValueReader, field: FieldName, packed: Bytes, start: int, end: int
+) -> Reading:
     at = reader.used[1]
     return _add_cell(reader, field, CATEGORY, at, copy(packed, start, end, reader.spellings, at))
 
 
 @compiled
-def _add_cell(reader: Reader, field: Field, kind: int, start: int, end: int) -> Reading:
+def _add_cell(reader: ValueReader, field: FieldName, kind: int, start: int, end: int) -> Reading:
     """Its value has just been written to that span of the spellings."""
     reading = _add(reader, field, kind, (start, end), 1.0)
     reading.column, reader.used[1] = _key_of_kind(field, kind), end
@@ -232,13 +236,15 @@ def _add_cell(reader: Reader, field: Field, kind: int, start: int, end: int) -> 
 
 
 @compiled
-def _add(reader: Reader, field: Field, kind: int, span: tuple[int, int], x: float) -> Reading:
+def _add(
+    reader: ValueReader, field: FieldName, kind: int, span: tuple[int, int], x: float
+) -> Reading:
     count, key = (
         reader.used[0],
         key_of(_key_of_kind(field, kind), reader.spellings, span[0], span[1]),
     )
     if span[1]:
-        expect(field.names, key)
+        prefetch_slot(field.names, key)
     reading = reader.readings[np.uint64(count)]
     reader.used[0] = min(count + 1, MAX_READINGS)
     reading.key, reading.is_plain = key, kind in (SIZE, CATEGORY, WORD)
@@ -252,7 +258,7 @@ def _add(reader: Reader, field: Field, kind: int, span: tuple[int, int], x: floa
 
 
 @compiled
-def _key_of_kind(field: Field, kind: int) -> Key:
+def _key_of_kind(field: FieldName, kind: int) -> Key:
     if kind == SIZE:
         return field.key
     if kind == CATEGORY:

@@ -88,12 +88,12 @@ class _Client(KafkaProducer):  # type: ignore[misc]
         manager, accumulator, futures = self._transaction_manager, self._accumulator, []
         if manager and manager.is_transactional():
             manager.maybe_add_partition_to_transaction(place)
-        for count, framed in _framed(messages, accumulator.config["batch_size"]):
+        for count, records_bytes in framed(messages, accumulator.config["batch_size"]):
             # With a size of 0 it counts as full, so the library adds nothing to it.
             records = MemoryRecordsBuilder(MAGIC, accumulator.config["compression_attrs"], 0)
             records.skip(count)
             builder = records._builder
-            builder._buffer += framed
+            builder._buffer += records_bytes
             builder._num_records, builder._last_offset = count, count - 1
             builder._first_timestamp = builder._max_timestamp = round(time.time() * 1000)
             batch = ProducerBatch(place, records)
@@ -128,7 +128,7 @@ def _partition_for(key: bytes | None, count: int) -> int:
     return int(murmur2(key) & 0x7FFFFFFF) % count
 
 
-def _framed(messages: list[Message], limit_bytes: int) -> Iterator[tuple[int, memoryview]]:
+def framed(messages: list[Message], limit_bytes: int) -> Iterator[tuple[int, memoryview]]:
     """Each batch's count and records. They are valid until the next is asked for."""
     packed = np.frombuffer(_encode(messages), np.uint8)
     out, at = np.empty(wire.PACKED_GROWTH * len(packed), np.uint8), header_bytes(packed[0].item())
@@ -146,7 +146,7 @@ class KafkaPythonProducer(Producer):
             "transactional_id": transactional_id,
             "value_serializer": _Values(),
         }
-        list(_framed([(0, None, None, None)], 0))  # compiled now, and not within a transaction
+        list(framed([(0, None, None, None)], 0))  # compiled now, and not within a transaction
         handle.call("connect a writer", lambda: handle.open(_Client, config))
         super().__init__(handle, transactional_id)
 
