@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import config, njit, types
-from numba.core.caching import FunctionCache
+from numba.core import caching
 from numba.core.registry import CPUDispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -33,7 +33,7 @@ _IMPORTS = re.compile(rf"^(?:from|import) {__package__}\b(?:[^(\n]*\([^)]*\)|.*)
 def entry_point(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     dispatcher = njit(nogil=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # no folder is writable, so every start compiles
+    with suppress(RuntimeError):  # no folder is writable or has it, so every start compiles
         dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
@@ -59,16 +59,39 @@ class _Inner(CPUDispatcher):
         return self.py_func(*arguments)
 
 
-class _Cache(FunctionCache):
+class _ShippedLocator(caching.InTreeCacheLocator):
+    """For machine code that came beside the package, as in the image, which may be read-only."""
+
+    def ensure_cache_path(self) -> None:
+        if not any(Path(self.get_cache_path()).glob("*.nbi")):
+            raise FileNotFoundError
+
+
+class _Locators(caching.CompileResultCacheImpl):
+    _locator_classes = [  # noqa: RUF012
+        caching.UserProvidedCacheLocator,
+        caching.InTreeCacheLocator,
+        _ShippedLocator,
+        caching.UserWideCacheLocator,
+    ]
+
+
+class _Cache(caching.FunctionCache):
     """Machine code, valid while no module that its function can reach has changed.
 
     numba's own cache looks only at the function's file. Yet the code holds functions, constants
     and layouts from other files, and bounds checks if NUMBA_BOUNDSCHECK was set.
     """
 
+    _impl_class = _Locators
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._sources = _digest_with_imports(Path(function.__code__.co_filename))
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # the next start compiles it again
+            super().save_overload(sig, data)
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         checks_bounds = bool(config.BOUNDSCHECK)  # type: ignore[attr-defined]

@@ -21,6 +21,13 @@ from stream_logreg.constants import (
 def scaled(value):
     return FACTOR * value
 """,
+    "read_only": """
+import runpy, tempfile
+def refuse(*_, **__):
+    raise PermissionError
+tempfile.TemporaryFile = refuse  # by which numba tells, even for root
+runpy.run_module("stream_logreg.caller", run_name="stream_logreg.caller", alter_sys=True)
+""",
     "caller": """
 from stream_logreg import callee
 from stream_logreg.compiled import entry_point
@@ -39,14 +46,14 @@ def test_a_change_two_imports_away_compiles_again_and_an_unrelated_one_does_not(
     for name, source in MODULES.items():
         (package / f"{name}.py").write_text(source)
 
-    def run(**variables: str) -> str:
-        command = [sys.executable, "-B", "-m", "stream_logreg.caller"]
+    def run(module="caller", **variables) -> str:
+        command = [sys.executable, "-B", "-m", f"stream_logreg.{module}"]
         environment = os.environ | {"NUMBA_BOUNDSCHECK": "0"} | variables
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).strip()
 
     assert run() == "21 compiled"
     (package / "unrelated.py").write_text("FACTOR = 5")
-    assert run() == "21 cached"
+    assert run() == run("read_only") == "21 cached"
     (package / "constants.py").write_text("FACTOR = 3")
     assert run() == "31 compiled"
     assert run(NUMBA_BOUNDSCHECK="1") == "31 compiled"

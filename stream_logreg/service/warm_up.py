@@ -14,7 +14,9 @@ from stream_logreg.events import packed
 from stream_logreg.events.records import Records
 from stream_logreg.features.derived.deriver import FIRST_SEARCH_STEP
 from stream_logreg.kafka.merge import Backlog
+from stream_logreg.kafka.protocol import Partition
 from stream_logreg.metrics.inputs import MIN_LEARNED, references_of
+from stream_logreg.model import reasons
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.service.monitor import Monitor
 
@@ -39,3 +41,12 @@ def warm_up() -> None:
         Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.step(records[:1]))
         pipeline.model.retain(np.ones(len(pipeline.model.vocabulary), bool))
         references_of(pipeline.model)
+
+
+if __name__ == "__main__":  # `make kernels`, and the image's build
+    from stream_logreg.kafka.kafka_python import batches, producer
+
+    warm_up()
+    reasons.warm_up()
+    list(batches.read_runs(Partition("", 0), b"", [], 0))
+    list(producer.framed([(0, None, None, None)], 0))

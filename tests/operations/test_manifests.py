@@ -20,6 +20,7 @@ from tests.support import stream, write_events
 
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
 IMAGE_ENVIRONMENT = dict(re.findall(r"\b([A-Z_]+)=(\S+)", DOCKERFILE))
+CACHE = IMAGE_ENVIRONMENT["MPLCONFIGDIR"].rpartition("/")[0]
 KUBERNETES_VERSION = "1.34"
 
 
@@ -55,7 +56,7 @@ def test_compose_restarts_all_that_should_keep_running(services):
 
 @pytest.mark.exhaustive
 def test_a_report_in_the_image_writes_only_to_the_cache(tmp_path):
-    cache, home = IMAGE_ENVIRONMENT["NUMBA_CACHE_DIR"], tmp_path / "home"
+    cache, home = CACHE, tmp_path / "home"
     moved = {
         name: value.replace(cache, str(tmp_path / "cache"))
         for name, value in IMAGE_ENVIRONMENT.items()
@@ -129,8 +130,7 @@ def what_it_runs(pod, config_maps, root):
     volumes = {volume["name"]: volume for volume in pod["volumes"]}
     mounts = {mount["mountPath"]: volumes[mount["name"]] for mount in container["volumeMounts"]}
     assert container["securityContext"]["readOnlyRootFilesystem"]
-    assert "emptyDir" in mounts[IMAGE_ENVIRONMENT["NUMBA_CACHE_DIR"]]
-    assert IMAGE_ENVIRONMENT["MPLCONFIGDIR"].startswith(IMAGE_ENVIRONMENT["NUMBA_CACHE_DIR"] + "/")
+    assert "emptyDir" in mounts[CACHE]
     assert "emptyDir" in mounts["/tmp"]
     assert f"USER {pod['securityContext']['runAsUser']}:" in DOCKERFILE
 
