@@ -1,18 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+# Twice the cores of a small machine, since many tests wait for a broker.
+PYTEST := $(BIN)/python -m pytest --numprocesses 4 --dist worksteal
 
-.PHONY: demo test test-long bench check format broker broker-stop up down monitoring
+.PHONY: demo test test-long kernels bench check format broker broker-stop up down monitoring
 
 demo: .venv/.runtime  ## Learn a real data set through Kafka, and watch the loss fall
 	@$(BIN)/python -m deploy.demo
 
-test: .venv/.dev  ## Every test, with a real broker where Java and Maven are installed
+test: kernels  ## Every test, with a real broker where Java and Maven are installed
 	$(PYTEST)
 
-test-long: .venv/.dev  ## The long forms: 20,000 simulated seeds, 25 kills, a cluster of three, Kafka 3.6
+test-long: kernels  ## The long forms: 20,000 simulated seeds, 25 kills, a cluster of three, Kafka 3.6
 	$(PYTEST) -m exhaustive
+
+kernels: .venv/.dev  ## Compile once, and not in each process that a test starts
+	$(BIN)/python -m stream_logreg.service.warm_up
 
 check: .venv/.dev  ## Lint, types and import rules
 	$(BIN)/ruff check
@@ -28,6 +32,7 @@ bench: .venv/.dev  ## Speed and memory beside the peers: about an hour, on an id
 	$(INSTALL) '.[bench]'
 	$(BIN)/python -m benchmarks.throughput
 	$(BIN)/python -m benchmarks.shapes
+	$(BIN)/python -m benchmarks.release
 	$(BIN)/python -m benchmarks.delays
 	$(BIN)/python -m benchmarks.sizes
 	$(BIN)/python -m benchmarks.state_log

@@ -6,12 +6,17 @@ from contextlib import ExitStack
 from functools import cache
 
 import pytest
+from hypothesis import settings
 
 from deploy.broker import DEFAULT_VERSION, OLDEST_VERSION, LocalKafka, missing_tools
 
 CLIENTS = ["kafka-python", "librdkafka"]
 # For `parametrize`: the oldest release of Kafka is in the long form only.
 VERSIONS = [DEFAULT_VERSION, pytest.param(OLDEST_VERSION, marks=pytest.mark.exhaustive)]
+
+# A property's first example may wait for the compiler.
+settings.register_profile("seeded", deadline=None, derandomize=True, database=None)
+settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -17,6 +17,7 @@ from stream_logreg.features import as_given
 from stream_logreg.features.names import fields_of
 from stream_logreg.features.vocabulary import Name, Vocabulary
 from stream_logreg.model.model import Model
+from tests.bounds.support import mutated, rngs
 from tests.support import batch_of, settings
 
 PIECES = [
@@ -42,12 +43,6 @@ def value(rng):
 def features(rng):
     names = [rng.choice(["", "a", "b", "c", text(rng)]) for _ in range(rng.choice(LENGTHS[:11]))]
     return pack({name: value(rng) for name in names})
-
-
-def mutated(rng, data):
-    at, kind = rng.randrange(len(data)), rng.randrange(4)
-    byte = bytes([rng.choice([rng.randrange(256), rng.randrange(0xC0, 0xE0)])])
-    return data[:at] + [b"", data[at + 1 :], byte + data[at:], byte + data[at + 1 :]][kind]
 
 
 def is_sound(data):
@@ -101,16 +96,16 @@ def test_the_checks_are_on_and_cover_vectors():
 
 
 def test_stored_features_pass_only_if_msgspec_reads_them_as_flat_features():
-    rng, passed = random.Random(0), 0
+    passed = 0
     decode = msgspec.msgpack.Decoder(dict[str, float | bool | str | list[str] | None]).decode
-    for _ in range(300):
+    for count, rng in enumerate(rngs(300), 1):  # noqa: B007
         whole = features(rng)
         assert is_sound(whole)
         for data in (mutated(rng, whole) for _ in range(30)):
             if is_sound(data):
                 passed += 1
                 assert all(abs(v) <= MAX_VALUE for v in decode(data).values() if type(v) is float)
-    assert 500 < passed < 5000
+    assert 1.6 * count < passed < 16 * count
 
 
 @pytest.mark.parametrize(
@@ -135,8 +130,7 @@ def test_unsound_features_are_refused(rows):
 
 @READERS
 def test_whatever_passes_is_read_in_bounds(given):
-    rng = random.Random(1)
-    for _ in range(40):  # new vocabularies, whose arrays are small, and batches that end anywhere
+    for rng in rngs(40):  # new vocabularies, whose arrays are small, and batches that end anywhere
         rows = [features(rng) for _ in range(8)]
         rows += filter(is_sound, [mutated(rng, each) for each in rows * 3])
         assert len(read([batch_of([each]) for each in rows] + [batch_of(rows)], **given))
@@ -175,8 +169,7 @@ def test_crosses_are_found_and_read_in_bounds():
 
 
 def test_any_bytes_as_stored_names_are_indexed_in_bounds():
-    rng = random.Random(3)
-    for _ in range(300):
+    for rng in rngs(300):
         saved = bytes(rng.choices(b"a\x1f\xfb\xfc\xfd\xfe\xfe\xff", k=rng.choice(LENGTHS)))
         (vocabulary := Vocabulary(100)).extend(saved)
         assert len(vocabulary) == saved.count(0xFE)

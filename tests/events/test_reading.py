@@ -131,7 +131,7 @@ json_values = st.recursive(
 fields = st.sampled_from(["id", "label", "weight", "time", "features", "x"])
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=200)
+@settings(max_examples=200)
 @given(st.lists(st.dictionaries(fields, json_values), max_size=4), st.sampled_from([None, "1h"]))
 def test_any_json_is_answered_or_rejected(events, window):
     _, predictions, rejections = learn(events, **{"label_window": window} if window else {})

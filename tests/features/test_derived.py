@@ -19,7 +19,7 @@ from tests.harness import cli
 from tests.store.test_files import restored
 from tests.support import learn, log_loss, model_of, records, stream, write_events
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
+seeded = settings(max_examples=150)
 
 
 def names(pipeline):

@@ -45,7 +45,7 @@ def obvious_row(names, flat, learns, max_features):
     return list(numbers.items()), list(categories)
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=150)
+@settings(max_examples=150)
 @given(st.lists(st.tuples(features, st.booleans()), max_size=8), st.sampled_from([8, 40, 1000]))
 def test_it_agrees_with_the_obvious_one_across_a_restart(rows, max_features):
     vocabulary, names = Vocabulary(max_features), []

@@ -2,7 +2,7 @@ from operator import attrgetter
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_logreg.clock import Clock
@@ -35,7 +35,6 @@ def merged(partitions, fetch_size, limit):
 times = st.lists(st.lists(st.integers(0, 20), max_size=12), min_size=1, max_size=4)
 
 
-@settings(derandomize=True, database=None)
 @given(times, st.integers(1, 5))
 def test_the_order_does_not_depend_on_fetching(partitions, limit):
     whole = merged(partitions, lambda _: 100, 100)
@@ -44,7 +43,6 @@ def test_the_order_does_not_depend_on_fetching(partitions, limit):
         assert [each.time_ms for each in whole if each.partition == number] == times
 
 
-@settings(derandomize=True, database=None)
 @given(times)
 def test_partitions_in_time_order_merge_in_time_order(partitions):
     order = [each.time_ms for each in merged([*map(sorted, partitions)], lambda n: 1 + n, 3)]
@@ -89,8 +87,11 @@ def test_a_partition_that_is_far_ahead_is_not_read_into_memory(monkeypatch):
     assert count == 600
 
 
-@pytest.mark.parametrize(("size", "usual"), [(1, 200), (800, 100)])
-def test_batches_start_small_and_shrink_again_at_a_quota_or_after_a_lull(monkeypatch, size, usual):
+@pytest.mark.parametrize(
+    ("size", "counts"),
+    [(1, [25, 25, 25, 38, 57, 85, 128, 192, 200, 200]), (800, [13, 13, 13, 20, 30, 45, 67, 100])],
+)
+def test_batches_start_small_and_shrink_again_at_a_quota_or_after_a_lull(monkeypatch, size, counts):
     monkeypatch.setattr(topics, "MAX_BATCH_RECORDS", 200)
     monkeypatch.setattr(topics, "MAX_BATCH_BYTES", 100_000)
     clock = SimpleNamespace(monotonic_s=lambda: 0.0)
@@ -101,12 +102,11 @@ def test_batches_start_small_and_shrink_again_at_a_quota_or_after_a_lull(monkeyp
     kafka.append("t", [(0, None, b"x" * size, None)] * 3000)
     stream = topics.TopicStream(cluster, clock, ModelSettings(), {Partition("t", 0): 0})
 
-    def shares(count):
-        return [len(stream.read(0.01)) / usual for _ in range(count)]
+    def read(times):
+        return [len(stream.read(0.01)) for _ in range(times)]
 
-    first = [0.125, 0.125, 0.125, 0.19]
-    assert shares(10) == pytest.approx([*first, 0.28, 0.42, 0.63, 0.95, 1, 1], abs=0.04)
+    assert read(len(counts)) == counts
     cluster.pace.note_delay(0.1)
-    assert shares(2) == pytest.approx(first[:2], abs=0.01)
+    assert read(2) == counts[:2]
     clock.monotonic_s = lambda: 1000.0
-    assert shares(4) == pytest.approx(first, abs=0.01)
+    assert read(4) == counts[:4]

@@ -86,7 +86,7 @@ def test_delays_shrink_transactions_and_quiet_restores_them(monkeypatch):
     for quiet_s in (30, 1e9):
         clock.monotonic = lambda quiet_s=quiet_s: 100.0 + quiet_s
         shares.append(pace.share)
-    assert shares == [1, 1 / 4, 1 / 4, 1 / 16, 1 / 64, 1 / 32, 1]
+    assert shares == [1, 1 / 8, 1 / 8, 1 / 32, 1 / 128, 1 / 64, 1]
 
 
 def read_a_backlog(cluster, topic):

@@ -88,7 +88,7 @@ values = scalars | st.lists(scalars | st.none(), max_size=3)
 values |= st.lists(st.fixed_dictionaries({"a": strings, "b": st.integers(0, 9)}), max_size=3)
 
 
-@hypothesis.settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@hypothesis.settings(max_examples=300)
 @hypothesis.given(st.lists(st.dictionaries(st.sampled_from("ftc"), values), min_size=1, max_size=4))
 def test_it_agrees_on_any_values(features):
     events = [{"features": x, "label": at % 2} for at, x in enumerate(features * 2)]

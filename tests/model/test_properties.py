@@ -40,7 +40,7 @@ STREAM = ragged_stream(late=True)
 
 
 @every_setup
-@settings(max_examples=10, derandomize=True, deadline=None, database=None)
+@settings(max_examples=10)
 @given(cuts=st.sets(st.integers(0, 120)))
 def test_batches_may_be_cut_anywhere(setup, cuts):
     whole, pieces = model_with(2, **setup), model_with(2, **setup)
