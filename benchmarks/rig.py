@@ -57,8 +57,8 @@ def rig() -> Iterator[Rig]:
 # Run by a small process of its own, because a child's peak memory starts from its parent's.
 _METER = """
 import os, sys
-out_to_err = [(os.POSIX_SPAWN_DUP2, 2, 1)]
-pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=out_to_err)
+no_output = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=no_output)
 _, status, usage = os.wait4(pid, 0)
 print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 sys.exit(os.waitstatus_to_exitcode(status))
@@ -84,8 +84,8 @@ class Running:
         command = [*OURS, *map(str, arguments), *ANY_PORT]
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         assert self.process.stderr is not None
-        first_line = self.process.stderr.readline()
-        self.address = re.findall(r"127\.0\.0\.1:\d+", first_line)[0]
+        found = (re.findall(r"127\.0\.0\.1:\d+", line) for line in self.process.stderr)
+        self.address = next(filter(None, found))[0]
 
     def __enter__(self) -> Self:
         return self

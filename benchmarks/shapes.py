@@ -1,4 +1,4 @@
-"""What nesting and bad records add to a replay's CPU time.
+"""What the shape of events, and bad records, add to a replay's CPU time.
 
 The differences are smaller than a shared machine's changes of speed. So the replays run at once,
 on one core where the system can pin them, and all meet the same machine.
@@ -12,13 +12,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.rig import OURS, cost_of, header, row
-from benchmarks.workloads import NESTED_FLAGS, WORKLOADS, nested_form
+from benchmarks.workloads import NESTED_FLAGS, WORKLOADS, listed_form, nested_form, ragged_form
 
 EVENTS, HANDFUL = 1_000_000, 100
 # The line for an event and its number, and the flags that it needs
 SHAPES: dict[str, tuple[Callable[[bytes, int], bytes], list[str]]] = {
     "Flat": (lambda value, _: value, []),
     "Nested, with path flags": (lambda value, _: nested_form(value), NESTED_FLAGS),
+    "Ragged": (ragged_form, []),
+    "With lists": (listed_form, []),
     "1% of bad records": (lambda value, at: value[:100] if at % 100 == 99 else value, []),
 }
 

@@ -43,20 +43,20 @@ def on_kafka(where: Rig, workload: str) -> list[Contestant]:
             *("--until-end", "--name", f"model-{next(_names)}", *flags),
         ]
 
+    flags, script = (ORDER_FLAGS, "orders") if workload == "orders" else ([], "river")
+    contestants = [
+        Contestant("stream-logreg", True, ours("kafka-python", *flags)),
+        Contestant("librdkafka, orjson, river", False, peer("librdkafka", script)),
+        Contestant("with --client librdkafka", True, ours("librdkafka", *flags)),
+    ]
     if workload == "orders":
-        return [
-            Contestant("stream-logreg, librdkafka", True, ours("librdkafka", *ORDER_FLAGS)),
-            Contestant("librdkafka, orjson, river", False, peer("librdkafka", "orders")),
-        ]
+        return contestants
     return [
-        Contestant("stream-logreg, librdkafka", True, ours("librdkafka")),
-        Contestant("librdkafka, orjson, river", False, peer("librdkafka", "river")),
-        Contestant("with --no-derive", True, ours("librdkafka", "--no-derive")),
-        Contestant("librdkafka, orjson, Vowpal Wabbit", False, peer("librdkafka", "wabbit")),
-        Contestant("pass-through, librdkafka", True, peer("librdkafka", "nothing")),
-        Contestant("stream-logreg, kafka-python", False, ours("kafka-python")),
+        *contestants,
         Contestant("kafka-python, json, river", False, peer("kafka-python", "river")),
-        Contestant("pass-through, kafka-python", False, peer("kafka-python", "nothing")),
+        Contestant("pass-through, librdkafka", True, peer("librdkafka", "nothing")),
+        Contestant("stream-logreg --no-derive", True, ours("kafka-python", "--no-derive")),
+        Contestant("librdkafka, orjson, Vowpal Wabbit", False, peer("librdkafka", "wabbit")),
     ]
 
 

@@ -1,6 +1,7 @@
 """The synthetic streams that speed is measured on. Each is the same every time."""
 
 import itertools
+import random
 from collections import deque
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -44,6 +45,27 @@ def nested_form(value: bytes) -> bytes:
     data = {"a": dict(fields[:7]), "b": {"c": dict(fields[7:14]), "debug": {"build": 7}}}
     data |= fields[14:]
     return msgspec.json.encode({"meta": {"id": event["id"]}, "data": data, "y": event["label"]})
+
+
+def ragged_form(value: bytes, number: int) -> bytes:
+    """The same values, of which a third have one of two names, in any of several orders."""
+    event, rng = msgspec.json.decode(value), random.Random(number % 1000)
+    fields = [
+        (name + "x" * (at % 3 == 0 and rng.random() < 0.5), own)
+        for at, (name, own) in enumerate(event["features"].items())
+    ]
+    return msgspec.json.encode(event | {"features": dict(rng.sample(fields, len(fields)))})
+
+
+def listed_form(value: bytes, number: int) -> bytes:
+    """The same values, of which up to ten are in a list, and six in a list of objects."""
+    event, count = msgspec.json.decode(value), 5 + number % 6
+    names, values = list(event["features"]), list(event["features"].values())
+    items = [{"a": a, "b": b} for a, b in zip(values[-6:-3], values[-3:], strict=True)]
+    features = dict(zip(names[count:-6], values[count:-6], strict=True))
+    return msgspec.json.encode(
+        event | {"features": features | {"tags": values[:count], "items": items}}
+    )
 
 
 def orders(count: int) -> Iterator[tuple[bytes, bytes]]:
