@@ -41,7 +41,8 @@ def by_value(values: Any, rows: int, rule: Callable[[Any], float]) -> Floats:
     return np.asarray(np.take(results, codes))
 
 
-def _cells(name: str, column: pd.Series) -> np.ndarray:
+def _cells(name: str, column: pd.Series) -> Any:
+    """An array whose `tolist` gives plain values."""
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         choices = [plain(each, name) for each in dtype.categories.tolist()]
