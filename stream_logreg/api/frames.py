@@ -49,7 +49,7 @@ def _cells(name: str, column: pd.Series) -> Any:
         if dtype.categories.dtype.kind in "iuf":  # a token is read as a category, and no other way
             choices = [[as_text(each)] for each in choices]
         return objects([*choices, None])[column.cat.codes]
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.itemsize <= 8:
         return column.to_numpy()
     cells = column.to_numpy(object)
     if SCALAR_TYPES.issuperset(map(type, cells)):

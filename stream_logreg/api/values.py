@@ -56,10 +56,15 @@ def plain(value: Any, name: str = "") -> Any:
     if isinstance(value, np.timedelta64 | np.datetime64):
         return plain(value.astype(f"{value.dtype.char}8[us]").item(), name)
     try:
-        return msgspec.to_builtins(value, enc_hook=lambda other: other.tolist())
-    except (AttributeError, TypeError):
+        builtin = msgspec.to_builtins(value, enc_hook=_from_numpy)
+    except (AttributeError, TypeError, RecursionError):
         fault = f"{_kind(value)} is no feature" + f", and {quote(name)} holds one" * bool(name)
         raise BadEventError(Reason.MALFORMED, fault) from None
+    return plain(builtin, name)  # its keys may be no texts, and compiled code takes them for such
+
+
+def _from_numpy(value: Any) -> Any:
+    return float(value) if isinstance(value, np.floating) else value.tolist()
 
 
 def _is_mapping(value: Any) -> bool:

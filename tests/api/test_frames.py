@@ -144,3 +144,12 @@ def test_a_bad_frame_changes_nothing(X, y, w, error, words):
     with pytest.raises(error, match=words):
         model.learn_many(X, y, w)
     assert model.fingerprint == OnlineModel().fingerprint
+
+
+def test_what_numpy_holds_is_read_as_pythons_own():
+    ours, theirs, many = OnlineModel(), OnlineModel(), OnlineModel()
+    x = {"d": np.array([{1: 2.0}, {2020: 3.0}], object), "long": np.longdouble(1.5)}
+    ours.learn_one(x, 1)
+    many.learn_many(pd.DataFrame({name: [value] for name, value in x.items()}), [1])
+    theirs.learn_one({"d": [{"1": 2.0}, {"2020": 3.0}], "long": 1.5}, 1)
+    assert ours.fingerprint == many.fingerprint == theirs.fingerprint

@@ -82,3 +82,36 @@ def test_a_null_at_a_dotted_key_does_not_hide_the_label_from_the_reader():
 def test_labels_count_toward_the_bytes_of_a_batch():
     labels = records([json.dumps(LATE | {"remark": "x" * 4000}).encode()] * 1000, "labels")
     assert len(Parser(settings(**ON_TOPIC)).parse(labels, 10_000).records) == 3
+
+
+@pytest.mark.parametrize("name", ["qty", "q" * 186])
+def test_lists_inside_lists_keep_the_innermost_codes(name):
+    orders = [{"items": [{name: 2}, {name: 5}]}, {"items": [{name: 1}]}]
+    [packed] = flattener.Flattener(settings()).flatten_all([{"orders": orders}])
+    of_orders, of_items, of_quantities = [2.0], [3.0, ["1", "2"]], [8.0, ["1", "2", "5"]]
+    expected = [*of_orders, *of_items, *of_quantities]
+    assert sorted(map(str, unpack(packed).values())) == sorted(map(str, expected))
+
+
+@pytest.mark.parametrize(
+    ("x", "earlier", "reason"),
+    [
+        ({"k" * 201: [{"a": 0.5}] * 20_001}, {"k" * 201: [{"a": 0.5}]}, None),
+        ({"v": 1e30, "한": json.loads("[" * 20 + "]" * 20)}, {"한": 1}, "bad_feature"),
+        ({"한": json.loads("[" * 20 + "]" * 20), "v": 1e30}, {"한": 1}, "too_deep"),
+    ],
+    ids=["a long name", "a value first", "the depth first"],
+)
+def test_a_verdict_does_not_depend_on_what_is_remembered(x, earlier, reason):
+    for before in ([], [earlier]):
+        (own := flattener.Flattener(settings())).flatten_all(before)
+        faults = own.flatten([x], [None]).faults
+        assert (faults[0].reason if faults else None) == reason
+
+
+def test_answers_are_forgotten_though_every_event_asks(monkeypatch):
+    monkeypatch.setattr(flattener, "_MAX_ANSWER_BYTES", 10_000)
+    own = flattener.Flattener(settings())
+    for number in range(500):
+        own.flatten_all([{"note": f"한 {number} " + "word " * 100}])
+    assert len(own._work.text) < 100_000

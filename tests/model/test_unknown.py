@@ -137,7 +137,7 @@ def test_a_new_value_is_average_even_where_absence_says_much(share, derive):
     exported = export_weights(pipeline)
     for x, logit in zip(probes, [known, new, *absent], strict=True):
         assert DOCUMENTED["probability"](exported, x) == pytest.approx(expit(logit), rel=1e-9)
-        [said] = reasons_of(pipeline.model, pipeline.parser.flattener.flatten_one(x))
+        [said] = reasons_of(pipeline.model, pipeline.parser.flattener.flatten_all([x])[0])
         assert said.intercept == pytest.approx(pipeline.model.served().intercepts[0])
         assert ("device" in dict(map(structs.astuple, said.reasons))) == bool(x["device"])
 

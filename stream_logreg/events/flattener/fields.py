@@ -97,10 +97,8 @@ def _is_sorted(work: Workspace, first: int, end: int) -> bool:
         place = work.order[np.uint64(at)]
         if not first <= place < end:
             return False
-        before, own = (
-            work.fields[np.uint64(work.order[np.uint64(max(at - 1, first))])],
-            work.fields[np.uint64(place)],
-        )
+        before = work.fields[np.uint64(work.order[np.uint64(max(at - 1, first))])]
+        own = work.fields[np.uint64(place)]
         if at > first and compare(work.text, before, own) >= 0:
             return False
     return True

@@ -18,23 +18,31 @@ from stream_logreg.events.flattener.answers import Answers, too_many_features
 from stream_logreg.events.flattener.crosses import with_crosses
 from stream_logreg.events.flattener.fields import RepeatedNameError, TooManyFeaturesError
 from stream_logreg.events.flattener.workspace import NoRoomError, Workspace
-from stream_logreg.events.packed import Fields
 from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.events.selection import Selection, patterns_of_crosses
 
 _USUAL_BYTES = 2**16  # of a new workspace
 _MAX_ANSWER_BYTES = 2 * 2**20  # past this they are forgotten
+_MAX_KEPT_BYTES = 16 * 2**20  # of a workspace that a huge event has grown
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(ext_hook=lambda _, data: int.from_bytes(data, signed=True)).decode
 
 
 class Flattened(NamedTuple):
-    """Of the first so many events."""
+    """A row for each of the events that were taken, which are the first."""
 
     features: list[Any]  # packed, or None for one that has a fault
     has_features: list[bool]
     faults: dict[int, BadEventError]
+
+
+class _Walked(NamedTuple):
+    """One pass over the first events of a run."""
+
+    outputs: list[Any]  # each event's packed features, or else a list of its questions
+    has_features: list[bool]
+    refusals: dict[int, BadEventError]
 
 
 class Flattener:
@@ -53,18 +61,14 @@ class Flattener:
         self._first_answer = self._answers_end = self._answer_count = 0
         self._forget_answers()
 
-    def flatten_one(self, fields: Fields) -> bytes:
-        """Raises `BadEventError`.
+    def flatten_all(self, events: list[Any]) -> list[bytes]:
+        """Raises the first event's `BadEventError`.
 
         >>> from stream_logreg.events.packed import unpack
         >>> order = {"user": {"age": 41}, "items": [{"sku": "b", "n": 0.5}, {"sku": "a", "n": 2}]}
-        >>> unpack(Flattener(ModelSettings()).flatten_one(order))
+        >>> unpack(*Flattener(ModelSettings()).flatten_all([order]))
         {'items.#': 2.0, 'items.n': 2.5, 'items.sku': ['a', 'b'], 'user.age': 41.0}
         """
-        return self.flatten_all([fields])[0]
-
-    def flatten_all(self, events: list[Any]) -> list[bytes]:
-        """Raises the first event's `BadEventError`."""
         features, _, faults = self.flatten(events, repeat(None))
         if faults:
             raise faults[min(faults)]
@@ -78,46 +82,43 @@ class Flattener:
         times = times if self.time_name else repeat(None)
         run = list(zip(events, repeat(self.time_name or ""), times, strict=False))
         done = Flattened([None] * len(run), [False] * len(run), {})
-        left = list(range(len(run)))
+        left, first_is_new = list(range(len(run))), True
         while left and (max_bytes >= 0 or left[0] == 0):
-            outputs, has_features, faults = self._walk(
-                run if len(left) == len(run) else [run[row] for row in left]
-            )
+            if first_is_new:  # or it might lose the answers that it asked for, and never end
+                self._bound_memory()
+            walked = self._walk(run if len(left) == len(run) else [run[row] for row in left])
+            outputs, has_features = walked.outputs, walked.has_features
             if len(outputs) == len(run) and not self._crosses and list not in map(type, outputs):
-                return Flattened(outputs, has_features, faults)
-            if type(outputs[0]) is not list and self._answers_end > _MAX_ANSWER_BYTES:
-                self._forget_answers()  # only once an event is done, or it might never be
-            asking, answers = [], dict[bytes, bytes]()
+                return Flattened(outputs, has_features, {})
+            again, answers = [], dict[bytes, bytes]()
             for place, (row, output) in enumerate(zip(left, outputs, strict=False)):
                 try:
-                    if type(output) is list:
-                        for question in output:
-                            answers[question] = answers.get(question) or self._answer(question)
-                        asking.append(row)
-                    elif output is None:
-                        done.faults[row] = faults[place]
+                    if place in walked.refusals:
+                        done.faults[row] = walked.refusals[place]
+                    elif type(output) is list:
+                        self._answer(output, answers)
+                        again.append(row)
                     elif max_bytes >= 0 or row == 0:
                         if self._crosses:
                             output = with_crosses(output, self._crosses, self._derives)
                         done.features[row], done.has_features[row] = output, has_features[place]
                         max_bytes -= len(output)
                     else:
-                        asking.append(row)
+                        again.append(row)
                 except BadEventError as error:
                     done.faults[row] = error.copy()
             self._remember(answers)
-            left = asking + left[len(outputs) :]
+            left, first_is_new = again + left[len(outputs) :], left[0] not in again[:1]
         count = left[0] if left else len(run)
         faults = {row: fault for row, fault in done.faults.items() if row < count}
         return Flattened(done.features[:count], done.has_features[:count], faults)
 
-    def _walk(self, run: list[Any]) -> Flattened:
-        """Where an event has no features yet, it has a list of questions."""
-        packed, has_features, faults = _packed(run), np.zeros(len(run), bool), {}
+    def _walk(self, run: list[Any]) -> _Walked:
+        packed, has_features, refusals = _packed(run), np.zeros(len(run), bool), {}
         end = self._append(packed)
         work = self._work
         progress = work.progress[0]
-        first = self._answers_end + (1 if len(run) < 16 else 3 if len(run) < 2**16 else 5)
+        first = self._answers_end + msgpack.header_bytes(packed[0])
         progress["events"], progress["at"], progress["run_end"] = 0, first, end
         progress["out_end"] = msgpack.MAX_HEADER_BYTES
         while True:
@@ -128,13 +129,13 @@ class Flattener:
                 self._resize(2 * len(work.text), end)
                 return self._walk(run)
             except _REFUSALS as error:
-                faults[int(progress["events"])] = self._fault(error)
+                if not progress["questions"]:  # their answers might change it
+                    refusals[int(progress["events"])] = self._fault(error)
                 walk.pass_over(work)
         header = bytes([msgpack.LIST_32]) + int(progress["events"]).to_bytes(4)
         work.out.data[: len(header)] = header
-        return Flattened(
-            _decode(work.out.data[: progress["out_end"]]), has_features.tolist(), faults
-        )
+        outputs = _decode(work.out.data[: progress["out_end"]])
+        return _Walked(outputs, has_features.tolist(), refusals)
 
     def _fault(self, error: Exception) -> BadEventError:
         if isinstance(error, RepeatedNameError):
@@ -147,8 +148,17 @@ class Flattener:
             return BadEventError(Reason.TOO_LARGE, fault)
         return too_deep() if isinstance(error, walk.TooDeepError) else too_many_features()
 
-    def _answer(self, question: bytes) -> bytes:
-        return _packed(self._answers.answer(*_decode(question)))
+    def _answer(self, questions: list[bytes], answers: dict[bytes, bytes]) -> None:
+        """Add one event's answers. Only its first question may raise, since an answer may uncover
+        an earlier fault. So the fault that is named does not depend on what is remembered."""
+        for place, question in enumerate(questions):
+            try:
+                if question not in answers:
+                    answers[question] = _packed(self._answers.answer(*_decode(question)))
+            except BadEventError:
+                if not place:
+                    raise
+                return
 
     def _remember(self, answers: dict[bytes, bytes]) -> None:
         start = self._answers_end
@@ -158,6 +168,10 @@ class Flattener:
             questions = np.zeros(4 << self._answer_count.bit_length(), np.int64)
             self._work, start = self._work._replace(questions=questions), self._first_answer
         workspace.index(self._work.text, self._work.questions, start, self._answers_end)
+
+    def _bound_memory(self) -> None:
+        if self._answers_end > _MAX_ANSWER_BYTES or len(self._work.text) > _MAX_KEPT_BYTES:
+            self._forget_answers()
 
     def _forget_answers(self) -> None:
         self._work = Workspace.of(_USUAL_BYTES, np.zeros(1, np.int64), self._derives)
@@ -176,10 +190,8 @@ class Flattener:
         return end
 
     def _resize(self, size_bytes: int, kept_bytes: int) -> None:
-        former, self._work = (
-            self._work,
-            Workspace.of(size_bytes, self._work.questions, self._derives),
-        )
+        former = self._work
+        self._work = Workspace.of(size_bytes, former.questions, self._derives)
         self._work.text[:kept_bytes] = former.text[:kept_bytes]
 
 

@@ -29,7 +29,7 @@ def total_up(work: Workspace, first: int, item: int) -> None:
     for end in range(1, len(order) + 1):
         field = fields[order[end - 1]]
         if end == len(order) or compare(work.text, field, fields[order[end]]):
-            _put_total(work, (field.name, field.name_end), order[start:end], item)
+            _put_total(work, (field.name, field.name_end), order[start:end], item, order)
             start = end
         elif field.item == fields[order[end]].item:
             refuse_repeated(work, field)
@@ -39,7 +39,7 @@ def total_up(work: Workspace, first: int, item: int) -> None:
 
 
 @compiled
-def _put_total(work: Workspace, name: Span, places: Indices, item: int) -> None:
+def _put_total(work: Workspace, name: Span, places: Indices, item: int, order: Indices) -> None:
     text, (values, are_numbers, are_whole) = work.text, _gather(work, places)
     count, first = msgpack.header(text, values[0])
     if count and are_numbers:
@@ -54,7 +54,27 @@ def _put_total(work: Workspace, name: Span, places: Indices, item: int) -> None:
     is_text = count > 0 and msgpack.is_text(byte_at(text, first))
     start, end = msgpack.text_span(text, first) if is_text else NOTHING
     flags = TEXT if start < end and text[start] == _TEXT_MARK else 0
+    progress = work.progress[0]
+    fields, features = progress.fields, progress.features
     put(work, name, tokens(work, values, flags, False), item)
+    if count and are_numbers and progress.fields > fields and _is_among(work, order, fields):
+        progress.fields, progress.features = fields, features  # inner lists have the real terms
+
+
+@compiled
+def _is_among(work: Workspace, order: Indices, place: int) -> bool:
+    """Whether one of these sorted fields has the name of the field at `place`."""
+    low, high = 0, len(order)
+    while low < high:
+        middle = (low + high) // 2
+        sign = compare(work.text, work.fields[order[middle]], work.fields[place])
+        if sign == 0:
+            return True
+        if sign < 0:
+            low = middle + 1
+        else:
+            high = middle
+    return False
 
 
 @compiled

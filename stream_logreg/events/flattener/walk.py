@@ -101,16 +101,16 @@ def walk(work: Workspace, top_flags: int, has_features: NDArray[np.bool_]) -> No
 
 @entry_point
 def pass_over(work: Workspace) -> None:
-    """Give the event that caused an error nil for its output."""
+    """End the event that caused an error. Its output is its questions so far, which may be none."""
     progress = work.progress[0]
-    work.out[progress.out_end] = msgpack.NIL
+    msgpack.write_long_header(msgpack.LIST_32, progress.questions, work.out, progress.out_end)
     progress.events, progress.at = progress.events + 1, msgpack.skip(work.text, progress.at)
-    progress.out_end += 1
+    progress.out_end = progress.written
 
 
 @compiled
 def _go_on(work: Workspace, frame: Frame) -> None:
-    """With the innermost frame, until it ends or has another in it."""
+    """Walk the innermost frame, until it ends or opens another."""
     progress, text, frames = work.progress[0], work.text, work.progress[0].frames
     if frame.kind == _OBJECTS:
         _next_object(work, frame)
@@ -262,12 +262,12 @@ def _kind_of(tag: int) -> int:
 
 @compiled
 def _next_object(work: Workspace, frame: Frame) -> None:
-    """Of a list of objects. Their fields count toward the limit only once they are totalled."""
+    """Open a list's next object, or total them all. Only their totals count toward the limit."""
     progress = work.progress[0]
     if frame.position:
         progress.features -= progress.fields - frame.item_field
     else:
-        frame.first_field, frame.features = progress.fields, progress.features
+        frame.first_field = progress.fields
     frame.position, frame.item_field = 1, progress.fields
     if frame.left:
         value = frame.at, msgpack.skip(work.text, frame.at)
@@ -277,10 +277,7 @@ def _next_object(work: Workspace, frame: Frame) -> None:
             _open(work, value, name, frame.flags, frame.depth, progress.items)
         return
     progress.frames -= 1
-    if progress.questions:  # totals of a part might be refused where those of the whole are not
-        progress.fields, progress.features = frame.first_field, frame.features
-    else:
-        total_up(work, frame.first_field, frame.item)
+    total_up(work, frame.first_field, frame.item)
 
 
 @compiled

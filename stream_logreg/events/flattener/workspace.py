@@ -49,7 +49,7 @@ FIELD = record_type(head="u8", name="i8", name_end="i8", value="i8", value_end="
 # An object or a list that is being walked: `left` of its members start at `at`.
 FRAME = record_type(
     **dict.fromkeys(("kind", "at", "left", "position", "name", "name_end", "flags"), "i8"),
-    **dict.fromkeys(("depth", "item", "first_field", "item_field", "features"), "i8"),
+    **dict.fromkeys(("depth", "item", "first_field", "item_field"), "i8"),
 )
 PROGRESS = record_type(
     # Of the run: the events that are done, where the next starts, and the end of their output.
