@@ -1,15 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 # Twice the cores of a small machine, since many tests wait for a broker.
 PYTEST := $(BIN)/python -m pytest --numprocesses 4 --dist worksteal
 
-.PHONY: demo test test-long kernels bench check format broker broker-stop up down monitoring
+.PHONY: demo test test-long kernels fuzz bench check format broker broker-stop up down monitoring
 
 demo: .venv/.runtime  ## Learn a real data set through Kafka, and watch the loss fall
 	@$(BIN)/python -m deploy.demo
 
-test: kernels  ## Every test, with a real broker where Java and Maven are installed
+test: .venv/.dev  ## Every test, with a real broker where Java and Maven are installed
+	$(MAKE) --jobs 2 kernels fuzz
 	$(PYTEST)
 
 test-long: kernels  ## The long forms: 20,000 simulated seeds, 25 kills, a cluster of three, Kafka 3.6
@@ -17,6 +18,10 @@ test-long: kernels  ## The long forms: 20,000 simulated seeds, 25 kills, a clust
 
 kernels: .venv/.dev  ## Compile once, and not in each process that a test starts
 	$(BIN)/python -m stream_logreg.service.warm_up
+
+fuzz: .venv/.dev  ## The compiled readers, with bounds checks. FUZZ_SECONDS=60 goes on for longer
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/bounds $(BIN)/python -m pytest -q \
+		tests/bounds/readers.py tests/bounds/walkers.py
 
 check: .venv/.dev  ## Lint, types and import rules
 	$(BIN)/ruff check

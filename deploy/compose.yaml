@@ -10,7 +10,7 @@ x-stream-logreg: &stream-logreg
     STREAM_LOGREG_TOPIC: events
   read_only: true
   tmpfs: [/tmp]
-  volumes: [&kernels "kernels:/var/cache/stream-logreg"]
+  volumes: [&cache "cache:/var/cache/stream-logreg"]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   restart: unless-stopped
@@ -59,7 +59,7 @@ services:
     entrypoint: [sh, -c]
     command: ["while python /demo/sample.py; do :; done | stream-logreg feed - --rate 200"]
     init: true
-    volumes: [*kernels, "./sample.py:/demo/sample.py:ro"]
+    volumes: [*cache, "./sample.py:/demo/sample.py:ro"]
     depends_on:
       topic: {condition: service_completed_successfully}
 
@@ -87,4 +87,4 @@ services:
       - ./grafana/dashboards:/etc/grafana/dashboards:ro
 
 volumes:
-  kernels:
+  cache:

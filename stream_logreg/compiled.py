@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import config, njit, types
+from numba import config, types
 from numba.core import caching
 from numba.core.registry import CPUDispatcher
 
@@ -22,8 +22,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without the runtime numba counts no references, which would cost more than the arithmetic.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_OPTIONS["forceinline"] = True
-_INNER_OPTIONS = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True}
+_OPTIONS |= {"nopython": True, "forceinline": True}
+_INNER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
 
 _ROOT = Path(__file__).parent.parent
 # Parsing only these statements, and not whole files, keeps a start quick.
@@ -32,9 +32,9 @@ _IMPORTS = re.compile(rf"^(?:from|import) {__package__}\b(?:[^(\n]*\([^)]*\)|.*)
 
 def entry_point(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    dispatcher = njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = _Dispatcher(function, targetoptions=_OPTIONS | {"nogil": True})
     with suppress(RuntimeError):  # no folder is writable or has it, so every start compiles
-        dispatcher._cache = _Cache(function)
+        dispatcher._cache = _Cache(function)  # type: ignore[attr-defined]
     return cast(Function, dispatcher)
 
 
@@ -48,12 +48,15 @@ def subroutine(function: Function) -> Function:
     return cast(Function, _Inner(function, targetoptions=_INNER_OPTIONS | {"forceinline": False}))
 
 
-class _Inner(CPUDispatcher):
-    """It spares the compiler half its work: numba would make each function callable from Python,
-    and would compile it again for each constant that it is given."""
+class _Dispatcher(CPUDispatcher):
+    """numba's own would compile a function again for each constant that it is given."""
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
         return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+
+
+class _Inner(_Dispatcher):
+    """It has no wrapper for Python to call, which spares the compiler half its work."""
 
     def __call__(self, *arguments: object) -> Any:
         return self.py_func(*arguments)

@@ -13,6 +13,11 @@ from deploy.broker import DEFAULT_VERSION, OLDEST_VERSION, LocalKafka, missing_t
 CLIENTS = ["kafka-python", "librdkafka"]
 # For `parametrize`: the oldest release of Kafka is in the long form only.
 VERSIONS = [DEFAULT_VERSION, pytest.param(OLDEST_VERSION, marks=pytest.mark.exhaustive)]
+SLOWEST = (
+    "test_demo",
+    "test_guide",
+    "test_ieee",
+)  # go first, or all would wait for them at the end
 
 # A property's first example may wait for the compiler.
 settings.register_profile("seeded", deadline=None, derandomize=True, database=None)
@@ -20,6 +25,7 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=lambda item: item.path.stem not in SLOWEST)
     if "exhaustive" in config.option.markexpr:
         return
     long = [item for item in items if item.get_closest_marker("exhaustive")]
@@ -73,6 +79,7 @@ def topic():
     return f"t-{uuid.uuid4().hex[:12]}"
 
 
-@pytest.fixture(params=CLIENTS)
+@pytest.fixture(params=[CLIENTS[0], pytest.param(CLIENTS[1], marks=pytest.mark.exhaustive)])
 def client(request):
+    """Above the adapters, which tests/kafka compares, the second client is in the long form."""
     return request.param

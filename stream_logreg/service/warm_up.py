@@ -28,6 +28,7 @@ def warm_up() -> None:
     events = [b'{"time": 1, "x": 1, "label": 1}', b'{"time": 1, "x": "2e0", "label": 0}']
     count = 2 * max(FIRST_SEARCH_STEP, MIN_LEARNED // 2)
     records = Records.of_lines(range(count), events * (count // 2))
+    odd = Records.of_lines([0], [b'{"time": 1, "x": [{"y": "z"}], "x.#": 1}'])
     packed.check([packed.NO_FEATURES])
     Backlog().extend(records, attrgetter("times_ms"))
     for derive in (True, False):
@@ -38,9 +39,11 @@ def warm_up() -> None:
             Pipeline(settings), "other", config_of("other", {}), None, 0
         ).pipeline
         pipeline.step(records)
+        pipeline.step(odd)
         Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.step(records[:1]))
         pipeline.model.retain(np.ones(len(pipeline.model.vocabulary), bool))
         references_of(pipeline.model)
+        Pipeline.restore(pipeline.save()).finish()
 
 
 if __name__ == "__main__":  # `make kernels`, and the image's build

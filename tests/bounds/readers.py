@@ -1,4 +1,4 @@
-"""Properties of the compiled readers. test_bounds.py runs them with NUMBA_BOUNDSCHECK=1, under
+"""Properties of the compiled readers. `make fuzz` runs them with NUMBA_BOUNDSCHECK=1, under
 which an index outside an array raises IndexError."""
 
 import random

@@ -12,6 +12,11 @@ ON_OLDEST = [
 ]
 
 
+@pytest.fixture(params=CLIENTS)
+def client(request):
+    return request.param
+
+
 @pytest.fixture
 def real(kafka, client):
     """A connection to the real broker, by each client in turn."""

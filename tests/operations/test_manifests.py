@@ -77,7 +77,7 @@ def test_compose_mounts_what_exists(services):
     assert all(path.exists() for path in bound)
     for name in ("topic", "learner", "feed"):
         targets = [mount["target"] for mount in services[name]["volumes"]]
-        assert IMAGE_ENVIRONMENT["NUMBA_CACHE_DIR"] in targets
+        assert CACHE in targets
         assert services[name]["tmpfs"] == ["/tmp"]
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.conftest import VERSIONS
+from tests.conftest import CLIENTS, VERSIONS
 from tests.harness import Site, wait_for
 from tests.support import fingerprint_of, learn, stream
 
@@ -66,6 +66,7 @@ def kill_repeatedly(site, kills, history="1MB"):
 
 @pytest.mark.parametrize("kills", [2, pytest.param(25, marks=LONG)])
 @pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("client", CLIENTS)
 def test_kill_9(kafka_of, version, topic, client, kills):
     site = Site(kafka_of(version), topic, client)
     with flowing(site) as events:

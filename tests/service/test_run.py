@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.conftest import CLIENTS
 from tests.harness import Site, cli, wait_for
 from tests.support import (
     PLAIN_SGD,
@@ -16,6 +17,7 @@ from tests.support import (
 )
 
 
+@pytest.mark.parametrize("client", CLIENTS)
 def test_from_feed_to_predictions_and_metrics(kafka, topic, client, tmp_path):
     site, events = Site(kafka, topic, client), stream(3000)
     bad = [b"{oops", {"id": "b", "x": 1, "label": 7}]

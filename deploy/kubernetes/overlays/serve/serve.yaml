@@ -75,14 +75,14 @@ spec:
           volumeMounts:
             - {name: settings, mountPath: /etc/stream-logreg, readOnly: true}
             - {name: kafka, mountPath: /var/run/secrets/kafka, readOnly: true}
-            - {name: kernels, mountPath: /var/cache/stream-logreg}
+            - {name: cache, mountPath: /var/cache/stream-logreg}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: settings
           configMap: {name: stream-logreg}
         - name: kafka
           secret: {secretName: stream-logreg-serve, defaultMode: 0440}
-        - name: kernels
+        - name: cache
           emptyDir: {sizeLimit: 64Mi}
         - name: tmp
           emptyDir: {}
