@@ -213,10 +213,8 @@ class Pipeline:
     def save(self) -> SavedPipeline[StoredJoin]:
         """The whole state. It shares memory with the pipeline, so use it before the next step."""
         join = self.join.save().stored() if self.join else None
-        models, settings = (
-            {self.name: self.model.save()},
-            (self.settings.events, self.settings.join),
-        )
+        models = {self.name: self.model.save()}
+        settings = self.settings.events, self.settings.join
         challengers = {name: each.save() for name, each in self.challengers.items()}
         return SavedPipeline(
             *settings, join, models, challengers, self.overflowed, self.changes, self.step_offset
@@ -224,11 +222,8 @@ class Pipeline:
 
     @classmethod
     def restore(cls, saved: SavedPipeline[StoredJoin]) -> Self:
-        events, join, [(name, own)] = (
-            saved.event_settings,
-            saved.join_settings,
-            saved.models.items(),
-        )
+        events, join = saved.event_settings, saved.join_settings
+        [(name, own)] = saved.models.items()
         model = Model.restore(own, events)
         challengers = {n: Challenger.restore(each, join) for n, each in saved.challengers.items()}
         pipeline = cls(ModelSettings(events, model.settings, join), model, challengers, name)

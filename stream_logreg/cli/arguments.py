@@ -218,10 +218,8 @@ def _add_settings(parser: argparse.ArgumentParser, command: Command) -> None:
     general.add_argument(
         "--config", action=_Once, metavar="FILE", help="Read settings from a TOML file"
     )
-    options, first = (
-        {option.name: option for option in options_of(*command.settings)},
-        command.common.split(),
-    )
+    options = {option.name: option for option in options_of(*command.settings)}
+    first = command.common.split()
     sections = [(common, [options[name] for name in first])]
     for each in command.settings:
         section = general if isinstance(each, str) else parser.add_argument_group(each.__doc__)

@@ -165,10 +165,8 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     def with_default_caps(self, names: Container[str]) -> "ModelSettings":
         features, pending = ({n: self.defaults[n]} if n in names else {} for n in CAPS)
-        events, join = (
-            structs.replace(self.events, **features),
-            structs.replace(self.join, **pending),
-        )
+        events = structs.replace(self.events, **features)
+        join = structs.replace(self.join, **pending)
         return ModelSettings(events, self.learning, join)
 
     def input_topics(self, topic: str) -> list[str]:

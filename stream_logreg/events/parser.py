@@ -76,10 +76,8 @@ class Parser:
             read_bytes = records.sizes[start : start + _RUN_RECORDS].cumsum()
             end = start + _count_within(read_bytes, min(_RUN_BYTES, max_bytes))
             for reader, rows in self._by_topic(records, start, end):
-                run, own = (
-                    self._parse_run(reader, records.take(rows), max_bytes, fields),
-                    places[rows],
-                )
+                run = self._parse_run(reader, records.take(rows), max_bytes, fields)
+                own = places[rows]
                 if len(run.events) < len(own):
                     end, rows = int(own[len(run.events)]), own[: len(run.events)]
                 events.put(rows, run.events)

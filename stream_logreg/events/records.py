@@ -109,10 +109,8 @@ class Records(Table):
             return objects(list(map(attrgetter(name), records)))
 
         times_ms = [NO_TIME if each.time_ms is None else each.time_ms for each in records]
-        partitions, offsets = (
-            column("partition").astype(np.int64),
-            column("offset").astype(np.int64),
-        )
+        partitions = column("partition").astype(np.int64)
+        offsets = column("offset").astype(np.int64)
         keys, values, headers = column("key"), column("value"), column("headers")
         return cls(
             topics=column("topic"),
@@ -132,10 +130,8 @@ class Records(Table):
         cls, topic: str, number: int, offsets: Any, times_ms: Any, texts: Sequence[Objects]
     ) -> Self:
         """`texts` are the keys, the values and the headers."""
-        (keys, values, headers), (topics, decoded, cells) = (
-            texts,
-            np.empty((3, len(offsets)), object),
-        )
+        keys, values, headers = texts
+        topics, decoded, cells = np.empty((3, len(offsets)), object)
         partitions, own_offsets, own_times_ms = np.empty((3, len(offsets)), np.int64)
         topics[:], partitions[:], own_offsets[:] = topic, number, offsets
         own_times_ms[:], sizes = np.maximum(times_ms, NO_TIME), _sizes(keys, values, headers)

@@ -55,11 +55,9 @@ def furthest_ms(state: JoinState) -> int:
 @entry_point
 def final_ms(state: JoinState, rules: Rules) -> int:
     """At the stream's end: the latest time on either topic, unless the labels stopped short."""
-    events, labels, last_ms = (
-        state.clocks[EVENTS],
-        state.clocks[LABELS],
-        state.watch[0].last_label_ms,
-    )
+    events = state.clocks[EVENTS]
+    labels = state.clocks[LABELS]
+    last_ms = state.watch[0].last_label_ms
     end_ms = stream_clock.final_ms(events)
     if not rules.has_labels_topic:
         return end_ms

@@ -147,10 +147,8 @@ class LabelJoin:
 
     def restore(self, saved: SavedJoin, spare: int = 0) -> None:
         """In place of all that is here, with room for `spare` more entries."""
-        entries, tickets = (
-            Entries.concatenate(saved[1:]),
-            int(saved.waiting.ticket.max(initial=-1)) + 1,
-        )
+        entries = Entries.concatenate(saved[1:])
+        tickets = int(saved.waiting.ticket.max(initial=-1)) + 1
         self.state = saved.state.copied()
         self._allocate(_LEAST_CAPACITY + (max(len(entries), tickets) + spare) * 3 // 2)
         slots = slice(1, len(entries) + 1)
@@ -188,10 +186,8 @@ class LabelJoin:
         )
         rows, labels = np.empty(most, ROW), np.empty((most, self._outputs))
         slots, released = np.zeros(len(events), np.int64), np.empty(most, np.int64)
-        out, progress = (
-            Output(rows, labels, slots, released, np.zeros(1, COUNTS)),
-            np.zeros(1, PROGRESS),
-        )
+        out = Output(rows, labels, slots, released, np.zeros(1, COUNTS))
+        progress = np.zeros(1, PROGRESS)
         own = progress[0]
         own["first_event"], own["work_left"], own["cut_after"] = self._events, max_work, cut_after
         taken = matching.process(

@@ -76,10 +76,8 @@ def _observe(turn: Turn, arrival: Arrival, key: IdHash, is_labelled: bool) -> No
     rules, state, pool = turn.rules, turn.state, turn.pool
     label_clock = state.clocks[LABELS if rules.has_labels_topic else EVENTS]
     may_be_label = arrival.topic == LABELS or not rules.has_labels_topic
-    is_telling, is_at_an_edge = (
-        is_labelled and rules.infers_negatives,
-        watch.is_at_an_edge(state.watch[0]),
-    )
+    is_telling = is_labelled and rules.infers_negatives
+    is_at_an_edge = watch.is_at_an_edge(state.watch[0])
     if may_be_label and is_telling:
         if rules.has_labels_topic:
             watch.question_silence(state, pool, arrival.time_ms, rules.window_ms)

@@ -29,7 +29,7 @@ BYTES_AN_EVENT = 2048
 
 @compiled
 def close_one(turn: Turn) -> bool:
-    """Of the entries whose deadlines have passed. False if there is none."""
+    """Close one entry whose deadline has passed. Returns False if there is none."""
     for table in (WAITING, EARLY, SETTLED):
         slot = entries.first_due(turn.pool, table, turn.progress[0].now_ms)
         if slot != NO_SLOT:
@@ -134,12 +134,10 @@ def _settle(turn: Turn, slot: int) -> None:
     entry = turn.pool.entries[slot]
     entries.leave(turn.pool, slot)
     _release(turn, slot, True)
-    entry.weight, entry.ticket, entry.size_bytes, turn.pool.labels[slot] = (
-        1.0,
-        NO_TICKET,
-        0,
-        math.nan,
-    )
+    entry.weight = 1.0
+    entry.ticket = NO_TICKET
+    entry.size_bytes = 0
+    turn.pool.labels[slot] = math.nan
     enter_within_cap(turn, SETTLED, slot)
 
 
@@ -157,10 +155,8 @@ def make_way(turn: Turn) -> bool:
     while is_full(turn):
         turn.out.counts[0].evicted += 1
         # One with a time far in the future goes first, or it would hold its place for good.
-        slot, events_ms = (
-            entries.first(pool, BY_AGE + WAITING),
-            latest_ms(turn.state.clocks[EVENTS]),
-        )
+        slot = entries.first(pool, BY_AGE + WAITING)
+        events_ms = latest_ms(turn.state.clocks[EVENTS])
         if pool.entries[slot].deadline_ms <= events_ms + 2 * turn.rules.window_ms:
             slot, own = entries.first_to_go(pool), turn.state.watch[0].arrivals
             if entries.priority_of(pool.entries[slot].arrival) > entries.priority_of(own):

@@ -10,6 +10,7 @@ from stream_logreg.arrays import Floats, Indices, Objects, StoredArray, Table, o
 from stream_logreg.events import packed
 from stream_logreg.events.fields import as_text
 from stream_logreg.join import clocks, stream_clock, watch
+from stream_logreg.join.pool import ENTRY
 from stream_logreg.join.state import (
     EVENTS,
     JUDGED,
@@ -99,12 +100,8 @@ class SavedJoin(NamedTuple):
         waited_ms = since_ms - self.waiting.time_ms.min(initial=since_ms)
         watch.open_at(state, since_ms or NEVER, int(waited_ms), own.longest_silence_ms)
         state.clocks[LABELS] = state.topics[LABELS] = state.partitions[:, LABELS] = 0
-        state.partitions["is_skipped"], own.skipped, own.last_label_ms, own.observed = (
-            False,
-            0,
-            0,
-            0,
-        )
+        state.partitions["is_skipped"] = False
+        own.skipped = own.last_label_ms = own.observed = 0
 
     def expect_other_input(self, rules: Rules) -> None:
         """What comes next may take up where the last record left off, or begin at another time.
@@ -159,8 +156,8 @@ def _entries(stored: StoredEntries, outputs: int, views: int) -> Entries:
         features[:, view] = objects(own)
     if stored.columns.keys() != {"labels", *NUMBER_COLUMNS}:
         raise ValueError("a join's entries have other columns")
-    numbers = (stored.columns[name].view().reshape(count).copy() for name in NUMBER_COLUMNS)
-    labels = stored.columns["labels"].view().reshape(count, outputs).copy()
+    numbers = (stored.columns[n].view().reshape(count).astype(ENTRY[n]) for n in NUMBER_COLUMNS)
+    labels = stored.columns["labels"].view().reshape(count, outputs).astype(np.float64)
     return Entries(objects(stored.ids), features, labels, *numbers)
 
 

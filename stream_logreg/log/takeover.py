@@ -96,8 +96,8 @@ class Contender:
         self.term = term._replace(failure=error)
         return term.failure
 
-    def give_up_on(self, tenure: Tenure) -> None:
-        """After half of its patience with a command."""
+    def note_half_waited(self, tenure: Tenure) -> None:
+        """It has waited half its patience for this command, so only the other half is left."""
         self._half_waited_for = tenure.token
 
     def is_interrupted(self, tenure: Tenure) -> bool:

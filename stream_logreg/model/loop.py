@@ -52,11 +52,9 @@ WholeAndPlain = tuple[Vector, Vector]
 
 @compiled
 def _predict(model: Arrays, x: WholeAndPlain, output: int, sums: Floats) -> None:
-    plan, (table, counters, all_totals, mixers), now = (
-        model.plan,
-        model.parameters,
-        model.scratch.forecast,
-    )
+    plan = model.plan
+    table, counters, all_totals, mixers = model.parameters
+    now = model.scratch.forecast
     baseline, logits = totals.base_rate_logit(plan, all_totals[output]), now.lane_logits[0, output]
     for pack in plan.packs[output]:
         bayes.add_up(table, pack, x[1] if pack.is_plain else x[0], sums)

@@ -70,10 +70,8 @@ def explanations(
         sizes = np.bincount(events, own != 0, len(logits)).astype(np.int64).clip(max=count)
         chosen = np.lexsort((-np.abs(own), events))[ranks < sizes[events]]
         named = map(fields.__getitem__, numbers[chosen].tolist())
-        reasons, ends = (
-            list(map(Contribution, named, own[chosen].tolist())),
-            sizes.cumsum().tolist(),
-        )
+        reasons = list(map(Contribution, named, own[chosen].tolist()))
+        ends = sizes.cumsum().tolist()
         lists = map(reasons.__getitem__, map(slice, [0, *ends], ends))
         by_output.append(map(Explanation, lists, intercepts.tolist()))
     return list(itertools.chain.from_iterable(zip(*by_output, strict=True)))

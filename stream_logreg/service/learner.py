@@ -181,10 +181,8 @@ class Learner:
     def _learn(self, records: Records) -> None:
         started_s = self._log.clock.monotonic_s()
         max_work = MAX_STEP_BYTES / (1 + len(self._pipeline.challengers))
-        tracing, fields = (
-            self._monitor.spot_check.tracing,
-            (*self._job.carry, *self._monitor.slice_fields),
-        )
+        tracing = self._monitor.spot_check.tracing
+        fields = *self._job.carry, *self._monitor.slice_fields
         result = self._pipeline.step(records, tracing, max_work, self._job.reasons, fields)
         self._stream.give_back(records[len(result.records) :])
         took_s, outputs = self._log.clock.monotonic_s() - started_s, self._outputs(result)

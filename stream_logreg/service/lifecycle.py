@@ -112,7 +112,7 @@ class Service:
             self._recovery.report(term.failure)
         while not follower.replica and follower.tenure.holder is Holder.COMMAND:
             if follower.is_silent(self._job.takeover_after_s / 2):
-                self._contender.give_up_on(follower.tenure)
+                self._contender.note_half_waited(follower.tenure)
                 break
             follower.poll()
         if follower.replica and follower.tenure.interrupted:

@@ -85,10 +85,8 @@ def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
     model, features = pipeline.model, pipeline.parser.parse_to_score([text]).events.features[0, 0]
     logits, explanations, x, shares, new = _score(model, features, MAX_FEATURES)
     served, names = model.served(), {slot: model.vocabulary.name(slot) for slot in x}
-    weights, has_fill = (
-        served.weights,
-        {slot for each in served.fills for slot in each.slots.tolist()},
-    )
+    weights = served.weights
+    has_fill = {slot for each in served.fills for slot in each.slots.tolist()}
     terms = []
     for output, label in enumerate(pipeline.outputs):
         intercept = explanations[output].intercept

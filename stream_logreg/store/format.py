@@ -120,10 +120,8 @@ def decode_commit(data: bytes | bytearray, source: str) -> Callable[[Pipeline], 
     with _understanding(source):
         if version == 1:
             return format_1.read_commit(sealed)
-        body, read = (
-            zstandard.decompress(sealed),
-            format_2.read_commit if version == 2 else _read_events,
-        )
+        body = zstandard.decompress(sealed)
+        read = format_2.read_commit if version == 2 else _read_events
 
     def repeat_on(pipeline: Pipeline) -> int:
         with _understanding(source):

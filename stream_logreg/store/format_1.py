@@ -112,10 +112,8 @@ class _Unfolded(LabelJoin):
         self._tables: list[dict[str, Pending]] = [{}, {}, {}]
 
     def apply(self, old: _Join, has_taught: bool) -> None:
-        clocks, nesting = (
-            format_2.OldClocks(old.event_clock, old.label_clock),
-            MAX_NESTING * old.events_nest,
-        )
+        clocks = format_2.OldClocks(old.event_clock, old.label_clock)
+        nesting = MAX_NESTING * old.events_nest
         self._state = format_2.OldState(clocks, old.arrivals, nesting, has_taught)
         self.state = format_2.upgrade_state(self._state, self._outputs)
         packed.check([each.features for each in old.waiting.written])

@@ -123,22 +123,18 @@ def upgrade_state(old: OldState, outputs: int) -> JoinState:
         leaps_ms, claims = old_clock.leaps_ms[-IN_A_ROW:], old_topic.claims[-IN_A_ROW:]
         clock.now_ms, clock.records_behind = old_clock.now_ms, old_clock.records_behind
         clock.leaps, clock.leaps_ms[: len(leaps_ms)] = len(leaps_ms), leaps_ms
-        topic.known, topic.elapsed_ms, topic.claims = (
-            len(old_topic.known),
-            old_topic.elapsed_ms,
-            len(claims),
-        )
+        topic.known = len(old_topic.known)
+        topic.elapsed_ms = old_topic.elapsed_ms
+        topic.claims = len(claims)
         topic.claimants[: len(claims)], topic.claims_ms[: len(claims)] = np.reshape(
             claims, (-1, 2)
         ).T
         partitions["is_known"][old_topic.known] = True
         for number, reached_ms in old_topic.reached_ms.items():
             own = partitions[number]
-            own.holds, own.reached_ms, own.moved_ms = (
-                True,
-                reached_ms,
-                old_topic.moved_ms.get(number, 0),
-            )
+            own.holds = True
+            own.reached_ms = reached_ms
+            own.moved_ms = old_topic.moved_ms.get(number, 0)
     return state
 
 

@@ -239,10 +239,8 @@ def _add_cell(reader: ValueReader, field: FieldName, kind: int, start: int, end:
 def _add(
     reader: ValueReader, field: FieldName, kind: int, span: tuple[int, int], x: float
 ) -> Reading:
-    count, key = (
-        reader.used[0],
-        key_of(_key_of_kind(field, kind), reader.spellings, span[0], span[1]),
-    )
+    count = reader.used[0]
+    key = key_of(_key_of_kind(field, kind), reader.spellings, span[0], span[1])
     if span[1]:
         prefetch_slot(field.names, key)
     reading = reader.readings[np.uint64(count)]

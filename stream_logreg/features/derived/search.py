@@ -48,10 +48,8 @@ def search(cells: Indices, errors: Errors, known: list[Cross], room: int) -> lis
     }
     candidates = {cross: parts for cross, parts in candidates.items() if cross not in known}
     latest = slice(-MAX_WORK // (len(errors.gradients) * len(candidates) or 1), None)
-    cells, terms = (
-        np.ascontiguousarray(cells[:, latest]),
-        _terms_of(*(each[:, latest] for each in errors)),
-    )
+    cells = np.ascontiguousarray(cells[:, latest])
+    terms = _terms_of(*(each[:, latest] for each in errors))
     bases = {base: cells_of(cells, base) for base in [*singles, *known]}
     sums, is_used = np.zeros((2**_SUMS_BITS + 1, 4)), np.zeros(2**_SUMS_BITS + 1, np.uint8)
     scratch = sums, is_used, *np.zeros((2, cells.shape[1]), np.uint64)

@@ -119,17 +119,13 @@ class _Pending:
     def finish(self, next_offset: int) -> Iterator[Run]:
         offsets, times_ms = np.empty((2, self.size_bytes // wire.LEAST_RECORD_BYTES), np.int64)
         texts, headers = np.empty((2, wire.UNPACKED_GROWTH * self.size_bytes + 16), np.uint8)
-        data, batches = (
-            np.frombuffer(b"".join(self._bodies), np.uint8),
-            np.array(self._batches, wire.BATCH),
-        )
+        data = np.frombuffer(b"".join(self._bodies), np.uint8)
+        batches = np.array(self._batches, wire.BATCH)
         out = wire.Unpacked(offsets, times_ms, texts, headers)
         sound, count, texts_end, headers_end = wire.unpack(data, batches, out)
 
-        both, own = (
-            objects(_decode_texts(texts.data[:texts_end])),
-            _decode_texts(headers.data[:headers_end]),
-        )
+        both = objects(_decode_texts(texts.data[:texts_end]))
+        own = _decode_texts(headers.data[:headers_end])
         named = objects([each and _with_names(each) for each in own] if any(own) else own)
         columns = both[::2], both[1::2], named
         records = Records.of_partition(*self._partition, offsets[:count], times_ms[:count], columns)
