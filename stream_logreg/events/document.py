@@ -77,6 +77,8 @@ def _decode_leniently(text: bytes, records: Records, row: int, faults: Faults) -
 
 
 def _may_be_too_deep(texts: list[bytes]) -> list[int]:
+    if max(map(len, texts), default=0) < 2 * _DEEPEST_TEXT:
+        return []
     data, starts = joined(texts)
     openings = np.flatnonzero(data | 0x20 == ord("{"))  # which [ differs from by that one bit
     return list(np.flatnonzero(np.diff(openings.searchsorted(starts)) >= _DEEPEST_TEXT).tolist())

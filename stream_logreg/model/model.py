@@ -185,10 +185,11 @@ class Model:
         if self.deriver is None:
             examples, from_text = as_given.encode(self.vocabulary, batch)
             return learn(self.scaled(examples)), from_text
-        parts = []
+        parts, teaches = [], batch.learns.any()
         for vectors in self.deriver.encode(batch):
             parts.append(forecasts := learn(vectors))
-            self._revise_features(vectors, forecasts)
+            if teaches:
+                self._revise_features(vectors, forecasts)
         return Forecasts.joined(parts or [Forecasts.zeros(0, *self.plan.lanes.shape)]), 0
 
     def _revise_features(self, vectors: Vectors, forecasts: Forecasts) -> None:

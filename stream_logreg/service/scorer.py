@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from stream_logreg.arrays import lengths
 from stream_logreg.config.model import EventSettings, ModelSettings
 from stream_logreg.config.process import ProcessSettings
 from stream_logreg.errors import UnavailableError
@@ -29,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 # An empty poll proves nothing, so this often the broker is asked whether it is still there.
 CHECK_EVERY_S = 5.0
-SLICE_BYTES = 32 << 10  # of packed features
+SLICE_BYTES = 128 << 10  # of packed features
 _EVENT_BYTES = 64  # what an event counts as besides its features
 
 Lock = AbstractContextManager[Any]
@@ -71,10 +72,8 @@ class Scorer:
     def use(self, pipeline: Pipeline, written_ms: int) -> None:
         if pipeline is not self.pipeline:
             # So that no request waits for a compiler.
-            parsed = Parser(ModelSettings(EventSettings(label=pipeline.outputs))).parse_to_score(
-                [b"{}"]
-            )
-            pipeline.score(parsed, self._reasons).predictions(0.5)
+            parser = Parser(ModelSettings(EventSettings(label=pipeline.outputs)))
+            pipeline.score(parser.parse_to_score([b"{}"]), self._reasons).predictions(0.5)
             self.pipeline = pipeline
         self._readings.set("step", pipeline.step_count)
         self._readings.set("model_timestamp_seconds", written_ms / 1000)
@@ -102,9 +101,9 @@ class Scorer:
     def _answers(self, pipeline: Pipeline, parsed: Parsed) -> bytes:
         with self.turn:
             result = pipeline.score(parsed, self._reasons)
-        answers = [msgspec.to_builtins(prediction) for prediction in self._maker.of(result)]
+        answers: list[Any] = self._maker.of(result)
         for answer in answers:
-            del answer["label"], answer["partition"], answer["offset"]
+            answer.label = answer.partition = answer.offset = msgspec.UNSET
         return encode_json(answers)[1:-1]
 
     def follow(self, recovery: Recovery) -> None:
@@ -134,9 +133,15 @@ class Scorer:
 
 
 def _slices(parsed: Parsed) -> Iterator[Parsed]:
+    sizes = lengths(parsed.events.features[:, 0]).tolist()
     start = size = 0
-    for end, features in enumerate(parsed.events.features[:, 0].tolist(), 1):
-        size += len(features) + _EVENT_BYTES
-        if size >= SLICE_BYTES or end == len(parsed.events):
-            yield parsed._replace(events=parsed.events.take(slice(start, end)))
+    for end, own in enumerate(sizes, 1):
+        size += own + _EVENT_BYTES
+        if size >= SLICE_BYTES or end == len(sizes):
+            is_whole = end - start == len(sizes)
+            yield (
+                parsed
+                if is_whole
+                else parsed._replace(events=parsed.events.take(slice(start, end)))
+            )
             start, size = end, 0
