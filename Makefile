@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # Twice the cores of a small machine, since many tests wait for a broker.
 PYTEST := $(BIN)/python -m pytest --numprocesses 4 --dist worksteal
 
