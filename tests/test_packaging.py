@@ -18,7 +18,8 @@ def lend_machine_code(installed):
     for source in installed.glob("stream_logreg/**/*.py"):
         shutil.copystat(ROOT / source.relative_to(installed), source)
     for cached in ROOT.glob("stream_logreg/**/*.nb[ci]"):
-        shutil.copy(cached, installed / cached.relative_to(ROOT))
+        (copy := installed / cached.relative_to(ROOT)).parent.mkdir(exist_ok=True)
+        shutil.copy(cached, copy)
 
 
 def test_the_wheel_runs_the_service_from_elsewhere(kafka, topic, tmp_path):
