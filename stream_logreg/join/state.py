@@ -9,6 +9,7 @@ from stream_logreg.arrays import Element, grown, record_type
 
 EVENTS, LABELS = range(2)
 IN_A_ROW = 100  # records that agree on a time, before they outweigh one that does not
+FEW_DUE = 5  # a silence in which no more records were due is only a lull
 MANY_DUE = 12  # chance does not explain a silence in which so many records were due
 DAY_MS = 24 * 3600 * 1000
 NEVER = -1  # in place of a time

@@ -6,9 +6,8 @@ only when the records after it agree: as many as the time that it passes over us
 
 from stream_logreg.arrays import Element
 from stream_logreg.compiled import compiled, entry_point, subroutine
-from stream_logreg.join.state import DAY_MS, IN_A_ROW
+from stream_logreg.join.state import DAY_MS, FEW_DUE, IN_A_ROW
 
-_FEW_DUE = 5
 _YEAR_MS = 365 * DAY_MS
 
 
@@ -61,7 +60,7 @@ def _observe_leap(clock: Element, time_ms: int, window_ms: int, witnesses: int) 
     span_ms = clock.leap_to_ms - clock.now_ms
     due = min(due_in(clock, span_ms), enough, clock.records)
     # A short lull is common, and if it is false it cuts off only the ends of a few windows.
-    if due <= max(clock.leaping, IN_A_ROW if 4 * span_ms < window_ms else _FEW_DUE):
+    if due <= max(clock.leaping, IN_A_ROW if 4 * span_ms < window_ms else FEW_DUE):
         _follow_leap(clock, window_ms // 10)
 
 

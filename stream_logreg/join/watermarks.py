@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stream_logreg.arrays import Element
 from stream_logreg.compiled import compiled, subroutine
-from stream_logreg.join.state import DAY_MS, IN_A_ROW, MANY_DUE, Arrival
+from stream_logreg.join.state import DAY_MS, FEW_DUE, IN_A_ROW, MANY_DUE, Arrival
 
 Partitions = NDArray[Element]  # of one topic
 _MISSED_FOR_MS = 7 * DAY_MS
@@ -75,8 +75,8 @@ def observe(
 @compiled
 def _count(topic: Element, own: Element, window_ms: int) -> None:
     heard = own.total_when_heard
-    is_overdue = own.records * float(topic.records - heard) > MANY_DUE * heard
-    if is_overdue and not own.owed and _due(topic, own) >= MANY_DUE:
+    may_be_due = own.records * float(topic.records - heard) > FEW_DUE * (heard - own.records)
+    if may_be_due and not own.owed and _due(topic, own) > FEW_DUE:
         # Its own time has leapt, and that needs witnesses as the topic's would.
         in_a_window = own.records * float(window_ms) // max(own.moved_ms, window_ms, 1)
         own.owed = int(min(_due(topic, own), max(in_a_window, MANY_DUE), IN_A_ROW))
@@ -86,12 +86,12 @@ def _count(topic: Element, own: Element, window_ms: int) -> None:
 
 @compiled
 def _due(topic: Element, own: Element) -> float:
-    """The records that it has not given since it last moved: both by its usual pace, and by its
-    usual share of the topic's."""
+    """The records that it has not given since it last moved: both by its usual pace, and by how
+    many it usually gives for each of the other partitions'."""
     count, heard = float(own.records), own.total_when_heard
     moved_ms = own.moved_ms if own.holds else topic.elapsed_ms
     by_pace = count * (topic.elapsed_ms - moved_ms) // max(moved_ms, 1)
-    return float(min(by_pace, count * (topic.records - heard) // max(heard, 1)))
+    return float(min(by_pace, count * (topic.records - heard) // max(heard - count, 1)))
 
 
 @compiled

@@ -63,6 +63,16 @@ def test_wrong_times_do_not_pass_for_a_held_partitions_progress(labels_topic):
     assert learned == {number: number % 4 == 0 for number in learned}
 
 
+@pytest.mark.parametrize("ahead", [100, 150, 200, 400])
+def test_nor_do_wrong_times_that_the_merge_has_put_in_their_place(ahead):
+    """They look like the end of a lull, in which eight or more of its labels were due."""
+    sent = list(delayed(clicks(2000, "labels"), "labels", 2, 503, 1500))
+    wrong = Record("labels", 2, 0, None, None, encoded(label("nobody", 503 + ahead)))
+    _, learned = run([*sent, *[((503 + ahead, 0), wrong)] * 2], "labels")
+    assert len(learned) > 1850
+    assert learned == {number: number % 4 == 0 for number in learned}
+
+
 @each_layout
 @pytest.mark.parametrize("start", [0, 3600])
 def test_a_partition_that_is_quiet_for_good_holds_windows_for_a_day(labels_topic, start):
