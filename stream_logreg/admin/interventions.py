@@ -223,6 +223,10 @@ def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
     def has_happened(replica: Replica | None) -> bool:
         return bool(replica and any(each.token == token for each in replica.pipeline.changes))
 
+    def is_needless(replica: Replica | None) -> bool:
+        order = None if has_happened(replica) else decide(replica)
+        return bool(replica and order == Order(replica.head.inputs))
+
     def commit(writer: LogWriter, replica: Replica | None) -> None:
         with writer.checking(SettingError):
             inputs, make_state, kind, switch = decide(replica)
@@ -245,12 +249,13 @@ def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
             if (head := log.head()) is None:
                 decide(None)  # which may create the topic
             with closing(Follower.at_end(log, head)) as follower:
-                if not has_happened(replica := follower.replica):
-                    order = decide(replica)
-                    if replica and order == Order(replica.head.inputs):
+                if is_needless(follower.replica):
+                    log.await_open_transactions()  # a killed command's commit may be on its way
+                    follower.catch_up()
+                    if (replica := follower.replica) and is_needless(replica):
                         before = attempts[0].before if attempts else replica.head
-                        return Done(before, order.inputs, None)
-                    follower.catch_up()  # what is left for after the fence holds predictions up
+                        return Done(before, replica.head.inputs, None)
+                follower.catch_up()  # what is left for after the fence holds predictions up
                 writer = LogWriter(follower, COMMAND_PREFIX + secrets.token_hex(8))
             if not has_happened(follower.replica):
                 commit(writer, follower.replica)

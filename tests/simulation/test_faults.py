@@ -96,7 +96,7 @@ def test_a_label_that_is_in_time_by_its_own_clock_is_never_lost(seeds):
 
 @pytest.mark.parametrize(
     "seeds",
-    [[*range(6), 1175], pytest.param(range(1000, 1500), marks=pytest.mark.exhaustive)],
+    [[*range(6), 1095, 1175], pytest.param(range(1000, 1500), marks=pytest.mark.exhaustive)],
     ids=str,
 )
 def test_a_label_in_time_is_never_learned_as_a_negative(seeds):
