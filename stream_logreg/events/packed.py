@@ -19,6 +19,7 @@ from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.events.event import MAX_VALUE
 from stream_logreg.events.messagepack import (
     FLOAT,
+    FLOAT_BYTES,
     LIST_16,
     LIST_32,
     MAP_16,
@@ -92,7 +93,7 @@ def _checked_header(
 
 @compiled
 def _past_value(packed: Bytes, at: int, end: int) -> int:
-    if at >= end or (packed[at] == FLOAT and at + 9 > end):
+    if at >= end or (packed[at] == FLOAT and at + FLOAT_BYTES > end):
         return _UNSOUND
     if packed[at] == NIL or is_number(packed[at]):
         value, at = number(packed, at)

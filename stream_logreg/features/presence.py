@@ -5,7 +5,7 @@ Events are sampled at gaps that grow with the model's age, so the cost soon vani
 always spreads over the model's life. Which are sampled depends only on their order.
 """
 
-import re
+import math
 from collections.abc import Container
 from typing import Any, Self
 
@@ -13,10 +13,10 @@ import numpy as np
 from msgspec import Struct, structs
 
 from stream_logreg.events.batch import Batch
-from stream_logreg.events.event import MAX_VALUE
 from stream_logreg.events.packed import unpack
 from stream_logreg.events.words import TEXT_MARK
 from stream_logreg.features.derived.profile import rough_log
+from stream_logreg.features.derived.text import read_number
 
 MAX_TALLIED_FIELDS = 2000  # others get their turn when rare ones are forgotten
 _FIRST_GAP, _GAP_DIVISOR = 4, 128
@@ -25,7 +25,6 @@ _RARE_SHARE = 0.02
 _MAX_CODE = 59  # a whole number up to this may be a flag, a count, or a part of a time
 _SPACES = " \t\n\v\f\r"
 _BLANKS = _SPACES + TEXT_MARK
-_NUMERAL = re.compile(r"[+-]?(0|[1-9]\d*+|\d*+\.\d++)([eE][+-]?\d\d?)?", re.ASCII)
 
 
 def values_in(packed: bytes) -> dict[str, Any]:
@@ -40,9 +39,11 @@ def _read(value: Any) -> Any:
         return value if any(token.strip(_SPACES) for token in value) else None
     if type(value) is not str:
         return None if value is None else float(value)
-    if _NUMERAL.fullmatch(text := value.strip(_SPACES)) and abs(float(text)) <= MAX_VALUE:
-        return float(text)
-    return text if text.strip(_BLANKS) else None
+    if not (text := value.strip(_SPACES)).strip(_BLANKS):
+        return None
+    spelling = np.frombuffer(text.encode(), np.uint8)
+    number = read_number(spelling, 0, len(spelling))
+    return text if math.isnan(number) else number
 
 
 def log2_size(number: float) -> float:

@@ -139,8 +139,12 @@ class LabelJoin:
     @property
     def size_bytes(self) -> int:
         """About what is saved of the join, and of the forecasts for its events."""
-        count = sum(map(self.count, (WAITING, EARLY, SETTLED)))
-        return int(self._pool.totals[0].feature_bytes) * self._views + BYTES_AN_ENTRY * count
+        feature_bytes = int(self._pool.totals[0].feature_bytes)
+        return feature_bytes * self._views + BYTES_AN_ENTRY * self._entry_count
+
+    @property
+    def _entry_count(self) -> int:
+        return sum(map(self.count, (WAITING, EARLY, SETTLED)))
 
     def save(self) -> SavedJoin:
         return SavedJoin(self.state.copied(), *map(self.entries, (WAITING, EARLY, SETTLED)))
@@ -169,8 +173,7 @@ class LabelJoin:
 
     def _make_room(self, events: Events) -> None:
         """Each event makes one entry at most, and takes one ticket."""
-        count = sum(map(self.count, (WAITING, EARLY, SETTLED)))
-        if max(count, self._pool.totals[0].tickets) + len(events) >= len(self._ids):
+        if max(self._entry_count, self._pool.totals[0].tickets) + len(events) >= len(self._ids):
             self.restore(self.save(), len(events))
         if (partitions := events.partitions.max(initial=-1) + 1) > len(self.state.partitions):
             self.state = self.state.copied(partitions)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logreg.arrays import Bytes
-from stream_logreg.compiled import compiled
+from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.events.event import MAX_VALUE
 from stream_logreg.events.words import MAX_WORD_LENGTH, folded
 
@@ -35,7 +35,7 @@ def _digit(text: Bytes, at: int, end: int) -> int:
     return value if 0 <= value <= 9 else -1
 
 
-@compiled
+@entry_point
 def read_number(text: Bytes, at: int, end: int) -> float:
     """The value of a decimal number, or NaN. A zero in front of a whole one makes a code of it."""
     sign = -1.0 if text[at] == ord("-") else 1.0
