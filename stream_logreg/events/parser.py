@@ -99,7 +99,9 @@ class Parser:
     def parse_to_score(self, texts: list[bytes], fields: Sequence[str] = ()) -> Parsed:
         """Events that are not learned from, even if they have labels. All or nothing: a
         `BadEventError` says which is the first at fault."""
-        parsed = self.parse(Records.of_lines(range(len(texts)), texts), fields=fields)
+        records = Records.of_lines(range(len(texts)), texts)
+        records.times_ms[:] = 0  # they never reach a join, and so need no time of their own
+        parsed = self.parse(records, fields=fields)
         faults = dict(parsed.rejections)
         for at in parsed.events.places[~parsed.events.has_features].tolist():
             faults[at] = Rejection(

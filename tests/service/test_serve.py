@@ -76,6 +76,14 @@ def test_a_bad_request_is_told_why(server, body, status, cause):
     assert cause in answer["error"]
 
 
+def test_a_model_with_late_labels_scores_an_event_that_has_no_time(tmp_path):
+    timed = write_events(tmp_path / "events", [each | {"time": 1} for each in EVENTS])
+    cli("replay", timed, "--label-window", "1h", "--save", tmp_path / "model")
+    with Process("serve", tmp_path / "model") as server:
+        status, answer = post(server, {"features": EVENTS[0]["features"]})
+    assert (status, answer["step"]) == (200, 300)
+
+
 def test_it_follows_the_learner_and_gives_its_probabilities(kafka, topic, client):
     site = Site(kafka, topic, client)
     site.learn_all()
