@@ -43,6 +43,7 @@ bench: .venv/.dev  ## Speed and memory beside the peers: about an hour, on an id
 	$(BIN)/python -m benchmarks.state_log
 	$(BIN)/python -m benchmarks.raw_memory
 	$(BIN)/python -m benchmarks.many_outputs
+	$(BIN)/python -m benchmarks.entities
 
 broker:  ## Apache Kafka on 127.0.0.1:9092
 	@$(PYTHON) -m deploy.broker start

@@ -93,6 +93,76 @@ def order_features(order: dict[str, Any], at: datetime) -> dict[str, float]:
     return x
 
 
+class PaymentHistory:
+    """What we keep of each card and shop, and of each pair of them, in dicts."""
+
+    HALF_LIVES_S = (600, 3600 * 3, 3600 * 48)
+
+    def __init__(self) -> None:
+        self._entities: dict[tuple[str, str], list[float]] = {}
+        self._pairs: dict[tuple[str, str], list[float]] = {}
+
+    def features(self, payment: dict[str, Any], now_s: float) -> dict[str, float]:
+        size = math.log1p(payment["amount"])
+        x = {"amount": size, f"amount bin {int(2 * size)}": 1.0}
+        x[f"entry={payment['entry']}"] = x[f"card={payment['card']}"] = 1.0
+        x[f"shop={payment['shop']}"] = x[f"hour={int(now_s) // 3600 % 24}"] = 1.0
+        for field in ("card", "shop"):
+            key = field, payment[field]
+            if (own := self._entities.get(key)) is None:
+                own = self._entities[key] = [now_s, 0, 0, 0, size, 0, 0]
+                x[f"new {field}"] = 1.0
+            gap_s, own[0] = now_s - own[0], now_s
+            readings = {"gap": math.log1p(gap_s), "excess": size - own[4]}
+            readings["rate"] = math.log((own[5] + 0.02) / (own[6] + 2)) + 4.6
+            for place, half_life_s in enumerate(self.HALF_LIVES_S, 1):
+                count = own[place] * 0.5 ** (gap_s / half_life_s)
+                readings[f"count {place}"], own[place] = math.log1p(count), count + 1
+            own[4] += (size - own[4]) / 16
+            for name, value in readings.items():
+                x[f"{field} {name}"], x[f"{field} {name} bin {math.floor(value)}"] = value, 1.0
+        pair = self._pairs.setdefault((payment["card"], payment["shop"]), [now_s, 0])
+        x["pair gap"], x["pair count"] = math.log1p(now_s - pair[0]), math.log1p(pair[1])
+        pair[:] = now_s, pair[1] + 1
+        return x
+
+    def count_label(self, payment: dict[str, Any], label: bool) -> None:
+        for field in ("card", "shop"):
+            own = self._entities[field, payment[field]]
+            own[5], own[6] = 0.98 * own[5] + label, 0.98 * own[6] + 1
+
+
+def payment_step(loads: Any, dumps: Any) -> Step:
+    """As `order_step`. A fraud counts in the history when it is reported."""
+    from river import linear_model
+
+    model, history = linear_model.LogisticRegression(), PaymentHistory()
+    waiting: dict[str, list[Any]] = {}
+    deadlines: deque[tuple[float, str]] = deque()
+
+    def step(value: bytes) -> bytes | None:
+        event = loads(value)
+        now_s = event["time"] / 1000
+        while deadlines and deadlines[0][0] < now_s:
+            payment, x, label = waiting.pop(deadlines.popleft()[1])
+            model.learn_one(x, label)
+            if not label:
+                history.count_label(payment, False)
+        if "features" not in event:
+            if own := waiting.get(event["id"]):
+                own[2] = True
+                history.count_label(own[0], True)
+            return None
+        x = history.features(event["features"], now_s)
+        waiting[event["id"]] = [event["features"], x, False]
+        deadlines.append((now_s + 3600, event["id"]))
+        probability = model.predict_proba_one(x)[True]
+        answer = {"id": event["id"], "probability": probability, "prediction": probability > 0.5}
+        return dumps(answer)  # type: ignore[no-any-return]
+
+    return step
+
+
 def order_step(loads: Any, dumps: Any) -> Step:
     """Orders wait in a dict, and are learned when their hour is over. A label has no answer."""
     from river import linear_model
@@ -126,8 +196,8 @@ def step_of(model: str, client: str) -> Step | None:
         return None
     loads: Any = orjson.loads if client == "librdkafka" else json.loads
     dumps: Any = orjson.dumps if client == "librdkafka" else lambda x: json.dumps(x).encode()
-    if model == "orders":
-        return order_step(loads, dumps)
+    if model in ("orders", "payments"):
+        return (order_step if model == "orders" else payment_step)(loads, dumps)
     learn = river_learner() if model == "river" else wabbit_learner()
 
     def step(value: bytes) -> bytes:

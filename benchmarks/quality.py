@@ -3,21 +3,22 @@
     python -m benchmarks.quality [FOLDER] [--table NAME]...
 
 We get the raw events, with no setting given. The peers get features made by hand. While you choose
-constants, name the tables that you want and leave out `held-out`.
+constants, name the tables that you want and leave out `held-out` and `entities`.
 """
 
 import argparse
 import itertools
 import statistics
+from collections.abc import Iterable
 from pathlib import Path
 
-from benchmarks import quality_held_out, quality_ours, quality_streams
+from benchmarks import quality_entities, quality_held_out, quality_ours, quality_streams
 from benchmarks.quality_peers import log_loss, run_peers
 from benchmarks.quality_streams import Streams
 
 DELAY_EVENTS = 1000
 FOLDER_TABLES = ("raw", "public")
-TABLES = (*FOLDER_TABLES, "held-out", "small", "synthetic", "radial", "late")
+TABLES = (*FOLDER_TABLES, "held-out", "small", "synthetic", "radial", "late", "entities")
 
 
 def print_row(*cells: object) -> None:
@@ -78,7 +79,26 @@ def print_late(streams: Streams) -> None:
     print_summary("`--no-derive`", ratios)
 
 
-def print_table(table: str, paths: list[Path]) -> None:
+def print_entities(title: str, streams: Iterable[quality_entities.LateStream]) -> None:
+    losses = "Ours", "`--entity none`", "LightGBM with history", "Ours ÷ LightGBM"
+    print_head(title, "Events", "Positive", *losses, "Average precision", "LightGBM's")
+    ratios = []
+    for stream in streams:
+        ours, plain, trees = map(
+            stream.second_half,
+            (stream.ours(), stream.ours(entity="none"), quality_entities.lightgbm_of(stream)),
+        )
+        ratios.append(ours.loss / trees.loss)
+        print_row(
+            *(stream.name, f"{len(stream.events):,}", f"{stream.labels.mean():.1%}"),
+            *(ours.loss, plain.loss, trees.loss, f"{ratios[-1]:.3f}"),
+            *(f"{each.average_precision:.3f}" for each in (ours, trees)),
+        )
+    print()
+    print_summary("LightGBM with history", ratios)
+
+
+def print_table(table: str, paths: list[Path], folder: Path | None) -> None:
     """Print the table, or nothing if it would have no stream."""
     raw = [path for path in paths if quality_streams.is_raw(path)]
     others = [path for path in paths if path not in raw]
@@ -101,6 +121,11 @@ def print_table(table: str, paths: list[Path]) -> None:
         case "late":
             generated = itertools.chain(quality_streams.generated(), quality_streams.radial())
             print_late(quality_streams.read(raw + others) if paths else generated)
+        case "entities":
+            if folder and (given := list(quality_entities.in_folder(folder))):
+                print_entities("Entities, on the second half of the folder's streams", given)
+                print()
+            print_entities("Entities, on the second half", quality_entities.held_out())
         case _:
             return
     print()
@@ -112,7 +137,7 @@ def main() -> None:
         "folder",
         nargs="?",
         type=Path,
-        help="*.jsonl.gz for raw, public and late; with none, late takes synthetic streams",
+        help="*.jsonl.gz for raw, public, late and entities; with none, late takes synthetic streams",
     )
     parser.add_argument(
         "--table", action="append", choices=TABLES, help="print only this one; repeatable"
@@ -124,7 +149,7 @@ def main() -> None:
     if not paths and set(given.table or ()) & set(FOLDER_TABLES):
         parser.error("the raw and public tables need a folder")
     for table in given.table or TABLES:
-        print_table(table, paths)
+        print_table(table, paths, given.folder)
 
 
 if __name__ == "__main__":

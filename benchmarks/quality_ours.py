@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from stream_logreg.config.loading import Config
 from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings
-from stream_logreg.events.records import Record, Records
+from stream_logreg.events.records import Records
 from stream_logreg.pipeline import Pipeline
 
 BATCH_RECORDS = 5000
@@ -18,17 +18,15 @@ def predict(events: list[dict], delay_events: int = 0, **settings: object) -> li
     """
     if delay_events:
         settings["label_window"] = "1h"
+    return publish(list(_late(events, delay_events)) if delay_events else events, settings)
+
+
+def publish(messages: list[dict], settings: dict[str, object]) -> list[float]:
     config = Config(EventSettings, LearningSettings, JoinSettings, keywords=settings)
     pipeline = Pipeline(config.model_settings())
-    # Time stands still, so no window closes and the clock tells the model nothing.
-    records = Records.of(
-        [
-            Record("", 0, offset, 0 if delay_events else None, None, json.dumps(message).encode())
-            for offset, message in enumerate(
-                _late(events, delay_events) if delay_events else events
-            )
-        ]
-    )
+    records = Records.of_lines(range(len(messages)), [json.dumps(m).encode() for m in messages])
+    # With no time of their own it stands still, so no window closes and the clock tells nothing.
+    records.times_ms[:] = 0
     probabilities = []
     for start in range(0, len(records), BATCH_RECORDS):
         result = pipeline.step(records[start : start + BATCH_RECORDS])

@@ -16,11 +16,12 @@ import orjson
 
 from benchmarks.peers import WABBIT_FLAGS, wabbit_line
 from benchmarks.rig import ANY_PORT, OURS, Cost, Rig, cost_of, header, rig, row
-from benchmarks.workloads import ORDER_FLAGS, WORKLOADS, orders
+from benchmarks.workloads import ORDER_FLAGS, PAYMENT_FLAGS, WORKLOADS, orders, payments
 
 PEERS = [sys.executable, "-m", "benchmarks.peers"]
 NATIVE_WABBIT = "import sys, vowpalwabbit as vw; vw.Workspace(sys.argv[1]).finish()"
-STREAMS = WORKLOADS | {"orders": orders}
+STREAMS = WORKLOADS | {"orders": orders, "payments": payments}
+LATE_FLAGS = {"orders": ORDER_FLAGS, "payments": PAYMENT_FLAGS}
 HANDFUL = 100
 SLOW_SHARE = 5  # the slow contestants get a fifth of the events
 
@@ -43,13 +44,13 @@ def on_kafka(where: Rig, workload: str) -> list[Contestant]:
             *("--until-end", "--name", f"model-{next(_names)}", *flags),
         ]
 
-    flags, script = (ORDER_FLAGS, "orders") if workload == "orders" else ([], "river")
+    flags, script = (LATE_FLAGS[workload], workload) if workload in LATE_FLAGS else ([], "river")
     contestants = [
         Contestant("stream-logreg", True, ours("kafka-python", *flags)),
         Contestant("librdkafka, orjson, river", False, peer("librdkafka", script)),
         Contestant("with --client librdkafka", True, ours("librdkafka", *flags)),
     ]
-    if workload == "orders":
+    if workload in LATE_FLAGS:
         return contestants
     return [
         *contestants,
@@ -85,7 +86,7 @@ def prepare(where: Rig, workload: str, count: int, partitions: int) -> None:
     name, events = f"{workload}-{count}", list(STREAMS[workload](count))
     where.load(name, events, partitions)
     where.load(f"{name}.peer", [], partitions)
-    if workload == "orders":
+    if workload in LATE_FLAGS:
         return
     (where.directory / name).write_bytes(b"".join(value + b"\n" for _, value in events))
     parsed = (orjson.loads(value) for _, value in events)
@@ -132,7 +133,7 @@ def main() -> None:
             cost_of(on_kafka(where, workload)[0].command(options.events))  # warms the broker too
             racing = on_kafka(where, workload)
             race(f"Kafka to Kafka: {workload}", racing, options.events, options.rounds)
-            if workload != "orders":
+            if workload not in LATE_FLAGS:
                 racing = on_files(where, workload)
                 race(f"From a file: {workload}", racing, options.events, options.rounds)
 

@@ -97,6 +97,40 @@ def _orders() -> Iterator[tuple[bytes, bytes]]:
         yield meta["id"].encode(), msgspec.json.encode({"meta": meta, "order": order})
 
 
+def payments(
+    count: int, cards: int = 20_000, new_share: float = 0
+) -> Iterator[tuple[bytes, bytes]]:
+    """Ten a second, with `PAYMENT_FLAGS`. Only a card's history shows that it is stolen: it pays
+    several times running, and more than usual. Each fraud's label comes ten minutes later, and is
+    one of the `count` records. `new_share` of the payments are by cards that never come again."""
+    return itertools.islice(_payments(cards, new_share), count)
+
+
+def _payments(cards: int, new_share: float) -> Iterator[tuple[bytes, bytes]]:
+    rng, labels = np.random.default_rng(0), deque[int]()
+    usual = rng.normal(3, 1, cards)
+    for first in itertools.count(0, _BLOCK):
+        card, is_fraud = rng.integers(cards, size=_BLOCK), np.zeros(_BLOCK, bool)
+        for start in rng.integers(_BLOCK - 500, size=20):
+            burst = start + rng.integers(500, size=5)
+            card[burst], is_fraud[burst] = card[start], True
+        amounts = rng.lognormal(usual[card] + is_fraud, 0.4).round(2)
+        is_new = (rng.random(_BLOCK) < new_share) & ~is_fraud
+        card[is_new] = cards + first + np.flatnonzero(is_new)
+        columns = card, rng.integers(2000, size=_BLOCK), amounts, is_fraud
+        rows = zip(*(each.tolist() for each in columns), strict=True)
+        for number, (own, shop, amount, label) in enumerate(rows, first):
+            time_ms = 1_767_225_600_000 + 100 * number
+            if labels and labels[0] + 6000 <= number:
+                late = {"id": f"p{labels.popleft()}", "time": time_ms, "label": 1}
+                yield late["id"].encode(), msgspec.json.encode(late)
+            labels.extend([number] * label)
+            features = {"card": f"c{own:08}", "shop": f"s{shop}", "amount": amount}
+            features["entry"] = ("chip", "online", "wallet")[number % 3]
+            event = {"id": f"p{number}", "time": time_ms, "features": features}
+            yield event["id"].encode(), msgspec.json.encode(event)
+
+
 def late_clicks(count: int) -> Iterator[bytes]:
     """A thousand a second, of five categories. One in a hundred gets a label, a minute later."""
     for number in range(count):
@@ -141,4 +175,5 @@ ORDER_FLAGS = [
     *("--features", "order", "--id", "meta.id", "--time", "meta.at", "--label", "fraud"),
     *("--label-window", "1h", "--missing-label", "negative"),
 ]
+PAYMENT_FLAGS = ORDER_FLAGS[-4:]
 NESTED_FLAGS = ["--features", "data", "--id", "meta.id", "--label", "y", "--ignore", "b.debug"]

@@ -25,6 +25,7 @@ from stream_logreg.model.warm_start import (
     IncompatibleSettingsError,
     WarmStart,
     copy_forecasts,
+    waiting_shifts,
     warm_start,
 )
 from stream_logreg.pipeline import Pipeline
@@ -135,6 +136,7 @@ def promoted(live: Pipeline, name: str, now_ms: int) -> Changed:
         count, shift = live.model.tickets_used, live.model.plan.sampling_shift
         logits = model.waiting.logits.copy()
         logits[:count] = live.model.waiting.logits[:count] + (shift - model.plan.sampling_shift)
+        logits[:count] += waiting_shifts(live.model) - waiting_shifts(model)[:count]
         model.waiting = model.waiting._replace(logits=logits)
     new = _in_place_of(live, winner.settings, name, model, challengers)
     is_logistic = [each.settings.learning.model == "logistic" for each in (live, new)]
@@ -222,7 +224,7 @@ def _sharing(own: ModelSettings, published: ModelSettings) -> ModelSettings:
 
 
 def _changed_settings(before: ModelSettings, after: ModelSettings) -> Iterator[str]:
-    former, present = (dict(each.items()) | {"derive": each.derives} for each in (before, after))
+    former, present = (dict(each.items()) | each.resolved for each in (before, after))
     for name, value in present.items():
         if value != former[name]:
             yield f"{flag(name)} goes from {spell(former[name])} to {spell(value)}"

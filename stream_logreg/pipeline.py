@@ -8,7 +8,7 @@ records, never on where batches were cut or when state was saved.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, Self, TypeVar
 
 from msgspec import Struct
@@ -16,7 +16,7 @@ from msgspec import Struct
 from stream_logreg.config.change import Change
 from stream_logreg.config.model import EventSettings, JoinSettings, ModelSettings
 from stream_logreg.errors import FatalError
-from stream_logreg.events.batch import Batch
+from stream_logreg.events.batch import SCORE, Batch
 from stream_logreg.events.event import Events
 from stream_logreg.events.parser import Parsed, Parser
 from stream_logreg.events.records import Records
@@ -25,9 +25,11 @@ from stream_logreg.join.join import Joined, LabelJoin
 from stream_logreg.join.saved import SavedJoin, StoredJoin
 from stream_logreg.join.turn import NO_CUT
 from stream_logreg.model.challenger import Challenger, SavedChallenger
+from stream_logreg.model.entities.sightings import Sightings
 from stream_logreg.model.model import Model, SavedModel
+from stream_logreg.model.stages import ModelResult, needs_every_event, run_stages
 from stream_logreg.model.trace import Tracer, Tracing
-from stream_logreg.result import ModelResult, StepResult
+from stream_logreg.result import StepResult
 
 DEFAULT_NAME = "default"
 
@@ -48,7 +50,7 @@ class SavedPipeline(Struct, Generic[AnyJoin], forbid_unknown_fields=True):
 class Pipeline:
     """One parser, one join, the model that is published, and its challengers.
 
-    A challenger may read events in its own way. It sees only those that teach or wait, and never
+    A challenger may read events in its own way. It sees only those that can change it, and never
     stops the step. The other candidates of a replay are challengers too.
     """
 
@@ -123,20 +125,26 @@ class Pipeline:
         tracing: Tracing = "none",
         max_work: float = math.inf,
         reasons: int = 0,
-        cut_after: int = NO_CUT,
     ) -> StepResult:
-        """The step for events that are parsed already, as those in the state log are."""
+        """The step for events that are parsed already."""
+        return self._run(events, self._joined(events, max_work, NO_CUT), tracing, reasons)
+
+    def repeat(
+        self, events: Events, cut_after: int, sightings: Mapping[str, Sightings]
+    ) -> StepResult:
+        """A learner's step, from what the state log holds of it. `sightings` are by model."""
+        return self._run(events, self._joined(events, math.inf, cut_after), "none", 0, sightings)
+
+    def _joined(self, events: Events, max_work: float, cut_after: int) -> Joined:
         if not self.join:
-            return self._run(
-                events, Joined(Batch.of(events), Counter(), len(events)), tracing, reasons
-            )
+            return Joined(Batch.of(events), Counter(), len(events))
         if len(events) and not self.join.state.runs[0].has_first_share:
             self.join.note_shares(self.model.positive_shares())
-        return self._run(events, self.join.process(events, max_work, cut_after), tracing, reasons)
+        return self.join.process(events, max_work, cut_after)
 
     def score(self, parsed: Parsed, reasons: int = 0) -> StepResult:
         """Predictions for what `parse_to_score` gave. This changes nothing."""
-        joined = Joined(Batch.of(parsed.events), Counter(), len(parsed.events))
+        joined = Joined(Batch.of(parsed.events).only_to_score(), Counter(), len(parsed.events))
         return self._run(parsed.events, joined, "none", reasons).with_input(parsed)
 
     def finish(self, tracing: Tracing = "none") -> StepResult:
@@ -144,16 +152,28 @@ class Pipeline:
         none = Events.blank(0, len(self.outputs), len(self.views))
         return self._run(none, self.join.finish(), tracing, 0) if self.join else self.apply(none)
 
-    def _run(self, events: Events, joined: Joined, tracing: Tracing, reasons: int) -> StepResult:
-        batch, logged = joined.batch, joined.batch.changes_state
-        challengers = self.challengers if logged.any() else {}
-        rows = batch.take(logged) if challengers else batch
+    def _run(
+        self,
+        events: Events,
+        joined: Joined,
+        tracing: Tracing,
+        reasons: int,
+        logged: Mapping[str, Sightings] = {},
+    ) -> StepResult:
+        batch, seen = joined.batch, joined.batch.teaches_or_waits
+        if any(needs_every_event(each.model, batch) for each in self.challengers.values()):
+            seen = batch.kinds != SCORE
+        challengers = self.challengers if seen.any() else {}
+        rows = batch.take(seen) if challengers else batch
 
         def run(name: str) -> ModelResult | FatalError:
             if name == self.name:
-                return self._run_model(self.model, batch, tracing, reasons)
+                return self._run_model(
+                    Tracer(self.model, tracing, reasons), batch, logged.get(name)
+                )
             own, model = rows.in_view(self._places[name]), challengers[name].model
-            return self._run_model(model, own, "all" if tracing == "all" else "none", 0)
+            tracer = Tracer(model, "all" if tracing == "all" else "none")
+            return self._run_model(tracer, own, logged.get(name))
 
         published, *others = self.map(run, [self.name, *challengers])
         if isinstance(published, FatalError):
@@ -161,30 +181,27 @@ class Pipeline:
                 published if self.name == DEFAULT_NAME else FatalError(f"{self.name}: {published}")
             )
         events = events if joined.taken == len(events) else events.take(slice(joined.taken))
-        result = StepResult(self.settings, self.name, events, joined, published, {}, {}, {})
+        result = StepResult(self.settings, self.name, events, joined, published, seen, {}, {}, {})
         for (name, challenger), own in zip(challengers.items(), others, strict=True):
             if isinstance(own, FatalError):
                 result.overflowed[name] = str(own)
                 continue
-            logits, result.challengers[name] = published.forecasts.logits[logged], own
+            logits, result.challengers[name] = published.forecasts.logits[seen], own
             result.trials[name] = challenger.judge(rows, own.forecasts, self.model, logits)
         if result.overflowed:
             self._drop(list(result.overflowed))
         return result
 
     def _run_model(
-        self, model: Model, batch: Batch, tracing: Tracing, reasons: int
+        self, tracer: Tracer, batch: Batch, logged: Sightings | None
     ) -> ModelResult | FatalError:
         """An overflow is returned, since it may be a challenger's."""
-        tracer = Tracer(model, tracing, reasons)
         try:
-            forecasts, from_text = model.run(
-                batch.only_to_score() if model.frozen else batch, tracer.learn
-            )
+            result = run_stages(tracer, batch, logged)
         except FatalError as error:
             return error
-        forecasts = forecasts._replace(steps=forecasts.steps + self.step_offset)
-        return ModelResult(forecasts, tracer.traces, from_text, tracer.explanations)
+        steps = result.forecasts.steps + self.step_offset
+        return result._replace(forecasts=result.forecasts._replace(steps=steps))
 
     def _admit(self, challengers: dict[str, Challenger]) -> None:
         self.challengers = challengers
@@ -251,5 +268,7 @@ class Pipeline:
         self.join = self.new_join()
         for model in self.every_model:
             model.tickets_used = 0
+            if model.entities:
+                model.entities.take_waiting_events(None)
         for challenger in self.challengers.values():
             challenger.unjudged = set()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Floats, Indices, Objects, objects
+from stream_logreg.arrays import Floats, Indices, Mask, Objects, objects
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.batch import Batch
 from stream_logreg.events.event import Events
@@ -21,19 +21,9 @@ from stream_logreg.events.predictions import (
 from stream_logreg.events.records import NO_RECORDS, Records, Rejection
 from stream_logreg.join.join import Joined
 from stream_logreg.model.ieee import probabilities
-from stream_logreg.model.layout import Forecasts
-from stream_logreg.model.reasons import Explanation
-from stream_logreg.model.trace import Trace
+from stream_logreg.model.stages import ModelResult
 
 _LABELS = objects([None, 0, 1])
-
-
-class ModelResult(NamedTuple):
-    forecasts: Forecasts
-    traces: list[Trace]
-    numbers_read_from_text: int
-    # For each row, and within it each output, if reasons were asked for
-    explanations: Sequence[Explanation] = ()
 
 
 class StepResult(NamedTuple):
@@ -42,7 +32,7 @@ class StepResult(NamedTuple):
     events: Events  # those that were accepted, in the order that they came
     joined: Joined  # what the join made of them, if there is one
     published: ModelResult
-    # These are of the rows that change the state, if there are any.
+    challenged: Mask  # the rows that challengers were given. If there are any:
     challengers: dict[str, ModelResult]
     trials: dict[str, Floats]  # what each added to its timeline
     overflowed: dict[str, str]  # the challengers that were dropped, and why

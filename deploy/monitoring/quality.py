@@ -317,6 +317,17 @@ def _inside() -> list[Panel]:
             {"{{model}}": f"{Q.level('features')} / {Q.level('max_features')}"},
         ).min(0),
         graph(
+            "Entities",
+            "Values and pairs that have a history, as a share of --max-entities. At 100%, an eighth"
+            " are evicted: those that come seldom, or came long ago.",
+            units.PercentUnit,
+            {
+                "{{model}} {{kind}}": f"{Q.level('entities', f'{MODEL}, kind')}"
+                f" / on ({MODEL}) group_left {Q.level('max_entities')}"
+            },
+            "No entities",
+        ).min(0),
+        graph(
             "Difference from river",
             "River repeats a few updates a second. This is the largest relative difference since"
             " the process started. Above 1e-9 is a fault.",

@@ -23,7 +23,7 @@ from stream_logreg.log.replica import Replica
 from stream_logreg.metrics.scores import LOSS_NAMES
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store import files
-from stream_logreg.store.explain import explain, strongest_weights
+from stream_logreg.store.explain import describe_entities, explain, strongest_weights
 from stream_logreg.store.format import Snapshot, fingerprint
 
 
@@ -57,6 +57,7 @@ def inspect_model(file: str | None, config: Config) -> tuple[dict[str, Any], Mod
         "offsets": {name: position.offsets for name, position in provenance.topics.items()},
         "lanes": pipeline.model.lane_shares(),
         "weights": strongest_weights(pipeline, options.top),
+        "entities": describe_entities(pipeline, options.top),
         "challengers": [_challenger(pipeline, name) for name in pipeline.challengers],
         "overflowed": pipeline.overflowed,
         "changes": [

@@ -20,6 +20,7 @@ from stream_logreg.config.model import EventSettings, LearningSettings
 from stream_logreg.events.batch import Batch
 from stream_logreg.events.event import MAX_FEATURES, Events
 from stream_logreg.events.fields import as_object, read_weight
+from stream_logreg.events.packed import NO_FEATURES
 from stream_logreg.events.paths import Document, take
 from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.kafka.connect import connect
@@ -27,6 +28,8 @@ from stream_logreg.log.address import Address
 from stream_logreg.log.follower import read_live
 from stream_logreg.log.reader import StateLog
 from stream_logreg.model.ieee import probabilities
+from stream_logreg.model.stages import run_stages
+from stream_logreg.model.trace import Tracer
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store import files
 from stream_logreg.store.explain import reasons_of, strongest_weights
@@ -109,7 +112,7 @@ class OnlineModel(MiniBatchClassifier):
     @property
     def intercept(self) -> Any:
         """The logit of an event with no features."""
-        return self._by_output(self._pipeline.model.served().intercepts.tolist())
+        return self._by_output(self._logits([NO_FEATURES])[0].tolist())
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
         labels = list(map(self._read_label, self._each_output(plain(y))))
@@ -203,16 +206,17 @@ class OnlineModel(MiniBatchClassifier):
 
     def _logits(self, rows: list[bytes]) -> Floats:
         shape = len(rows), len(self._pipeline.outputs)
-        return self._run(rows, np.full(shape, np.nan), np.zeros(len(rows)))
+        return self._run(rows, np.full(shape, np.nan), None)
 
-    def _run(self, rows: list[bytes], labels: Floats, weights: Floats) -> Floats:
-        """Predict each row, and learn it if it teaches. Labels and logits are [rows, outputs]."""
+    def _run(self, rows: list[bytes], labels: Floats, weights: Floats | None) -> Floats:
+        """Predict each row, and then learn it, unless there are no `weights`. Labels and logits are
+        [rows, outputs]."""
         model, logits = self._pipeline.model, np.empty(labels.shape)
         for first in range(0, len(rows), _STEP_EVENTS):
             events = Events.of(rows[(at := slice(first, first + _STEP_EVENTS))], labels[at])
-            events.weights[:] = weights[at]
-            batch = Batch.of(events)
-            logits[at] = model.run(batch, model.learn)[0].logits
+            events.weights[:] = 0 if weights is None else weights[at]
+            batch = Batch.of(events).only_to_score() if weights is None else Batch.of(events)
+            logits[at] = run_stages(Tracer(model, "none"), batch).forecasts.logits
         return logits
 
     def _many(self, X: Any, result_of: Callable[[Floats], Any]) -> Any:

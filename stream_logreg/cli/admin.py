@@ -1,5 +1,6 @@
 """`feed`, `inspect`, `export`, `change`, `promote`, `rollback`, `reset` and `skip`"""
 
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,9 +20,11 @@ from stream_logreg.kafka.protocol import Partition
 from stream_logreg.log.inputs import offsets_in
 from stream_logreg.log.past import state_at_text
 from stream_logreg.log.reader import StateLog
-from stream_logreg.replay.tables import ReportTable, weights_table
+from stream_logreg.replay.tables import ReportTable, entities_note, weights_table
 from stream_logreg.store import files
 from stream_logreg.store.export import export_weights
+
+logger = logging.getLogger(__name__)
 
 
 def inspect(file: str | None, config: Config) -> None:
@@ -33,6 +36,7 @@ def inspect(file: str | None, config: Config) -> None:
         f"step {report['step']:,}, {report['features']:,} features,"
         f" {report['pending']:,} events waiting, fingerprint {report['fingerprint']}",
         f"settings: {settings.describe()}",
+        *([entities_note(report["entities"])] if report["entities"] else []),
         *([f"published: {report['model']}"] if report["changes"] or report["challengers"] else []),
         *(f"the challenger {name} overflowed, and was dropped" for name in report["overflowed"]),
         *(f"next offsets in {topic}: {offsets}" for topic, offsets in report["offsets"].items()),
@@ -52,7 +56,12 @@ def inspect(file: str | None, config: Config) -> None:
             terminal.say(f"not known to the model: {', '.join(event['unknown'])}")
         terminal.say(*(f"logit of {name}: {logit:.6g}" for name, logit in event["logits"].items()))
     else:
-        terminal.print_tables(*history, weights_table(report["weights"]))
+        of_entities = report["entities"]["weights"] if report["entities"] else []
+        terminal.print_tables(
+            *history,
+            weights_table(report["weights"]),
+            weights_table(of_entities, "Strongest weights on the entities' history"),
+        )
 
 
 def _challengers_table(challengers: list[dict[str, Any]]) -> ReportTable:
@@ -100,7 +109,13 @@ def _say_done(log: StateLog, done: interventions.Done) -> None:
 
 def export(file: str | None, config: Config) -> None:
     snapshot, _ = read_model(file, config)
-    terminal.print_json(export_weights(snapshot.pipeline))
+    terminal.print_json(exported := export_weights(snapshot.pipeline))
+    if fields := exported.get("without_history_of"):
+        logger.warning(
+            "an export holds no history of %s. It scores as the model does without that, which is"
+            " calibrated but less sharp; `serve` has the history",
+            ", ".join(fields),
+        )
 
 
 def rollback(file: str | None, config: Config) -> None:

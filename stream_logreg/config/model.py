@@ -12,10 +12,11 @@ from stream_logreg.printable import shell_word
 
 OF_LABELS_TOPIC = {"implied_label": False, "labels_id": None, "labels_time": None}
 # Left unset, these agree with whatever a stored model has.
-_UNSTATED_AGREES = ("weight", "derive")
-# Every output adds to what a feature and a waiting event take. With more than so many outputs,
-# the defaults of these caps fall in proportion, so that memory does not grow.
-CAPS, OUTPUTS_AT_FULL_CAPS = ("max_features", "max_pending"), 2
+_UNSTATED_AGREES = ("weight", "derive", "entity")
+# Every output adds to what a feature, an entity and a waiting event take. With more than so many
+# outputs, the defaults of these caps fall in proportion, so that memory does not grow.
+CAPS, OUTPUTS_AT_FULL_CAPS = ("max_features", "max_entities", "max_pending"), 2
+MAX_ENTITY_FIELDS = 6
 LEFT_OUT = ("ignore", "only")  # the lists that decide which fields are read: see left_out.py
 
 
@@ -52,6 +53,15 @@ class EventSettings(Settings, frozen=True):
         Meta(ge=4, le=100_000_000),
         "Features with a weight of their own; fewer by default past 2 outputs",
     ] = 500_000
+    entity: Annotated[
+        FieldPaths,
+        "Keep a history of this field's values; or auto, or none [default: auto if it derives]",
+    ] = ()
+    max_entities: Annotated[
+        int,
+        Meta(ge=100, le=100_000_000),
+        "Values with a history, and as many pairs; fewer by default past 2 outputs",
+    ] = 3_000_000
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -64,6 +74,10 @@ class EventSettings(Settings, frozen=True):
     def __post_init__(self) -> None:
         if len(set(self.label)) < len(self.label):
             raise SettingError("--label names the same output twice")
+        if "none" in self.entity and len(set(self.entity)) > 1:
+            raise SettingError("--entity none cannot go with another --entity")
+        if len(set(self.entity) - {"auto"}) > MAX_ENTITY_FIELDS:
+            raise SettingError(f"--entity can name {MAX_ENTITY_FIELDS} fields at most")
         for cross in self.cross:
             fields = cross.split(":")
             if len(fields) < 2 or not all(fields):
@@ -143,6 +157,12 @@ def is_deriving(events: EventSettings, learning: LearningSettings) -> bool:
     return is_auto if events.derive is None else events.derive
 
 
+def entity_setting(events: EventSettings, learning: LearningSettings) -> tuple[str, ...]:
+    """With the default filled in."""
+    is_auto = learning.model == "logistic" and is_deriving(events, learning)
+    return events.entity or (("auto",) if is_auto else ("none",))
+
+
 class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     events: EventSettings = EventSettings()
     learning: LearningSettings = LearningSettings()
@@ -151,10 +171,17 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.join.implied_label and len(self.events.label) > 1:
             raise SettingError("--implied-label cannot tell which of several outputs is meant")
+        if self.learning.model != "logistic" and set(self.events.entity) - {"none"}:
+            raise SettingError(f"--entity needs the logistic model, not {self.learning.model}")
 
     @property
     def derives(self) -> bool:
         return is_deriving(self.events, self.learning)
+
+    @property
+    def resolved(self) -> dict[str, object]:
+        """The settings whose defaults depend on others, with those filled in."""
+        return {"derive": self.derives, "entity": entity_setting(self.events, self.learning)}
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -164,9 +191,11 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
         return values | {name: values[name] * OUTPUTS_AT_FULL_CAPS // outputs for name in CAPS}
 
     def with_default_caps(self, names: Container[str]) -> "ModelSettings":
-        features, pending = ({n: self.defaults[n]} if n in names else {} for n in CAPS)
-        events = structs.replace(self.events, **features)
-        join = structs.replace(self.join, **pending)
+        caps = {name: self.defaults[name] for name in CAPS if name in names}
+        events = structs.replace(
+            self.events, **{n: caps[n] for n in caps if hasattr(self.events, n)}
+        )
+        join = structs.replace(self.join, **{n: caps[n] for n in caps if hasattr(self.join, n)})
         return ModelSettings(events, self.learning, join)
 
     def input_topics(self, topic: str) -> list[str]:
@@ -198,7 +227,7 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     def differences(self, given: "ModelSettings") -> list[str]:
         """Describe each setting in which `given` departs from these, the stored ones."""
-        stored = dict(self.items()) | {"derive": self.derives}
+        stored = dict(self.items()) | self.resolved
         # A model of format 1 or 2 has the full caps by default, whatever its outputs.
         full = dict(ModelSettings().items())
         unstated = [(name, full[name], given.defaults[name]) for name in CAPS]
@@ -210,6 +239,6 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def _agree(name: str, stored: Any, given: Any) -> bool:
-    if name in LEFT_OUT:
-        return set(stored) == set(given)
-    return stored == given or (given is None and name in _UNSTATED_AGREES)
+    if name in _UNSTATED_AGREES and given in (None, ()):
+        return True
+    return set(stored) == set(given) if name in (*LEFT_OUT, "entity") else bool(stored == given)

@@ -11,11 +11,13 @@ from stream_logreg.events.event import NO_TICKET, Events
 
 # A row's kind is a sum of these:
 #
-#     SCORE            predict
-#     SCORE | LEARN    predict, and then learn
-#     SCORE | WAIT     predict, and keep the forecast under the ticket
-#     LEARN            learn; the ticket's forecast is the one that is judged
-SCORE, LEARN, WAIT = 1, 2, 4
+#     SCORE                        predict, and change nothing
+#     SCORE | NEW_EVENT            predict, and then count the event in its entities' histories
+#     SCORE | NEW_EVENT | LEARN    and learn it
+#     SCORE | NEW_EVENT | WAIT     or keep the forecast under the ticket
+#     LEARN                        learn; the ticket's forecast is the one that is judged
+#     REPORT                       count a positive whose event waits on. The row has no features
+SCORE, LEARN, WAIT, NEW_EVENT, REPORT = 1, 2, 4, 8, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +32,16 @@ class Batch(Table):
     labels: Floats  # [rows, outputs]: 1, 0, or NaN where absent or not learned
     weights: Floats  # in (0, 1e9] for a row that learns
     tickets: Indices
+    reports: Indices  # [rows, 2]: for a report, its event's ticket and the output. Else `NO_TICKET`
 
     @classmethod
     def of(cls, events: Events) -> Self:
         """With no join, each event is scored, and learned at once if it teaches."""
         learns = events.has_labels & (events.weights > 0)
         labels = np.where(learns[:, np.newaxis], events.labels, np.nan)
-        places, tickets = np.arange(len(learns)), np.full(len(learns), NO_TICKET)
-        kinds = SCORE + LEARN * learns
-        return cls(kinds, places, events.ids, events.features, labels, events.weights, tickets)
+        places, none = np.arange(len(learns)), np.full(2 * len(learns), NO_TICKET)
+        kinds, of_join = SCORE + NEW_EVENT + LEARN * learns, (none[::2].copy(), none.reshape(-1, 2))
+        return cls(kinds, places, events.ids, events.features, labels, events.weights, *of_join)
 
     @property
     def scored(self) -> Mask:
@@ -49,9 +52,9 @@ class Batch(Table):
         return (self.kinds & LEARN).astype(bool)
 
     @property
-    def changes_state(self) -> Mask:
-        """The rows that the state log holds, and so all that a follower sees."""
-        return np.asarray(self.kinds != SCORE)
+    def teaches_or_waits(self) -> Mask:
+        """The rows whose features the state log holds."""
+        return (self.kinds & (LEARN | WAIT)).astype(bool)
 
     def packed(self) -> tuple[Bytes, Indices]:
         """The rows' features in one buffer, and where each starts."""

@@ -32,6 +32,7 @@ CROSS, READING, SHARED, END, EQUALS = range(0xFB, 0x100)
 KINDS = {
     "size": "s", "category": "c", "bin": "b", "distance": "d", "log": "l", "decimal": "v",
     "hour": "h", "weekday": "k", "month": "m", "word": "w", "pair": "p",
+    "interval": "i", "interval_bin": "j",
 }  # fmt: skip
 COUNT, USED_BYTES = range(2)
 _MARK = ord(CROSS_MARK)  # between the fields of a `--cross`

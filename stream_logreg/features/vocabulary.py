@@ -17,7 +17,7 @@ from stream_logreg.features import names as compiled
 from stream_logreg.features.names import COUNT, CROSS, END, EQUALS, KINDS, SHARED, USED_BYTES, Names
 
 # Python's hash of a string differs in each process, so no input can be made to crowd the table.
-_SCATTER = np.uint64(hash("scatter") % 2**64 | 1)
+SCATTER = np.uint64(hash("scatter") % 2**64 | 1)
 _KIND_OF = {letter.encode(): kind for kind, letter in KINDS.items()}
 _NAME = re.compile(rb"(?s)([^\xfc\xff]*)(?:\xff(.*)|\xfc(.)(.*))?")
 NUMBER_KINDS = ("size", "bin", "distance", "log")  # the readings of how large a number is
@@ -62,6 +62,11 @@ class Name(NamedTuple):
                 return f"log of {field}"
             case "decimal":
                 return f"{field}={int(value) / 100}"
+            case "interval":
+                return f"log of the days from {field} to {value}"
+            case "interval_bin":
+                days, _, other = value.partition(" ")
+                return f"days from {field} to {other} in {_bin(days)}"
             case "word" | "pair":
                 return f'{field} has "{value}"'
         return (
@@ -89,7 +94,7 @@ class Vocabulary:
             starts=np.zeros(33, np.int64),
             table=np.zeros((64, 2), np.uint64),
             sizes=np.zeros(2, np.int64),
-            scatter=_SCATTER,
+            scatter=SCATTER,
             max_named=max_features,
             buckets=max_features // 4,
             streaks=np.zeros(33, np.uint8),
@@ -194,9 +199,10 @@ def _read_one(text: bytes) -> Name:
     parts = _NAME.fullmatch(text)
     assert parts
     field, category, kind, value = parts.groups()
-    if kind == KINDS["bin"].encode():
+    if kind and _KIND_OF[kind] in ("bin", "interval_bin"):
         halves, sign = divmod(value[0] << 7 | value[1], 4)
-        value = f"{' -+'[sign]}{halves - 2 * 1023}".encode() if sign else b"0"
+        spelled = f"{' -+'[sign]}{halves - 2 * 1023}".encode() if sign else b"0"
+        value = spelled if kind == KINDS["bin"].encode() else b"%b %b" % (spelled, value[2:])
     if kind:
         return Name(field.decode(), value.decode(), _KIND_OF[kind])
     return Name(field.decode(), None if category is None else category.decode())

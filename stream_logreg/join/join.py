@@ -13,9 +13,10 @@ import numpy as np
 
 from stream_logreg.arrays import Indices, Objects, lengths
 from stream_logreg.config.model import ModelSettings
-from stream_logreg.events.batch import Batch
+from stream_logreg.events.batch import REPORT, Batch
 from stream_logreg.events.event import NO_PLACE, Events
 from stream_logreg.events.fields import as_text
+from stream_logreg.events.packed import NO_FEATURES
 from stream_logreg.join import clocks, matching, pool, watch
 from stream_logreg.join.pool import BY_AGE, EARLY, SETTLED, WAITING, Pool
 from stream_logreg.join.saved import NUMBER_COLUMNS, Entries, SavedJoin, storable
@@ -180,7 +181,7 @@ class LabelJoin:
 
     def _turn(self, events: Events, max_work: float, cut_after: int, final_ms: int) -> Joined:
         self._make_room(events)
-        ids, most = storable(events.ids), 2 * len(events) + self.count()
+        ids, most = storable(events.ids), (2 + self._outputs) * len(events) + self.count()
         given = Given(
             _keys_of(ids),
             np.not_equal(ids, None),  # type: ignore[call-overload]
@@ -202,7 +203,8 @@ class LabelJoin:
         row_ids, features = self._ids[rows["slot"]], self._features[rows["slot"]]
         row_ids[is_new], features[is_new] = ids[sources[is_new]], events.features[sources[is_new]]
         self._keep(ids, events.features, slots, released[: own["released"]])
-        columns = (np.ascontiguousarray(rows[name]) for name in ("weight", "ticket"))
+        features[rows["kind"] == REPORT] = NO_FEATURES
+        columns = (np.ascontiguousarray(rows[name]) for name in ("weight", "ticket", "report"))
         batch = Batch(rows["kind"].copy(), sources, row_ids, features, labels, *columns)
         counts = Counter(dict(zip(JoinOutcome, out.counts.item(), strict=True)))
         return Joined(batch, +counts, taken, int(own["cut_after"]))

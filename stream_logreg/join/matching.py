@@ -4,7 +4,7 @@ import math
 
 from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled, entry_point, subroutine
-from stream_logreg.events.batch import LEARN, SCORE, WAIT
+from stream_logreg.events.batch import LEARN, NEW_EVENT, REPORT, SCORE, WAIT
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.join import clocks, positives, releasing, watch, watermarks
 from stream_logreg.join import pool as entries
@@ -138,7 +138,9 @@ def _on_event(turn: Turn, given: Given, event: int, key: IdHash) -> bool:
     own, counts, labels = turn.state.watch[0], turn.out.counts[0], given.labels[event]
     is_labelled, weight, time_ms = has_label(labels), given.weights[event], given.times_ms[event]
     if not given.has_id[event]:
-        add_row(turn, SCORE | LEARN if is_labelled and weight > 0 else SCORE, event, weight, labels)
+        add_row(
+            turn, SCORE | NEW_EVENT | LEARN * (is_labelled and weight > 0), event, weight, labels
+        )
         counts.no_id += not is_labelled
         if not turn.rules.infers_negatives and _has_negative(labels):
             releasing.count_labels(turn, labels, own.arrivals)
@@ -149,6 +151,7 @@ def _on_event(turn: Turn, given: Given, event: int, key: IdHash) -> bool:
         # Some producers label an event by sending it again. The first one's features count.
         counts.duplicate += not is_labelled
         return not is_labelled
+    row.kind |= NEW_EVENT
     counts.self_labelled += is_labelled
     if turn.rules.infers_negatives and not watch.can_cover(turn.state, time_ms):
         counts.unwatched += 1
@@ -165,12 +168,11 @@ def _on_event(turn: Turn, given: Given, event: int, key: IdHash) -> bool:
         entries.free_slot(pool, slot)
         return True
     entry = pool.entries[slot]
-    row.kind, entry.size_bytes = SCORE | WAIT, given.size_bytes[event]
+    row.kind, entry.size_bytes = row.kind | WAIT, given.size_bytes[event]
     row.ticket = entry.ticket = entries.new_ticket(pool)
     entries.enter(pool, WAITING, slot)
     counts.joined += has_label(pool.labels[slot])
-    if not must_wait:
-        releasing.learn_now(turn, slot)
+    _learn_or_report(turn, event, slot)
     return True
 
 
@@ -184,8 +186,7 @@ def _on_label(turn: Turn, given: Given, event: int, key: IdHash) -> None:
             return
         counts.joined += not has_label(pool.labels[slot])
         counts.duplicate += _merge(pool.labels[slot], labels)
-        if not _must_wait(turn, pool.labels[slot]):
-            releasing.learn_now(turn, slot)
+        _learn_or_report(turn, event, slot)
     elif entries.find(pool, SETTLED, key) != NO_SLOT:
         counts.duplicate += 1
     elif early != NO_SLOT:
@@ -193,6 +194,19 @@ def _on_label(turn: Turn, given: Given, event: int, key: IdHash) -> None:
     else:
         turn.state.watch[0].arrivals += 1
         releasing.enter_within_cap(turn, EARLY, _new_entry(turn, given, event))
+
+
+@compiled
+def _learn_or_report(turn: Turn, event: int, slot: int) -> None:
+    """For a waiting event that may have got a label. Entities hear of a positive at once."""
+    entry, labels = turn.pool.entries[slot], turn.pool.labels[slot]
+    if not _must_wait(turn, labels):
+        releasing.learn_now(turn, slot)
+        return
+    for output, label in enumerate(labels):
+        if label == 1 and entry.weight > 0:
+            row = add_row(turn, REPORT, event, entry.weight, labels)
+            row.report[0], row.report[1] = entry.ticket, output
 
 
 @compiled

@@ -30,7 +30,7 @@ BYTES_AN_ENTRY = 100  # besides its features
 NO_CUT = -1
 
 # `event` counts from the call's first. One that came earlier is negative, and is found by `slot`.
-ROW = record_type(kind="i8", event="i8", slot="i8", ticket="i8", weight="f8")
+ROW = record_type(kind="i8", event="i8", slot="i8", ticket="i8", weight="f8", report=("i8", 2))
 COUNTS = record_type(**{outcome.value: "i8" for outcome in JoinOutcome})
 PROGRESS = record_type(
     first_event="i8",  # how many the pool had been given before
@@ -78,6 +78,7 @@ def add_row(turn: Turn, kind: int, event: int, weight: float, labels: Floats) ->
     """It has no ticket yet. Only a row that learns keeps its labels."""
     row, own = turn.out.rows[turn.progress[0].rows], turn.out.labels[turn.progress[0].rows]
     row.kind, row.event, row.slot, row.ticket, row.weight = kind, event, 0, NO_TICKET, weight
+    row.report[0] = row.report[1] = NO_TICKET
     for output, label in enumerate(labels):
         own[output] = label if kind & LEARN else math.nan
     turn.progress[0].rows += 1

@@ -63,6 +63,8 @@ QUALITY = [
     Metric("step", "gauge", "Events that the model has learned in its whole life."),
     Metric("features", "gauge", "Slots in use, shared ones included."),
     Metric("max_features", "gauge", "The slots at which names are dropped, or new ones share."),
+    Metric("entities", "gauge", "Values, and pairs of values, that have a history.", ("kind",)),
+    Metric("max_entities", "gauge", "The number of either kind at which some are evicted."),
 ]
 
 _LOSSES = ("log_loss", "perceptron_loss", "squared_loss")

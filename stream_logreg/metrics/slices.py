@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 
 from stream_logreg.arrays import Floats, Indices
-from stream_logreg.events.batch import SCORE, WAIT
+from stream_logreg.events.batch import REPORT, SCORE, WAIT
 from stream_logreg.events.fields import as_scalar, as_text
 from stream_logreg.events.packed import unpack
 from stream_logreg.events.selection import canonical
@@ -39,6 +39,9 @@ class FieldReader:
                 texts.append(ABSENT if value is None else _text(value))
                 if kind & WAIT:
                     self._waiting[ticket] = event_id, texts[-1]
+                continue
+            if kind & REPORT:
+                texts.append(OTHER)
                 continue
             waiting_id, text = self._waiting.pop(ticket, (None, ""))
             texts.append(text if waiting_id == event_id else self._from_features(result, row))

@@ -12,7 +12,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from stream_logreg.arrays import Floats, StoredArray, copy_into, grown
-from stream_logreg.config.model import EventSettings, LearningSettings, is_deriving
+from stream_logreg.config.model import EventSettings, LearningSettings, entity_setting, is_deriving
 from stream_logreg.errors import FatalError
 from stream_logreg.events.batch import Batch
 from stream_logreg.events.selection import patterns_of_crosses
@@ -22,6 +22,7 @@ from stream_logreg.features.examples import INTERCEPT, Examples, Vectors
 from stream_logreg.features.presence import Presence
 from stream_logreg.features.vocabulary import Vocabulary
 from stream_logreg.model import loop, mixer
+from stream_logreg.model.entities.entities import Entities, SavedEntities
 from stream_logreg.model.estimate import estimate_groups
 from stream_logreg.model.groups import Groups, ServedFill
 from stream_logreg.model.ieee import probabilities
@@ -65,6 +66,7 @@ class SavedModel(Struct, forbid_unknown_fields=True):
     deriver: dict[str, StoredArray]
     presence: Presence = Presence()
     groups: dict[str, StoredArray] = {}
+    entities: SavedEntities | None = None
 
 
 class Served(NamedTuple):
@@ -94,7 +96,10 @@ class Model:
         self.plan, self.columns = lay_out(settings, self.rule, outputs, derives)
         self.vocabulary = Vocabulary(events.max_features)
         deriving = patterns_of_crosses(events), outputs, settings.scale, self.plan.scaled_limit
-        self.deriver = Deriver(self.vocabulary, *deriving) if derives else None
+        self.deriver = (
+            Deriver(self.vocabulary, *deriving, self.rule.reads_intervals) if derives else None
+        )
+        self.entities = None if "none" in entity_setting(events, settings) else Entities(events)
         lanes = len(self.rule.lanes)
         self.parameters = Parameters(
             table=np.zeros((1, len(self.columns))),
@@ -116,6 +121,8 @@ class Model:
         model.vocabulary.streaks[:] = saved.streaks.view()
         if model.deriver:
             model.deriver.restore({name: each.view() for name, each in saved.deriver.items()})
+        if model.entities and saved.entities:
+            model.entities = Entities.restore(saved.entities, events)
         model.reserve(len(table), len(stored["steps"]))
         # A column that the model did not have then starts from 0, as a new row does.
         places = list(map(model.columns.index, saved.columns))
@@ -146,6 +153,7 @@ class Model:
             deriver={name: StoredArray.of(each) for name, each in derived.items()},
             presence=self.presence,
             groups={name: StoredArray.of(each) for name, each in self.groups.save().items()},
+            entities=self.entities.save() if self.entities else None,
         )
 
     @cached_property
@@ -175,11 +183,15 @@ class Model:
     def size_bytes(self) -> int:
         """About what is saved, but for the waiting events' forecasts."""
         derived = self.deriver.size_bytes if self.deriver else 0
-        return self.table.nbytes + self.vocabulary.size_bytes + derived
+        entities = self.entities.size_bytes if self.entities else 0
+        return self.table.nbytes + self.vocabulary.size_bytes + derived + entities
 
     def run(self, batch: Batch, learn: Callable[[Vectors], Forecasts]) -> tuple[Forecasts, int]:
         """Make the batch into vectors, and give them to `learn`: this model's, or one that calls
-        it. Also returns how many numbers were read from strings against their field's habit."""
+        it. Also returns how many numbers were read from strings against their field's habit.
+
+        Its `entities` take no part in this: see stages.py.
+        """
         _ = self.groups  # an estimate must come before the batch brings any name
         self.presence = self.presence.after(batch)
         if self.deriver is None:

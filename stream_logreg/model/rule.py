@@ -41,6 +41,7 @@ class Constants(Struct, frozen=True, forbid_unknown_fields=True):
 class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     lanes: tuple[Lane, ...]
     constants: Constants
+    reads_intervals: bool = False  # between an event's times
 
 
 _CONSTANTS = Constants(
@@ -92,4 +93,4 @@ def rule_for(settings: LearningSettings, derives: bool) -> Rule:
     elif settings.model == "adaline":
         # Neither can diverge: AdaGrad's step is bounded, and the Bayesian one never overshoots.
         lanes = (Lane("adagrad", "adagrad", 0.1) if batched else Lane("bayes", "bayes", 0.1, 1e-4),)
-    return Rule(lanes, _CONSTANTS)
+    return Rule(lanes, _CONSTANTS, reads_intervals=derives)

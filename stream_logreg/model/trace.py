@@ -41,22 +41,22 @@ class Tracer:
         self.traces: list[Trace] = []
         self.explanations: list[Explanation] = []  # for each row, and within it each output
         self.terms = NO_TERMS  # of the latest vectors
-        self._reasons = reasons
-        self._model = model
+        self.reasons = reasons
+        self.model = model
         self._tracing = tracing
 
     def learn(self, vectors: Vectors) -> Forecasts:
-        if not self._reasons:
+        if not self.reasons:
             return self._learn(vectors)
-        self.terms = Terms.blank(vectors.starts[-1], self._model.outputs)
-        forecasts, names = self._learn(vectors), self._model.vocabulary.table
+        self.terms = Terms.blank(vectors.starts[-1], self.model.outputs)
+        forecasts, names = self._learn(vectors), self.model.vocabulary.table
         self.explanations += explanations(
-            names, vectors, self.terms, forecasts.logits, self._reasons
+            names, vectors, self.terms, forecasts.logits, self.reasons
         )
         return forecasts
 
     def _learn(self, vectors: Vectors) -> Forecasts:
-        model, count, parts, done = self._model, len(vectors.tickets), [], 0
+        model, count, parts, done = self.model, len(vectors.tickets), [], 0
         rows: Iterable[int] = range(count if self._tracing == "all" else 0)
         if self._tracing == "sample":
             labelled = np.flatnonzero(~np.isnan(vectors.labels).all(axis=1))
@@ -70,7 +70,7 @@ class Tracer:
         return Forecasts.joined([*parts, model.learn(rest, False, self.terms)])
 
     def _trace(self, event: Vectors) -> Forecasts:
-        model, entries = self._model, slice(*event.starts)
+        model, entries = self.model, slice(*event.starts)
         model.reserve(event.slot_count + 1, 0)
         rows, table = event.rows[entries], model.parameters.table
         before, coefficients = table[rows], model.coefficients.copy()

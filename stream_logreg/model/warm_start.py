@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Floats, StoredArray
+from stream_logreg.arrays import Floats, StoredArray, copy_into
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import SettingError
+from stream_logreg.events.translator import flags_by_name
 from stream_logreg.features import scaling
 from stream_logreg.features.derived import profile
 from stream_logreg.features.derived.deriver import FIRST_SEARCH_STEP, HISTORY_EVENTS
@@ -19,6 +20,7 @@ from stream_logreg.features.derived.encode import AGE, SEARCH_AGE
 from stream_logreg.features.examples import Examples
 from stream_logreg.features.vocabulary import Name
 from stream_logreg.model.dropping import drop_features
+from stream_logreg.model.entities.entities import Entities
 from stream_logreg.model.estimate import estimate_groups
 from stream_logreg.model.frequencies import Shapes, prior_variances, squared_gradients
 from stream_logreg.model.groups import Groups, fixed_sums, shift_usual
@@ -48,6 +50,8 @@ def warm_start(model: Model, before: ModelSettings, after: ModelSettings) -> War
     if not model.step:
         new = Model(after.learning, after.events)
         if new.outputs == model.outputs:
+            if new.entities and model.entities:
+                _carry_entities(new, Entities.restore(model.entities.save(), before.events), after)
             copy_forecasts(new, model)
         return WarmStart(new)
     _check_compatible(model, before, after)
@@ -75,9 +79,17 @@ def warm_start(model: Model, before: ModelSettings, after: ModelSettings) -> War
         _copy_served_fills(new, old)
     if before.learning != after.learning or lost or has_new_lanes:
         _recompute_ftrl_sums(new)
-    copy_forecasts(new, old)
+    if new.entities and old.entities:
+        _carry_entities(new, old.entities, after)
+    copy_forecasts(new, model)
     new.make_scratch()
     return WarmStart(new, lost, has_new_lanes)
+
+
+def _carry_entities(new: Model, entities: Entities, after: ModelSettings) -> None:
+    flags_of = flags_by_name(after.events)
+    entities.change(after.events, lambda field: flags_of(field) is not None)
+    new.entities = entities
 
 
 def _squares(model: Model) -> Floats:
@@ -108,6 +120,17 @@ def copy_forecasts(target: Model, source: Model) -> None:
     ours.logits[:count] = theirs.logits[:count] + shift
     ours.baseline_logits[:count] = theirs.baseline_logits[:count] + shift
     ours.steps[:count] = theirs.steps[:count]
+    if target.entities:
+        target.entities.take_waiting_events(source.entities)
+    ours.logits[:count] += waiting_shifts(source) - waiting_shifts(target)
+
+
+def waiting_shifts(model: Model) -> Floats:
+    """[tickets, outputs]: what was published, less the logits that `model.waiting` holds."""
+    shifts = np.zeros((model.tickets_used, model.outputs))
+    if model.entities:
+        copy_into(shifts, model.entities.waiting_shifts[: len(shifts)])
+    return shifts
 
 
 def _check_compatible(model: Model, before: ModelSettings, after: ModelSettings) -> None:

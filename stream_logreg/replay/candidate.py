@@ -9,10 +9,10 @@ from stream_logreg.features.examples import Examples
 from stream_logreg.metrics.accounts import Scorecard
 from stream_logreg.metrics.scores import Scores
 from stream_logreg.model.model import Model
+from stream_logreg.model.stages import ModelResult
 from stream_logreg.replay.river_check import RiverCheck
 from stream_logreg.replay.river_peer import RiverPeer
 from stream_logreg.replay.thresholds import Thresholds
-from stream_logreg.result import ModelResult
 from stream_logreg.store.format import Snapshot
 from stream_logreg.store.provenance import Recognizer
 

@@ -87,7 +87,7 @@ def _candidate(name: str, table: Mapping[str, Any], config: Config, has_rivals: 
 
 
 def _river(own: Config) -> Snapshot:
-    own.values |= {"optimizer": "sgd", "derive": False}
+    own.values |= {"optimizer": "sgd", "derive": False, "entity": ()}
     settings = own.model_settings()
     if settings.learning.negative_sample_rate < 1:
         raise SettingError("the candidate river cannot correct for --negative-sample-rate")

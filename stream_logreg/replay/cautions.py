@@ -59,6 +59,11 @@ def reading_cautions(pipeline: Pipeline) -> list[str]:
 
 def _of_features(settings: EventSettings, model: Model) -> list[str]:
     step, sizes, found = model.step, model.vocabulary.count_by_field("category"), []
+    if step and model.entities:
+        found += [
+            f"--entity {field} has had no value. It must name one field, which the model reads."
+            for field in model.entities.unseen_fields
+        ]
     if step and settings.cross and not model.vocabulary.is_full:
         crossed = set(sizes)
         if model.deriver:

@@ -52,6 +52,8 @@ class Replay:
             for epoch in range(epochs):
                 for each in self.candidates if epoch else ():
                     each.training.append(Scores(each.judged.learning, each.model.outputs))
+                    if each.model.entities:  # or it would hold these events' future
+                        each.model.entities.forget_history()
                 reasons = 0 if epoch else sinks.reasons
                 step = partial(pipeline.step, tracing=tracing, reasons=reasons, fields=fields)
                 for result in play(source, pipeline, setups, step):
@@ -76,7 +78,7 @@ class Replay:
         slices = {slicer.field: slicer.slices_of(result) for slicer in self.slicers}
         first.observe(result.batch, result.published, slices)
         if result.challengers:
-            rows = result.batch.changes_state
+            rows = result.challenged
             batch, slices = result.batch.take(rows), {f: each[rows] for f, each in slices.items()}
             for each in others:
                 each.observe(batch, result.challengers[each.name], slices)

@@ -19,6 +19,7 @@ from stream_logreg.replay.cautions import (
 from stream_logreg.replay.ranking import Ranking
 from stream_logreg.replay.replay import Replay
 from stream_logreg.replay.verdict import verdict
+from stream_logreg.store.explain import describe_entities
 from stream_logreg.store.format import fingerprint
 
 Report = dict[str, Any]
@@ -74,6 +75,7 @@ def _model(candidate: Candidate, replay: Replay, ranking: Ranking | None) -> Rep
         "drift_alarms": candidate.drift_alarms,
         "lanes": model.lane_shares() if is_ours else None,
         "features": len(model.vocabulary),
+        "entities": describe_entities(pipeline, 0),
         "step": model.step,
         "fingerprint": fingerprint(model) if is_ours else None,
         "seen_before": candidate.recognizer.seen_before if candidate.recognizer else 0,

@@ -177,9 +177,16 @@ def notes(report: Report) -> list[str]:
                 f"{name}: river repeated {check['checked']:,} events;"
                 f" the largest difference is {check['largest_difference']:.1e}"
             )
+        if model["entities"]:
+            found.append(f"{name}: {entities_note(model['entities'])}")
         if model["fingerprint"]:
             found.append(f"{name}: fingerprint {model['fingerprint']}")
     return found
+
+
+def entities_note(entities: Report) -> str:
+    amounts = f", with their usual {' and '.join(entities['amounts'])}" * bool(entities["amounts"])
+    return f"history of {entities['values']:,} values of {', '.join(entities['fields'])}{amounts}"
 
 
 def weights_table(weights: list[Report], title: str = "Strongest weights") -> ReportTable:

@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_logreg.clock import Clock
 from stream_logreg.config.model import ModelSettings
+from stream_logreg.events.fields import quote
 from stream_logreg.events.records import Reason
 from stream_logreg.join.turn import JoinOutcome
 from stream_logreg.kafka.protocol import Offsets
@@ -21,6 +22,7 @@ from stream_logreg.metrics.inputs import InputWatch, base_rates
 from stream_logreg.metrics.readings import Readings
 from stream_logreg.metrics.scores import LOSS_NAMES, SUMS
 from stream_logreg.metrics.slices import OTHER, LiveSlicer
+from stream_logreg.model.entities.entities import Entities
 from stream_logreg.model.ieee import probabilities
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.replay.cautions import (
@@ -77,6 +79,7 @@ class Monitor:
         self._reported_events = 0
         self._advised: set[str] = set()
         self._holdups: dict[str, str] = {}
+        self._entity_fields: list[str] = []
         self._start_scores(settings)
         self._adopt(settings)
 
@@ -107,6 +110,7 @@ class Monitor:
                 self.readings.clear(metric.name)
         self.readings.set("join_max_pending", settings.join.max_pending if window else None)
         self.readings.set("max_features", settings.events.max_features)
+        self.readings.set("max_entities", settings.events.max_entities)
         if differences := settings.differences(self._given):
             log.warning("following the model's stored settings: %s", "; ".join(differences))
 
@@ -140,6 +144,7 @@ class Monitor:
                 show("last_change_timestamp_seconds", time_ms / 1000, action)
             show("step", pipeline.step_count)
             show("features", len(model.vocabulary))
+            self._show_entities(model.entities)
             for name, (count, _) in zip(pipeline.outputs, model.labels_of_one_class(), strict=True):
                 show("one_class_labels", count, name)
             for name, share in zip(self._probable, base_rates(model), strict=False):
@@ -154,6 +159,14 @@ class Monitor:
             self.readings.clear("lane_share")
             for lane, share in model.lane_shares().items():
                 show("lane_share", share, lane)
+
+    def _show_entities(self, entities: Entities | None) -> None:
+        self.readings.clear("entities")
+        for kind, count in entities.counts.items() if entities else ():
+            self.readings.set("entities", count, kind)
+        if (fields := entities.fields if entities else []) != self._entity_fields:
+            log.info("keeping a history of: %s", ", ".join(map(quote, fields)) or "no field")
+            self._entity_fields = fields
 
     @contextmanager
     def committing(self, kind: Kind, writer: LogWriter) -> Iterator[None]:

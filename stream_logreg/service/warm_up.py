@@ -33,7 +33,7 @@ def warm_up() -> None:
     Backlog().extend(records, attrgetter("times_ms"))
     for derive in (True, False):
         settings = ModelSettings(
-            EventSettings(derive=derive), join=JoinSettings(timedelta(hours=1))
+            EventSettings(derive=derive, entity=("x",)), join=JoinSettings(timedelta(hours=1))
         )
         pipeline = with_challenger(
             Pipeline(settings), "other", config_of("other", {}), None, 0

@@ -15,6 +15,7 @@ from stream_logreg.features.vocabulary import Name
 from stream_logreg.model.layout import USES, Forecasts
 from stream_logreg.model.model import Model
 from stream_logreg.model.reasons import Explanation
+from stream_logreg.model.stages import ModelResult, run_stages
 from stream_logreg.model.trace import Tracer
 from stream_logreg.pipeline import Pipeline
 
@@ -22,7 +23,6 @@ Term = dict[str, Any]
 
 
 class _Scored(NamedTuple):
-    logits: list[float]
     explanations: list[Explanation]
     x: dict[int, float]  # by slot
     terms: Floats  # [those slots, outputs]
@@ -51,14 +51,39 @@ def strongest_weights(pipeline: Pipeline, count: int) -> list[dict[str, Any]]:
     ]
 
 
+def describe_entities(pipeline: Pipeline, count: int) -> dict[str, Any] | None:
+    """The fields that have a history, and its `count` strongest weights. None if no field has."""
+    if not ((entities := pipeline.model.entities) and entities.fields):
+        return None
+    layout = entities.layout
+    weights = [
+        {"feature": name, "output": pipeline.outputs[output], "weight": weight}
+        for name, output, weight in entities.weights.strongest(layout, count)
+    ]
+    return {
+        "fields": layout.fields,
+        "amounts": layout.amounts,
+        **entities.counts,
+        "weights": weights,
+    }
+
+
 def reasons_of(model: Model, features: bytes, count: int = MAX_FEATURES) -> list[Explanation]:
     """For each output, the `count` fields that move the logit of an event most, as `--reasons`
     gives them. The features are packed. Nothing is learned."""
-    return _score(model, features, count).explanations
+    return list(_whole(model, features, count).explanations)
 
 
-def _score(model: Model, features: bytes, count: int) -> _Scored:
-    tracer = Tracer(model, "none", count)
+def _to_score(model: Model, features: bytes) -> Batch:
+    return Batch.of(Events.of([features], np.full((1, model.outputs), np.nan))).only_to_score()
+
+
+def _whole(model: Model, features: bytes, count: int) -> ModelResult:
+    return run_stages(Tracer(model, "none", count), _to_score(model, features))
+
+
+def _without_history(model: Model, features: bytes) -> _Scored:
+    tracer = Tracer(model, "none", MAX_FEATURES)
     x: dict[int, float] = {}
 
     def score(vectors: Vectors) -> Forecasts:
@@ -67,14 +92,13 @@ def _score(model: Model, features: bytes, count: int) -> _Scored:
         x.update(zip(slots, values, strict=True))
         return tracer.learn(vectors)
 
-    batch = Batch.of(Events.of([features], np.full((1, model.outputs), np.nan)))
-    [logits] = model.run(batch, score)[0].logits.tolist()
+    model.run(_to_score(model, features), score)
     new = [
         (row - 1, own)
         for at, terms in tracer.terms.of_new
         for row, own in zip(at[:, 1], terms, strict=True)
     ]
-    return _Scored(logits, tracer.explanations, x, tracer.terms.of_entries[1:], new)
+    return _Scored(tracer.explanations, x, tracer.terms.of_entries[1:], new)
 
 
 def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
@@ -83,14 +107,16 @@ def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
     Where features are derived the terms are its reasons, each with the readings that make it up.
     """
     model, features = pipeline.model, pipeline.parser.parse_to_score([text]).events.features[0, 0]
-    logits, explanations, x, shares, new = _score(model, features, MAX_FEATURES)
+    explanations, x, shares, new = _without_history(model, features)
+    whole = _whole(model, features, MAX_FEATURES)
     served, names = model.served(), {slot: model.vocabulary.name(slot) for slot in x}
     weights = served.weights
     has_fill = {slot for each in served.fills for slot in each.slots.tolist()}
     terms = []
     for output, label in enumerate(pipeline.outputs):
-        intercept = explanations[output].intercept
+        intercept = whole.explanations[output].intercept
         terms.append(_term("(intercept)", label, 1.0, intercept, intercept))
+        terms += _of_history(label, explanations[output], whole.explanations[output])
         by_field, usual = defaultdict(list), defaultdict[str | int, float](float)
         for (slot, name), share in zip(names.items(), shares[:, output].tolist(), strict=True):
             members = name.members
@@ -120,10 +146,18 @@ def explain(pipeline: Pipeline, text: bytes) -> dict[str, Any]:
         for token in (value if type(value) is list else [value if type(value) is str else None])
     ]
     return {
-        "logits": dict(zip(pipeline.outputs, logits, strict=True)),
+        "logits": dict(zip(pipeline.outputs, whole.forecasts.logits[0].tolist(), strict=True)),
         "terms": _largest_first(terms),
         "unknown": sorted(map(str, set(given) - set(names.values()))),
     }
+
+
+def _of_history(output: str, first: Explanation, whole: Explanation) -> list[Term]:
+    """What the reasons have gained from the entities' history."""
+    shares, before = ({r.field: r.share for r in each.reasons} for each in (whole, first))
+    rescaling = sum(shares.pop(field, 0) - share for field, share in before.items())
+    shares["(the other terms, weighed against history)"] = rescaling
+    return [_term(name, output, 1.0, share, share) for name, share in shares.items() if share]
 
 
 def _term(feature: str, output: str, value: float, weight: float, logit: float) -> Term:

@@ -32,6 +32,8 @@ def export_weights(pipeline: Pipeline) -> dict[str, Any]:
     }
     common |= {flag: names for flag in FLAGS if (names := patterns_of(events, flag))}
     common |= {"missing": events.missing} if events.missing else {}
+    if model.entities and model.entities.fields:
+        common["without_history_of"] = model.entities.fields
     if model.deriver:
         return common | _derived(model, model.deriver, served)
     return common | _as_given(model, served)

@@ -24,6 +24,7 @@ from stream_logreg.errors import FatalError
 from stream_logreg.events.event import NO_PLACE, Events
 from stream_logreg.events.packed import NO_FEATURES
 from stream_logreg.join.saved import Id, StoredJoin, storable
+from stream_logreg.model.entities.sightings import Sightings
 from stream_logreg.model.layout import DEBT, without_spares
 from stream_logreg.model.model import Model, SavedModel
 from stream_logreg.model.rule import RULE_VERSION
@@ -56,6 +57,7 @@ class _Events(msgspec.Struct, forbid_unknown_fields=True):
     # Only a join needs these two.
     ids: list[Id | None]
     cut_after: int
+    sightings: dict[str, tuple[StoredArray, StoredArray, StoredArray]] = {}  # by model
 
 
 _COLUMNS = ("labels", "weights")
@@ -88,6 +90,9 @@ def _read(version: int, body: memoryview) -> Snapshot:
     kind: Any = _Snapshot[format_2.OldJoin] if version == 2 else _Snapshot[StoredJoin]
     stored = msgspec.msgpack.decode(zstandard.decompress(body), type=kind)
     saved = stored.pipeline
+    if version == 2:
+        for each in (saved, *saved.challengers.values()):
+            each.event_settings = format_2.upgrade_settings(each.event_settings)
     if version == 2 and saved.join:
         saved.join = format_2.upgrade_join(saved.join, len(saved.event_settings.label)).stored()
     if any(model.rule_version > RULE_VERSION for model in _models_in(saved)):
@@ -98,9 +103,14 @@ def _read(version: int, body: memoryview) -> Snapshot:
 def encode_events(result: StepResult) -> bytes:
     """What a follower needs to repeat a step. Empty if the step changed nothing."""
     events, batch, joins = result.events, result.batch, bool(result.settings.join.label_window)
-    if joins:
-        # Every event moves a join's clock, but only one that is learned or waits needs features.
-        is_bare, own = events.has_features, batch.events[batch.changes_state]
+    sightings = {
+        name: (StoredArray.of(its.keys), StoredArray.of(its.amounts), StoredArray.of(its.logits))
+        for name, own in ({result.name: result.published} | result.challengers).items()
+        if (its := own.sightings) is not None
+    }
+    if joins or sightings:
+        # Every event moves a clock, but only one that is learned or waits needs features.
+        is_bare, own = events.has_features, batch.events[batch.teaches_or_waits]
         is_bare[own[own != NO_PLACE]] = False
         events = replace(events, features=events.features.copy())
         events.features[is_bare] = NO_FEATURES
@@ -110,7 +120,7 @@ def encode_events(result: StepResult) -> bytes:
         n: StoredArray.of(getattr(events, n)) for n in (_JOIN_COLUMNS if joins else _COLUMNS)
     }
     ids = storable(events.ids).tolist() if joins else []
-    logged = _Events(events.features.T.tolist(), columns, ids, result.joined.cut_after)
+    logged = _Events(events.features.T.tolist(), columns, ids, result.joined.cut_after, sightings)
     return _seal(logged) if len(events) else b""
 
 
@@ -121,18 +131,22 @@ def decode_commit(data: bytes | bytearray, source: str) -> Callable[[Pipeline], 
         if version == 1:
             return format_1.read_commit(sealed)
         body = zstandard.decompress(sealed)
-        read = format_2.read_commit if version == 2 else _read_events
 
     def repeat_on(pipeline: Pipeline) -> int:
         with _understanding(source):
-            events, cut_after = read(body, len(pipeline.outputs), len(pipeline.views))
+            shape = len(pipeline.outputs), len(pipeline.views)
+            events, cut_after, sightings = (
+                (*format_2.read_commit(body, *shape), {})
+                if version == 2
+                else _read_events(body, *shape)
+            )
             check_events(events, bool(pipeline.join))
-        return step_digest(pipeline, pipeline.apply(events, cut_after=cut_after))
+            return step_digest(pipeline, pipeline.repeat(events, cut_after, sightings))
 
     return repeat_on
 
 
-def _read_events(body: bytes, outputs: int, views: int) -> tuple[Events, int]:
+def _read_events(body: bytes, outputs: int, views: int) -> tuple[Events, int, dict[str, Sightings]]:
     logged = msgspec.msgpack.decode(body, type=_Events)
     if len(logged.features) != views or not logged.columns.keys() <= set(_JOIN_COLUMNS):
         raise ValueError("its events are for other models")
@@ -142,17 +156,21 @@ def _read_events(body: bytes, outputs: int, views: int) -> tuple[Events, int]:
     for name, column in logged.columns.items():
         getattr(events, name)[:] = column.view().reshape(getattr(events, name).shape)
     events.ids[:] = objects(logged.ids or [None])
-    return events, logged.cut_after
+    sightings = {n: Sightings(*(a.view() for a in own)) for n, own in logged.sightings.items()}
+    return events, logged.cut_after, sightings
 
 
 def step_digest(pipeline: Pipeline, result: StepResult) -> int:
     """A CRC of every logit that a follower computes too, and of what every event changes."""
     digest = zlib.crc32(pipeline.pending.to_bytes(8))
-    logits = [result.published.forecasts.lane_logits[result.batch.changes_state]]
-    logits += [each.forecasts.lane_logits for each in result.challengers.values()]
-    for model, lane_logits in zip(pipeline.every_model, logits, strict=False):
+    rows = result.batch.teaches_or_waits
+    forecasts = [(result.published.forecasts, rows)]
+    forecasts += [(each.forecasts, rows[result.challenged]) for each in result.challengers.values()]
+    for model, (own, rows) in zip(pipeline.every_model, forecasts, strict=False):
         table, *others = model.parameters
-        for array in (lane_logits, table[0], *others):
+        if model.entities and model.entities.fields:
+            others += [own.logits[rows], model.entities.weights.slopes]
+        for array in (own.lane_logits[rows], table[0], *others):
             digest = zlib.crc32(array.tobytes(), digest)
     return digest
 
@@ -167,7 +185,12 @@ def _digest(join: bytes, saved: SavedPipeline[Any]) -> int:
     digest = zlib.crc32(join)
     for model in _models_in(saved):
         digest = zlib.crc32(model.names, digest)
-        groups = model.parameters, model.waiting, model.deriver, model.groups
+        groups = [model.parameters, model.waiting, model.deriver, model.groups]
+        if entities := model.entities:
+            digest = zlib.crc32(
+                _encode((entities.fields, entities.schedule, entities.sample)), digest
+            )
+            groups += [entities.learned, entities.waiting]
         for array in (model.streaks, *(each for group in groups for each in group.values())):
             digest = zlib.crc32(array.data, digest)
     return digest
@@ -189,6 +212,9 @@ def fingerprint(model: Model) -> str:
     if model.deriver:
         arrays |= {f"deriver/{name}": each for name, each in model.deriver.save().items()}
         arrays["deriver/profiles"] = arrays["deriver/profiles"][:, :_FORMAT_2_PROFILE]
+    if model.entities and model.entities.fields:
+        learned = model.entities.save().learned
+        arrays |= {f"entities/{name}": each.view() for name, each in learned.items()}
     for name, array in sorted(arrays.items()):
         digest.update(_encode((name, array.shape)))
         digest.update(StoredArray.of(array).data)

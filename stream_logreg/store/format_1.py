@@ -67,7 +67,7 @@ def read_snapshot(data: memoryview) -> tuple[Pipeline, Provenance]:
     body = msgspec.msgpack.decode(data, type=_Body)
     if body.settings is None or body.provenance is None:
         raise ValueError("it holds a change to a model, not a whole one")
-    events = msgspec.structs.replace(body.settings.events, derive=False)
+    events = msgspec.structs.replace(format_2.upgrade_settings(body.settings.events), derive=False)
     learning = body.settings.learning
     rule = Rule(_lanes(learning), Constants(5.0, 4.0, 10.0, 0.2, 1e-4, 10.0))
     pipeline = Pipeline(

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream_logreg.arrays import Floats, Objects, objects
+from stream_logreg.config.model import EventSettings, ModelSettings
 from stream_logreg.events.event import NO_TICKET, Events
 from stream_logreg.events.packed import NO_FEATURES
 from stream_logreg.join.saved import Entries, Id, SavedJoin
@@ -85,6 +86,12 @@ class _Commit(Struct, array_like=True):
     views: list[tuple[bytes, ...]]
     ids: list[Id | None] = []
     arrivals: list[_Arrival] = []
+
+
+def upgrade_settings(events: EventSettings) -> EventSettings:
+    """A stored model goes on as it was, with no entities."""
+    unchosen = ModelSettings(msgspec.structs.replace(events, entity=("none",)))
+    return unchosen.with_default_caps(["max_entities"]).events
 
 
 def read_commit(body: bytes, outputs: int, views: int) -> tuple[Events, int]:

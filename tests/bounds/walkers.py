@@ -1,4 +1,4 @@
-"""As readers.py, for what comes before a model: record batches, the flattener and the join."""
+"""As readers.py, for record batches, the flattener, the join and entities."""
 
 import copy
 import math
@@ -8,8 +8,10 @@ from contextlib import suppress
 import numpy as np
 from crc32c import crc32c
 from kafka.record import MemoryRecords, MemoryRecordsBuilder
+from msgspec import structs
 
 from stream_logreg.arrays import objects
+from stream_logreg.errors import FatalError
 from stream_logreg.events import packed
 from stream_logreg.events.event import Events
 from stream_logreg.events.flattener import flattener
@@ -18,10 +20,11 @@ from stream_logreg.join.join import LabelJoin
 from stream_logreg.join.saved import SavedJoin
 from stream_logreg.kafka.kafka_python import batches, producer
 from stream_logreg.kafka.protocol import Partition, UndecodableError
+from stream_logreg.pipeline import Pipeline
 from tests.bounds.support import mutated, rngs
 from tests.events.mutations import KEYS, VALUES
 from tests.kafka.test_batches import message
-from tests.support import settings
+from tests.support import records, settings
 
 NAMES = ["a", "b", "a.b", "#", "a[]", "0", "int", "size", "indices", "values", *KEYS[-6:]]
 SCALARS = [each for each in VALUES if type(each) not in (list, dict) and each != "\ud800"]
@@ -146,3 +149,28 @@ def test_a_join_stays_in_bounds_at_any_times_and_from_any_state_that_passes():
                 join.restore(SavedJoin.of(saved.stored(), 2, 1))
         join.finish()
     assert learned > 1000
+
+
+def test_entities_stay_in_bounds_on_any_events_and_from_any_state_that_passes():
+    counted = 0
+    for rng in rngs(12):
+        given = {"entity": rng.sample(["auto", *NAMES[:4]], 3), "max_entities": 100}
+        given |= rng.choice([{}, {"label_window": "5s", "missing_label": "negative"}])
+        pipeline = Pipeline(settings(label=["y", "z"], **given))
+        for step in range(6):
+            events = [
+                {"id": rng.randrange(60), "time": 10**9 + step * 3, "y": rng.choice([0, 1, None])}
+                | {"features": nested(rng) | {"a": rng.randrange(200), "b": rng.choice(SCALARS)}}
+                for _ in range(rng.choice([0, 1, 150]))
+            ]
+            pipeline.step(records(events), reasons=rng.randrange(2))
+            counted += pipeline.model.entities.counts["values"]
+            saved = pipeline.save()
+            entities = saved.models["default"].entities
+            arrays = rng.choice([entities.learned, entities.waiting])
+            name = rng.choice(list(arrays))
+            noise = memoryview(rng.randbytes(arrays[name].data.nbytes))
+            arrays[name] = structs.replace(arrays[name], data=noise)
+            with suppress(ValueError, FatalError), np.errstate(all="ignore"):
+                Pipeline.restore(saved).step(records(events * 2))
+    assert counted > 2000

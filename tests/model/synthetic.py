@@ -1,4 +1,4 @@
-"""Seeded streams of two kinds on which a default tends to fail. The benchmark uses them too."""
+"""Seeded streams of kinds on which a default tends to fail. The benchmark uses them too."""
 
 import numpy as np
 
@@ -55,3 +55,32 @@ def card_payments(seed, count, cards=300):
         }
         events.append({"features": features, "label": int(is_fraud)})
     return events
+
+
+def card_fraud(seed, count, cards=300, shops=100):
+    """A payment a minute, and a label for each fraud within ten hours, in order of time.
+
+    One payment shows next to nothing. A stolen card pays several times within the hour, and more
+    than it usually does, and a shop that is compromised has many frauds for some days.
+    """
+    random, records, stolen = np.random.default_rng(seed), [], []
+    usual, compromised_until = random.normal(3, 1.2, cards), np.zeros(shops)
+    for number in range(count):
+        if random.random() < 0.003:
+            stolen += [int(random.integers(cards))] * 6
+        if random.random() < 0.0005:
+            compromised_until[random.integers(shops)] = number + 4000
+        is_stolen = bool(stolen) and random.random() < 0.2
+        card, shop = stolen.pop() if is_stolen else random.integers(cards), random.integers(shops)
+        features = {
+            "card": f"c{card}",
+            "shop": 1000 + int(shop),
+            "entry": ("chip", "online")[random.integers(2)],
+            "amount": round(float(random.lognormal(usual[card] + is_stolen, 0.4)), 2),
+        }
+        time_s = 1_700_000_000 + 60 * number
+        records.append({"id": number, "time": time_s, "features": features})
+        if is_stolen or (compromised_until[shop] > number and random.random() < 0.5):
+            delay_s = int(random.integers(1800, 36_000))
+            records.append({"id": number, "time": time_s + delay_s, "label": 1})
+    return sorted(records, key=lambda record: record["time"])

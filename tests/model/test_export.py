@@ -11,6 +11,7 @@ from stream_logreg import OnlineModel
 from stream_logreg.store import files
 from stream_logreg.store.export import export_weights
 from stream_logreg.store.format import Snapshot
+from tests.admin.support import changed
 from tests.harness import Site, cli
 from tests.support import learn, records, settings, stream
 
@@ -29,6 +30,7 @@ def varied(count):
             "note": f"Größe {number % 11}€ 北京, x/{number % 4}" * (number % 20) + " ",
             "seen": f"2024-0{1 + number % 9}-1{number % 7}" + "T07:00Z" * (number % 3 > 0),
             "epoch": 1_700_000_000_000 + (number * 7919 % 500) * 10**7,
+            "due": f"2024/10/{10 + number % 3} {number % 12}:{number % 50:02} PM",
             "row": number,
             "price": -9999 if number % 9 == 0 else str(number % 40 / 4 + 1),
             "large": 2**60 + number % 3,
@@ -62,7 +64,9 @@ def saved(tmp_path, events, **given):
 def test_the_documented_scorer_agrees_with_the_model(tmp_path, given):
     events = varied(400)
     path = saved(tmp_path, events[:300], **given)
-    exported, model = cli("export", path).json, OnlineModel.load(path)
+    exported = cli("export", path).json
+    files.save(path, Snapshot(changed(files.load(path).pipeline, entity="none")))
+    model = OnlineModel.load(path)
     for event in events[300:]:
         x = event["features"] | {"unknown": 3, "strange": "value"}
         assert exported["export_version"] == (2 if settings(**given).derives else 1)
@@ -103,7 +107,9 @@ def test_it_agrees_on_any_values(features):
 def test_crosses_and_shared_buckets_are_as_documented(tmp_path):
     events = [{"a": "x", "b": f"v{n % 9}", "label": n % 2} for n in range(200)]
     path = saved(tmp_path, events, cross="a:b", max_features=12, derive=False)
-    exported, model = cli("export", path).json, OnlineModel.load(path)
+    exported = cli("export", path).json
+    files.save(path, Snapshot(changed(files.load(path).pipeline, entity="none")))
+    model = OnlineModel.load(path)
 
     def weight(field, value):
         own = (exported["crosses"] | exported["categories"])[field]

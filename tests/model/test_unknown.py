@@ -56,7 +56,7 @@ def noted(events):
 def trained(kind):
     events = noted(card_payments(1, 30_000))
     events[100]["features"]["entry"] = "phone"
-    return learn(events, **KINDS[kind])[0]
+    return learn(events, entity="none", **KINDS[kind])[0]
 
 
 def stored(name):
@@ -206,7 +206,7 @@ def test_an_estimate_fills_no_group_that_known_values_lack():
     for each in events:
         each["features"]["basket"] += 0.5 * (rng.random() < 0.01)
         each["features"]["note"] = "none" if rng.random() < 0.01 else each["features"]["note"]
-    before = learn(events, optimizer="adagrad", derive=True)[0]
+    before = learn(events, optimizer="adagrad", derive=True, entity="none")[0]
     after, known = changed(before, optimizer="auto"), [each["features"] for each in events]
     assert logits(after, probes=known) == pytest.approx(logits(before, probes=known), abs=1e-9)
     assert moved(after, {"entry": None}, known) < moved(before, {"entry": None}, known) / 5

@@ -10,7 +10,7 @@ from stream_logreg.admin.audit import audit
 from stream_logreg.admin.change import change, promote, with_challengers
 from stream_logreg.admin.inheritance import inherit
 from stream_logreg.admin.interventions import rollback
-from stream_logreg.config.model import JoinSettings, ModelSettings
+from stream_logreg.config.model import EventSettings, JoinSettings, ModelSettings
 from stream_logreg.config.process import RunSettings
 from stream_logreg.errors import UnavailableError
 from stream_logreg.events.predictions import encode_json
@@ -27,7 +27,7 @@ from tests.simulation.scenario import ADDRESS, Scenario
 from tests.simulation.world import Faulty, Killed
 
 SETTING = request(l2=0.01, cross="c:x")
-CHALLENGERS = request(candidate=["blind:ignore=c", "plain:no-derive,optimizer=ftrl"])
+CHALLENGERS = request(candidate=["blind:ignore=c", "plain:no-derive,optimizer=ftrl,entity=c"])
 
 
 class Saboteur:
@@ -56,7 +56,9 @@ class Changes(Scenario):
 
     def choose(self):
         late = JoinSettings(timedelta(seconds=8), "negative")
-        return 1, ModelSettings(join=self.world.random.choice([JoinSettings(), late]))
+        choose = self.world.random.choice
+        events = EventSettings(entity=choose([(), ("c",)]))
+        return 1, ModelSettings(events, join=choose([JoinSettings(), late]))
 
     def feed(self):
         if self.planted:
@@ -173,7 +175,7 @@ def close_as_many(unbroken, live, record):
 
     unbroken.apply(unbroken.join.notices([("events", 0)]))
     events = unbroken.parser.parse(Records.of([record])).events
-    unbroken.apply(events, cut_after=entries(unbroken) - entries(live))
+    unbroken.repeat(events, entries(unbroken) - entries(live), {})
 
 
 def standings(pipeline):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from stream_logreg.admin.audit import audit
-from stream_logreg.config.model import JoinSettings, LearningSettings, ModelSettings
+from stream_logreg.config.model import EventSettings, JoinSettings, LearningSettings, ModelSettings
 from stream_logreg.config.process import RunSettings
 from stream_logreg.errors import UnavailableError
 from stream_logreg.events.predictions import encode_json
@@ -52,7 +52,7 @@ class Scenario:
         if partitions == 1 and choose([False, True]):
             join = JoinSettings(timedelta(seconds=8), choose(["drop", "negative"]), max_pending=6)
         learning = choose([LearningSettings(), LearningSettings(learning_rate=0.1, batch_size=3)])
-        return partitions, ModelSettings(learning=learning, join=join)
+        return partitions, ModelSettings(EventSettings(entity=choose([(), ("c",)])), learning, join)
 
     def run(self):
         world = self.world

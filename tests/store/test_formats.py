@@ -49,6 +49,13 @@ def expected_of(version, name):
     return json.loads((FORMATS / version / "expected.json").read_text())[name]
 
 
+def as_stored(pipeline):
+    """Its summary. Format 2 had no entities, so each model must now say that it keeps none."""
+    text = json.dumps(summary(pipeline))
+    assert text.count(" --entity none") == 1 + len(pipeline.challengers)
+    return json.loads(text.replace(" --entity none", ""))
+
+
 def taken_over(path, without=0):
     """A broker that holds this state log, and the topics that it names."""
     kafka = memory_kafka()
@@ -96,7 +103,8 @@ def test_a_model_of_format_1_goes_on_as_the_release_did(name):
     expected = json.loads((FORMATS.parent / "released.json").read_text())[name]
     pipeline = restored(files.load(FORMATS / "1" / f"{name}.model").pipeline)
     assert fingerprint_of(pipeline) == expected["fingerprint"]
-    logits = pipeline.step(records(events(60, 2000))).published.forecasts.logits
+    result = pipeline.step(records(events(60, 2000)))
+    logits = result.published.forecasts.logits[result.batch.scored | result.batch.learns]
     assert logits[::250].ravel() == pytest.approx(expected["logits"], rel=0, abs=1e-9)
 
 
@@ -122,7 +130,7 @@ def test_a_log_of_format_1_is_taken_over_after_a_kill_with_its_history(name):
 def test_a_changed_and_challenged_model_opens_whole(version, name):
     expected = expected_of(version, name)
     pipeline = files.load(FORMATS / version / f"{name}.model").pipeline
-    assert summary(pipeline) == expected["summary"]
+    assert as_stored(pipeline) == expected["summary"]
     assert fingerprint_of(pipeline) == expected["fingerprint"]
     known = raw_events((STAGES - 1) * STAGE_EVENTS, 20)
     small = pipeline.challengers["small"].model  # has evicted some of their values, so fills apply
@@ -138,7 +146,7 @@ def test_its_log_is_taken_over_after_a_kill_with_its_history(version, name):
     last, stored = follower.replica.head, expected_of(version, name)["summary"]
     # The last commits are learned again by today's rule, which evicts other names.
     stored["features"]["small"] = ANY
-    assert summary(follower.replica.pipeline) == stored
+    assert as_stored(follower.replica.pipeline) == stored
 
     whole_input = [each for number in range(STAGES + 1) for each in stage(name, number)]
     learner = learn(kafka, whole_input, settings(**OPERATED[name]))
@@ -146,5 +154,5 @@ def test_its_log_is_taken_over_after_a_kill_with_its_history(version, name):
     follower.catch_up()
     assert follower.replica.first_difference is None
     assert state_digest(follower.replica.pipeline) == state_digest(learner)
-    assert summary(state_at(state_log(kafka), Point("number", last.number)).pipeline) == stored
+    assert as_stored(state_at(state_log(kafka), Point("number", last.number)).pipeline) == stored
     assert state_at(state_log(kafka), Point("number", 1)).pipeline.changes == []

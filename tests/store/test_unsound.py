@@ -11,6 +11,7 @@ from stream_logreg.events.packed import pack
 from stream_logreg.features import as_given
 from stream_logreg.features.derived.encode import HISTORY_ROWS
 from stream_logreg.features.vocabulary import Name, Vocabulary
+from stream_logreg.model.entities.choice import Schedule
 from stream_logreg.store.format import (
     Snapshot,
     decode_commit,
@@ -41,6 +42,8 @@ FAULTS = {
     "the history": lambda live: np.put(
         live.model.deriver.save()["counters"], HISTORY_ROWS, -(2**14)
     ),
+    "a review": lambda live: setattr(live.model.entities, "_schedule", Schedule(age=10**6)),
+    "readings": lambda live: live.model.entities.fields.append("other"),
     "a timeline": lambda live: setattr(live.challengers["c"].timeline, "count", 10**9),
 }
 
@@ -48,7 +51,7 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
 def test_a_snapshot_is_refused(fault):
     events = [each | {"time": 1, "label": None} for each in stream(3)]
-    fault(live := challenged(learn(events, label_window="1h")[0], "c:ignore=x"))
+    fault(live := challenged(learn(events, label_window="1h", entity="colour")[0], "c:ignore=x"))
     with pytest.raises(FatalError, match="it is damaged"):
         decode_snapshot(encode_snapshot(Snapshot(live)), "it")
 
@@ -67,6 +70,13 @@ def test_a_commit_is_refused(column, values):
     result = result._replace(events=replace(result.events, **{column: values}))
     with pytest.raises(FatalError, match="it is damaged"):
         decode_commit(encode_events(result), "it")(learn([])[0])
+
+
+def test_sightings_of_other_events_are_refused():
+    result = learn([], entity="colour")[0].step(records([{"colour": "red"}] * 2))
+    fewer = result.published._replace(sightings=result.published.sightings.take(slice(1)))
+    with pytest.raises(FatalError, match="it is damaged"):
+        decode_commit(encode_events(result._replace(published=fewer)), "it")(learn([])[0])
 
 
 def test_a_first_name_may_be_longer_than_a_new_vocabulary():

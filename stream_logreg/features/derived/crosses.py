@@ -13,6 +13,8 @@ from stream_logreg.compiled import compiled
 from stream_logreg.features.derived.readings import (
     DECIMAL,
     DISTANCE,
+    INTERVAL,
+    INTERVAL_BIN,
     LOG,
     PAIR,
     Reading,
@@ -115,7 +117,7 @@ def has_repeated_field(crosses: Crosses, reader: ValueReader, order: int) -> boo
 @compiled
 def _fits(crosses: Crosses, span: Indices, reading: Reading, packed: Bytes) -> bool:
     """Whether it is of a kind that is crossed, and its field matches a pattern that may hold *."""
-    if reading.kind in (DISTANCE, LOG, DECIMAL, PAIR):
+    if reading.kind in (DISTANCE, LOG, DECIMAL, PAIR, INTERVAL, INTERVAL_BIN):
         return False
     pattern, end, at = span[0], span[1], np.int64(reading.field)
     after_star, retry = -1, at

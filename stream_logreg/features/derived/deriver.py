@@ -31,7 +31,13 @@ from stream_logreg.features.derived.encode import (
     Encoding,
     encode,
 )
-from stream_logreg.features.derived.readings import MAX_READINGS, READING_RECORD, ValueReader
+from stream_logreg.features.derived.readings import (
+    DATE,
+    MAX_DATES,
+    MAX_READINGS,
+    READING_RECORD,
+    ValueReader,
+)
 from stream_logreg.features.derived.search import Errors, cells_of, search
 from stream_logreg.features.examples import Vectors
 from stream_logreg.features.vocabulary import Vocabulary
@@ -58,6 +64,7 @@ class Deriver:
         outputs: int,
         scale: bool,
         limit: float,
+        reads_intervals: bool,
     ) -> None:
         self._vocabulary = vocabulary
         self._counters = np.array([0, FIRST_SEARCH_STEP, 0], np.int64)
@@ -65,7 +72,8 @@ class Deriver:
         self._reader = ValueReader(
             readings=np.empty(MAX_READINGS + 1, READING_RECORD),
             spellings=np.empty(0, np.uint8),
-            used=np.zeros(3, np.int64),
+            dates=np.zeros(MAX_DATES * reads_intervals, DATE),
+            used=np.zeros(4, np.int64),
             profiles=np.zeros(1, profile.PROFILE),
             folds=text.folds(),
             scale=scale,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Bytes, Element, Indices
+from stream_logreg.arrays import Bytes, Element, Indices, record_type
 from stream_logreg.buffers import copy, write_whole
 from stream_logreg.compiled import compiled
 from stream_logreg.events import messagepack as msgpack
@@ -33,11 +33,14 @@ from stream_logreg.features.names import (
 )
 
 SIZE, CATEGORY, BIN, DISTANCE, LOG, DECIMAL, HOUR, WEEKDAY, MONTH, WORD, PAIR = map(
-    ord, KINDS.values()
+    ord, list(KINDS.values())[:-2]
 )
+INTERVAL, INTERVAL_BIN = ord(KINDS["interval"]), ord(KINDS["interval_bin"])
 
 MAX_READINGS = 2**17  # of one event; any more are left out
 SHORT_TEXT_WORDS = 8
+MAX_DATES = 4  # of one event, between which the intervals are read
+_MINUTES_IN_A_DAY = 24 * 60
 # A weekday or a month is the same for a long run of events, and would take the intercept's part.
 CALENDAR_SIZE = 0.25
 # Distances are counted from so many standard deviations, which makes a usual one negative. Their
@@ -55,12 +58,15 @@ _NUMBERS = [("x", "f8"), ("raw", "f8"), ("slot", "i8"), ("kind", "i4")]
 _FLAGS = [("is_plain", "i2"), ("may_repeat", "i2")]
 READING_RECORD = np.dtype([("key", "u8"), ("column", "u8"), *_NUMBERS, *_FLAGS, *_SPANS])
 Reading = Any
+DATE = record_type(key="u8", field="i8", field_end="i8", minutes="i8")
 
 
 class ValueReader(NamedTuple):
     readings: NDArray[Reading]  # [MAX_READINGS + 1]
     spellings: Bytes
-    used: Indices  # for the event in hand: of those two, and how many readings are plain
+    dates: NDArray[Element]  # none, for a model that reads no intervals
+    # For the event in hand: of the readings, of the spellings, plain readings, and of the dates.
+    used: Indices
     profiles: NDArray[Element]  # by slot, and then one that stays empty
     folds: text.Folds
     scale: bool
@@ -79,7 +85,7 @@ def read_event(
     reader: ValueReader, names: Names, packed: Bytes, at: int, step: int, learns: bool
 ) -> int:
     """Fill in `reader.readings`, but for their slots. Returns where the event's features end."""
-    reader.used[0] = reader.used[1] = reader.used[2] = 0
+    reader.used[0] = reader.used[1] = reader.used[2] = reader.used[3] = 0
     (fields, at), limit = msgpack.header(packed, at), scaling.limit_at(step, reader.limit)
     for _ in range(fields):
         length, start = msgpack.header(packed, at)
@@ -92,13 +98,35 @@ def read_event(
         elif msgpack.is_list(packed[at]):
             at = _read_tokens(reader, field, packed, at)
         else:
-            start, end, at = _trimmed(packed, at)
+            start, end, at = trimmed(packed, at)
             value = _read_string(reader, field, packed, start, end) if start < end else value
         if not math.isnan(value):
             slot = find(names, field.key)
             own = reader.profiles[slot]  # the last one, if it is unknown
             _read_number(reader, field, value, own, step if learns or slot != UNKNOWN else 0, limit)
+    for later, other in enumerate(reader.dates[: reader.used[3]]):
+        for date in reader.dates[:later]:
+            field = FieldName(date.key, date.field, date.field_end, names)
+            _read_interval(reader, field, packed, other, other.minutes - date.minutes)
     return at
+
+
+@compiled
+def _read_interval(
+    reader: ValueReader, field: FieldName, packed: Bytes, other: Element, minutes: int
+) -> None:
+    """From this field's time to another's, whose name is the reading's value, after any bin."""
+    days, spellings, start = minutes / _MINUTES_IN_A_DAY, reader.spellings, reader.used[1]
+    name = _write_bin(days, spellings, start)
+    end = reader.used[1] = copy(packed, other.field, other.field_end, spellings, name)
+    _add(reader, field, INTERVAL_BIN, (start, end), 1.0)
+    _add(
+        reader,
+        field,
+        INTERVAL,
+        (name, end),
+        math.copysign(profile.rough_log(1 + abs(days)), days) / 4,
+    )
 
 
 @compiled
@@ -133,7 +161,7 @@ def _read_number(
         for unit in (1.0, 1e3, 1e6, 1e9):
             if FIRST_EPOCH_S * unit <= value < LAST_EPOCH_S * unit:
                 days, seconds = divmod(int(value / unit), SECONDS_IN_A_DAY)
-                _add_time(reader, field, True, days, seconds // 3600)
+                _add_time(reader, field, True, days, seconds // 60)
 
 
 @compiled
@@ -156,10 +184,10 @@ def _read_string(
         return value
     is_date, days = text.read_date(packed, start, end)
     has_parts = math.isnan(value) and not text.is_one_token(packed, start, end, reader.folds)
-    hour = text.read_hour(packed, start, end) if has_parts and not is_text else -1
-    if is_date or hour >= 0:
-        _add_time(reader, field, is_date, days, hour)
-    if is_date and hour >= 0:
+    minute = text.read_minute(packed, start, end) if has_parts and not is_text else -1
+    if is_date or minute >= 0:
+        _add_time(reader, field, is_date, days, minute)
+    if is_date and minute >= 0:
         return value
     is_text |= end - start > MAX_NAME_LENGTH
     if not is_text:
@@ -190,7 +218,7 @@ def _read_words(reader: ValueReader, field: FieldName, packed: Bytes, start: int
 def _read_tokens(reader: ValueReader, field: FieldName, packed: Bytes, at: int) -> int:
     count, at = msgpack.header(packed, at)
     for _ in range(count):
-        start, end, at = _trimmed(packed, at)
+        start, end, at = trimmed(packed, at)
         reading = _add_category(reader, field, packed, start, end)
         reading.column *= np.uint64(count == 1)
         reading.may_repeat = True
@@ -198,7 +226,7 @@ def _read_tokens(reader: ValueReader, field: FieldName, packed: Bytes, at: int) 
 
 
 @compiled
-def _trimmed(packed: Bytes, at: int) -> tuple[int, int, int]:
+def trimmed(packed: Bytes, at: int) -> tuple[int, int, int]:
     """The span of the string at `at` without the spaces around it, and where it ends."""
     length, start = msgpack.header(packed, at)
     end = after = start + length
@@ -210,7 +238,15 @@ def _trimmed(packed: Bytes, at: int) -> tuple[int, int, int]:
 
 
 @compiled
-def _add_time(reader: ValueReader, field: FieldName, has_date: bool, days: int, hour: int) -> None:
+def _add_time(
+    reader: ValueReader, field: FieldName, has_date: bool, days: int, minute: int
+) -> None:
+    if has_date and reader.used[3] < len(reader.dates):
+        date = reader.dates[reader.used[3]]
+        date.key, date.field, date.field_end = field.key, field.start, field.end
+        date.minutes = days * _MINUTES_IN_A_DAY + max(minute, 0)
+        reader.used[3] += 1
+    hour = minute // 60
     for kind, part in ((HOUR, hour), (WEEKDAY, (days + 3) % 7), (MONTH, text.month_of(days))):
         if hour >= 0 if kind == HOUR else has_date:
             end = write_whole(part, reader.spellings, reader.used[1])

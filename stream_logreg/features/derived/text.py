@@ -89,8 +89,8 @@ def _lower(letter: int) -> int:
 
 
 @compiled
-def read_hour(text: Bytes, start: int, end: int) -> int:
-    """That of the first H:MM or HH:MM in a short text, as it is written, or −1."""
+def read_minute(text: Bytes, start: int, end: int) -> int:
+    """Of the day: that of the first H:MM or HH:MM in a short text, as it is written, or −1."""
     for colon in range(start + 1, end - 2 if end - start <= MAX_TIME_BYTES else 0):
         if text[colon] != ord(":") or _digits(text, colon + 1, colon + 3, end) < 0:
             continue
@@ -99,10 +99,11 @@ def read_hour(text: Bytes, start: int, end: int) -> int:
             first -= 1
         if 0 < colon - first <= 2:
             hour = _digits(text, first, colon, end)
+            minutes = min(_digits(text, colon + 1, colon + 3, end), 59)
             half = _lower(text[end - 2]) if _lower(text[end - 1]) == ord("m") else 0
             if half == ord("a") or half == ord("p"):
-                return hour % 12 + 12 * (half == ord("p"))
-            return hour if hour < 24 else -1
+                hour = hour % 12 + 12 * (half == ord("p"))
+            return 60 * hour + minutes if hour < 24 else -1
     return -1
 
 
