@@ -4,6 +4,7 @@
 """
 
 import argparse
+import gc
 import itertools
 import subprocess
 import tempfile
@@ -32,15 +33,15 @@ def idle_cost(events: int) -> None:
     totals_s = []
     for stretch in range(1, events // STRETCH + 1):
         totals_s.append(spent_s := np.zeros(2))
-        for _ in range(STRETCH // BATCH):
+        for turn in range(STRETCH // BATCH):
             ids = rng.integers([50_000, 2000], size=(BATCH, 2)).tolist()
             batch = [
                 line.replace(b'"features":{', b'"features":{"card":"c%d","device":"d%d",' % (*own,))
                 for own, line in zip(ids, lines, strict=False)
             ]
-            for place, pipeline in enumerate(pipelines):
+            for place in (turn % 2, 1 - turn % 2):  # the first pays for memory that is not cached
                 started_s = time.process_time()
-                pipeline.step(Records.of_lines(range(BATCH), batch))
+                pipelines[place].step(Records.of_lines(range(BATCH), batch))
                 spent_s[place] += time.process_time() - started_s
         costs = (f"{each:.1f}" for each in spent_s / STRETCH * 1e6)
         row(f"{stretch * STRETCH:,}", *costs, f"{spent_s[0] / spent_s[1]:.2f}")
@@ -77,6 +78,7 @@ def main() -> None:
     parser.add_argument("--events", type=int, default=3_000_000)
     parser.add_argument("--cards", type=int, default=10_000_000)
     options = parser.parse_args()
+    gc.set_threshold(100_000)  # as the commands do
     if options.events:
         idle_cost(options.events)
     if options.cards:

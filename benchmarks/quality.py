@@ -137,7 +137,7 @@ def main() -> None:
         "folder",
         nargs="?",
         type=Path,
-        help="*.jsonl.gz for raw, public, late and entities; with none, late takes synthetic streams",
+        help="*.jsonl.gz for the tables that take any; with none, late takes synthetic streams",
     )
     parser.add_argument(
         "--table", action="append", choices=TABLES, help="print only this one; repeatable"

@@ -63,7 +63,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 500m, memory: 1Gi}
-            limits: {cpu: "2", memory: 2Gi}
+            limits: {cpu: "2", memory: 4Gi}
           securityContext:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false

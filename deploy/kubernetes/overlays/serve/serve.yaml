@@ -67,7 +67,7 @@ spec:
               exec: {command: [sleep, "10"]}
           resources:
             requests: {cpu: 500m, memory: 1Gi}
-            limits: {cpu: "2", memory: 2Gi}
+            limits: {cpu: "2", memory: 4Gi}
           securityContext:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
