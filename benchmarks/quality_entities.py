@@ -136,12 +136,12 @@ def _by_hand(stream: LateStream) -> pd.DataFrame:
 
 
 def _history(stream: LateStream, values: list[list], amounts: np.ndarray) -> np.ndarray:
-    """As of each event: the gap, and for each window the count of events, the amounts against their
-    means, and the count of positives that have come, with their share of the labels."""
+    """As of each event: the gap, and for each window the count of events, the mean amounts and this
+    event's against them, and the count of positives that have come, with their share of the labels."""
     rows_of = defaultdict(list)
     for row, value in enumerate(values):
         rows_of[tuple(value)].append(row)
-    table = np.full((len(values), 1 + len(WINDOWS_S) * (3 + amounts.shape[1])), np.nan)
+    table = np.full((len(values), 1 + len(WINDOWS_S) * (3 + 2 * amounts.shape[1])), np.nan)
     for rows in rows_of.values():
         times_s, order = stream.times_s[rows].tolist(), np.argsort(stream.known_s[rows])
         known_s = stream.known_s[rows][order].tolist()
@@ -157,7 +157,8 @@ def _history(stream: LateStream, values: list[list], amounts: np.ndarray) -> np.
                 since = bisect_left(known_s, now_s - window_s)
                 count, yes = place - first, positives[last] - positives[since]
                 means = (sums[place] - sums[first]) / (count or np.nan)
-                own += [count, yes, yes / (last - since or np.nan), *(amounts[row] / (means + 1))]
+                own += [count, yes, yes / (last - since or np.nan)]
+                own += [*means, *(amounts[row] / (means + 1))]
             table[row] = own
     return table
 

@@ -65,7 +65,7 @@ def with_settings(live: Pipeline, given: Config) -> Changed:
             "--label: waiting events or labels, and challengers, are for other outputs"
         )
     new = _in_place_of(live, settings, live.name, start.model, challengers)
-    notes += _notes_on(start, live.model.step, before, settings)
+    notes += _notes_on(start, live.model, before, settings)
     notes += notes_on_waiting_events(live, new)
     for name, each in challengers.items():
         if fields := _no_longer_ignored(settings, each.settings):
@@ -100,7 +100,7 @@ def with_challenger(
     try:
         start = warm_start(source.model, source.settings, settings)
         model = start.model
-        notes += _notes_on(start, source.model.step, source.settings, settings)
+        notes += _notes_on(start, source.model, source.settings, settings)
     except IncompatibleSettingsError as error:
         if loaded:
             raise
@@ -231,9 +231,12 @@ def _changed_settings(before: ModelSettings, after: ModelSettings) -> Iterator[s
 
 
 def _notes_on(
-    start: WarmStart, step: int, before: ModelSettings, after: ModelSettings
+    start: WarmStart, model: Model, before: ModelSettings, after: ModelSettings
 ) -> list[str]:
-    notes = _fields_read_again(before, after)
+    notes, step = _fields_read_again(before, after), model.step
+    had, has = (each.entities.fields if each.entities else [] for each in (model, start.model))
+    if fields := ", ".join(each for each in had if each not in has):
+        notes.append(f"The history of {fields} is dropped.")
     if lost := start.lost_features:
         total = lost + len(start.model.vocabulary)
         notes.append(f"{lost:,} of {total:,} features are dropped, with their weights.")

@@ -123,6 +123,9 @@ def _test_if_read(
         if CROSS_MARK in name.field:
             fields = tuple(name.field.split(CROSS_MARK))
             return is_same_kind and is_asked(fields) and None not in map(flags_of, fields)
+        if name.kind in ("interval", "interval_bin"):
+            other = name.value if name.kind == "interval" else str(name.value).partition(" ")[2]
+            return reads(name.field, name.kind, False) and reads(other, name.kind, False)
         return reads(name.field, name.kind, bool(re.fullmatch("-?[0-9]+", name.value or "")))
 
     return is_read

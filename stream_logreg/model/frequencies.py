@@ -33,7 +33,12 @@ class Shapes(NamedTuple):
     @classmethod
     def of(cls, vocabulary: Vocabulary) -> "Shapes":
         text = vocabulary.save()
-        for mark in [bytes([EQUALS]), *(bytes([READING, ord(each)]) for each in KINDS.values())]:
+        marks = {kind: bytes([READING, ord(letter)]) for kind, letter in KINDS.items()}
+        # An interval's value is its other field, which is part of its shape.
+        del marks["interval"]
+        binned = marks.pop("interval_bin")
+        text = re.sub(b"(?s)%b.." % binned, binned + bytes(2), text)
+        for mark in [bytes([EQUALS]), *marks.values()]:
             escaped = re.escape(mark)
             text = re.sub(escaped + rb"(?!-?\d++[\xfb-\xff])[^\xfb-\xff]*", mark, text)
             text = re.sub(escaped + rb"-?\d+", mark + b"0", text)

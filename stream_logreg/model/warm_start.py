@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from stream_logreg.arrays import Floats, StoredArray, copy_into
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import SettingError
-from stream_logreg.events.translator import flags_by_name
 from stream_logreg.features import scaling
 from stream_logreg.features.derived import profile
 from stream_logreg.features.derived.deriver import FIRST_SEARCH_STEP, HISTORY_EVENTS
@@ -51,7 +50,8 @@ def warm_start(model: Model, before: ModelSettings, after: ModelSettings) -> War
         new = Model(after.learning, after.events)
         if new.outputs == model.outputs:
             if new.entities and model.entities:
-                _carry_entities(new, Entities.restore(model.entities.save(), before.events), after)
+                new.entities = Entities.restore(model.entities.save(), before.events)
+                new.entities.change(after.events)
             copy_forecasts(new, model)
         return WarmStart(new)
     _check_compatible(model, before, after)
@@ -80,16 +80,11 @@ def warm_start(model: Model, before: ModelSettings, after: ModelSettings) -> War
     if before.learning != after.learning or lost or has_new_lanes:
         _recompute_ftrl_sums(new)
     if new.entities and old.entities:
-        _carry_entities(new, old.entities, after)
+        new.entities = old.entities
+        new.entities.change(after.events)
     copy_forecasts(new, model)
     new.make_scratch()
     return WarmStart(new, lost, has_new_lanes)
-
-
-def _carry_entities(new: Model, entities: Entities, after: ModelSettings) -> None:
-    flags_of = flags_by_name(after.events)
-    entities.change(after.events, lambda field: flags_of(field) is not None)
-    new.entities = entities
 
 
 def _squares(model: Model) -> Floats:

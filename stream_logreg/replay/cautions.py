@@ -16,6 +16,7 @@ from stream_logreg.join.turn import JoinOutcome
 from stream_logreg.metrics.accounts import Counts
 from stream_logreg.metrics.slices import ABSENT
 from stream_logreg.model.challenger import Challenger
+from stream_logreg.model.entities.entities import named_fields
 from stream_logreg.model.model import Model
 from stream_logreg.pipeline import Pipeline
 
@@ -62,7 +63,8 @@ def _of_features(settings: EventSettings, model: Model) -> list[str]:
     if step and model.entities:
         found += [
             f"--entity {field} has had no value. It must name one field, which the model reads."
-            for field in model.entities.unseen_fields
+            for field in named_fields(settings)
+            if not (model.frozen or model.entities.has_values_of(field))
         ]
     if step and settings.cross and not model.vocabulary.is_full:
         crossed = set(sizes)

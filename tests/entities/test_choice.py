@@ -7,7 +7,7 @@ import pytest
 from stream_logreg.errors import SettingError
 from stream_logreg.model.entities import choice
 from stream_logreg.pipeline import Pipeline
-from tests.entities.support import LABELLED, LATE, STREAM, said
+from tests.entities.support import LABELLED, LATE, STREAM, events_counted, said
 from tests.support import learn, records, settings
 
 
@@ -119,3 +119,37 @@ def test_events_that_wait_keep_their_probabilities_when_the_last_field_is_given_
     assert not pipeline.model.entities.fields
     assert published != said(Pipeline(settings(entity="none", **LATE)), STREAM[:16_000])
     assert all(each.probability == published[each.id] for each in result.outcomes())
+
+
+def test_an_outage_erases_no_history():
+    """It covers the start of one sample, and the whole of another."""
+    events = [
+        each | {"features": {"entry": "chip"}} if 512 <= each["id"] < 2100 else each
+        for each in LABELLED[:4100]
+    ]
+    for count in (1100, 2100, 4100):
+        entities = learn(events[:count])[0].model.entities
+        assert (entities.fields, entities.layout.amounts) == (["card", "shop"], ["amount"])
+    assert events_counted(learn(events[:2100])[0]).sum() == 2 * 256
+
+
+@pytest.mark.parametrize("digits", [4, 10])
+def test_hexadecimal_ids_are_entities_though_some_spell_numbers(digits):
+    for seed in range(6):
+        rng = random.Random(seed)
+        cards = [f"{rng.getrandbits(4 * digits):0{digits}x}" for _ in range(300)]
+        events = [{"card": rng.choice(cards), "label": n % 2} for n in range(256)]
+        assert learn(events)[0].model.entities.fields == ["card"]
+
+
+def test_a_wide_event_leaves_room_for_its_ids_and_its_money():
+    def features(number, rng):
+        measures = {f"V{n}": rng.gauss(0, 1) for n in range(100)}
+        return (
+            measures
+            | {f"F{n}": rng.randrange(2) for n in range(100)}
+            | LABELLED[number]["features"]
+        )
+
+    fields, amounts = chosen(300, features)
+    assert (fields, amounts[0]) == (["card", "shop"], "amount")

@@ -150,7 +150,9 @@ def test_an_absent_entity_counts_as_average():
 def test_a_value_is_one_entity_in_any_form():
     pipeline = learn(LABELLED[:2000])[0]
     assert all(known(pipeline, shop=each) for each in (1007, 1007.0, "1007", " 1007", ["1007"]))
-    assert not any(known(pipeline, shop=each) for each in (7, "01007", 1007.5))
+    assert not any(
+        known(pipeline, shop=each) for each in (7, "01007", 1007.5, ["1007.0"], "1.007e3")
+    )
 
 
 def test_a_flood_of_new_cards_fills_the_table_and_erases_no_active_one():

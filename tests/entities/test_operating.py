@@ -1,16 +1,18 @@
 """Entities under changes, challengers, rollbacks, replays and exports, and in their own words."""
 
 import json
+import random
 import re
 
+import msgspec
 import pytest
 
 from stream_logreg import OnlineModel
 from stream_logreg.admin.inheritance import inherit
-from stream_logreg.changes import promoted
+from stream_logreg.changes import promoted, with_settings
 from stream_logreg.store import files
 from stream_logreg.store.format import Snapshot
-from tests.admin.support import challenged, changed
+from tests.admin.support import challenged, changed, request
 from tests.entities.support import (
     FRAUDS,
     LABELLED,
@@ -188,3 +190,46 @@ def test_a_learner_that_is_killed_serve_and_the_audit_agree(kafka, topic):
     assert published == [each.probability for each in learn(events)[1]]
     assert answer["probability"] == published[-1]
     assert site.cli("replay", "--audit", "--json").json["records"] == 2000
+
+
+def test_leaving_out_another_field_keeps_cards_that_seldom_repeat():
+    rng = random.Random(0)
+    events = [
+        {"card": f"c{rng.randrange(20_000)}", "note": "n", "label": n % 2} for n in range(3600)
+    ]
+    after = changed(learn(events[:3000])[0], ignore="note")
+    after.step(records(events[3000:]))
+    assert after.model.entities.counts == learn(events)[0].model.entities.counts
+    assert after.model.entities.counts["values"] > 1000
+
+
+def test_nothing_stays_of_a_field_that_is_ignored_though_it_was_named():
+    dated = [
+        each | {"features": each["features"] | {"born": "1990-01-01", "secret": "2020-01-01"}}
+        for each in LABELLED[:300]
+    ]
+    live = learn(dated, entity=["card", "auto"])[0]
+    after, notes = with_settings(live, request(ignore=["card", "secret"]).settings)
+    assert "The history of card is dropped." in notes
+    assert after.model.entities.fields == ["shop"]
+    stored = msgspec.msgpack.encode(after.model.save())
+    assert (b"card" in stored, b"secret" in stored) == (False, False)
+    assert "log of the days from born to time" in map(str, after.model.vocabulary.names())
+
+
+def test_a_new_model_counts_the_positives_that_its_predecessor_had_heard_of():
+    features = {"card": "c", "shop": 1}
+    first = [{"id": 0, "time": 10**9, "features": features}, {"id": 0, "time": 10**9, "label": 1}]
+    later = [{"id": n, "time": 10**9 + n, "features": features} for n in range(1, 23)]
+    given = {"entity": "card", "label_window": "20s", "missing_label": "negative"}
+    heir = inherit(learn([], **given)[0], learn(first, **given)[0]).pipeline
+    heir.step(records(later))
+    reasons = served(heir, later[:1], 99).published.explanations[0].reasons
+    assert "card: 1 positive lately" in [each.field for each in reasons]
+
+
+def test_a_card_that_is_new_has_one_reason():
+    [explanation] = served(trained()[0], [{"features": {"card": "x"}}], 99).published.explanations
+    assert [each.field for each in explanation.reasons if "card:" in each.field] == [
+        "card: never seen before"
+    ]

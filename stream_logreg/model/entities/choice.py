@@ -5,7 +5,7 @@ since a follower must come to the same choice.
 """
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct, structs
@@ -41,6 +41,10 @@ class Schedule(Struct, frozen=True, forbid_unknown_fields=True):
     def is_sampling(self) -> bool:
         """Whether the next review makes a choice, from the events since the last."""
         return self.review_age >= self.choice_age
+
+    def choosing_soon(self) -> Self:
+        age = self.age + min(max(self.age, FIRST_REVIEW), REVIEW_INTERVAL)
+        return structs.replace(self, review_age=age, choice_age=age)
 
 
 class Wishes(NamedTuple):
@@ -99,18 +103,21 @@ def _fields(
     failures: dict[str, int],
     sample: Sample,
 ) -> list[str]:
-    """One that has passed a trial stays while events have it. Any other must be chosen again."""
+    """A field loses its history only to make way: one that has passed no trial for a likelier one,
+    and any that events no longer have. So an outage erases nothing."""
     if not wishes.finds_others:
         return former
-    kept = [
-        each for each in former if each in wishes.named or (each in passed and sample.has(each))
-    ]
+    kept = [each for each in former if each in wishes.named or each in passed]
+    if len(kept) == MAX_ENTITY_FIELDS:
+        kept = [each for each in kept if each in wishes.named or sample.has(each)]
     room = min(max(CANDIDATES - len(kept), 1), MAX_ENTITY_FIELDS - len(kept))
     chosen = sample.entities(room, kept, former, failures)
-    return [each for each in dict.fromkeys([*former, *chosen]) if each in kept or each in chosen]
+    wanted = list(dict.fromkeys([*kept, *chosen, *former]))[: len(kept) + room]
+    return [each for each in dict.fromkeys([*former, *chosen]) if each in wanted]
 
 
 def _amounts(former: list[str], fields: list[str], sample: Sample) -> list[str]:
     """Each stays while it is a number, since every entity's usual size of it would be lost."""
     kept = filter(sample.is_numeric, former)
-    return list(dict.fromkeys([*kept, *sample.amounts(fields)]))[:MAX_AMOUNTS]
+    wanted = list(dict.fromkeys([*kept, *sample.amounts(fields), *former]))[:MAX_AMOUNTS]
+    return [each for each in dict.fromkeys([*former, *wanted]) if each in wanted]

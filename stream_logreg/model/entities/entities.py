@@ -11,6 +11,7 @@ from stream_logreg.arrays import Floats, StoredArray
 from stream_logreg.config.model import MAX_ENTITY_FIELDS, EventSettings
 from stream_logreg.events.batch import Batch
 from stream_logreg.events.selection import canonical
+from stream_logreg.events.translator import flags_by_name
 from stream_logreg.model.entities import choice, loop, readings
 from stream_logreg.model.entities.choice import TRIAL, Choice, Schedule, Wishes
 from stream_logreg.model.entities.layout import Layout, common_places
@@ -79,13 +80,9 @@ class Entities:
         """How many it holds a history of."""
         return {"values": len(self._values), "pairs": len(self._pairs)}
 
-    @property
-    def unseen_fields(self) -> list[str]:
-        """Those that `--entity` names, and that no event has had."""
-        if not self._wishes.named or not self._clock[0]:
-            return []
+    def has_values_of(self, field: str) -> bool:
         bits = self._values.numbers[:, FIELDS]
-        return [each for each in self._wishes.named if 1 << self.fields.index(each) not in bits]
+        return field in self.fields and 1 << self.fields.index(field) in bits
 
     @property
     def size_bytes(self) -> int:
@@ -123,7 +120,7 @@ class Entities:
         columns = batch.kinds, batch.tickets, batch.reports, batch.labels, batch.weights
         sighted = sightings.keys, sightings.amounts, sightings.logits
         given = loop.Columns(*columns, *sighted, baseline_logits)
-        layout, shape = self.layout, (len(batch) * explains, self._outputs)
+        layout, shape = self.layout, (len(batch) if explains else 0, self._outputs)
         out = loop.Additions(
             np.zeros((len(batch), self._outputs)),
             np.zeros((*shape, len(layout.readings)), np.int8),
@@ -152,24 +149,22 @@ class Entities:
         self._sample, shifts = Sample(), self.waiting_shifts
         if chosen != former:
             self._carry(Layout(*chosen))
-        return shifts[: len(shifts) * (not self.fields)]
+        return shifts[:0] if self.fields else shifts
 
-    def change(self, events: EventSettings, is_read: Callable[[str], bool]) -> None:
+    def change(self, events: EventSettings) -> None:
         """Take on other settings. All that is held of a field that is no longer read is dropped."""
-        former, self._wishes = self._wishes, (wishes := _wishes_of(events))
-        found = [each for each in self.fields if wishes.finds_others and is_read(each)]
-        fields = list(dict.fromkeys([*wishes.named, *found]))[:MAX_ENTITY_FIELDS]
-        amounts = list(filter(is_read, self.layout.amounts))
-        is_same = set(fields) == set(self.fields) and amounts == self.layout.amounts
+        former, self._wishes, is_read = self._wishes, _wishes_of(events), _test_if_read(events)
+        named, finds_others, _ = self._wishes
+        found = [each for each in self.fields if finds_others and is_read(each)]
+        wanted = list(dict.fromkeys([*named, *found]))[:MAX_ENTITY_FIELDS]
+        fields = [each for each in dict.fromkeys([*self.fields, *named]) if each in wanted]
+        amounts = list(filter(is_read, self.layout.amounts)) if fields else []
+        is_same = (fields, amounts) == (self.fields, self.layout.amounts)
         if not is_same:
-            self._carry(Layout(fields, amounts if fields else []))
-        if not (
-            is_same
-            and former.finds_others == wishes.finds_others
-            and all(map(is_read, self._sample.fields))
-        ):
-            self._schedule, self._sample = Schedule(), Sample()
-            self._trials["began"] = 0
+            self._carry(Layout(fields, amounts))
+        if not (is_same and former.finds_others == finds_others):
+            self._schedule, self._sample = self._schedule.choosing_soon(), Sample()
+        self._sample.keep(is_read)
         failures = {name: n for name, n in self._schedule.failures.items() if is_read(name)}
         self._schedule = structs.replace(self._schedule, failures=failures)
         if self._values.max_rows != events.max_entities:
@@ -180,6 +175,8 @@ class Entities:
         """Those of another model, in place of its own."""
         if other and self.fields:
             self._waiting = other._waiting_now.carried(other.layout, self.layout)
+            if other._clock[0] != self._clock[0]:  # it is no copy, so it has heard of none of them
+                self._waiting.is_reported[:] = False
         else:
             self._waiting = Remembered.blank(0, self._outputs, self.layout)
         self._tickets_used = len(self._waiting.keys)
@@ -256,6 +253,15 @@ class Entities:
 
 
 def _wishes_of(events: EventSettings) -> Wishes:
-    named = [events.feature_name(canonical(each)) for each in events.entity if each != "auto"]
-    finds_others = not events.entity or "auto" in events.entity
-    return Wishes(list(dict.fromkeys(named)), finds_others, events.max_entities)
+    named = list(filter(_test_if_read(events), named_fields(events)))
+    return Wishes(named, not events.entity or "auto" in events.entity, events.max_entities)
+
+
+def named_fields(events: EventSettings) -> list[str]:
+    paths = (each for each in events.entity if each not in ("auto", "none"))
+    return list(dict.fromkeys(events.feature_name(canonical(each)) for each in paths))
+
+
+def _test_if_read(events: EventSettings) -> Callable[[str], bool]:
+    flags_of = flags_by_name(events)
+    return lambda field: flags_of(field) is not None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_logreg.arrays import Indices, record_type
+from stream_logreg.arrays import Floats, Indices, record_type
 from stream_logreg.model.entities.readings import (
     COUNT_SCALE,
     OF_AMOUNT,
@@ -70,6 +70,20 @@ class HistoryReading(NamedTuple):
         unit = ", in deviations" * (self.measure == Measure.DEVIATIONS)
         return f"{self.amount} against this {title}'s usual{unit}"
 
+    def spelled(self, value: int) -> str:
+        """What a whole value of it stands for."""
+        if self.measure in (Measure.GAP, Measure.POSITIVE_GAP):
+            return f"{2.0**value:.3g} usual gaps"
+        if self.measure in (Measure.SHORT_RATE, Measure.LONG_RATE):
+            return f"{2.0**value:.3g} times the usual odds"
+        if self.measure == Measure.EXCESS:
+            return f"{2.0**value:.3g} times"
+        if self.measure == Measure.RISK:
+            return f"{2.0**value - 1:.3g} base rates"
+        if self.measure in (Measure.LAST_SCORES, Measure.USUAL_SCORE, Measure.DEVIATIONS):
+            return f"{value:+}"
+        return f"{(2.0**value - 1) / COUNT_SCALE:.3g}"
+
 
 class Layout:
     def __init__(self, fields: list[str], amounts: list[str]) -> None:
@@ -95,19 +109,31 @@ class Layout:
             [self.subjects.index(each.subject) for each in self.aspects]
         ]
 
+    def folded(self, shares: Floats, codes: Codes) -> Floats:
+        """Of events' aspects. All that comes of a value's being new goes to its first aspect."""
+        shares = shares.copy()
+        for field, first_reading in zip(self.fields, self.records["first_reading"], strict=False):
+            first, *others = (
+                at for at, each in enumerate(self.aspects) if each.subject == (field,)
+            )
+            [rows] = (codes[:, first_reading + Measure.GAP] == UNKNOWN).nonzero()
+            shares[rows, first] += shares[np.ix_(rows, others)].sum(axis=1)
+            shares[np.ix_(rows, others)] = 0
+        return shares
+
     def reason(self, place: int, codes: Codes) -> str:
         """What an event's readings say of one of the `aspects`."""
         aspect = self.aspects[place]
         title = " with ".join(aspect.subject)
         own = codes[self.records["first_reading"][self.subjects.index(aspect.subject)] :]
+        if own[Measure.GAP] == UNKNOWN:
+            return f"{title}: never seen before"
         if aspect.side == "amount":
             return str(HistoryReading(aspect.subject, Measure.EXCESS, aspect.amount))
         if aspect.side == "scores":
             return f"{title}: its recent scores"
         if aspect.side == "labels":
             return f"{title}: {_counted(own[Measure.POSITIVES], 'positive')} lately"
-        if own[Measure.GAP] == UNKNOWN:
-            return f"{title}: never seen before"
         if aspect.side == "pair":
             return f"{title}: seen before"
         return f"{title}: {_counted(own[Measure.SHORT_COUNT], 'event')} lately"

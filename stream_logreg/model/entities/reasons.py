@@ -16,11 +16,13 @@ def with_history(
     """`first` and `logits` are the first model's, for each row and within it each output. Its
     shares are scaled by as much as the second model scales its logit."""
     shares, factors = added.shares[..., :-1].reshape(logits.size, -1), added.shares[..., -1].ravel()
+    codes = added.codes.reshape(logits.size, -1)
+    shares = layout.folded(shares, codes)
     of_fields = factors * (logits.ravel() - [each.intercept for each in first])
     intercepts = (logits + added.shifts).ravel() - of_fields - shares.sum(axis=1)
     largest = np.argsort(-np.abs(shares), axis=1, kind="stable")[:, :count]
     columns = factors, intercepts, largest, np.take_along_axis(shares, largest, 1)
-    codes, merged = added.codes.reshape(logits.size, -1), []
+    merged = []
     for own, own_codes, factor, intercept, aspects, sizes in zip(
         first, codes, *(each.tolist() for each in columns), strict=True
     ):

@@ -18,7 +18,7 @@ import numpy as np
 from stream_logreg.arrays import Floats, Indices
 from stream_logreg.compiled import compiled
 from stream_logreg.model.bayes import implicit_error
-from stream_logreg.model.entities.layout import Layout, common_places
+from stream_logreg.model.entities.layout import HistoryReading, Layout, common_places
 from stream_logreg.model.entities.readings import STEPS, UNKNOWN, Codes
 from stream_logreg.model.layout import LOGISTIC
 
@@ -78,10 +78,14 @@ class Weights(NamedTuple):
         weights *= self.trust[:, TRUST, np.newaxis, np.newaxis]
         certainties = np.concatenate([np.ones_like(slopes), self.knots[..., CERTAINTY]], axis=2)
         order = np.argsort(-weights * weights * certainties, axis=None, kind="stable")[:count]
-        near = (f", near {knot + UNKNOWN // STEPS}" for knot in range(KNOTS - 1))
-        endings = ["", ", if unknown", *near]
+
+        def name(reading: HistoryReading, place: int) -> str:
+            if place < 2:
+                return f"{reading}{', if unknown' if place else ''}"
+            return f"{reading} ≈ {reading.spelled(place - 2 + UNKNOWN // STEPS)}"
+
         return [
-            (f"{layout.readings[reading]}{endings[at]}", int(output), float(weight))
+            (name(layout.readings[reading], int(at)), int(output), float(weight))
             for output, reading, at in zip(*np.unravel_index(order, weights.shape), strict=True)
             if (weight := weights[output, reading, at])
         ]

@@ -39,7 +39,7 @@ class Sightings(Table):
 
 
 class FieldFinder:
-    """Finds some fields in packed features. A value means the same in quotes."""
+    """Finds some fields in packed features. A whole number is the same entity in quotes."""
 
     def __init__(self, fields: Sequence[str]) -> None:
         spellings = (np.frombuffer(each.encode(), np.uint8) for each in fields)
@@ -88,8 +88,19 @@ def _value(packed: Bytes, at: int, name: Key) -> tuple[Key, float]:
         if start == end:
             return np.uint64(0), number
         number = read_number(packed, start, end)
-        if not abs(number) < EXACT_WHOLE:
-            return key_of(key_with(name, EQUALS), packed, start, end) | np.uint64(1), math.nan
+        number = number if abs(number) < EXACT_WHOLE else math.nan
+        if math.isnan(number) or not _has_only_digits(packed, start, end):
+            key = key_of(key_with(name, EQUALS), packed, start, end)
+            return key | np.uint64(1), math.nan if is_token else number
     # Mixed twice, since a small whole number has only its highest bits set.
     key = crossed_key(crossed_key(name, np.float64(number + 0.0).view(np.uint64)), name)
     return key | np.uint64(1), math.nan if is_token else number
+
+
+@compiled
+def _has_only_digits(text: Bytes, start: int, end: int) -> bool:
+    """After any minus. A code such as 1e3 is not the entity 1000."""
+    start += text[start] == ord("-")
+    while start < end and ord("0") <= text[start] <= ord("9"):
+        start += 1
+    return bool(start == end)
