@@ -137,7 +137,7 @@ def _by_hand(stream: LateStream) -> pd.DataFrame:
 
 def _history(stream: LateStream, values: list[list], amounts: np.ndarray) -> np.ndarray:
     """As of each event: the gap, and for each window the count of events, the mean amounts and this
-    event's against them, and the count of positives that have come, with their share of the labels."""
+    event's against them, and the positives that have come, with their share of the labels."""
     rows_of = defaultdict(list)
     for row, value in enumerate(values):
         rows_of[tuple(value)].append(row)
