@@ -153,3 +153,12 @@ def test_a_wide_event_leaves_room_for_its_ids_and_its_money():
 
     fields, amounts = chosen(300, features)
     assert (fields, amounts[0]) == (["card", "shop"], "amount")
+
+
+@pytest.mark.parametrize(("other", "amounts"), [("fee", ["fee"]), (None, ["cents"])])
+def test_an_entity_is_an_amount_only_if_nothing_else_is(other, amounts):
+    def features(_, rng):
+        own = {"card": f"c{rng.randrange(99)}", "cents": round(rng.lognormvariate(6, 1))}
+        return own | ({other: rng.random()} if other else {})
+
+    assert chosen(600, features) == (["card", "cents"], amounts)

@@ -117,7 +117,9 @@ def _fields(
 
 
 def _amounts(former: list[str], fields: list[str], sample: Sample) -> list[str]:
-    """Each stays while it is a number, since every entity's usual size of it would be lost."""
+    """Each stays while it is a number, since every entity's usual size of it would be lost. A whole
+    number may pass for an entity too, and is then an amount only if nothing else is."""
     kept = filter(sample.is_numeric, former)
-    wanted = list(dict.fromkeys([*kept, *sample.amounts(fields), *former]))[:MAX_AMOUNTS]
+    ranked = list(dict.fromkeys([*kept, *sample.amounts(fields), *former]))
+    wanted = ([each for each in ranked if each not in fields] or ranked)[:MAX_AMOUNTS]
     return [each for each in dict.fromkeys([*former, *wanted]) if each in wanted]

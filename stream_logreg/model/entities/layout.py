@@ -81,7 +81,7 @@ class HistoryReading(NamedTuple):
         if self.measure == Measure.RISK:
             return f"{2.0**value - 1:.3g} base rates"
         if self.measure in (Measure.LAST_SCORES, Measure.USUAL_SCORE, Measure.DEVIATIONS):
-            return f"{value:+}"
+            return str(value)
         return f"{(2.0**value - 1) / COUNT_SCALE:.3g}"
 
 

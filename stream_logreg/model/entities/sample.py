@@ -121,8 +121,7 @@ class Sample:
         return chosen
 
     def amounts(self, entities: Iterable[str]) -> list[str]:
-        """The likeliest first: those that are never negative, then those that are no entities, and
-        then those of most values."""
+        """The likeliest first: those that are never negative, and then those of most values."""
         known, ranks = [each for each in entities if each in self.fields], {}
         for field in filter(self.is_numeric, self.fields):
             numbers, values = self._numbers_of(field), self._values(field)
@@ -130,7 +129,7 @@ class Sample:
             is_measure = (numbers % 1).any() or mean > _SKEW * np.sort(numbers)[len(numbers) // 2]
             is_fixed = any(self._settles(each, field) for each in known if each != field)
             if values >= _FEWEST_AMOUNTS and is_measure and not (is_fixed or _is_ordered(numbers)):
-                ranks[field] = bool(numbers.min() < 0), field in known, -values
+                ranks[field] = bool(numbers.min() < 0), -values
         return sorted(ranks, key=ranks.__getitem__)
 
     def is_numeric(self, field: str) -> bool:
