@@ -126,9 +126,9 @@ def _clock(state: EntityArrays, place: int, row: int) -> tuple[float, float]:
 
 @compiled
 def _prefetch(state: EntityArrays, given: Columns, row: int) -> None:
-    for subject in (
-        state.subjects if row + 2 * _ROWS_AHEAD < len(given.kinds) else state.subjects[:0]
-    ):
+    if row + 2 * _ROWS_AHEAD >= len(given.kinds):
+        return
+    for subject in state.subjects:
         rows = _table(state, subject)
         table.prefetch_place(rows, _key(subject, given.keys[row + 2 * _ROWS_AHEAD]))
         table.prefetch_row(rows, _key(subject, given.keys[row + _ROWS_AHEAD]))
@@ -158,12 +158,9 @@ def _score(state: EntityArrays, given: Columns, out: Additions, row: int) -> Non
     for place, subject in enumerate(state.subjects):
         state.rows[place] = table.find(_table(state, subject), _key(subject, event.keys[0]))
     for output, codes in enumerate(event.codes[0]):
-        base_rate, first_logit = (
-            ieee.sigmoid(given.baseline_logits[row, output]),
-            given.logits[row, output],
-        )
+        base_rate = ieee.sigmoid(given.baseline_logits[row, output])
         state.scores[output, 0] = _against_base_rate(given, row, output)
-        state.scores[output, 1] = ieee.sigmoid(first_logit) / base_rate
+        state.scores[output, 1] = ieee.sigmoid(given.logits[row, output]) / base_rate
         _read(state, output, base_rate, codes)
         own, fields = regression.of_output(state.weights, output), _present_fields(state)
         addition = regression.add_up(own, state.inputs, codes, fields, state.scores[output, 0])
