@@ -23,6 +23,9 @@ def release(request, tmp_path_factory):
     archive = subprocess.check_output(["git", "archive", request.param, "stream_logreg"], cwd=root)
     subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
     assert not (folder / "stream_logreg" / "model" / "unknown.py").exists()
+    # It compiles now, since on a busy machine that would outlast the wait for its predictions.
+    events, flags = write_events(folder / "events.jsonl", timed(600)), RELEASES[request.param]
+    released(folder, "run", events, "--listen", "127.0.0.1:0", *flags)
     return folder
 
 
