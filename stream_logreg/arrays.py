@@ -18,6 +18,7 @@ Element = Any  # of an array whose type is a `record_type`
 Rows = slice | Indices | Mask
 Scalar = TypeVar("Scalar", bound=np.generic)
 _CACHE_LINE_BYTES = 64
+_ROWS_MOVED = 2**14
 
 
 class StoredArray(Struct, array_like=True):
@@ -42,6 +43,25 @@ def grown(array: NDArray[Scalar], capacity: int) -> NDArray[Scalar]:
     longer = np.ndarray(shape, array.dtype, memory, -memory.ctypes.data % _CACHE_LINE_BYTES)
     longer[: len(array)] = array
     return longer
+
+
+def greatest(values: Floats, count: int) -> Mask:
+    """Which are the `count` greatest. Of equal ones, the first are taken."""
+    least = np.partition(values, -count)[-count]
+    chosen = values > least
+    chosen[np.flatnonzero(values == least)[: count - chosen.sum()]] = True
+    return np.asarray(chosen)
+
+
+def keep_rows(array: NDArray[Any], kept: Mask) -> int:
+    """Move these rows up, zero the rest, and return how many were kept. It works in place, so that
+    memory does not double."""
+    rows = np.flatnonzero(kept)
+    for first in range(0, len(rows), _ROWS_MOVED):
+        part = rows[first : first + _ROWS_MOVED]
+        array[first : first + len(part)] = array[part]
+    array[len(rows) :] = 0
+    return len(rows)
 
 
 def copy_into(target: NDArray[Any], stored: NDArray[Any]) -> None:

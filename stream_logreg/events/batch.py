@@ -39,8 +39,8 @@ class Batch(Table):
         """With no join, each event is scored, and learned at once if it teaches."""
         learns = events.has_labels & (events.weights > 0)
         labels = np.where(learns[:, np.newaxis], events.labels, np.nan)
-        places, none = np.arange(len(learns)), np.full(2 * len(learns), NO_TICKET)
-        kinds, of_join = SCORE + NEW_EVENT + LEARN * learns, (none[::2].copy(), none.reshape(-1, 2))
+        count, kinds = len(learns), SCORE + NEW_EVENT + LEARN * learns
+        places, of_join = np.arange(count), (np.full(n, NO_TICKET) for n in (count, (count, 2)))
         return cls(kinds, places, events.ids, events.features, labels, events.weights, *of_join)
 
     @property

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Floats, StoredArray, copy_into, grown
+from stream_logreg.arrays import Floats, StoredArray, copy_into, greatest, grown, keep_rows
 from stream_logreg.config.model import EventSettings, LearningSettings, entity_setting, is_deriving
 from stream_logreg.errors import FatalError
 from stream_logreg.events.batch import Batch
@@ -48,7 +48,6 @@ from stream_logreg.model.unknown import Fills
 _LEAST_SQUARE = 0.01  # a weight that is still near 0 may yet matter
 _NAMES_PER_HALF_LIFE = 8  # so that is 62,500 events by default
 _FEWEST_LABELS = 100
-_ROWS_MOVED = 2**14
 NO_TERMS = Terms.blank(0, 0)
 
 
@@ -278,11 +277,7 @@ class Model:
         """Drop the features of the other slots, and their weights."""
         self.groups.retain(kept)
         (self.deriver or self.vocabulary).retain(kept)
-        table, rows = self.table, np.flatnonzero(np.append(True, kept))
-        for first in range(0, len(rows), _ROWS_MOVED):  # in place, so that memory does not double
-            part = rows[first : first + _ROWS_MOVED]
-            table[first : first + len(part)] = table[part]
-        table[len(rows) :], self.parameters.counters[ROWS_USED] = 0, len(rows)
+        self.parameters.counters[ROWS_USED] = keep_rows(self.table, np.append(True, kept))
         if self.plan.batch_size > 1:
             self.make_scratch()
 
@@ -292,10 +287,7 @@ class Model:
         squares = np.full(len(table), _LEAST_SQUARE * len(columns))
         for column in columns:  # one at a time, since numpy's sums may depend on the processor
             squares += table[:, column] * table[:, column]
-        costs, staying = table[:, USES] * squares, self.vocabulary.table.max_named * 3 // 4
-        least = np.partition(costs, -staying)[-staying]
-        kept = costs > least
-        kept[np.flatnonzero(costs == least)[: staying - kept.sum()]] = True
+        kept = greatest(table[:, USES] * squares, self.vocabulary.table.max_named * 3 // 4)
         # Uses fade with the events learned, and no faster if a flood of names forces many rounds.
         half_life = self.vocabulary.table.max_named / _NAMES_PER_HALF_LIFE
         if self.table[INTERCEPT, USES] >= 2 * half_life:

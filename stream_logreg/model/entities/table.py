@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Indices, Mask, grown
+from stream_logreg.arrays import Indices, greatest, grown, keep_rows
 from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.features.names import Key
 from stream_logreg.features.vocabulary import SCATTER
@@ -25,7 +25,6 @@ MAX_EVENTS = 32  # no more are counted
 _RETURN_WORTH = 8
 _EVICTED_SHARE = 8  # one row in so many
 _LEAST_CAPACITY = 64
-_ROWS_MOVED = 2**14
 
 EntityRow = NDArray[np.float32]
 
@@ -65,10 +64,9 @@ class EntityTable:
             worths = self.numbers[:, EVENTS].astype(float)
             worths[worths > 1] += _RETURN_WORTH
             worths /= clock + 1 - self.words[:, SEEN_AT].astype(float)
-            least = np.partition(worths, -staying)[-staying]
-            kept = worths > least
-            kept[np.flatnonzero(worths == least)[: staying - kept.sum()]] = True
-            self.retain(kept)
+            self.rows.size[0] = keep_rows(self.words, greatest(worths, staying))
+            self.rows.places[:] = 0
+            _index_all(self.rows)
         if len(self) + count > len(self.rows.words) or len(self.rows.words) > self.max_rows:
             self._hold(self.words, min(2 * (len(self) + count), self.max_rows))
 
@@ -79,14 +77,6 @@ class EntityTable:
         )
         if not fields.all():
             self._hold(self.words[fields > 0], 0)
-
-    def retain(self, kept: Mask) -> None:
-        words, rows = self.words, np.flatnonzero(kept)
-        for first in range(0, len(rows), _ROWS_MOVED):  # in place, so that memory does not double
-            part = rows[first : first + _ROWS_MOVED]
-            words[first : first + len(part)] = words[part]
-        words[len(rows) :], self.rows.places[:], self.rows.size[0] = 0, 0, len(rows)
-        _index_all(self.rows)
 
     def _hold(self, words: NDArray[np.uint64], capacity: int) -> None:
         capacity = max(capacity, len(words), min(_LEAST_CAPACITY, self.max_rows))
