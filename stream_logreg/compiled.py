@@ -92,6 +92,14 @@ class _Cache(caching.FunctionCache):
         super().__init__(function)
         self._sources = _digest_with_imports(Path(function.__code__.co_filename))
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except (AttributeError, ImportError):  # an earlier release left it, and a type is now gone
+            with suppress(OSError):
+                self.flush()
+            return None
+
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # the next start compiles it again
             super().save_overload(sig, data)

@@ -1,10 +1,13 @@
 """Machine code that is kept on disk is used again only while it is still right."""
 
 import os
+import pickle
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import numba
 
 import stream_logreg.compiled
 
@@ -57,3 +60,7 @@ def test_a_change_two_imports_away_compiles_again_and_an_unrelated_one_does_not(
     (package / "constants.py").write_text("FACTOR = 3")
     assert run() == "31 compiled"
     assert run(NUMBA_BOUNDSCHECK="1") == "31 compiled"
+
+    [index] = package.rglob("caller.run*.nbi")
+    index.write_bytes(pickle.dumps(numba.__version__) + b"cstream_logreg.constants\nGone\n.")
+    assert [run(), run()] == ["31 compiled", "31 cached"]
