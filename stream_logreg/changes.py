@@ -15,9 +15,9 @@ from stream_logreg.config.base import flag, spell
 from stream_logreg.config.candidates import COMMON
 from stream_logreg.config.change import MAX_CHANGES, Change, ChangeKind
 from stream_logreg.config.loading import Config
-from stream_logreg.config.model import LEFT_OUT, ModelSettings
+from stream_logreg.config.model import LEFT_OUT, JoinSettings, ModelSettings
 from stream_logreg.errors import SettingError
-from stream_logreg.handover import hand_over, notes_on_waiting_events
+from stream_logreg.handover import carry_progress, hand_over, notes_on_waiting_events
 from stream_logreg.join.pool import EARLY
 from stream_logreg.model.challenger import MAX_CHALLENGERS, Challenger
 from stream_logreg.model.model import Model
@@ -25,6 +25,7 @@ from stream_logreg.model.warm_start import (
     IncompatibleSettingsError,
     WarmStart,
     copy_forecasts,
+    labels_become_late,
     waiting_shifts,
     warm_start,
 )
@@ -83,7 +84,7 @@ def with_challenger(
     if len(live.challengers) >= MAX_CHALLENGERS:
         raise SettingError(f"there can be {MAX_CHALLENGERS} challengers; --drop one first")
     shared, source = dict(live.settings.items()), loaded or live
-    base = structs.replace(source.settings, join=live.settings.join)
+    base = _with_join(source.settings, live.settings.join)
     if loaded:
         unset = dict.fromkeys(set(given.process.unset) & set(LEFT_OUT), ())
         events = left_out.within(base.events, structs.replace(live.settings.events, **unset))
@@ -107,6 +108,7 @@ def with_challenger(
         model, notes = Model(settings.learning, settings.events), [f"{error}. It starts anew."]
     if loaded:
         notes += _fields_read_again(live.settings, settings)
+        carry_progress(model, loaded, live)
     copy_forecasts(model, live.model)
     challengers = live.challengers | {name: Challenger(settings, model, now_ms, live.tickets)}
     new = _in_place_of(live, live.settings, live.name, live.model, challengers)
@@ -213,6 +215,14 @@ def _resolved(
     return structs.replace(settings, events=events), [note]
 
 
+def _with_join(own: ModelSettings, join: JoinSettings) -> ModelSettings:
+    """Only under `negative` is there anything to learn early."""
+    learning = own.learning
+    if learning.learn_early and join.missing_label != "negative":
+        learning = structs.replace(learning, learn_early=None)
+    return ModelSettings(own.events, learning, join)
+
+
 def _sharing(own: ModelSettings, published: ModelSettings) -> ModelSettings:
     events, learning = (
         structs.replace(
@@ -220,7 +230,7 @@ def _sharing(own: ModelSettings, published: ModelSettings) -> ModelSettings:
         )
         for ours, theirs in [(own.events, published.events), (own.learning, published.learning)]
     )
-    return structs.replace(published, events=events, learning=learning)
+    return _with_join(structs.replace(own, events=events, learning=learning), published.join)
 
 
 def _changed_settings(before: ModelSettings, after: ModelSettings) -> Iterator[str]:
@@ -244,6 +254,10 @@ def _notes_on(
         notes.append(f"--ignore {ignored} names no feature that the model has: check the spelling.")
     if start.has_new_lanes:
         notes.append("The new update rule starts from the served weights.")
+    if step and model.plan.mixed and labels_become_late(before, after):
+        notes.append(
+            "Its labels came at once until now, so it stops trusting what only that made useful."
+        )
     former, present = ((each.events.label, each.events.positive) for each in (before, after))
     if step and former != present:
         notes.append("The label is taken to mean what it did. For another target, use `reset`.")

@@ -4,9 +4,11 @@ import numpy as np
 
 from stream_logreg.arrays import Objects, objects
 from stream_logreg.events.translator import Translator
-from stream_logreg.join import clocks
+from stream_logreg.join import clocks, delays
+from stream_logreg.join.pool import AGELESS
 from stream_logreg.join.saved import SavedJoin
 from stream_logreg.join.state import EVENTS
+from stream_logreg.model.model import Model
 from stream_logreg.pipeline import Pipeline
 
 
@@ -18,6 +20,8 @@ def hand_over(join: SavedJoin, live: Pipeline, new: Pipeline) -> None:
     change_ms = new.join.window_ms - live.join.window_ms
     for entries in (join.waiting, join.early, join.settled):
         entries.deadline_ms[:] += change_ms
+    if change_ms:
+        delays.doubt(join.state.delays["ladder"])
     # Labels that were too late for a shorter window were not kept.
     late_ms = clocks.furthest_ms(join.state) - live.join.window_ms - 1
     if change_ms > 0 and (join.waiting.time_ms <= late_ms).any():
@@ -27,6 +31,7 @@ def hand_over(join: SavedJoin, live: Pipeline, new: Pipeline) -> None:
         if after.missing_label == "negative" and len(join.settled):
             join.watch_from_now()
         join.forget_runs()
+        join.waiting.age[:] = AGELESS
     if after.labels_topic != before.labels_topic:
         join.expect_other_labels(clocks.now_ms(join.state, bool(before.labels_topic)))
     new.join.restore(join.with_features(_in_views_of(new, live, join.waiting.features)))
@@ -40,6 +45,21 @@ def _in_views_of(new: Pipeline, live: Pipeline, features: Objects) -> Objects:
                 Translator(live.settings, settings).translate(features[:, 0].tolist())
             )
     return np.column_stack([former[view] for view in new.views])
+
+
+def carry_progress(model: Model, former: Pipeline, present: Pipeline) -> None:
+    """`model` learned beside the join of `former`, and now takes on the events that wait in
+    `present`. Of those that waited in both, it is not taught again what it has learned."""
+    then, now = (
+        dict(zip(zip(own.id_texts, own.time_ms.tolist(), strict=True), own.ticket, strict=True))
+        if (own := each.join and each.join.entries())
+        else {}
+        for each in (former, present)
+    )
+    pairs = [(ticket, now[event]) for event, ticket in then.items() if event in now]
+    old, new = np.array(pairs, np.int64).reshape(-1, 2).T
+    model.reserve(0, int(np.append(old, new).max(initial=-1)) + 1)
+    model.progress = model.progress.moved(old, new)
 
 
 def notes_on_waiting_events(live: Pipeline, new: Pipeline) -> list[str]:

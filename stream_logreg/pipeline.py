@@ -15,8 +15,7 @@ from msgspec import Struct
 
 from stream_logreg.config.change import Change
 from stream_logreg.config.model import EventSettings, JoinSettings, ModelSettings
-from stream_logreg.errors import FatalError
-from stream_logreg.events.batch import SCORE, Batch
+from stream_logreg.events.batch import Batch
 from stream_logreg.events.event import Events
 from stream_logreg.events.parser import Parsed, Parser
 from stream_logreg.events.records import Records
@@ -26,8 +25,9 @@ from stream_logreg.join.saved import SavedJoin, StoredJoin
 from stream_logreg.join.turn import NO_CUT
 from stream_logreg.model.challenger import Challenger, SavedChallenger
 from stream_logreg.model.entities.sightings import Sightings
+from stream_logreg.model.lineup import Lineup
 from stream_logreg.model.model import Model, SavedModel
-from stream_logreg.model.stages import ModelResult, needs_every_event, run_stages
+from stream_logreg.model.stages import ModelResult, Stages
 from stream_logreg.model.trace import Tracer, Tracing
 from stream_logreg.result import StepResult
 
@@ -127,79 +127,67 @@ class Pipeline:
         reasons: int = 0,
     ) -> StepResult:
         """The step for events that are parsed already."""
-        return self._run(events, self._joined(events, max_work, NO_CUT), tracing, reasons)
+        return self._run(events, self._models(tracing, reasons), max_work)
 
     def repeat(
         self, events: Events, cut_after: int, sightings: Mapping[str, Sightings]
     ) -> StepResult:
         """A learner's step, from what the state log holds of it. `sightings` are by model."""
-        return self._run(events, self._joined(events, math.inf, cut_after), "none", 0, sightings)
-
-    def _joined(self, events: Events, max_work: float, cut_after: int) -> Joined:
-        if not self.join:
-            return Joined(Batch.of(events), Counter(), len(events))
-        if len(events) and not self.join.state.runs[0].has_first_share:
-            self.join.note_shares(self.model.positive_shares())
-        return self.join.process(events, max_work, cut_after)
+        return self._run(events, self._models("none", 0, sightings), cut_after=cut_after)
 
     def score(self, parsed: Parsed, reasons: int = 0) -> StepResult:
         """Predictions for what `parse_to_score` gave. This changes nothing."""
-        joined = Joined(Batch.of(parsed.events).only_to_score(), Counter(), len(parsed.events))
-        return self._run(parsed.events, joined, "none", reasons).with_input(parsed)
+        events, models = parsed.events, self._models("none", reasons)
+        models.run(batch := Batch.of(events).only_to_score())
+        return self._result(events, Joined(batch, Counter(), len(events)), models).with_input(
+            parsed
+        )
 
     def finish(self, tracing: Tracing = "none") -> StepResult:
         """Learn the events whose windows close because the stream is over for good."""
-        none = Events.blank(0, len(self.outputs), len(self.views))
-        return self._run(none, self.join.finish(), tracing, 0) if self.join else self.apply(none)
+        none, models = Events.blank(0, len(self.outputs), len(self.views)), self._models(tracing, 0)
+        return (
+            self._result(none, self.join.finish(models), models) if self.join else self.apply(none)
+        )
+
+    def _models(
+        self, tracing: Tracing, reasons: int, logged: Mapping[str, Sightings] = {}
+    ) -> Lineup:
+        others: Tracing = "all" if tracing == "all" else "none"
+        published = Stages(Tracer(self.model, tracing, reasons), logged.get(self.name))
+        challengers = {
+            name: (Stages(Tracer(each.model, others), logged.get(name)), self._places[name])
+            for name, each in self.challengers.items()
+        }
+        title = "" if self.name == DEFAULT_NAME else f"{self.name}: "
+        return Lineup(title, published, challengers, self.map)
 
     def _run(
-        self,
-        events: Events,
-        joined: Joined,
-        tracing: Tracing,
-        reasons: int,
-        logged: Mapping[str, Sightings] = {},
+        self, events: Events, models: Lineup, max_work: float = math.inf, cut_after: int = NO_CUT
     ) -> StepResult:
-        batch, seen = joined.batch, joined.batch.teaches_or_waits
-        if any(needs_every_event(each.model, batch) for each in self.challengers.values()):
-            seen = batch.kinds != SCORE
-        challengers = self.challengers if seen.any() else {}
-        rows = batch.take(seen) if challengers else batch
+        if not self.join:
+            models.run(batch := Batch.of(events))
+            return self._result(events, Joined(batch, Counter(), len(events)), models)
+        if len(events) and not self.join.state.runs[0].has_first_share:
+            self.join.note_shares(self.model.positive_shares())
+        return self._result(events, self.join.process(events, models, max_work, cut_after), models)
 
-        def run(name: str) -> ModelResult | FatalError:
-            if name == self.name:
-                return self._run_model(
-                    Tracer(self.model, tracing, reasons), batch, logged.get(name)
-                )
-            own, model = rows.in_view(self._places[name]), challengers[name].model
-            tracer = Tracer(model, "all" if tracing == "all" else "none")
-            return self._run_model(tracer, own, logged.get(name))
-
-        published, *others = self.map(run, [self.name, *challengers])
-        if isinstance(published, FatalError):
-            raise (
-                published if self.name == DEFAULT_NAME else FatalError(f"{self.name}: {published}")
-            )
+    def _result(self, events: Events, joined: Joined, models: Lineup) -> StepResult:
         events = events if joined.taken == len(events) else events.take(slice(joined.taken))
-        result = StepResult(self.settings, self.name, events, joined, published, seen, {}, {}, {})
-        for (name, challenger), own in zip(challengers.items(), others, strict=True):
-            if isinstance(own, FatalError):
-                result.overflowed[name] = str(own)
-                continue
-            logits, result.challengers[name] = published.forecasts.logits[seen], own
-            result.trials[name] = challenger.judge(rows, own.forecasts, self.model, logits)
+        published, seen = self._counting_on(models.published.result()), models.challenged
+        head = self.settings, self.name, events, joined, published, seen
+        result = StepResult(*head, {}, {}, models.overflowed)
+        if results := models.results():
+            rows, logits = joined.batch.take(seen), published.forecasts.logits[seen]
+            for name, own in results.items():
+                result.challengers[name] = self._counting_on(own)
+                judge = self.challengers[name].judge
+                result.trials[name] = judge(rows, own.forecasts, self.model, logits)
         if result.overflowed:
             self._drop(list(result.overflowed))
         return result
 
-    def _run_model(
-        self, tracer: Tracer, batch: Batch, logged: Sightings | None
-    ) -> ModelResult | FatalError:
-        """An overflow is returned, since it may be a challenger's."""
-        try:
-            result = run_stages(tracer, batch, logged)
-        except FatalError as error:
-            return error
+    def _counting_on(self, result: ModelResult) -> ModelResult:
         steps = result.forecasts.steps + self.step_offset
         return result._replace(forecasts=result.forecasts._replace(steps=steps))
 
@@ -222,7 +210,8 @@ class Pipeline:
 
     def new_join(self, saved: SavedJoin | None = None) -> LabelJoin | None:
         """One that suits these settings and views, if they need any."""
-        join = LabelJoin.of(self.settings, len(self.views))
+        gives_shares = any(m.settings.takes_shares and not m.frozen for m in self.every_model)
+        join = LabelJoin.of(self.settings, len(self.views), gives_shares)
         if join and saved:
             join.restore(saved)
         return join

@@ -87,7 +87,7 @@ class StepResult(NamedTuple):
                 self.batch.ids[rows].tolist(),
                 self._by_output(probabilities(logits) if is_logistic else logits),
                 self._shown(self.batch.labels[rows]),
-                self.batch.weights[rows].tolist(),
+                self.batch.score_weights[rows].tolist(),
                 forecasts.steps[rows].tolist(),
             )
         )

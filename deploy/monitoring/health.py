@@ -181,15 +181,32 @@ def _join() -> list[Panel]:
         graph(
             "Outcomes",
             "`expired` events got no label in time, and `unmatched` labels found no event."
-            " Not learned: `evicted` for lack of room, `unwatched` after a gap in the labels, and"
+            " Not learned: `evicted` for lack of room, `withdrawn` by a weight of 0,"
+            " `unwatched` after a gap in the labels, and"
             " `only_positives` while no negatives come.",
             units.EventsPerSecond,
             {"{{model}} {{outcome}}": Q.rate("join", f"{MODEL}, outcome")},
             _NO_JOIN,
         ).min(0),
         graph(
+            "Label delays",
+            "From an event to its label, among those that came in time. If the 99th percentile is"
+            " near --label-window, labels are being lost: lengthen that. If it is far below, a"
+            " shorter one saves memory.",
+            units.Seconds,
+            {
+                f"{{{{model}}}}, {name}": Q.quantile(share, "join_label_delay_seconds")
+                for name, share in (
+                    ("median", 0.5),
+                    ("90th percentile", 0.9),
+                    ("99th percentile", 0.99),
+                )
+            },
+            _NO_JOIN,
+        ).min(0),
+        graph(
             "Waiting events",
-            "As a share of --max-pending. At 100%, only a sample of the events is learned.",
+            "As a share of --max-pending. Near 100%, a weighted sample of the events is learned.",
             units.PercentUnit,
             {"{{model}}": f"{Q.level('join_pending')} / {Q.level('join_max_pending')}"},
             _NO_JOIN,

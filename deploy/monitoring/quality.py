@@ -319,7 +319,8 @@ def _inside() -> list[Panel]:
         graph(
             "Entities",
             "Values and pairs that have a history, as a share of --max-entities. At 100%, an eighth"
-            " are evicted: those that come seldom, or came long ago.",
+            " are evicted: those that come seldom, or came long ago. A full join adds the"
+            " entities of the events that it has evicted.",
             units.PercentUnit,
             {
                 "{{model}} {{kind}}": f"{Q.level('entities', f'{MODEL}, kind')}"

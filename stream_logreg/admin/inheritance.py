@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_logreg.handover import hand_over, notes_on_gap
+from stream_logreg.handover import carry_progress, hand_over, notes_on_gap
 from stream_logreg.join import clocks
 from stream_logreg.join.saved import SavedJoin
 from stream_logreg.join.state import EVENTS, JoinState
@@ -43,6 +43,7 @@ def inherit(model: Pipeline, live: Pipeline, is_earlier: bool = False) -> Inheri
     heir.join = model.new_join()
     hand_over(join, live, heir)
     for each in heir.every_model:
+        carry_progress(each, model, heir)
         copy_forecasts(each, live.model)
     for challenger in heir.challengers.values():
         challenger.unjudged = set(heir.tickets)

@@ -160,6 +160,7 @@ def parse(arguments: Sequence[str]) -> tuple[str, str | None, Config]:
     if file and name in ("run", "replay"):
         # A file has no labels topic, whatever a loaded model or the service's config file has.
         unset = {"labels_topic": None} | OF_LABELS_TOPIC
+        unset |= {"labels_time": None} if config.values.get("labels_topic") else {}
         config.values |= {key: value for key, value in unset.items() if key not in flags}
     return name, file, config
 

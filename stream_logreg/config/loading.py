@@ -189,7 +189,10 @@ class Config:
         # A new model takes the default of a cap that is not given, and any takes one that is unset.
         caps = [name for name in CAPS if self.values.get(name, base) is None]
         base = base or ModelSettings()
-        join = self(JoinSettings, base.join)
+        former = base.join
+        if bool(self.values.get("labels_topic", former.labels_topic)) != bool(former.labels_topic):
+            former = structs.replace(former, labels_time=None)  # it was a path in other records
+        join = self(JoinSettings, former)
         if self.values.get("implied_label") and "missing_label" not in self.values:
             join = structs.replace(join, missing_label="negative")  # or there would be none
         learning = base.learning

@@ -10,9 +10,9 @@ from stream_logreg.config.base import FieldPath, FieldPaths, OptionalPath, Setti
 from stream_logreg.errors import SettingError
 from stream_logreg.printable import shell_word
 
-OF_LABELS_TOPIC = {"implied_label": False, "labels_id": None, "labels_time": None}
+OF_LABELS_TOPIC = {"implied_label": False, "labels_id": None}
 # Left unset, these agree with whatever a stored model has.
-_UNSTATED_AGREES = ("weight", "derive", "entity")
+_UNSTATED_AGREES = ("weight", "derive", "entity", "learn_early")
 # Every output adds to what a feature, an entity and a waiting event take. With more than so many
 # outputs, the defaults of these caps fall in proportion, so that memory does not grow.
 CAPS, OUTPUTS_AT_FULL_CAPS = ("max_features", "max_entities", "max_pending"), 2
@@ -104,8 +104,21 @@ class LearningSettings(Settings, frozen=True):
     negative_sample_rate: Annotated[
         float, Meta(ge=1e-6, le=1), "The share of negatives that was kept upstream"
     ] = 1.0
+    learn_early: Annotated[
+        bool | None,
+        "Learn from an event before its window closes"
+        " [default: on with logistic auto, under --missing-label negative]",
+    ] = None
+
+    @property
+    def takes_shares(self) -> bool:
+        """Of an event that waits, if a join gives any."""
+        is_auto = (self.model, self.optimizer) == ("logistic", "auto")
+        return is_auto if self.learn_early is None else self.learn_early
 
     def __post_init__(self) -> None:
+        if self.learn_early and self.model != "logistic":
+            raise SettingError(f"--learn-early needs the logistic model, not {self.model}")
         if self.optimizer == "auto" and self.learning_rate is not None:
             structs.force_setattr(self, "optimizer", "sgd")
         if self.model != "logistic" and self.negative_sample_rate < 1:
@@ -136,15 +149,23 @@ class JoinSettings(Settings, frozen=True):
     implied_label: Annotated[bool, "Each record on the labels topic is a positive"] = False
     labels_id: Annotated[OptionalPath, "Path to the id on the labels topic [default: --id]"] = None
     labels_time: Annotated[
-        OptionalPath, "Path to the time on the labels topic [default: --time]"
+        OptionalPath,
+        "Path to the time on the labels topic [default: --time], or to when a row's own label"
+        " became known",
     ] = None
     max_pending: Annotated[
         int, Meta(ge=1), "Events that may wait at once; fewer by default past 2 outputs"
     ] = 1_000_000
 
+    @property
+    def own_label_time(self) -> str | None:
+        """The path to when the label that an event brings became known."""
+        return None if self.labels_topic else self.labels_time
+
     def __post_init__(self) -> None:
-        if self.label_window is None and self.labels_topic:
-            raise SettingError("--labels-topic needs --label-window, as in --label-window 1h")
+        for name in ("labels_topic", "labels_time"):
+            if self.label_window is None and getattr(self, name):
+                raise SettingError(f"{flag(name)} needs --label-window, as in --label-window 1h")
         for name in OF_LABELS_TOPIC:
             if getattr(self, name) and not self.labels_topic:
                 raise SettingError(f"{flag(name)} needs --labels-topic")
@@ -173,6 +194,20 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
             raise SettingError("--implied-label cannot tell which of several outputs is meant")
         if self.learning.model != "logistic" and set(self.events.entity) - {"none"}:
             raise SettingError(f"--entity needs the logistic model, not {self.learning.model}")
+        if self.learning.learn_early and self.join.missing_label != "negative":
+            raise SettingError(
+                "--learn-early is for --missing-label negative: other labels are learned as they"
+                " come. Give --no-learn-early"
+            )
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """Of all in an event that is no feature, and of its features."""
+        return *self.events.paths, *filter(None, [self.join.own_label_time])
+
+    @property
+    def learns_early(self) -> bool:
+        return self.learning.takes_shares and self.join.missing_label == "negative"
 
     @property
     def derives(self) -> bool:
@@ -181,7 +216,8 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def resolved(self) -> dict[str, object]:
         """The settings whose defaults depend on others, with those filled in."""
-        return {"derive": self.derives, "entity": entity_setting(self.events, self.learning)}
+        entity = entity_setting(self.events, self.learning)
+        return {"derive": self.derives, "entity": entity, "learn_early": self.learns_early}
 
     @property
     def defaults(self) -> dict[str, Any]:

@@ -32,9 +32,11 @@ class Events(Table):
     features: Objects  # [events, views]: packed, or None
     labels: Floats  # [events, outputs]: 1, 0, or NaN where absent
     weights: Floats
+    label_weights: Floats  # the weight that it gives its event, if it is a late label. Or NaN
     places: Indices  # of their records in the batch, if they have any
     # When and where each came, as a label join needs to know.
     times_ms: Indices
+    known_ms: Indices  # when its own label became known, or 0 if it does not say
     partitions: Indices
     on_labels_topic: Mask
     is_flat: Mask  # its features stood beside its id, not under a member of their own
@@ -43,9 +45,9 @@ class Events(Table):
     def blank(cls, count: int, outputs: int, views: int) -> Self:
         ids, features = np.empty(count, object), np.empty((count, views), object)
         labels, weights = np.empty((count, outputs)), np.empty(count)
-        numbers, flags = np.zeros((3, count), np.int64), np.zeros((2, count), bool)
+        numbers, flags = np.zeros((4, count), np.int64), np.zeros((2, count), bool)
         labels[:], weights[:], numbers[0] = np.nan, 1, NO_PLACE
-        return cls(ids, features, labels, weights, *numbers, *flags)
+        return cls(ids, features, labels, weights, np.full(count, np.nan), *numbers, *flags)
 
     @classmethod
     def of(cls, features: list[bytes], labels: Floats) -> Self:

@@ -107,8 +107,9 @@ def _label_text(value: object) -> str:
 
 
 def read_weight(value: object) -> float:
+    """NaN for none."""
     if value is None or value != value:
-        return 1.0
+        return math.nan
     number = read_number(value.strip(), "point") if type(value) is str else value
     if (type(number) is float or type(number) is int) and 0 <= number <= MAX_WEIGHT:
         return float(number)

@@ -152,7 +152,8 @@ class Parser:
 
         events, count = self._blank(len(records)), len(records)
         events.ids[:], events.labels[:] = objects(roles.ids), roles.labels
-        events.weights[:], events.partitions[:] = roles.weights, records.partitions
+        events.weights[:] = np.where(roles.weights >= 0, roles.weights, 1)
+        events.label_weights[:], events.partitions[:] = roles.label_weights, records.partitions
         events.on_labels_topic[:] = reader.on_labels_topic
         if not reader.on_labels_topic:
             count = self.views.pack(events, documents, roles, faults, max_bytes)
@@ -162,6 +163,8 @@ class Parser:
                 faults.note(row, reader.why_no_late_label(has_labels[row], row in roles.updates))
         if joins:
             events.times_ms[:] = reader.times_ms(roles.times, records, faults)
+        if roles.label_times:
+            events.known_ms[:] = faults.map(reader.read_known_ms, roles.label_times, instead=0)
         own = {row: error for row, error in faults.items() if row < count}
         return _Run(events if count == len(events) else events.take(slice(count)), own, found)
 

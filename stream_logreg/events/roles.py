@@ -2,6 +2,7 @@
 change to a row. Each is taken out of the documents, so none can leak into the features."""
 
 import functools
+from contextlib import suppress
 from itertools import repeat
 from operator import contains
 from typing import Any, NamedTuple
@@ -13,15 +14,17 @@ from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.fields import (
     CHANGE_MARKS,
     are_ids,
+    as_scalar,
     missing_values,
     read_id,
     read_label,
     read_weight,
     unwrapped,
 )
+from stream_logreg.events.numbers import MISSING
 from stream_logreg.events.paths import Document, take, take_scalars
 from stream_logreg.events.records import NO_TIME, BadEventError, Faults, Reason, Records
-from stream_logreg.events.times import LAST_EPOCH_MS, read_times_ms
+from stream_logreg.events.times import LAST_EPOCH_MS, read_time_ms, read_times_ms
 
 ONLY_A_LABEL = "the record has a label but no features"
 _OPERATION, _DELETED = CHANGE_MARKS
@@ -33,7 +36,9 @@ class Roles(NamedTuple):
     ids: list[Any]
     labels: Floats  # [rows, outputs]
     times: list[Any]  # as they were given
-    weights: list[float]
+    weights: Floats  # NaN where none is given
+    label_weights: Floats  # the same, if the record proves to be a late label
+    label_times: list[Any]  # when a row's own label became known, as it was given
     fields: list[Any]  # at the features' path, if anything is there
     updates: list[int]  # the rows that are, and so bring only a label
 
@@ -50,7 +55,8 @@ class RoleReader:
         self.time_path = (on_labels_topic and join.labels_time) or events.time
         self._label_paths = () if on_labels_topic and join.implied_label else events.label
         own = self.id_path, self.time_path, *self._label_paths
-        self.paths = own if on_labels_topic else events.paths
+        self._known_path = join.own_label_time
+        self.paths = own if on_labels_topic else settings.paths
         # Debezium says what happened to a row beside its "after", or in the row once flattened.
         envelope, after, _ = f".{events.features}.".partition(".after.")
         self._operation_path = f"{envelope}.op".lstrip(".") if after else None
@@ -64,19 +70,34 @@ class RoleReader:
         for output, path in enumerate(self._label_paths):
             labels[:, output] = self._labels(take_scalars(documents, path), faults)
         times, named = take_scalars(documents, self.time_path), self._settings.weight
+        label_times = take_scalars(documents, self._known_path) if self._known_path else []
         weights = take_scalars(documents, named) if named and named != "none" else []
         fields = take(documents, self._settings.features)
-        # Among flat features, a field called "weight" may be one of them.
+        doubtful: list[int] = []
         if named is None and any(map(contains, documents, repeat("weight"))):
-            pairs = zip(documents, fields, strict=True)
-            weights = take_scalars([{} if own is None else each for each, own in pairs], "weight")
-        for row in updates if weights else ():
-            weights[row] = None
-        if self.on_labels_topic or weights.count(None) == len(weights):
-            return Roles(ids, labels, times, [1.0] * len(ids), fields, updates)
-        return Roles(
-            ids, labels, times, faults.map(read_weight, weights, instead=1.0), fields, updates
-        )
+            weights, doubtful = self._unnamed_weights(documents, fields, labels)
+        own = np.full(len(ids), np.nan)
+        if weights.count(None) < len(weights):
+            own[:] = faults.map(read_weight, weights, instead=np.nan)
+        of_labels = own.copy() if doubtful else own
+        for row in doubtful:
+            with suppress(BadEventError):
+                of_labels[row] = read_weight(as_scalar(documents[row]["weight"]))
+        return Roles(ids, labels, times, own, of_labels, label_times, fields, updates)
+
+    def _unnamed_weights(
+        self, documents: list[Document], fields: list[Any], labels: Floats
+    ) -> tuple[list[Any], list[int]]:
+        """Among flat features, a field called "weight" may be one of them. Such a one stays, and
+        its row is returned if that may yet prove to be a late label."""
+        may_be_label = np.asarray((labels >= 0).any(axis=1) & self._joins).tolist()
+        holders, doubtful = documents.copy(), []
+        for row, each in enumerate(documents):
+            is_label = self.on_labels_topic or (may_be_label[row] and len(each) == 1)
+            if fields[row] is None and not is_label:
+                holders[row] = {}
+                doubtful += [row] * (may_be_label[row] and "weight" in each)
+        return take_scalars(holders, "weight"), doubtful
 
     def read_label(self, value: Any) -> float:
         return read_label(value, self._settings.positive, self._missing)
@@ -93,6 +114,13 @@ class RoleReader:
             fault = f"a label join needs a time, and there is none at {self._settings.time!r}"
             faults.note(row, BadEventError(Reason.BAD_TIME, f"{fault}; see --time"))
         return times_ms
+
+    def read_known_ms(self, value: Any) -> int:
+        """When a row's own label became known, or 0 if it does not say."""
+        is_blank = value is None or (type(value) is str and value.strip() in (*MISSING, "NaT"))
+        if is_blank or (type(value) not in (dict, list) and value in self._missing):
+            return 0
+        return read_time_ms(value, "--labels-time")
 
     def why_no_late_label(self, has_label: bool, is_update: bool) -> BadEventError:
         """For a record with no features, which lacks a join, a label or an id."""

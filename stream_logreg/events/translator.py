@@ -58,7 +58,7 @@ class Translator:
         self._flattener = Flattener(target, _FlatSelection(target.events))
         self._time_name = Flattener(source).time_name
         # A field that has become the label, say, is no feature any more.
-        new_roles = set(target.events.paths) - set(source.events.paths)
+        new_roles = set(target.paths) - set(source.paths)
         self._roles = set(map(target.events.feature_name, new_roles))
 
     def translate(self, features: list[bytes]) -> list[bytes]:

@@ -16,7 +16,7 @@ from stream_logreg.events import messagepack as msgpack
 from stream_logreg.events.batch import Batch
 from stream_logreg.events.event import MAX_VALUE
 from stream_logreg.events.packed import pack, unpack
-from stream_logreg.features.examples import Examples
+from stream_logreg.features.examples import Examples, Lessons
 from stream_logreg.features.names import (
     COUNT,
     EMPTY_KEY,
@@ -44,7 +44,7 @@ _BUCKET_NAME_BYTES = 10
 
 def encode(vocabulary: Vocabulary, batch: Batch) -> tuple[Examples, int]:
     """The batch in the vocabulary's slots, and how many of its numbers came as strings."""
-    (packed, starts), count, learns = batch.packed(), len(batch), batch.learns
+    (packed, starts), count, learns = batch.packed(), len(batch), batch.teaches
     # No feature takes less than a byte, and an array costs no memory until it is written.
     out = Examples(
         number_starts=np.zeros(count + 1, np.int64),
@@ -52,9 +52,7 @@ def encode(vocabulary: Vocabulary, batch: Batch) -> tuple[Examples, int]:
         number_values=np.empty(len(packed) // 2),
         category_starts=np.zeros(count + 1, np.int64),
         category_slots=np.empty(len(packed), np.int64),
-        labels=batch.labels,
-        weights=batch.weights,
-        tickets=batch.tickets,
+        lessons=Lessons.of(batch),
         slot_count=0,
     )
 

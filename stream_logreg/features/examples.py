@@ -6,10 +6,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logreg.arrays import Bytes, Floats, Indices
+from stream_logreg.events.batch import SCORE, Batch, whole_shares
 from stream_logreg.events.event import NO_TICKET
 
 INTERCEPT = 0  # the row of a feature whose value is always 1
 _NO_BYTES, _NO_STARTS = np.frombuffer(b"", np.uint8), np.zeros(0, np.int64)
+
+
+class Lessons(NamedTuple):
+    """What each row asks of a model: these columns of a `Batch`."""
+
+    kinds: Indices
+    labels: Floats
+    weights: Floats
+    tickets: Indices
+    shares: Floats
+    stands_for: Floats
+    thinning: Floats
+
+    @classmethod
+    def of(cls, batch: Batch) -> Self:
+        return cls._make([getattr(batch, name) for name in cls._fields])
+
+    @classmethod
+    def none(cls, count: int, outputs: int) -> Self:
+        """The rows are only scored."""
+        kinds, tickets = np.full(count, SCORE), np.full(count, NO_TICKET)
+        labels, shares = np.full((count, outputs), np.nan), whole_shares(count, outputs)
+        return cls(kinds, labels, np.ones(count), tickets, shares, np.ones(count), np.ones(count))
+
+    def cut(self, start: int, stop: int) -> Self:
+        return type(self)._make([each[start:stop] for each in self])
 
 
 class Examples(NamedTuple):
@@ -20,9 +47,7 @@ class Examples(NamedTuple):
     number_values: Floats  # as they came: finite, and at most 1e20 in size
     category_starts: Indices
     category_slots: Indices  # a category's value is 1, and is never scaled
-    labels: Floats
-    weights: Floats
-    tickets: Indices
+    lessons: Lessons
     slot_count: int  # slots in use once this batch is done
     packed: Bytes = _NO_BYTES
     packed_starts: Indices = _NO_STARTS
@@ -30,8 +55,7 @@ class Examples(NamedTuple):
     @classmethod
     def featureless(cls, count: int, outputs: int) -> Self:
         starts, slots = np.zeros(count + 1, np.int64), np.zeros(0, np.int64)
-        labels, tickets = np.full((count, outputs), np.nan), np.full(count, NO_TICKET)
-        return cls(starts, slots, np.zeros(0), starts, slots, labels, np.ones(count), tickets, 0)
+        return cls(starts, slots, np.zeros(0), starts, slots, Lessons.none(count, outputs), 0)
 
 
 class Vectors(NamedTuple):
@@ -41,20 +65,20 @@ class Vectors(NamedTuple):
     derived_starts: Indices  # where its plain ones end
     rows: NDArray[np.uint64]  # of the model's table, each at most once. Slot s has the row s + 1
     values: Floats
-    labels: Floats
-    weights: Floats
-    tickets: Indices
+    lessons: Lessons
     slot_count: int
     # The events' features, which tell a value that is new from one that is absent. Or none.
     packed: Bytes = _NO_BYTES
     packed_starts: Indices = _NO_STARTS
 
+    @property
+    def events(self) -> int:
+        return len(self.derived_starts)
+
     def cut(self, start: int, stop: int) -> Self:
         return self._replace(
             starts=self.starts[start : stop + 1],
             derived_starts=self.derived_starts[start:stop],
-            labels=self.labels[start:stop],
-            weights=self.weights[start:stop],
-            tickets=self.tickets[start:stop],
+            lessons=self.lessons.cut(start, stop),
             packed_starts=self.packed_starts[start:stop],
         )

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from msgspec import Struct, structs
 
-from stream_logreg.events.batch import Batch
+from stream_logreg.events.batch import Batch, begins
 from stream_logreg.events.packed import unpack
 from stream_logreg.events.words import TEXT_MARK
 from stream_logreg.features.derived.profile import rough_log
@@ -105,10 +105,11 @@ class Presence(Struct, frozen=True, forbid_unknown_fields=True):
         }
 
     def after(self, batch: Batch) -> Self:
-        learned = self.learned + int(np.count_nonzero(batch.learns))
+        is_new = begins(batch.kinds)
+        learned = self.learned + int(np.count_nonzero(is_new))
         if learned <= self.due:
             return self if learned == self.learned else structs.replace(self, learned=learned)
-        rows, due, samples = np.flatnonzero(batch.learns), self.due, self.samples
+        rows, due, samples = np.flatnonzero(is_new), self.due, self.samples
         tallies = dict(self.tallies)
         while due < learned:
             packed = batch.features[rows[due - self.learned], 0]

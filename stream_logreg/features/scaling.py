@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled, entry_point
+from stream_logreg.events.batch import begins
 from stream_logreg.features.examples import INTERCEPT, Examples, Vectors
 
 # MISFITS is the run of values that were too large or, if negative, too small for the scale.
@@ -101,18 +102,16 @@ def scale(examples: Examples, table: Floats | None, step: int, limit: float) -> 
     starts = examples.number_starts + examples.category_starts
     starts += np.arange(len(starts)) - starts[0]
     rows, values = np.empty(starts[-1], np.uint64), np.empty(starts[-1])
-    out = Vectors(starts, starts[1:], rows, values, *examples[-6:])
+    out = Vectors(starts, starts[1:], rows, values, *examples[-4:])
     _scale(examples, np.zeros((0, 0)) if table is None else table, step, limit, out)
     return out
 
 
 @entry_point
 def _scale(examples: Examples, table: Floats, step: int, limit: float, out: Vectors) -> None:
-    for index in range(len(out.tickets)):
-        entry, learns, bound = out.starts[index], False, limit_at(step, limit)
+    for index, kind in enumerate(out.lessons.kinds):
+        entry, learns, bound = out.starts[index], begins(kind), limit_at(step, limit)
         out.rows[entry], out.values[entry] = INTERCEPT, 1.0
-        for label in out.labels[index]:
-            learns |= not math.isnan(label)
         for at in range(examples.number_starts[index], examples.number_starts[index + 1]):
             row, value = np.uint64(examples.number_slots[at] + 1), examples.number_values[at]
             entry += 1

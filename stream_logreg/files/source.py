@@ -45,15 +45,18 @@ def play(
     pipeline: Pipeline,
     setups: Iterable[Setup],
     step: Callable[[Records], StepResult],
+    split: Callable[[Records], Iterable[Records]] | None = None,
 ) -> Iterator[StepResult | None]:
-    """The result of the pipeline's `step` for each batch. While the source is idle it is None."""
+    """The result of the pipeline's `step` for each batch, or for each part that it is `split` into.
+    While the source is idle it is None."""
     pipeline.partitions = source.partitions
     for flattener in pipeline.parser.views.flatteners:
         flattener.selection.note_columns(source.fields)
     for records in gathered(source.batches()):
         for setup in setups:
             setup.judge(records, pipeline.model.step)
-        yield step(records) if len(records) else None
+        parts = split(records) if split else [records]
+        yield from map(step, parts) if len(records) else [None]
 
 
 def open_file(
@@ -70,7 +73,7 @@ def open_file(
     plain = Path(path.stem) if path.suffix.lower() in (*DECOMPRESSORS, ".gzip") else path
     suffix = plain.suffix.lower()
     if suffix in _PARQUET:
-        return ParquetFile(path, settings.events, file_settings, carry)
+        return ParquetFile(path, settings, file_settings, carry)
     if name != "-" and path.is_file():
         with opened(path) as file:
             if refusal := other_format(file.content.read(2**16)):
@@ -78,7 +81,7 @@ def open_file(
     if suffix in _DELIMITED or (file_settings.separator and suffix not in _JSON):
         if name == "-" or (path.exists() and not path.is_file()):
             raise SettingError("a table is read twice to type its columns, so it must be a file")
-        return DelimitedFile(path, settings.events, file_settings, carry)
+        return DelimitedFile(path, settings, file_settings, carry)
     if settings.events.numeric and file_settings.decimal == "comma":
         raise SettingError("--decimal comma is for tables: in JSON, --numeric reads a point")
     return JsonFile(None if name == "-" else path, file_settings.encoding)

@@ -7,31 +7,32 @@ decides, by numbers alone. The ids and features stay here, at the slots that it 
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Self
+from dataclasses import replace
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from stream_logreg.arrays import Indices, Objects, lengths
+from stream_logreg.arrays import Floats, Indices, Objects, lengths
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.batch import REPORT, Batch
 from stream_logreg.events.event import NO_PLACE, Events
 from stream_logreg.events.fields import as_text
 from stream_logreg.events.packed import NO_FEATURES
-from stream_logreg.join import clocks, matching, pool, watch
-from stream_logreg.join.pool import BY_AGE, EARLY, SETTLED, WAITING, Pool
+from stream_logreg.join import clocks, eviction, matching, pool, watch
+from stream_logreg.join.delays import AGE_DIVISORS
+from stream_logreg.join.pool import AT_THE_CLOSE, BY_AGE, EARLY, SETTLED, WAITING, Pool
 from stream_logreg.join.saved import NUMBER_COLUMNS, Entries, SavedJoin, storable
 from stream_logreg.join.state import EVENTS, NEVER, JoinState, Rules
 from stream_logreg.join.stream_clock import latest_ms
 from stream_logreg.join.turn import (
     BYTES_AN_ENTRY,
-    COUNTS,
     NO_CUT,
     PROGRESS,
-    ROW,
     Given,
     JoinOutcome,
     Output,
     Turn,
+    enter_all,
 )
 
 _LEAST_CAPACITY = 1024
@@ -43,35 +44,62 @@ class Joined(NamedTuple):
     taken: int  # of the events, from the first
     # If it stopped at the last of those, which must be given again: the windows that it had closed.
     cut_after: int = NO_CUT
+    # For each label that was its event's first: milliseconds since that, and what that stands for.
+    delays: Floats = np.zeros((0, 2))
+
+
+class Models(Protocol):
+    def run(self, batch: Batch) -> None:
+        """Score and learn the next rows."""
+
+    def importances(self, tickets: Indices) -> Floats:
+        """Of events that wait: how much each is likely to teach. It is over 0."""
+
+    def note_evicted(
+        self, tickets: Indices, ids: Objects, deadlines_ms: Indices, now_ms: int
+    ) -> None:
+        """These events wait no longer, but their labels may yet come."""
 
 
 class LabelJoin:
-    def __init__(self, settings: ModelSettings, window_ms: int, views: int) -> None:
+    def __init__(
+        self, settings: ModelSettings, window_ms: int, views: int, gives_shares: bool = False
+    ) -> None:
         join, self._outputs, self._views = settings.join, len(settings.events.label), views
         self._labels_topic, self.window_ms = join.labels_topic, window_ms
-        infers_negatives = join.missing_label == "negative"
-        self.rules = Rules(window_ms, bool(join.labels_topic), infers_negatives, join.max_pending)
+        self.rules = Rules(
+            window_ms=window_ms,
+            has_labels_topic=bool(join.labels_topic),
+            infers_negatives=join.missing_label == "negative",
+            max_pending=join.max_pending,
+            has_label_times=bool(join.own_label_time),
+            gives_shares=gives_shares,
+            ages_ms=window_ms // np.array([*AGE_DIVISORS, 1]) - window_ms,
+        )
         self.state = JoinState.new(self._outputs)
         self._allocate(_LEAST_CAPACITY)
 
     @classmethod
-    def of(cls, settings: ModelSettings, views: int = 1) -> Self | None:
+    def of(cls, settings: ModelSettings, views: int = 1, gives_shares: bool = False) -> Self | None:
         """None if labels come with their events."""
         if (window := settings.join.label_window) is None:
             return None
-        return cls(settings, round(window.total_seconds() * 1000), views)
+        return cls(settings, round(window.total_seconds() * 1000), views, gives_shares)
 
     def process(
-        self, events: Events, max_work: float = math.inf, cut_after: int = NO_CUT
+        self, events: Events, models: Models, max_work: float = math.inf, cut_after: int = NO_CUT
     ) -> Joined:
-        """Turn events and labels into rows, until about `max_work` bytes have stopped waiting, or
-        until the last event has closed `cut_after` windows."""
-        return self._turn(events, max_work, cut_after, NEVER)
+        """Turn events and labels into rows, and have the models run them. It stops once rows of
+        about `max_work` bytes have come due, or `cut_after` entries at the last event."""
+        return self._turn(events, models, max_work, cut_after, NEVER)
 
-    def finish(self) -> Joined:
-        """The stream is over: advance to the latest time seen on either topic."""
-        none = Events.blank(0, self._outputs, self._views)
-        return self._turn(none, math.inf, NO_CUT, clocks.final_ms(self.state, self.rules))
+    def finish(self, models: Models) -> Joined:
+        """The stream is over: advance to the latest time seen on either topic, or of any label."""
+        none, known_ms = Events.blank(0, self._outputs, self._views), self.entries().known_ms
+        final_ms = known_ms[known_ms < AT_THE_CLOSE].max(
+            initial=clocks.final_ms(self.state, self.rules)
+        )
+        return self._turn(none, models, math.inf, NO_CUT, int(final_ms))
 
     def notices(
         self, partitions: Iterable[tuple[str, int]], first_labels_ms: Mapping[int, int] = {}
@@ -103,10 +131,14 @@ class LabelJoin:
 
     def entries(self, table: int = WAITING) -> Entries:
         """A copy."""
-        items = self._pool.heaps[BY_AGE + table, : self.count(table)]
-        slots = items["slot"][items["key"].argsort()]
+        slots = self._slots(table)
         numbers = (self._pool.entries[name][slots] for name in NUMBER_COLUMNS)
         return Entries(self._ids[slots], self._features[slots], self._pool.labels[slots], *numbers)
+
+    def _slots(self, table: int) -> Indices:
+        """The oldest first."""
+        items = self._pool.heaps[BY_AGE + table, : self.count(table)]
+        return np.asarray(items["slot"][items["key"].argsort()])
 
     @property
     def now_ms(self) -> int:
@@ -165,7 +197,7 @@ class LabelJoin:
         own["table"] = np.repeat([WAITING, EARLY, SETTLED], list(map(len, saved[1:])))
         own["event"] = NO_PLACE
         self._pool.totals[0].slots, self._pool.totals[0].tickets = len(entries), tickets
-        pool.enter_all(self._pool, np.delete(np.arange(tickets), saved.waiting.ticket))
+        enter_all(self.rules, self._pool, np.delete(np.arange(tickets), saved.waiting.ticket))
 
     def _allocate(self, capacity: int) -> None:
         self._pool, self._events = Pool.of(capacity, self._outputs), 0
@@ -179,35 +211,66 @@ class LabelJoin:
         if (partitions := events.partitions.max(initial=-1) + 1) > len(self.state.partitions):
             self.state = self.state.copied(partitions)
 
-    def _turn(self, events: Events, max_work: float, cut_after: int, final_ms: int) -> Joined:
+    def _turn(
+        self, events: Events, models: Models, max_work: float, cut_after: int, final_ms: int
+    ) -> Joined:
+        """Eviction goes by scores, so the models run before each round."""
         self._make_room(events)
-        ids, most = storable(events.ids), (2 + self._outputs) * len(events) + self.count()
+        events = replace(events, ids=(ids := storable(events.ids)))
         given = Given(
             _keys_of(ids),
             np.not_equal(ids, None),  # type: ignore[call-overload]
             lengths(events.features[:, 0]),
             *(np.ascontiguousarray(getattr(events, name)) for name in Given._fields[3:]),
         )
-        rows, labels = np.empty(most, ROW), np.empty((most, self._outputs))
-        slots, released = np.zeros(len(events), np.int64), np.empty(most, np.int64)
-        out = Output(rows, labels, slots, released, np.zeros(1, COUNTS))
-        progress = np.zeros(1, PROGRESS)
-        own = progress[0]
-        own["first_event"], own["work_left"], own["cut_after"] = self._events, max_work, cut_after
-        taken = matching.process(
-            Turn(self.rules, self.state, self._pool, out, progress), given, final_ms
+        out, progress = Output.of(len(events), self.count(), self._outputs), np.zeros(1, PROGRESS)
+        own, turn = progress[0], Turn(self.rules, self.state, self._pool, out, progress)
+        own.first_event, own.work_left, own.cut_after = self._events, max_work, NO_CUT
+        batches: list[Batch] = []
+        evicted = np.zeros(0, np.int64)
+        while not batches or own.is_full:
+            first_row = own.rows
+            matching.process(turn, given, evicted, cut_after, final_ms)
+            batches.append(self._batch(out, slice(first_row, own.rows), events))
+            models.run(batches[-1])
+            if own.is_full:
+                evicted = self._evict(models, events, int(own.now_ms))
+        self._keep(ids, events.features, out.slots, out.released[: own.released])
+        counts = +Counter(dict(zip(JoinOutcome, out.counts.item(), strict=True)))
+        batch, delays = Batch.concatenate(batches), out.delays[out.delays[:, 1] > 0]
+        return Joined(batch, counts, int(own.taken), int(own.cut_after), delays)
+
+    def _batch(self, out: Output, places: slice, given: Events) -> Batch:
+        rows = out.rows[places]
+        ids, features = self._contents(rows["slot"], rows["event"], given)
+        features[rows["kind"] == REPORT] = NO_FEATURES
+        return Batch(
+            kinds=rows["kind"].copy(),
+            events=np.maximum(rows["event"], NO_PLACE),
+            ids=ids,
+            features=features,
+            labels=out.labels[places].copy(),
+            weights=rows["weight"].copy(),
+            tickets=rows["ticket"].copy(),
+            shares=out.shares[places].copy(),
+            stands_for=rows["stands_for"].copy(),
+            thinning=rows["thinning"].copy(),
         )
 
-        rows, labels = rows[: own["rows"]], labels[: own["rows"]].copy()
-        sources, is_new = np.maximum(rows["event"], NO_PLACE), rows["event"] >= 0
-        row_ids, features = self._ids[rows["slot"]], self._features[rows["slot"]]
-        row_ids[is_new], features[is_new] = ids[sources[is_new]], events.features[sources[is_new]]
-        self._keep(ids, events.features, slots, released[: own["released"]])
-        features[rows["kind"] == REPORT] = NO_FEATURES
-        columns = (np.ascontiguousarray(rows[name]) for name in ("weight", "ticket", "report"))
-        batch = Batch(rows["kind"].copy(), sources, row_ids, features, labels, *columns)
-        counts = Counter(dict(zip(JoinOutcome, out.counts.item(), strict=True)))
-        return Joined(batch, +counts, taken, int(own["cut_after"]))
+    def _contents(self, slots: Indices, events: Indices, given: Events) -> tuple[Objects, Objects]:
+        """Ids and features. Those of this call's `events` are not yet kept at their slots."""
+        ids, features, is_new = self._ids[slots], self._features[slots], events >= 0
+        ids[is_new], features[is_new] = given.ids[events[is_new]], given.features[events[is_new]]
+        return ids, features
+
+    def _evict(self, models: Models, given: Events, now_ms: int) -> Indices:
+        """Returns the slots to drop."""
+        slots = eviction.choose(self.rules, self.state, self._pool, models.importances)
+        counted = slots[self._pool.entries["weight"][slots] > 0]
+        own = self._pool.entries[counted]
+        ids, _ = self._contents(counted, own["event"] - self._events, given)
+        models.note_evicted(own["ticket"], ids, own["deadline_ms"].copy(), now_ms)
+        return slots
 
     def _keep(self, ids: Objects, features: Objects, slots: Indices, released: Indices) -> None:
         """Of the events that have made entries. A slot may have changed hands within the call."""
@@ -226,4 +289,7 @@ def _keys_of(ids: Objects) -> Indices:
     keys = np.empty((len(texts), 2), np.int64)
     for column, spellings in enumerate((texts, map("#".__add__, texts))):
         keys[:, column] = np.fromiter(map(hash, spellings), np.int64, len(texts))
+    if None in given:  # these must find nothing, and spread over the buckets
+        nameless = np.equal(ids, None)  # type: ignore[call-overload]
+        keys[nameless] = np.random.default_rng().integers(2**62, size=(nameless.sum(), 2))
     return keys

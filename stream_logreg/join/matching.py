@@ -2,28 +2,46 @@
 
 import math
 
-from stream_logreg.arrays import Floats
+from stream_logreg.arrays import Element, Floats, Indices
 from stream_logreg.compiled import compiled, entry_point, subroutine
-from stream_logreg.events.batch import LEARN, NEW_EVENT, REPORT, SCORE, WAIT
+from stream_logreg.events.batch import AFTER, LEARN, NEW_EVENT, REPORT, SCORE, WAIT
 from stream_logreg.events.event import NO_TICKET
-from stream_logreg.join import clocks, positives, releasing, watch, watermarks
+from stream_logreg.join import ageing, clocks, positives, releasing, watch, watermarks
 from stream_logreg.join import pool as entries
-from stream_logreg.join.pool import BY_AGE, EARLY, NO_SLOT, SETTLED, WAITING, IdHash, has_label
+from stream_logreg.join.pool import (
+    AGELESS,
+    AT_THE_CLOSE,
+    BY_AGE,
+    EARLY,
+    NO_SLOT,
+    SETTLED,
+    WAITING,
+    IdHash,
+    has_label,
+)
 from stream_logreg.join.state import EVENTS, LABELS, NEVER, Arrival
 from stream_logreg.join.stream_clock import latest_ms
-from stream_logreg.join.turn import NO_CUT, Given, Turn, add_row
+from stream_logreg.join.turn import NO_CUT, Given, Turn, add_row, due_ms
 
 # So many unmatched flat records in a row are events after all; far fewer nested ones turn it back.
 MIN_NESTING, MAX_NESTING = -100, 10_000
 
 
 @entry_point
-def process(turn: Turn, given: Given, final_ms: int) -> int:
-    """Returns how many events it took. If the progress then has a `cut_after`, it stopped among
-    the windows that the last of those closes. With a `final_ms`, the stream is over."""
+def process(turn: Turn, given: Given, evicted: Indices, last_cut: int, final_ms: int) -> None:
+    """Evict the events of these slots, and go on from the progress's `taken`.
+
+    It stops once the join `is_full`. If the progress has a `cut_after`, it stopped among what the
+    last event that it took has made due. With a `final_ms`, the stream is over.
+    """
     progress, count = turn.progress[0], len(given.weights)
-    last_cut, progress.cut_after = progress.cut_after, NO_CUT
-    for event in range(count):
+    for slot in evicted:
+        releasing.drop(turn, slot)
+    turn.out.counts[0].evicted += len(evicted)
+    turn.state.watch[0].has_evicted |= len(evicted) > 0
+    progress.is_full = False
+    for event in range(progress.taken, count):
+        progress.taken += 1
         arrival = Arrival(
             given.times_ms[event], given.partitions[event], given.on_labels_topic[event] + 0
         )
@@ -35,12 +53,20 @@ def process(turn: Turn, given: Given, final_ms: int) -> int:
             continue
         _move_clock(turn, arrival, key, has_label(labels))
         if not _close_due(turn, arrival, last_cut if event == count - 1 else NO_CUT):
-            return event + 1
-        if _is_label(turn, given, event, key) or not _on_event(turn, given, event, key):
-            _on_label(turn, given, event, key)
+            return
+        weight = given.label_weights[event]
+        if _is_label(turn, given, event, key):
+            _on_label(turn, given, event, key, weight)
+        elif not _on_event(turn, given, event, key):
+            # It was read as an event, so a field called "weight" may have been a feature.
+            _on_label(
+                turn, given, event, key, weight if weight == given.weights[event] else math.nan
+            )
+        elif releasing.is_overfull(turn):
+            progress.is_full = True
+            return
     if final_ms != NEVER:
         _finish(turn, final_ms)
-    return count
 
 
 @subroutine
@@ -106,7 +132,7 @@ def _close_due(turn: Turn, arrival: Arrival, most: int) -> bool:
     """False if the call ends first, and this record must be given again."""
     progress, closed = turn.progress[0], 0
     while progress.work_left > 0 and closed != most:
-        if not releasing.close_one(turn):
+        if not releasing.attend_to_one(turn):
             turn.state.watch[0].observed = 0
             return True
         closed += 1
@@ -137,7 +163,7 @@ def _on_event(turn: Turn, given: Given, event: int, key: IdHash) -> bool:
     """Score it, and let it wait. False if it only brings the label of an earlier one."""
     own, counts, labels = turn.state.watch[0], turn.out.counts[0], given.labels[event]
     is_labelled, weight, time_ms = has_label(labels), given.weights[event], given.times_ms[event]
-    if not given.has_id[event]:
+    if not (given.has_id[event] or turn.rules.has_label_times):
         add_row(
             turn, SCORE | NEW_EVENT | LEARN * (is_labelled and weight > 0), event, weight, labels
         )
@@ -158,55 +184,87 @@ def _on_event(turn: Turn, given: Given, event: int, key: IdHash) -> bool:
         return True
 
     pool, slot = turn.pool, _new_entry(turn, given, event)
-    early = entries.find(pool, EARLY, key)
+    entry, early = pool.entries[slot], entries.find(pool, EARLY, key)
+    entry.age, entry.size_bytes = (
+        0 if turn.rules.infers_negatives else AGELESS,
+        given.size_bytes[event],
+    )
+    if is_labelled:
+        _date_own_label(turn, given, event, slot)
     if early != NO_SLOT and abs(pool.entries[early].time_ms - time_ms) <= turn.rules.window_ms:
-        _merge(pool.labels[slot], pool.labels[early])
+        _take_label(turn, slot, pool.labels[early], pool.entries[early].weight)
         entries.leave(pool, early)
         entries.free_slot(pool, early)
-    must_wait = _must_wait(turn, pool.labels[slot])
-    if must_wait and releasing.is_full(turn) and not releasing.make_way(turn):
-        entries.free_slot(pool, slot)
-        return True
-    entry = pool.entries[slot]
-    row.kind, entry.size_bytes = row.kind | WAIT, given.size_bytes[event]
+    row.kind |= WAIT
     row.ticket = entry.ticket = entries.new_ticket(pool)
-    entries.enter(pool, WAITING, slot)
-    counts.joined += has_label(pool.labels[slot])
-    _learn_or_report(turn, event, slot)
+    entries.enter(pool, WAITING, slot, due_ms(turn.rules, entry))
+    if has_label(pool.labels[slot]):
+        counts.joined += 1
+        releasing.learn_or_report(turn, slot)
     return True
 
 
 @compiled
-def _on_label(turn: Turn, given: Given, event: int, key: IdHash) -> None:
+def _date_own_label(turn: Turn, given: Given, event: int, slot: int) -> None:
+    """Where labels are late, one that does not say when it became known is known at the close.
+    Otherwise a history would teach what nobody knew at the time."""
+    rules, entry, known_ms = turn.rules, turn.pool.entries[slot], given.known_ms[event]
+    if not known_ms:
+        entry.known_ms = AT_THE_CLOSE * (rules.infers_negatives or rules.has_label_times)
+    elif known_ms > entry.time_ms + rules.window_ms:
+        turn.pool.labels[slot] = math.nan
+        turn.out.counts[0].unmatched += 1
+    else:
+        entry.known_ms = known_ms
+        _note_delay(turn, event, entry, known_ms)
+
+
+@compiled
+def _note_delay(turn: Turn, event: int, entry: Element, label_ms: int) -> None:
+    turn.out.delays[event, 0] = max(label_ms - entry.time_ms, 0)
+    turn.out.delays[event, 1] = entry.stands_for
+
+
+@compiled
+def _on_label(turn: Turn, given: Given, event: int, key: IdHash, weight: float) -> None:
+    """`weight` is the one that it gives its event, or NaN."""
     pool, counts, labels = turn.pool, turn.out.counts[0], given.labels[event]
     slot, early = entries.find(pool, WAITING, key), entries.find(pool, EARLY, key)
     if slot != NO_SLOT:
         if given.times_ms[event] > pool.entries[slot].time_ms + turn.rules.window_ms:
             counts.unmatched += 1
             return
-        counts.joined += not has_label(pool.labels[slot])
-        counts.duplicate += _merge(pool.labels[slot], labels)
-        _learn_or_report(turn, event, slot)
+        if not has_label(pool.labels[slot]):
+            counts.joined += 1
+            if weight != 0:
+                _note_delay(turn, event, pool.entries[slot], given.times_ms[event])
+        counts.duplicate += _take_label(turn, slot, labels, weight)
+        releasing.learn_or_report(turn, slot)
     elif entries.find(pool, SETTLED, key) != NO_SLOT:
         counts.duplicate += 1
     elif early != NO_SLOT:
         counts.duplicate += _merge(pool.labels[early], labels)
+        pool.entries[early].weight = pool.entries[early].weight if math.isnan(weight) else weight
     else:
         turn.state.watch[0].arrivals += 1
-        releasing.enter_within_cap(turn, EARLY, _new_entry(turn, given, event))
+        early = _new_entry(turn, given, event)
+        pool.entries[early].weight = weight
+        releasing.enter_within_cap(turn, EARLY, early)
+        if turn.state.watch[0].has_evicted and weight != 0:  # its event may be one of those
+            add_row(turn, REPORT, event, 1.0, labels)
+            for output, label in enumerate(labels):
+                turn.out.shares[turn.progress[0].rows - 1, output, AFTER] = label == 1
 
 
-@compiled
-def _learn_or_report(turn: Turn, event: int, slot: int) -> None:
-    """For a waiting event that may have got a label. Entities hear of a positive at once."""
-    entry, labels = turn.pool.entries[slot], turn.pool.labels[slot]
-    if not _must_wait(turn, labels):
-        releasing.learn_now(turn, slot)
-        return
-    for output, label in enumerate(labels):
-        if label == 1 and entry.weight > 0:
-            row = add_row(turn, REPORT, event, entry.weight, labels)
-            row.report[0], row.report[1] = entry.ticket, output
+@subroutine
+def _take_label(turn: Turn, slot: int, labels: Floats, weight: float) -> bool:
+    """Returns whether it only repeats one."""
+    entry, is_repeated = turn.pool.entries[slot], _merge(turn.pool.labels[slot], labels)
+    entry.known_ms = 0
+    if math.isnan(weight) or weight == entry.weight:
+        return is_repeated
+    ageing.reweigh(turn, slot, weight)
+    return False
 
 
 @compiled
@@ -218,20 +276,12 @@ def _new_entry(turn: Turn, given: Given, event: int) -> int:
     entry.deadline_ms, entry.arrival = progress.deadline_ms, turn.state.watch[0].arrivals
     entry.time_ms, entry.weight = given.times_ms[event], given.weights[event]
     entry.table, entry.ticket, entry.size_bytes, entry.withheld = -1, NO_TICKET, 0, 0
+    entry.importance, entry.stands_for, entry.thinning = 0.0, 1.0, 1.0
+    entry.age, entry.shared_ages, entry.known_ms, entry.known_positives = AGELESS, 0, 0, 0
     entry.event = progress.first_event + event
     for output, label in enumerate(given.labels[event]):
         turn.pool.labels[slot, output] = label
     return slot
-
-
-@compiled
-def _must_wait(turn: Turn, labels: Floats) -> bool:
-    # Under "negative" positives wait too. Learned early, they would outnumber the negatives of
-    # their time, and the model would predict far too many.
-    must_wait = turn.rules.infers_negatives
-    for label in labels:
-        must_wait |= math.isnan(label)
-    return must_wait
 
 
 @compiled

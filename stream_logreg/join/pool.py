@@ -11,30 +11,40 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logreg.arrays import Element, Floats, Indices, record_type
-from stream_logreg.compiled import compiled, entry_point, subroutine
+from stream_logreg.compiled import compiled, subroutine
 
 # Events that are scored and not yet learned; labels with no event yet; and ids that are done with,
 # which are kept to recognise duplicates.
 WAITING, EARLY, SETTLED = range(3)
 # The heaps. To the first two add the table.
-BY_DEADLINE, BY_AGE, BY_PRIORITY, WITHHELD, FREE_TICKETS, _HEAPS = 0, 3, 6, 7, 8, 9
+BY_DUE_TIME, BY_AGE, WITHHELD, FREE_TICKETS, _HEAPS = 0, 3, 6, 7, 8
 NO_SLOT = 0
+AGELESS = -1  # in place of an age, for an entry that has none to pass
+AT_THE_CLOSE = 2**62  # in place of a time
 
 IdHash = tuple[int, int]
 
 ENTRY = record_type(
     key=("i8", 2),
     next="i8",  # in its bucket, or among the free slots
-    table="i8",
     deadline_ms="i8",
     arrival="i8",  # unique, so entries with one deadline expire in the order that they came
     time_ms="i8",
-    weight="f8",
+    weight="f8",  # of an early label: the one that it gives its event, or NaN
+    # Once it has been through a round of eviction.py. The last two are as in a `Batch`.
+    importance="f8",
+    stands_for="f8",
+    thinning="f8",
+    known_ms="i8",  # when the labels that it brought become known; 0 once they are
+    known_positives="i8",  # a bit for each output, as of the last age that it passed
     ticket="i8",  # a small number, under which the models keep a waiting event's forecast
     size_bytes="i8",  # of its features in the first view, so that no challenger can evict events
     withheld="i8",  # if its labels are withheld: its place among the withholdings
     event="i8",  # which of the events that this pool has been given brought it
-    places=("i4", 5),  # in its heaps
+    places=("i4", 3),  # in its heaps
+    table="i1",
+    age="i1",  # the next one that it passes: see delays.py
+    shared_ages="i1",  # how many it had passed when it last gave a share
 )
 _ITEM = record_type(key="i8", tie="i8", slot="i8")
 _TOTALS = record_type(slots="i8", first_free="i8", entered="i8", tickets="i8", feature_bytes="i8")
@@ -69,8 +79,8 @@ def first(pool: Pool, heap: int) -> int:
 
 @compiled
 def first_due(pool: Pool, table: int, now_ms: int) -> int:
-    is_due = pool.sizes[BY_DEADLINE + table] and pool.heaps[BY_DEADLINE + table, 0].key <= now_ms
-    return first(pool, BY_DEADLINE + table) if is_due else NO_SLOT
+    is_due = pool.sizes[BY_DUE_TIME + table] and pool.heaps[BY_DUE_TIME + table, 0].key <= now_ms
+    return first(pool, BY_DUE_TIME + table) if is_due else NO_SLOT
 
 
 @compiled
@@ -82,21 +92,6 @@ def find(pool: Pool, table: int, key: IdHash) -> int:
             break
         slot = entry.next
     return int(slot)
-
-
-@compiled
-def priority_of(arrival: int) -> int:
-    """Multiples of the golden ratio: any run of arrivals, at any stride, spreads evenly."""
-    return arrival * 0x9E3779B97F4A7C1 & 2**60 - 1
-
-
-@compiled
-def first_to_go(pool: Pool) -> int:
-    """The waiting event of the lowest priority. Their heap is empty until it is first needed."""
-    if not pool.sizes[BY_PRIORITY]:
-        for item in pool.heaps[BY_AGE + WAITING, : count(pool, WAITING)]:
-            push(pool, BY_PRIORITY, priority_of(pool.entries[item.slot].arrival), 0, item.slot)
-    return first(pool, BY_PRIORITY)
 
 
 @compiled
@@ -136,16 +131,15 @@ def new_ticket(pool: Pool) -> int:
 
 
 @subroutine
-def enter(pool: Pool, table: int, slot: int) -> None:
+def enter(pool: Pool, table: int, slot: int, due_ms: int) -> None:
+    """`due_ms` is when it next needs attention."""
     entry, totals = pool.entries[slot], pool.totals[0]
     bucket = entry.key[0] & len(pool.buckets) - 1
     entry.table, entry.next, pool.buckets[bucket] = table, pool.buckets[bucket], slot
     totals.entered += 1
-    push(pool, BY_DEADLINE + table, entry.deadline_ms, entry.arrival, slot)
+    push(pool, BY_DUE_TIME + table, due_ms, entry.arrival, slot)
     push(pool, BY_AGE + table, totals.entered, 0, slot)
     if table == WAITING:
-        if pool.sizes[BY_PRIORITY]:
-            push(pool, BY_PRIORITY, priority_of(entry.arrival), 0, slot)
         totals.feature_bytes += entry.size_bytes
 
 
@@ -161,24 +155,19 @@ def leave(pool: Pool, slot: int) -> None:
         while pool.entries[before].next != slot:
             before = pool.entries[before].next
         pool.entries[before].next = entry.next
-    remove(pool, BY_DEADLINE + entry.table, slot)
+    remove(pool, BY_DUE_TIME + entry.table, slot)
     remove(pool, BY_AGE + entry.table, slot)
     if entry.table == WAITING:
-        if pool.sizes[BY_PRIORITY]:
-            remove(pool, BY_PRIORITY, slot)
         pool.totals[0].feature_bytes -= entry.size_bytes
     entry.table = -1
 
 
-@entry_point
-def enter_all(pool: Pool, free_tickets: Indices) -> None:
-    """Of entries that were written to the first slots, in order of age."""
-    for slot in range(1, pool.totals[0].slots + 1):
-        enter(pool, pool.entries[slot].table, slot)
-        if pool.entries[slot].withheld:
-            push(pool, WITHHELD, pool.entries[slot].withheld, 0, slot)
-    for ticket in free_tickets:
-        push(pool, FREE_TICKETS, ticket, 0, NO_SLOT)
+@compiled
+def postpone(pool: Pool, slot: int, due_ms: int) -> None:
+    """Of a waiting event."""
+    entry, heap = pool.entries[slot], BY_DUE_TIME + WAITING
+    item, place = (due_ms, entry.arrival, slot), _place_of(heap)
+    _sift(pool.heaps[heap, : pool.sizes[heap]], pool.entries, place, entry.places[place], item)
 
 
 @compiled
@@ -210,7 +199,7 @@ def _remove_at(pool: Pool, heap: int, at: int) -> None:
 
 @compiled
 def _place_of(heap: int) -> int:
-    return heap // BY_AGE if heap < BY_PRIORITY else heap - BY_PRIORITY + 2
+    return heap // BY_AGE
 
 
 @subroutine

@@ -1,4 +1,4 @@
-"""How an event stops waiting: its window closes, its labels are complete, or it makes way."""
+"""How an event stops waiting: its window closes, its labels are complete, or it is evicted."""
 
 import math
 
@@ -6,9 +6,11 @@ from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled, subroutine
 from stream_logreg.events.batch import LEARN
 from stream_logreg.events.event import NO_TICKET
+from stream_logreg.join import ageing, positives
 from stream_logreg.join import pool as entries
-from stream_logreg.join import positives
+from stream_logreg.join.delays import AGES
 from stream_logreg.join.pool import (
+    AGELESS,
     BY_AGE,
     EARLY,
     FREE_TICKETS,
@@ -18,9 +20,7 @@ from stream_logreg.join.pool import (
     WITHHELD,
     has_label,
 )
-from stream_logreg.join.state import EVENTS
-from stream_logreg.join.stream_clock import latest_ms
-from stream_logreg.join.turn import BYTES_AN_ENTRY, Turn, add_row
+from stream_logreg.join.turn import BYTES_AN_ENTRY, Turn, add_waiting_row, due_ms, next_age_ms
 from stream_logreg.join.watch import is_in_gap, note_lost_label
 
 # What the features of waiting events may take, on average, before the cap is met by their size.
@@ -28,18 +28,51 @@ BYTES_AN_EVENT = 2048
 
 
 @compiled
-def close_one(turn: Turn) -> bool:
-    """Close one entry whose deadline has passed. Returns False if there is none."""
+def attend_to_one(turn: Turn) -> bool:
+    """Of the entries that are due. Returns False if there is none."""
     for table in (WAITING, EARLY, SETTLED):
         slot = entries.first_due(turn.pool, table, turn.progress[0].now_ms)
         if slot != NO_SLOT:
             if table == WAITING:
-                _close_window(turn, slot)
+                _attend_to_event(turn, slot)
             else:
                 _forget(turn, slot)
             turn.progress[0].work_left -= BYTES_AN_ENTRY
             return True
     return False
+
+
+@compiled
+def _attend_to_event(turn: Turn, slot: int) -> None:
+    entry = turn.pool.entries[slot]
+    if entry.known_ms and entry.known_ms <= next_age_ms(turn.rules, entry):
+        entry.known_ms = 0
+        learn_or_report(turn, slot)
+        return
+    closes = entry.age == AGELESS or entry.age == AGES
+    if closes:
+        entry.known_ms = 0
+    if entry.age != AGELESS:
+        ageing.pass_age(turn, slot)
+    if closes:
+        _close_window(turn, slot)
+    else:
+        entries.postpone(turn.pool, slot, due_ms(turn.rules, entry))
+
+
+@subroutine
+def learn_or_report(turn: Turn, slot: int) -> None:
+    """For a waiting event that may have got a label. Under `negative`, positives wait too. Learned
+    on arrival, they would outnumber the negatives of their time."""
+    entry = turn.pool.entries[slot]
+    entries.postpone(turn.pool, slot, due_ms(turn.rules, entry))
+    must_wait = turn.rules.infers_negatives or entry.known_ms != 0
+    for label in turn.pool.labels[slot]:
+        must_wait |= math.isnan(label) and entry.weight > 0
+    if must_wait or not has_label(turn.pool.labels[slot]):
+        ageing.report(turn, slot)
+    elif not entry.withheld and not _withholds(turn, slot):
+        _settle(turn, slot)
 
 
 @compiled
@@ -53,7 +86,7 @@ def _close_window(turn: Turn, slot: int) -> None:
         counts.expired += not learns
         if learns and (entry.withheld or _withholds(turn, slot)):
             entry.deadline_ms = turn.progress[0].now_ms + turn.rules.window_ms + 1
-            entries.enter(pool, WAITING, slot)
+            entries.enter(pool, WAITING, slot, entry.deadline_ms)
             return
     elif is_in_gap(watch, entry.time_ms, entry.arrival):
         counts.unwatched += 1
@@ -82,14 +115,7 @@ def enter_within_cap(turn: Turn, table: int, slot: int) -> None:
     """For an early label or a settled id. The oldest make room."""
     while entries.count(turn.pool, table) >= turn.rules.max_pending:
         _forget(turn, entries.first(turn.pool, BY_AGE + table))
-    entries.enter(turn.pool, table, slot)
-
-
-@compiled
-def learn_now(turn: Turn, slot: int) -> None:
-    """Under `drop`, for an event whose labels are complete. It may be withheld instead."""
-    if not turn.pool.entries[slot].withheld and not _withholds(turn, slot):
-        _settle(turn, slot)
+    entries.enter(turn.pool, table, slot, turn.pool.entries[slot].deadline_ms)
 
 
 @subroutine
@@ -136,33 +162,15 @@ def _settle(turn: Turn, slot: int) -> None:
     _release(turn, slot, True)
     entry.weight = 1.0
     entry.ticket = NO_TICKET
-    entry.size_bytes = 0
+    entry.size_bytes, entry.age = 0, AGELESS
     turn.pool.labels[slot] = math.nan
     enter_within_cap(turn, SETTLED, slot)
 
 
 @compiled
-def is_full(turn: Turn) -> bool:
+def is_overfull(turn: Turn) -> bool:
     cap, feature_bytes = turn.rules.max_pending, turn.pool.totals[0].feature_bytes
-    return bool(entries.count(turn.pool, WAITING) >= cap or feature_bytes >= cap * BYTES_AN_EVENT)
-
-
-@subroutine
-def make_way(turn: Turn) -> bool:
-    """For the event in hand. While the join is full, the lowest priority goes, which may be its
-    own. Priorities know nothing of labels or of the time of day, so the rest are a fair sample."""
-    pool = turn.pool
-    while is_full(turn):
-        turn.out.counts[0].evicted += 1
-        # One with a time far in the future goes first, or it would hold its place for good.
-        slot = entries.first(pool, BY_AGE + WAITING)
-        events_ms = latest_ms(turn.state.clocks[EVENTS])
-        if pool.entries[slot].deadline_ms <= events_ms + 2 * turn.rules.window_ms:
-            slot, own = entries.first_to_go(pool), turn.state.watch[0].arrivals
-            if entries.priority_of(pool.entries[slot].arrival) > entries.priority_of(own):
-                return False
-        drop(turn, slot)
-    return True
+    return bool(entries.count(turn.pool, WAITING) > cap or feature_bytes > cap * BYTES_AN_EVENT)
 
 
 @subroutine
@@ -179,10 +187,8 @@ def _release(turn: Turn, slot: int, learns: bool) -> None:
     pool, progress = turn.pool, turn.progress[0]
     entry = pool.entries[slot]
     if learns and entry.weight > 0 and has_label(pool.labels[slot]):
-        event = entry.event - progress.first_event
-        row = add_row(turn, LEARN, event, entry.weight, pool.labels[slot])
-        row.slot, row.ticket, turn.state.watch[0].has_taught = slot, entry.ticket, True
-        progress.work_left -= entry.size_bytes + BYTES_AN_ENTRY
+        add_waiting_row(turn, LEARN, slot)
+        turn.state.watch[0].has_taught = True
     if entry.withheld:
         entries.remove(pool, WITHHELD, slot)
         entry.withheld = 0

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from stream_logreg.arrays import Floats, Indices, Objects, StoredArray, Table, objects
 from stream_logreg.events import packed
 from stream_logreg.events.fields import as_text
 from stream_logreg.join import clocks, stream_clock, watch
-from stream_logreg.join.pool import ENTRY
+from stream_logreg.join.delays import AGES
+from stream_logreg.join.pool import AGELESS, ENTRY
 from stream_logreg.join.state import (
     EVENTS,
     JUDGED,
@@ -40,6 +42,13 @@ class Entries(Table):
     weight: Floats
     ticket: Indices
     withheld: Indices
+    importance: Floats
+    stands_for: Floats
+    thinning: Floats
+    known_ms: Indices
+    known_positives: Indices
+    age: NDArray[np.int8]
+    shared_ages: NDArray[np.int8]
 
     @property
     def id_texts(self) -> list[str]:
@@ -50,7 +59,7 @@ NUMBER_COLUMNS = [each.name for each in fields(Entries)][3:]
 
 
 class StoredEntries(Struct, forbid_unknown_fields=True):
-    ids: list[Id]
+    ids: list[Id | None]
     features: list[list[bytes]]  # for each view, if they have any
     columns: dict[str, StoredArray]
 
@@ -158,7 +167,11 @@ def _entries(stored: StoredEntries, outputs: int, views: int) -> Entries:
         raise ValueError("a join's entries have other columns")
     numbers = (stored.columns[n].view().reshape(count).astype(ENTRY[n]) for n in NUMBER_COLUMNS)
     labels = stored.columns["labels"].view().reshape(count, outputs).astype(np.float64)
-    return Entries(objects(stored.ids), features, labels, *numbers)
+    entries = Entries(objects(stored.ids), features, labels, *numbers)
+    ages = np.append(entries.age, entries.shared_ages)
+    if not ((ages >= AGELESS) & (ages <= AGES)).all():
+        raise ValueError("an entry's age is out of range")
+    return entries
 
 
 def storable(ids: Objects) -> Objects:

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Element, grown, record_type
+from stream_logreg.arrays import Element, Indices, grown, record_type
+from stream_logreg.join.delays import AGES
 
 EVENTS, LABELS = range(2)
 IN_A_ROW = 100  # records that agree on a time, before they outweigh one that does not
@@ -80,6 +81,7 @@ WATCH = record_type(
     is_bridged="?",  # by labels that reach back to the seam, wherever the events begin
     nesting="i8",  # recent events that had a member for their features, less those that had none
     has_taught="?",
+    has_evicted="?",
     # Of a record at which a step was cut, and which the clock has seen: its `source`, or else 0.
     observed="i8",
     expired="i8",  # under `drop`: events whose windows closed with a label missing
@@ -106,6 +108,7 @@ RUN = record_type(
     expired_when_paused="i8",
     is_stopped="?",
 )
+DELAYS = record_type(ladder=("f8", (AGES + 1, 2)))  # of one output's positives: see delays.py
 
 
 class Rules(NamedTuple):
@@ -113,6 +116,9 @@ class Rules(NamedTuple):
     has_labels_topic: bool
     infers_negatives: bool  # from a window that closes with no label
     max_pending: int
+    has_label_times: bool  # a row says when its own label became known
+    gives_shares: bool  # since some model learns early
+    ages_ms: Indices  # from an event's deadline: the ages before the close, and then 0
 
 
 class Arrival(NamedTuple):
@@ -128,11 +134,13 @@ class JoinState(NamedTuple):
     partitions: NDArray[Element]  # [partitions, topics]
     first_labels: NDArray[Element]  # the whole topic's, and then each partition's
     runs: NDArray[Element]  # [outputs]
+    delays: NDArray[Element]  # [outputs]
 
     @classmethod
     def new(cls, outputs: int, partitions: int = 0) -> Self:
-        shapes: list[Any] = [1, 2, 2, (partitions, 2), partitions + 1, outputs]
-        state = cls(*map(np.zeros, shapes, (WATCH, CLOCK, TOPIC, PARTITION, FIRST_LABELS, RUN)))
+        shapes: list[Any] = [1, 2, 2, (partitions, 2), partitions + 1, outputs, outputs]
+        kinds = WATCH, CLOCK, TOPIC, PARTITION, FIRST_LABELS, RUN, DELAYS
+        state = cls(*map(np.zeros, shapes, kinds))
         watch = state.watch[0]
         watch.gap_end_ms = watch.labels_lost_until_ms = watch.needed_since_ms = NEVER
         watch.has_opening = True

@@ -26,6 +26,7 @@ from stream_logreg.join.state import (
 
 WHOLE_TOPIC = 0  # among the first labels, where a partition's place is its number and one
 _EARLIER_RECORDS = 10  # in a row, that show other input to begin before the events that wait
+_UNUSUAL_SILENCE = 4  # times the longest
 _SILENCE_MEMORY = 30  # a silence is forgotten after so many times its length
 
 
@@ -139,6 +140,16 @@ def note_label(watch: Element, now_ms: int) -> None:
         faded_ms = watch.longest_silence_ms - silence_ms // _SILENCE_MEMORY
         watch.longest_silence_ms = max(silence_ms, faded_ms)
     watch.heard_ms = now_ms
+
+
+@compiled
+def are_labels_coming(state: JoinState, now_ms: int) -> bool:
+    """Whether an event's having none so far says anything. Not while it is in doubt where they
+    began, nor in a silence that is far longer than any of late."""
+    watch = state.watch[0]
+    is_opening = watch.has_opening and state.first_labels[WHOLE_TOPIC].verdict != JUDGED
+    is_silent = now_ms - watch.heard_ms > _UNUSUAL_SILENCE * watch.longest_silence_ms
+    return not (is_opening or is_silent or watch.in_doubt or watch.has_seam or watch.skipped)
 
 
 @compiled

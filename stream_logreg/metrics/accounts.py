@@ -66,19 +66,16 @@ class Scorecard:
         )
         self.drift_alarms: list[int] = []  # each as the number of labelled events before it
         self.positive_labels = np.zeros(outputs, np.int64)  # whatever their weights
-        self.blind_guesses = 0  # labelled events scored at step 0, with no prior
-        self._guesses_blindly = learning.prior is None and learning.model == "logistic"
         self._drift = Drift(learning)
 
     def add(self, batch: Batch, forecasts: Forecasts, slices: Mapping[str, Indices]) -> list[int]:
         """`slices` has each row's slice, by field. Returns, for each drift alarm, how many of
         the batch's events were learned from there on."""
         rows = batch.learns
-        terms = self.scores.add(batch.labels, batch.weights, forecasts)
+        terms = self.scores.add(batch.labels, batch.score_weights, forecasts)
         alarms = self._drift.add(batch.labels, forecasts.logits)
         self.drift_alarms += [self.timeline.count + int(rows[:row].sum()) for row in alarms]
         self.positive_labels += (batch.labels == 1).sum(axis=0)
-        self.blind_guesses += self._guesses_blindly * int((forecasts.steps[rows] == 0).sum())
         terms = terms if rows.all() else terms[rows]
         self.timeline.add(terms)
         for field, indices in slices.items():

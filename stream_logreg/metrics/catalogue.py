@@ -27,6 +27,16 @@ class Metric:
 
 _OUTPUT = ("output",)
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
+_HOURS = (
+    0.25,
+    0.5,
+    1,
+    2,
+    6,
+    12,
+    *(24 * days for days in (1, 2, 4, 7, 14, 21, 30, 45, 60, 90, 180)),
+)
+_LABEL_SECONDS = (1, 3, 10, 30, 60, 180, 420, *(3600 * hours for hours in _HOURS))
 _REQUEST_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _PROBABILITIES = (1e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.97, 0.99, 1)
 
@@ -63,8 +73,13 @@ QUALITY = [
     Metric("step", "gauge", "Events that the model has learned in its whole life."),
     Metric("features", "gauge", "Slots in use, shared ones included."),
     Metric("max_features", "gauge", "The slots at which names are dropped, or new ones share."),
-    Metric("entities", "gauge", "Values, and pairs of values, that have a history.", ("kind",)),
-    Metric("max_entities", "gauge", "The number of either kind at which some are evicted."),
+    Metric(
+        "entities",
+        "gauge",
+        "Values and pairs with a history, and evicted events' entities.",
+        ("kind",),
+    ),
+    Metric("max_entities", "gauge", "The number of any kind at which some are evicted."),
 ]
 
 _LOSSES = ("log_loss", "perceptron_loss", "squared_loss")
@@ -123,6 +138,12 @@ STREAM = [
     Metric("numbers_read_from_text", "counter", "Values of numeric fields that came as strings."),
     Metric("join", "counter", "What became of events and labels in the join.", ("outcome",)),
     Metric("join_labels", "counter", "Labels that came to the join, whether or not they matched."),
+    Metric(
+        "join_label_delay_seconds",
+        "histogram",
+        "From an event to its first label, in the stream's time, if that came within the window.",
+        buckets=_LABEL_SECONDS,
+    ),
     Metric("join_pending", "gauge", "Events that wait for a label, or for their window to close."),
     Metric("join_held_seconds", "gauge", "How far the slowest partition holds windows back."),
     Metric(
@@ -131,7 +152,9 @@ STREAM = [
         "Positives in a row, while they are not learned because other events get no label.",
         _OUTPUT,
     ),
-    Metric("join_max_pending", "gauge", "The number of waiting events past which one is evicted."),
+    Metric(
+        "join_max_pending", "gauge", "The number of waiting events past which some are evicted."
+    ),
     Metric(
         "first_labels_due_timestamp_seconds",
         "gauge",

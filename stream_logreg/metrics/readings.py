@@ -51,13 +51,16 @@ class Readings(Collector):
         with self.lock:
             self.set(name, self.get(name, *labels) + amount, *labels)
 
-    def observe(self, name: str, values: ArrayLike, *labels: str) -> None:
+    def observe(
+        self, name: str, values: ArrayLike, *labels: str, weights: ArrayLike | None = None
+    ) -> None:
         """Observing no values makes the series, at zero."""
         bounds = CATALOGUE[name].buckets
-        counts = np.bincount(np.searchsorted(bounds, values), minlength=len(bounds) + 1)
+        counts = np.bincount(np.searchsorted(bounds, values), weights, len(bounds) + 1)
+        total = float(np.sum(values if weights is None else np.multiply(values, weights)))
         with self.lock:
             earlier_counts, earlier_sum = self.get(name, *labels) or (0, 0.0)
-            self.set(name, (earlier_counts + counts, earlier_sum + float(np.sum(values))), *labels)
+            self.set(name, (earlier_counts + counts, earlier_sum + total), *labels)
 
     def clear(self, name: str) -> None:
         self._values[name].clear()
@@ -78,7 +81,7 @@ class Readings(Collector):
             if metric.kind == "histogram":
                 counts = np.cumsum(value[0]).tolist()
                 for bound, count in zip((*metric.buckets, np.inf), counts, strict=True):
-                    upper = f"{bound:g}".replace("inf", "+Inf")
+                    upper = f"{bound:.10g}".replace("inf", "+Inf")
                     family.add_sample(f"{name}_bucket", labels | {"le": upper}, count)
                 value = counts[-1], value[1]
             if metric.kind in ("histogram", "summary"):

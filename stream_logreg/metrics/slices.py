@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 
 from stream_logreg.arrays import Floats, Indices
-from stream_logreg.events.batch import REPORT, SCORE, WAIT
+from stream_logreg.events.batch import LEARN, SCORE, WAIT
 from stream_logreg.events.fields import as_scalar, as_text
 from stream_logreg.events.packed import unpack
 from stream_logreg.events.selection import canonical
@@ -40,7 +40,7 @@ class FieldReader:
                 if kind & WAIT:
                     self._waiting[ticket] = event_id, texts[-1]
                 continue
-            if kind & REPORT:
+            if not kind & LEARN:
                 texts.append(OTHER)
                 continue
             waiting_id, text = self._waiting.pop(ticket, (None, ""))

@@ -18,6 +18,7 @@ from stream_logreg.simd import Quad, load, minimum, store, where_positive
 
 NEWTON_ITERATIONS = 8
 NEWTON_TOLERANCE = 0.5  # in logits; the error left is of the order of its square
+_GREATEST_MOVE_BACK, _GREATEST_RESTORED_VARIANCE = 4.0, 0.5  # of a logit
 LOGIT, VARIANCE, ERROR, GAIN = range(4)  # the rows of `sums`, which has a column for each place
 
 
@@ -38,9 +39,11 @@ def add_up(table: Floats, pack: PackRecord, event: Vector, sums: Floats) -> None
 
 
 @compiled
-def step(table: Floats, pack: PackRecord, event: Vector, sums: Floats) -> None:
+def step(table: Floats, pack: PackRecord, event: Vector, sums: Floats, size: float) -> None:
+    """`size` is the share of the event that is learned."""
     is_bayes, (rate, growth), features = _constants(pack)
     kept = load(pack.kept, (0,))
+    kept += (1 - kept) * (1 - size)
     error, gain = load(sums, (ERROR, pack.place)), load(sums, (GAIN, pack.place))
     weight, memory = pack.weight, pack.memory
     for feature in range(len(event.rows)):
@@ -49,7 +52,11 @@ def step(table: Floats, pack: PackRecord, event: Vector, sums: Floats) -> None:
         doubt = where_positive(is_bayes, 1 - certainty, 1.0)
         eta = (rate + growth * (W * W)) * doubt
         surer = kept * minimum(certainty + doubt * eta * (gain * x * x), 1.0)
-        store(table, (row, memory), where_positive(is_bayes, surer, certainty))
+        store(
+            table,
+            (row, memory),
+            where_positive(is_bayes, where_positive(surer, surer, 0.0), certainty),
+        )
         store(table, (row, weight), updated(W, eta, error, 0.0, x))  # last, as the two may overlap
         rate, growth = features
 
@@ -68,7 +75,14 @@ def error_and_gain(
 ) -> tuple[float, float]:
     """For an event of this weight: its a − y, and the share of variance that it takes away."""
     error, curvature = implicit_error(model, z, y, weight * variance)
-    return weight * error, weight * curvature / (1 + curvature * (weight * variance))
+    return weight * error, weight * curvature / max(1 + curvature * (weight * variance), 0.5)
+
+
+@compiled
+def bounded_gain(gain: float, variance: float) -> float:
+    """For a whole covariance matrix. An event that is taken back restores doubt, but only while the
+    logit's `variance` is small, so that many cannot make it grow without end."""
+    return gain if gain > 0 or variance < _GREATEST_RESTORED_VARIANCE else 0.0
 
 
 @compiled
@@ -93,6 +107,8 @@ def implicit_error(model: int, logit: float, label: float, variance: float) -> t
     margin = sign * logit
     error = sigmoid(-margin)
     curvature = error * (1 - error)
+    if variance < 0:  # a step back, from where the step that it undoes had landed
+        return -sign * error / (1 - variance * error / _GREATEST_MOVE_BACK), curvature
     # From the sigmoid's inflection, or as near to it as a move can get, Newton's method is
     # monotonic. Most events take one iteration.
     move = min(max(-margin, 0.0), variance * error)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from stream_logreg.arrays import Floats, Indices
 from stream_logreg.compiled import entry_point
 from stream_logreg.config.model import EventSettings, JoinSettings, ModelSettings
-from stream_logreg.events.batch import Batch
+from stream_logreg.events.batch import LEARN, WAIT, Batch
 from stream_logreg.model import losses
 from stream_logreg.model.layout import Forecasts
 from stream_logreg.model.model import Model, SavedModel
@@ -66,7 +66,10 @@ class Challenger:
         [rows] = batch.learns.nonzero()
         if self.unjudged:
             judged = batch.learns.copy()
-            for row, ticket in enumerate(batch.tickets.tolist()):
+            begins_or_ends = np.flatnonzero(batch.kinds & (WAIT | LEARN))
+            for row, ticket in zip(
+                begins_or_ends, batch.tickets[begins_or_ends].tolist(), strict=True
+            ):
                 if ticket in self.unjudged:
                     self.unjudged.remove(ticket)
                     judged[row] = False
@@ -74,7 +77,7 @@ class Challenger:
         terms = np.zeros((len(rows), self.model.outputs, _COLUMNS))
         sums, rate = np.zeros(terms.shape[1:]), self.settings.learning.negative_sample_rate
         both = (self.model.plan.model, forecasts.logits), (published.plan.model, published_logits)
-        _score(rows, (batch.labels, batch.weights, 1 / rate), both, terms, sums)
+        _score(rows, (batch.labels, batch.score_weights, 1 / rate), both, terms, sums)
         self.timeline.add(terms)
         return sums
 

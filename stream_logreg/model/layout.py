@@ -19,7 +19,7 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Floats, Indices
+from stream_logreg.arrays import Floats, Indices, Rows
 from stream_logreg.config.model import LearningSettings
 from stream_logreg.features import scaling
 from stream_logreg.model import ieee
@@ -109,6 +109,9 @@ class Forecasts(NamedTuple):
         shapes = (events, outputs), (events, outputs), (events, outputs, lanes)
         logits, baseline_logits, lane_logits = map(np.zeros, shapes)
         return cls(logits, baseline_logits, lane_logits, np.zeros(events, np.int64))
+
+    def take(self, rows: Rows) -> Self:
+        return type(self)._make([each[rows] for each in self])
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:

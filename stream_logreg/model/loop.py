@@ -11,8 +11,10 @@ import numpy as np
 from stream_logreg import simd
 from stream_logreg.arrays import Floats, Indices
 from stream_logreg.compiled import compiled, entry_point
+from stream_logreg.events.batch import SHARE, TEACHES, WAIT, begins
 from stream_logreg.events.event import NO_TICKET
-from stream_logreg.features.examples import Vectors
+from stream_logreg.features.examples import Lessons, Vectors
+from stream_logreg.features.scaling import clip
 from stream_logreg.model import bayes, minibatch, mixer, totals, unknown, update
 from stream_logreg.model.bayes import ERROR, GAIN, LOGIT, VARIANCE
 from stream_logreg.model.layout import (
@@ -28,6 +30,7 @@ from stream_logreg.model.layout import (
     TableRows,
     Vector,
 )
+from stream_logreg.model.shares import Share, as_example, share_of
 from stream_logreg.model.unknown import ABSENT, FILL, NEW
 
 CACHED_NUMBERS = 2**19
@@ -40,6 +43,7 @@ class Arrays(NamedTuple):
     plan: Plan
     parameters: Parameters
     waiting: Forecasts  # by ticket: what was published for the events that wait for labels
+    shared_steps: Indices  # by ticket
     scratch: Scratch
     fills: unknown.Fills
     terms: Floats  # [entries, outputs]: for what each feature adds; empty if none is wanted
@@ -105,28 +109,37 @@ def _note_new_values(model: Arrays, first_entry: int) -> None:
 
 @compiled
 def _teach_lanes(
-    model: Arrays, x: WholeAndPlain, output: int, sums: Floats, weight: float, label: float
+    model: Arrays,
+    x: WholeAndPlain,
+    output: int,
+    sums: Floats,
+    weight: float,
+    share: Share,
+    penalizes: bool,
 ) -> None:
     plan, table = model.plan, model.parameters.table
-    for index, logit in enumerate(model.scratch.forecast.lane_logits[0, output]):
-        lane = plan.lanes[output, index]
+    for index, lane_logit in enumerate(model.scratch.forecast.lane_logits[0, output]):
+        lane, (logit, label, part) = plan.lanes[output, index], as_example(share, lane_logit)
         event = x[1] if lane.is_plain else x[0]
         if lane.optimizer == BAYES:
             variance = sums[VARIANCE, lane.place]
-            terms = bayes.error_and_gain(plan.model, logit, label, weight, variance)
+            terms = bayes.error_and_gain(plan.model, logit, label, weight * part, variance)
             sums[ERROR, lane.place], sums[GAIN, lane.place] = terms
             continue
         a, y = update.answer_and_target(plan.model, logit, label)
         if lane.is_packed:
             # With an η of 1, its variance is ‖x‖².
-            eta = min(lane.rate * weight, plan.max_sgd_move / sums[VARIANCE, lane.place])
+            eta = clip(lane.rate * weight * part, plan.max_sgd_move / sums[VARIANCE, lane.place])
             sums[ERROR, lane.place] = eta * (a - y)
-            update.decay(plan, table[:, lane.weight], lane, event)
+            if penalizes:
+                update.decay(plan, table[:, lane.weight], lane, event)
         else:
-            update.descend(plan, table, lane, event, weight, a, y)
+            update.descend(plan, table, lane, event, weight * part, (a, y), penalizes)
     for pack in plan.packs[output]:
-        bayes.step(table, pack, x[1] if pack.is_plain else x[0], sums)
-    if not (plan.l1 or plan.l2):
+        bayes.step(
+            table, pack, x[1] if pack.is_plain else x[0], sums, abs(share.after - share.before)
+        )
+    if not (penalizes and (plan.l1 or plan.l2)):
         return
     for lane in plan.lanes[output]:
         event = x[1] if lane.is_plain else x[0]
@@ -138,36 +151,43 @@ def _teach_lanes(
 
 @compiled
 def _learn(
-    model: Arrays, vectors: Vectors, index: int, x: WholeAndPlain, sums: Floats, out: Forecasts
+    model: Arrays, lessons: Lessons, index: int, x: WholeAndPlain, sums: Floats, out: Forecasts
 ) -> None:
     """The lanes learn from their present logits, and the mixer from those that were published."""
     plan, (table, counters, all_totals, mixers) = model.plan, model.parameters
-    unknown.observe(plan, model.fills, table, x[0], counters[STEP])
-    for output, label in enumerate(vectors.labels[index]):
-        if math.isnan(label):
+    is_new, stands_for = begins(lessons.kinds[index]), lessons.stands_for[index]
+    if is_new:
+        unknown.observe(plan, model.fills, table, x[0], counters[STEP])
+    for output, label in enumerate(lessons.labels[index]):
+        share = share_of(label, lessons.shares[index, output])
+        if math.isnan(label) or share.before == share.after:
             continue
-        weight = totals.count(plan, all_totals[output], label, vectors.weights[index])
+        weight = totals.count(plan, all_totals[output], share, lessons.weights[index], stands_for)
         logits = model.scratch.forecast.lane_logits[0, output]
-        unknown.learn_fills(plan, model.fills, output, logits, sums[output], label, weight)
+        unknown.learn_fills(plan, model.fills, output, logits, sums[output], share, weight)
         if plan.batch_size == 1:
-            _teach_lanes(model, x, output, sums[output], weight, label)
+            _teach_lanes(model, x, output, sums[output], weight, share, is_new)
         else:
-            minibatch.add(plan, table, model.scratch, x, output, weight, label)
+            minibatch.add(plan, table, model.scratch, x, output, weight, share)
         if plan.mixed:
             published = out.lane_logits[index, output], out.baseline_logits[index, output]
-            steps, scratch = (out.steps[index], counters[STEP]), model.scratch.mixing
+            # A share is taken back with the say that it had.
+            now = counters[STEP] if share.after else model.shared_steps[lessons.tickets[index]]
+            steps, scratch = (out.steps[index], now), model.scratch.mixing
             # An event that is unlike the others tells little of which lanes to trust for them.
             weight *= unknown.typicality(model.fills)
-            mixer.learn(plan, mixers[output], published, steps, label, weight, scratch)
+            mixer.learn(plan, mixers[output], published, steps, share, weight, scratch)
     last_row = np.uint64(0)
     for row in x[0].rows:
         last_row = max(last_row, row)
         if plan.derives:
-            table[row, USES] += 1.0 if table[row, USES] else FIRST_USE
+            table[row, USES] += 1.0 * is_new if table[row, USES] else FIRST_USE
     if np.int64(last_row) >= counters[ROWS_USED]:
         unknown.start_new_names(plan, model.fills, table, x, counters[ROWS_USED])
         counters[ROWS_USED] = np.int64(last_row) + 1
-    counters[STEP] += 1
+    if lessons.kinds[index] & SHARE:
+        model.shared_steps[lessons.tickets[index]] = counters[STEP]
+    counters[STEP] += is_new
     counters[EVENTS_IN_BATCH] += plan.batch_size > 1
 
 
@@ -193,7 +213,7 @@ def _is_finite(model: Arrays, rows: TableRows) -> bool:
 @compiled
 def _fetch(table: Floats, vectors: Vectors, index: int) -> None:
     """Start to fetch an event's rows, if the table is too large for the processor's cache."""
-    if index < len(vectors.tickets) and vectors.slot_count * table.shape[1] > CACHED_NUMBERS:
+    if index < len(vectors.derived_starts) and vectors.slot_count * table.shape[1] > CACHED_NUMBERS:
         for row in vectors.rows[vectors.starts[index] : vectors.starts[index + 1]]:
             simd.prefetch(table, (row, 0))
             simd.prefetch(table, (row, table.shape[1] - 1))
@@ -211,31 +231,31 @@ def _finish_batch(model: Arrays) -> bool:
 @entry_point
 def _loop(model: Arrays, vectors: Vectors, sums: Floats, out: Forecasts, ends_batch: bool) -> bool:
     finite = True
-    for index, ticket in enumerate(vectors.tickets):
+    for index, kind in enumerate(vectors.lessons.kinds):
+        ticket, teaches = vectors.lessons.tickets[index], kind & TEACHES != 0
         _fetch(model.parameters.table, vectors, index + 1)
         start, end = vectors.starts[index], vectors.starts[index + 1]
         whole = Vector(vectors.rows[start:end], vectors.values[start:end])
         plain = vectors.derived_starts[index] - start
-        x, labelled = (whole, Vector(whole.rows[:plain], whole.values[:plain])), False
+        x = whole, Vector(whole.rows[:plain], whole.values[:plain])
         packed = vectors.packed[vectors.packed_starts[index] if len(vectors.packed) else 0 :]
         unknown.fill_in(model.fills, whole, packed, model.parameters.counters[ROWS_USED])
-        for output, label in enumerate(vectors.labels[index]):
+        for output in range(len(sums)):
             _predict(model, x, output, sums[output])
-            labelled |= not math.isnan(label)
         if len(model.terms):
             _note_terms(model, whole, start)
             _note_new_values(model, start)
 
-        if labelled and ticket != NO_TICKET:
+        if teaches and ticket != NO_TICKET:
             _copy(model.waiting, ticket, out, index)
         else:
             _copy(model.scratch.forecast, 0, out, index)
-        if labelled:
-            _learn(model, vectors, index, x, sums, out)
+        if teaches:
+            _learn(model, vectors.lessons, index, x, sums, out)
             # In a mix every step is bounded, and a fault in one reaches the intercept.
             changed = 1 if model.plan.mixed else len(whole.rows)
             finite &= _is_finite(model, whole.rows[:changed])
-        elif ticket != NO_TICKET:
+        elif kind & WAIT:
             _copy(out, index, model.waiting, ticket)
         if model.parameters.counters[EVENTS_IN_BATCH] == model.plan.batch_size:
             finite &= _finish_batch(model)

@@ -4,6 +4,7 @@ from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled
 from stream_logreg.features.examples import INTERCEPT
 from stream_logreg.model.layout import Plan, Scratch, Vector
+from stream_logreg.model.shares import Share, as_example
 from stream_logreg.model.update import answer_and_target, descend
 
 
@@ -15,15 +16,16 @@ def add(
     x: tuple[Vector, Vector],
     output: int,
     weight: float,
-    label: float,
+    share: Share,
 ) -> None:
     """`x` is the event's whole vector, and its plain part."""
     lanes, logits = plan.lanes[output], scratch.forecast.lane_logits[0, output]
     for lane in range(len(lanes)):
-        a, y = answer_and_target(plan.model, logits[lane], label)
+        logit, label, part = as_example(share, logits[lane])
+        a, y = answer_and_target(plan.model, logit, label)
         gradients, event = table[:, lanes[lane].gradient], x[1] if lanes[lane].is_plain else x[0]
         for feature in range(len(event.rows)):
-            gradients[event.rows[feature]] += weight * (a - y) * event.values[feature]
+            gradients[event.rows[feature]] += weight * part * (a - y) * event.values[feature]
     events = table[:, lanes[0].batch_events]
     for row in x[0].rows:
         if not events[row]:
@@ -46,6 +48,6 @@ def finish(plan: Plan, table: Floats, scratch: Scratch, output: int) -> Vector:
         gradients = table[:, lanes[lane].gradient]
         for feature, row in enumerate(batch.rows):
             batch.values[feature], gradients[row] = gradients[row], 0.0
-        descend(plan, table, lanes[lane], batch, 1 / events, 1.0, 0.0)
+        descend(plan, table, lanes[lane], batch, 1 / events, (1.0, 0.0), True)
     scratch.batch_sizes[output] = 0
     return batch

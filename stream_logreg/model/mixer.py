@@ -13,10 +13,12 @@ import numpy as np
 
 from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled
-from stream_logreg.model.bayes import implicit_error
+from stream_logreg.model.bayes import bounded_gain, implicit_error
 from stream_logreg.model.layout import LOGISTIC, Plan
+from stream_logreg.model.shares import Share, as_example
 
 COEFFICIENTS = 0
+_SILENCED = 0.99  # of a lane's variance. With the rest it can earn its place again
 
 
 def first_mixer(lanes: int, variance: float) -> Floats:
@@ -26,6 +28,15 @@ def first_mixer(lanes: int, variance: float) -> Floats:
     mixer[1:-1, :-1] = variance * (np.eye(lanes) - 1 / lanes) + variance / lanes**2
     mixer[-1, -1] = variance
     return mixer
+
+
+def silence(mixer: Floats, lane: int) -> None:
+    """Take it as all but known that this lane's coefficient is 0. The others make up for it, as far
+    as their covariance says that they can."""
+    covariance = mixer[1:]
+    gains = covariance[lane] / covariance[lane, lane]
+    mixer[COEFFICIENTS] -= gains * mixer[COEFFICIENTS, lane]
+    covariance -= _SILENCED * covariance[lane, lane] * np.multiply.outer(gains, gains)
 
 
 @compiled
@@ -42,13 +53,15 @@ def learn(
     mixer: Floats,
     published: tuple[Floats, float],
     steps: tuple[int, int],
-    label: float,
+    share: Share,
     weight: float,
     scratch: Floats,
 ) -> None:
     """`published` is the lanes' logits and the baseline. `steps` is the model's then, and now."""
     (logits, baseline), (then, now) = published, steps
     delay = max(0, now - then)  # a rollback can leave it negative
+    logit, label, part = as_example(share, mix(mixer, logits, baseline))
+    weight *= part
     # What lanes said when they had learned far less than now tells little about them. The mix would
     # make up for errors that they no longer make.
     for _ in range(plan.staleness_power if delay else 0):
@@ -67,11 +80,11 @@ def learn(
         directions[row] = direction
         variance += weight * direction * inputs[row]
 
-    if variance > 0:
-        error, curvature = implicit_error(LOGISTIC, mix(mixer, logits, baseline), label, variance)
-        gain = weight * min(
-            curvature / (1 + curvature * variance), 0.5 / variance
-        )  # at most, halve
+    if variance * weight > 0:
+        error, curvature = implicit_error(LOGISTIC, logit, label, variance)
+        # A step at most halves the variance, or doubles it.
+        gain = weight * min(curvature / max(1 + curvature * variance, 0.5), 0.5 / abs(variance))
+        gain = bounded_gain(gain, variance / weight)
         # A mix that moved faster than its labels arrive would chase what is already over.
         drift = plan.mixer_drift * abs(error) / (1 + delay)
         for row in range(size):
@@ -83,7 +96,7 @@ def learn(
             covariance[row, row] += drift * calm * (plan.mixer_variance - covariance[row, row])
 
     # Rounding among huge logits can leave a covariance that is not positive. It then starts again.
-    is_sound = variance >= 0
+    is_sound = variance * weight >= 0
     for row in range(size):
         is_sound &= covariance[row, row] > 0
     if not is_sound:

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from stream_logreg.arrays import Floats, StoredArray, copy_into, greatest, grown, keep_rows
 from stream_logreg.config.model import EventSettings, LearningSettings, entity_setting, is_deriving
 from stream_logreg.errors import FatalError
-from stream_logreg.events.batch import Batch
+from stream_logreg.events.batch import TEACHES, Batch, begins
+from stream_logreg.events.event import NO_TICKET
 from stream_logreg.events.selection import patterns_of_crosses
 from stream_logreg.features import as_given, scaling
 from stream_logreg.features.derived.deriver import Deriver
@@ -42,6 +43,7 @@ from stream_logreg.model.layout import (
     Vector,
     lay_out,
 )
+from stream_logreg.model.progress import Progress
 from stream_logreg.model.rule import RULE_VERSION, Rule, rule_for
 from stream_logreg.model.unknown import Fills
 
@@ -66,6 +68,7 @@ class SavedModel(Struct, forbid_unknown_fields=True):
     presence: Presence = Presence()
     groups: dict[str, StoredArray] = {}
     entities: SavedEntities | None = None
+    progress: dict[str, StoredArray] = {}
 
 
 class Served(NamedTuple):
@@ -107,13 +110,15 @@ class Model:
             mixers=np.array([mixer.first_mixer(lanes, self.plan.mixer_variance)] * outputs),
         )
         self.waiting = Forecasts.zeros(0, outputs, lanes)
+        self.progress = Progress.new(outputs)
         self.tickets_used = 0
         self.make_scratch()
 
     @classmethod
     def restore(cls, saved: SavedModel, events: EventSettings) -> Self:
         model = cls(saved.settings, events, saved.rule)
-        stored = {name: each.view() for name, each in (saved.parameters | saved.waiting).items()}
+        arrays = saved.parameters | saved.waiting | saved.progress
+        stored = {name: each.view() for name, each in arrays.items()}
         table = stored.pop("table")
         model.presence = saved.presence
         model.vocabulary.extend(saved.names)
@@ -127,7 +132,7 @@ class Model:
         places = list(map(model.columns.index, saved.columns))
         is_same = places == list(range(len(model.columns)))  # and then copied several times faster
         model.parameters.table[: len(table), slice(None) if is_same else places] = table
-        ours = model.parameters._asdict() | model.waiting._asdict()
+        ours = model.parameters._asdict() | model.waiting._asdict() | model.progress._asdict()
         for name, array in stored.items():
             copy_into(ours[name], array)
         groups = {name: each.view() for name, each in saved.groups.items()}
@@ -140,6 +145,7 @@ class Model:
         """Its arrays are views, which learning will alter."""
         parameters, waiting = self.parameters._replace(table=self.table), self.waiting._asdict()
         derived = self.deriver.save() if self.deriver else {}
+        progress = self.progress.first(self.tickets_used)._asdict()
         return SavedModel(
             settings=self.settings,
             rule_version=RULE_VERSION,
@@ -153,6 +159,7 @@ class Model:
             presence=self.presence,
             groups={name: StoredArray.of(each) for name, each in self.groups.save().items()},
             entities=self.entities.save() if self.entities else None,
+            progress={name: StoredArray.of(each) for name, each in progress.items()},
         )
 
     @cached_property
@@ -166,7 +173,7 @@ class Model:
 
     @property
     def step(self) -> int:
-        """The number of examples learned."""
+        """The number of events that it has learned from, wholly or in part."""
         return int(self.parameters.counters[STEP])
 
     @property
@@ -185,6 +192,13 @@ class Model:
         entities = self.entities.size_bytes if self.entities else 0
         return self.table.nbytes + self.vocabulary.size_bytes + derived + entities
 
+    def lessons_in(self, batch: Batch) -> Batch:
+        """A join's batch, as this model must now learn it."""
+        if (last_ticket := int(batch.tickets.max(initial=NO_TICKET))) == NO_TICKET:
+            return batch
+        self.reserve(0, last_ticket + 1)
+        return self.progress.advance(batch, self.settings.takes_shares)
+
     def run(self, batch: Batch, learn: Callable[[Vectors], Forecasts]) -> tuple[Forecasts, int]:
         """Make the batch into vectors, and give them to `learn`: this model's, or one that calls
         it. Also returns how many numbers were read from strings against their field's habit.
@@ -196,7 +210,7 @@ class Model:
         if self.deriver is None:
             examples, from_text = as_given.encode(self.vocabulary, batch)
             return learn(self.scaled(examples)), from_text
-        parts, teaches = [], batch.learns.any()
+        parts, teaches = [], batch.teaches.any()
         for vectors in self.deriver.encode(batch):
             parts.append(forecasts := learn(vectors))
             if teaches:
@@ -209,7 +223,7 @@ class Model:
             return
         if (kept := self.deriver.note(vectors, self._answers(forecasts))) is not None:
             self.retain(kept)
-        if self.vocabulary.is_full and not np.isnan(vectors.labels[-1]).all():
+        if self.vocabulary.is_full and vectors.lessons.kinds[-1] & TEACHES:
             self._evict()
 
     def scaled(self, examples: Examples) -> Vectors:
@@ -237,24 +251,25 @@ class Model:
             event = Vector(vectors.rows[first:end], vectors.values[first:end])
             plain_entries = vectors.derived_starts[last] - first
             self.groups.review(self.vocabulary.table, len(self.table), event, plain_entries)
-            vectors = vectors.cut(last + 1, len(vectors.tickets))
+            vectors = vectors.cut(last + 1, vectors.events)
         return Forecasts.joined([*parts, self._run_loop(vectors, ends_batch, terms)])
 
     def _row_before_review(self, vectors: Vectors) -> int | None:
         """Only `auto` has fills: a named optimizer and the perceptron are the textbook's."""
         steps_left = self.groups.review_step - self.step
-        if not self.plan.auto or steps_left > len(vectors.tickets):
+        if not self.plan.auto or steps_left > vectors.events:
             return None
-        learned = np.flatnonzero(~np.isnan(vectors.labels).all(axis=1))
+        learned = np.flatnonzero(begins(vectors.lessons.kinds))
         return int(learned[steps_left - 1]) if steps_left <= len(learned) else None
 
     def _run_loop(self, vectors: Vectors, ends_batch: bool, terms: Terms) -> Forecasts:
-        out = Forecasts.zeros(len(vectors.tickets), *self.plan.lanes.shape)
-        self.reserve(vectors.slot_count + 1, int(vectors.tickets.max(initial=-1)) + 1)
+        out = Forecasts.zeros(vectors.events, *self.plan.lanes.shape)
+        self.reserve(vectors.slot_count + 1, int(vectors.lessons.tickets.max(initial=-1)) + 1)
         fills = self.groups.fills(self.vocabulary.table, vectors.slot_count + 1)
-        most = len(vectors.tickets) * len(fills.groups) if len(terms.of_entries) else 0
+        most = vectors.events * len(fills.groups) if len(terms.of_entries) else 0
         new = np.empty((most, 2), np.int64), np.empty((most, self.outputs)), np.zeros(1, np.int64)
-        state = self.plan, self.parameters, self.waiting, self.scratch, fills
+        waiting = self.waiting, self.progress.shared_steps
+        state = self.plan, self.parameters, *waiting, self.scratch, fills
         finite = loop.run(loop.Arrays(*state, terms.of_entries, new), vectors, out, ends_batch)
         if count := new[2][0]:
             terms.of_new.append((new[0][:count].copy(), new[1][:count].copy()))
@@ -269,6 +284,15 @@ class Model:
                 logits=out.logits + shift, baseline_logits=out.baseline_logits + shift
             )
         return out
+
+    def expect_late_labels(self) -> None:
+        """Its labels have come at once until now. Stop trusting what only that made useful."""
+        quick = [at for at, lane in enumerate(self.rule.lanes) if lane.follows_latest_labels]
+        for own in self.parameters.mixers if len(quick) < len(self.rule.lanes) else ():
+            for lane in quick:
+                mixer.silence(own, lane)
+        if self.entities:
+            self.entities.expect_late_labels()
 
     def finish_batch(self) -> None:
         self.process(Examples.featureless(0, self.outputs), ends_batch=True)
@@ -345,6 +369,7 @@ class Model:
         if tickets > len(self.waiting.steps):
             longer: list[Any] = [grown(each, 1 << tickets.bit_length()) for each in self.waiting]
             self.waiting = Forecasts(*longer)
+            self.progress = self.progress.with_room(len(self.waiting.steps))
         self.tickets_used = max(self.tickets_used, tickets)
 
     def make_scratch(self) -> None:

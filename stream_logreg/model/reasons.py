@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from stream_logreg.arrays import Floats, Indices
 from stream_logreg.compiled import entry_point
-from stream_logreg.events.event import NO_TICKET
+from stream_logreg.events.batch import SCORE
 from stream_logreg.features.examples import Examples, Vectors
 from stream_logreg.features.names import Names, fields_of
 from stream_logreg.features.scaling import scale
@@ -107,10 +107,10 @@ def _shares(names: Names, vectors: Vectors, terms: Floats) -> tuple[list[str], _
     by_row[:, 0], by_row[:, slots + 1] = 0, (counts.cumsum() - counts, counts)
     fields = _Fields(by_row[0], by_row[1], numbers, np.full(len(named), -1))
 
-    most = min(fields.counts[rows].sum(), len(named) * len(vectors.tickets))
+    most = min(fields.counts[rows].sum(), len(named) * vectors.events)
     sums = np.zeros((most, terms.shape[1]))
     shares = _Shares(np.empty(most, np.int64), np.empty(most, np.int64), sums)
-    wanted = (vectors.tickets == NO_TICKET) | np.isnan(vectors.labels).all(axis=1)
+    wanted = (vectors.lessons.kinds & SCORE).astype(bool)
     size = _add_up((vectors.starts, vectors.rows, terms), wanted, fields, shares)
     titles = [SHARED_BUCKETS if each is None else each for each in named]
     return titles, _Shares(shares.events[:size], shares.fields[:size], sums[:size])

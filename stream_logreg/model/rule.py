@@ -26,6 +26,11 @@ class Lane(Struct, frozen=True, forbid_unknown_fields=True):
     # that forgets would else let the two drift apart, and leave rare names behind.
     recentring: float = 0.0
 
+    @property
+    def follows_latest_labels(self) -> bool:
+        """Its steps never get small."""
+        return self.optimizer == "sgd" or self.drift > 1e-3
+
 
 class Constants(Struct, frozen=True, forbid_unknown_fields=True):
     scaled_limit: float  # of a scaled number's size

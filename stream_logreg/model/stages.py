@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_logreg.arrays import Floats, Mask
+from stream_logreg.arrays import Floats, Indices, Mask
 from stream_logreg.events.batch import NEW_EVENT, SCORE, Batch
 from stream_logreg.model.entities.entities import Entities
-from stream_logreg.model.entities.loop import FirstModel
 from stream_logreg.model.entities.reasons import with_history
 from stream_logreg.model.entities.sightings import Sightings
+from stream_logreg.model.entities.state import FirstModel
 from stream_logreg.model.layout import Forecasts
 from stream_logreg.model.model import Model
 from stream_logreg.model.reasons import Explanation
@@ -27,52 +27,68 @@ class ModelResult(NamedTuple):
     sightings: Sightings | None = None
 
 
-def run_stages(tracer: Tracer, batch: Batch, logged: Sightings | None = None) -> ModelResult:
-    """Run the tracer's model. A follower has no features of the events that were only scored, and
-    gives the learner's sightings in their place.
+class Stages:
+    """Runs the tracer's model through one step, which may come in several batches.
 
-    Raises `FatalError` if the model overflowed, and `ValueError` if `logged` is of other events.
+    A follower has no features of the events that were only scored, and gives the learner's
+    sightings of them as `logged`.
     """
-    model, entities = tracer.model, tracer.model.entities
-    parts, from_text = [], 0
-    bare = _BareRows(batch, logged)
-    for rows in _parts(batch, None if model.frozen else entities):
-        part = batch if rows.stop - rows.start == len(batch) else batch.take(rows)
-        first = FirstModel(model.plan, model.parameters.totals.copy(), model.frozen)
-        forecasts, count = model.run(part.only_to_score() if model.frozen else part, tracer.learn)
-        if entities and entities.fields:
-            sightings = entities.sight(part, _unshifted(model, forecasts.logits))
-            bare.exchange(rows, sightings)
-            forecasts = _with_history(tracer, entities, part, sightings, forecasts, first)
-        if entities and not model.frozen:
-            _observe(model, entities, part)
-        parts.append(forecasts)
-        from_text += count
-    forecasts = Forecasts.joined(parts)
-    return ModelResult(forecasts, tracer.traces, from_text, tracer.explanations, bare.sightings)
 
+    def __init__(self, tracer: Tracer, logged: Sightings | None = None) -> None:
+        self.model, self._tracer, self._logged = tracer.model, tracer, logged
+        self._forecasts: list[Forecasts] = []
+        self._sightings: list[Sightings] = []
+        self._from_text = 0
 
-class _BareRows:
-    """A batch's new events that neither teach nor wait, of which the log has only sightings."""
+    def run(self, batch: Batch) -> None:
+        """Raises `FatalError` if the model overflowed, and `ValueError` if too little is logged."""
+        tracer, model, entities = self._tracer, self.model, self.model.entities
+        batch = batch if model.frozen else model.lessons_in(batch)
+        for rows in _parts(batch, None if model.frozen else entities):
+            part = batch if rows.stop - rows.start == len(batch) else batch.take(rows)
+            first = FirstModel(model.plan, model.parameters.totals.copy(), model.frozen)
+            own = part.only_to_score() if model.frozen else part
+            forecasts, from_text = model.run(own, tracer.learn)
+            if entities and entities.fields:
+                sightings = entities.sight(part, _unshifted(model, forecasts.logits))
+                self._exchange(np.flatnonzero(part.kinds == SCORE | NEW_EVENT), sightings)
+                forecasts = _with_history(tracer, entities, part, sightings, forecasts, first)
+            if entities and not model.frozen:
+                _observe(model, entities, part)
+            self._forecasts.append(forecasts)
+            self._from_text += from_text
 
-    def __init__(self, batch: Batch, logged: Sightings | None) -> None:
-        [self._rows] = (batch.kinds == SCORE | NEW_EVENT).nonzero()
-        self.sightings, self._are_logged = logged, logged is not None
-        if logged is not None and {*map(len, vars(logged).values())} != {len(self._rows)}:
-            raise ValueError("its sightings are of other events")
-
-    def exchange(self, part: slice, own: Sightings) -> None:
-        """A follower puts the logged ones in `own`, and a learner takes them from it."""
-        if not len(self._rows):
+    def _exchange(self, bare_rows: Indices, own: Sightings) -> None:
+        """For the new events that neither teach nor wait, a follower puts the logged ones in
+        `own`, and a learner takes them from it."""
+        if not (count := len(bare_rows)):
             return
-        places = slice(*self._rows.searchsorted([part.start, part.stop]))
-        rows = self._rows[places] - part.start
-        if self.sightings is None:
-            self.sightings = Sightings.blank(len(self._rows), own.logits.shape[1])
-        if self._are_logged:
-            own.put(rows, self.sightings.take(places))
-        else:
-            self.sightings.put(places, own.take(rows))
+        if self._logged is not None:
+            if any(len(column) < count for column in vars(self._logged).values()):
+                raise ValueError("its sightings are of other events")
+            own.put(bare_rows, self._logged.take(slice(count)))
+            self._logged = self._logged.take(slice(count, None))
+        self._sightings.append(own.take(bare_rows))
+
+    @property
+    def has_run(self) -> bool:
+        return bool(self._forecasts)
+
+    def result(self) -> ModelResult:
+        if self._logged:
+            raise ValueError("its sightings are of other events")
+        tracer, forecasts = self._tracer, Forecasts.joined(self._forecasts)
+        sightings = Sightings.concatenate(self._sightings) if self._sightings else None
+        return ModelResult(
+            forecasts, tracer.traces, self._from_text, tracer.explanations, sightings
+        )
+
+
+def run_stages(tracer: Tracer, batch: Batch) -> ModelResult:
+    """For a step of one batch."""
+    stages = Stages(tracer)
+    stages.run(batch)
+    return stages.result()
 
 
 def needs_every_event(model: Model, batch: Batch) -> bool:

@@ -12,6 +12,7 @@ from stream_logreg.model.layout import (
     RUN_WEIGHT,
     Plan,
 )
+from stream_logreg.model.shares import Share
 
 # Under `auto`, weights count in units of their mean. Each event has an allowance, and what a heavy
 # one takes beyond that is a debt, which the next ones' allowances pay off. So heavy events cannot
@@ -24,16 +25,24 @@ RUN_TO_RESCALE = 512
 
 
 @compiled
-def count(plan: Plan, totals: Floats, label: float, weight: float) -> float:
-    """Count a label, and return the weight that it is learned with."""
+def count(plan: Plan, totals: Floats, share: Share, weight: float, stands_for: float) -> float:
+    """Count a share of an event, and return the weight that it is learned with."""
+    size = (share.after - share.before) * stands_for
     if plan.bounds_weights and totals[LABELS]:
-        _follow_unit(totals, label, weight)
-        weight = _bounded(totals, weight)
-    totals[POSITIVE_WEIGHT if label else NEGATIVE_WEIGHT] += weight
-    totals[LABELS] += 1
-    if plan.auto:
-        return float(weight * totals[LABELS] / (totals[POSITIVE_WEIGHT] + totals[NEGATIVE_WEIGHT]))
-    return weight
+        if size > 0:
+            _follow_unit(totals, share.label, weight, size)
+        weight = _bounded(totals, weight, max(size, 0.0))
+    # The earlier shares of a positive were counted as negative.
+    positive = share.label * stands_for * (int(size > 0) - int(size < 0))
+    former = totals[POSITIVE_WEIGHT], totals[NEGATIVE_WEIGHT], totals[LABELS]
+    totals[POSITIVE_WEIGHT] = max(former[0] + weight * positive, 0.0)
+    totals[NEGATIVE_WEIGHT] = max(former[1] + weight * (size - positive), 0.0)
+    totals[LABELS] += size
+    total = totals[POSITIVE_WEIGHT] + totals[NEGATIVE_WEIGHT]
+    if not (total > 0 and totals[LABELS] > 0):  # all was taken back, or more
+        totals[POSITIVE_WEIGHT], totals[NEGATIVE_WEIGHT], totals[LABELS] = former
+        return 0.0
+    return float(stands_for * (weight * totals[LABELS] / total if plan.auto else weight))
 
 
 @compiled
@@ -42,15 +51,15 @@ def _mean(totals: Floats) -> float:
 
 
 @compiled
-def _bounded(totals: Floats, weight: float) -> float:
+def _bounded(totals: Floats, weight: float, size: float) -> float:
     mean, limit = _mean(totals), min(max(totals[LABELS] * DEBT_SHARE, LEAST_DEBT), GREATEST_DEBT)
     weight = min(weight, min(max(limit - totals[DEBT], ALLOWANCE), GREATEST_WEIGHT) * mean)
-    totals[DEBT] = min(limit, max(0.0, totals[DEBT] + weight / mean - ALLOWANCE))
+    totals[DEBT] = min(limit, max(0.0, totals[DEBT] + size * weight / mean - size * ALLOWANCE))
     return weight
 
 
 @compiled
-def _follow_unit(totals: Floats, label: float, weight: float) -> None:
+def _follow_unit(totals: Floats, label: float, weight: float, size: float) -> None:
     """After a long run of weights on one side of the mean, and far from it, theirs is the mean."""
     mean = _mean(totals)
     if totals[LABELS] <= FIRST_FEW and mean > LEAST_DEBT * weight:
@@ -59,8 +68,8 @@ def _follow_unit(totals: Floats, label: float, weight: float) -> None:
     side = 1.0 if weight > mean else -1.0
     if totals[RUN] * side <= 0:
         totals[RUN] = totals[RUN_WEIGHT] = 0.0
-    totals[RUN] += side
-    totals[RUN_WEIGHT] += weight
+    totals[RUN] += side * size
+    totals[RUN_WEIGHT] += weight * size
     # Light negatives between rare, heavy positives are no other unit.
     is_main_class = (totals[POSITIVE_WEIGHT] > totals[NEGATIVE_WEIGHT]) == (label == 1)
     if abs(totals[RUN]) >= RUN_TO_RESCALE and is_main_class:

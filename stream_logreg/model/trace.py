@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logreg.arrays import Floats
+from stream_logreg.events.batch import TEACHES
 from stream_logreg.events.event import NO_TICKET
-from stream_logreg.features.examples import Vectors
+from stream_logreg.features.examples import Lessons, Vectors
 from stream_logreg.model.layout import Forecasts, Terms
 from stream_logreg.model.model import NO_TERMS, Model
 from stream_logreg.model.reasons import Explanation, explanations
@@ -23,8 +24,7 @@ class Trace(NamedTuple):
     x: Floats  # the intercept's 1 comes first
     before: Floats  # the table's rows for those features
     after: Floats
-    labels: Floats
-    weight: float
+    lesson: Lessons  # of this one row
     totals: Floats  # before
     coefficients: Floats  # the mix's, before
     forecast: Forecasts  # of this one event
@@ -56,10 +56,10 @@ class Tracer:
         return forecasts
 
     def _learn(self, vectors: Vectors) -> Forecasts:
-        model, count, parts, done = self.model, len(vectors.tickets), [], 0
+        model, count, parts, done = self.model, vectors.events, [], 0
         rows: Iterable[int] = range(count if self._tracing == "all" else 0)
         if self._tracing == "sample":
-            labelled = np.flatnonzero(~np.isnan(vectors.labels).all(axis=1))
+            labelled = np.flatnonzero(vectors.lessons.kinds & TEACHES)
             rows = labelled[: SAMPLE_ROWS - len(self.traces)]
         for row in rows:
             if row > done:
@@ -84,12 +84,11 @@ class Tracer:
             x=event.values[entries].copy(),  # river's scaler differs by design, so it gets ours
             before=before,
             after=table[rows],
-            labels=event.labels[0].copy(),
-            weight=float(event.weights[0]),
+            lesson=Lessons._make([each.copy() for each in event.lessons]),
             totals=totals,
             coefficients=coefficients,
             forecast=Forecasts._make(each.copy() for each in model.scratch.forecast),
-            published=forecasts.logits[0] if event.tickets[0] == NO_TICKET else None,
+            published=forecasts.logits[0] if event.lessons.tickets[0] == NO_TICKET else None,
             fills=fills.logits.copy(),
             inherits=inherits,
         )

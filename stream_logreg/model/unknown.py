@@ -22,6 +22,7 @@ from stream_logreg.features.examples import INTERCEPT
 from stream_logreg.features.names import EMPTY_KEY, key_of
 from stream_logreg.model.bayes import VARIANCE, implicit_error
 from stream_logreg.model.layout import BAYES, LaneRecord, Plan, Vector
+from stream_logreg.model.shares import Share, as_example
 
 ABSENT, NEW = range(2)  # why an event lacks a group
 MAX_FIELDS = 4  # of a cross that is a group
@@ -243,7 +244,7 @@ def _forget(group: Any, numbers: Floats, lane: int, share: float) -> None:
 
 @compiled
 def learn_fills(
-    plan: Plan, fills: Fills, output: int, logits: Floats, sums: Floats, label: float, weight: float
+    plan: Plan, fills: Fills, output: int, logits: Floats, sums: Floats, share: Share, weight: float
 ) -> None:
     """A fill is learned as a feature is, by the Bayesian rule. A Bayesian lane's variance in `sums`
     grows by those of the fills, so that its own step is taken with the same error."""
@@ -256,12 +257,15 @@ def learn_fills(
             continue
         if lane.optimizer == BAYES:
             total = sums[VARIANCE, lane.place] = sums[VARIANCE, lane.place] + total
-        error, curvature = implicit_error(plan.model, logits[index], label, weight * total)
+        logit, label, part = as_example(share, logits[index])
+        own = weight * part
+        error, curvature = implicit_error(plan.model, logit, label, own * total)
         for group in lacking:
             numbers, cause = fills.numbers[group, output], fills.causes[group]
             variance = _variance(fills, group, output, lane, index)
-            numbers[FILL + cause, index] -= variance * weight * error
-            numbers[EVIDENCE + cause, index] += weight * curvature * (variance > 0)
+            numbers[FILL + cause, index] -= variance * own * error
+            evidence = numbers[EVIDENCE + cause, index] + own * curvature * (variance > 0)
+            numbers[EVIDENCE + cause, index] = max(evidence, 0.0)
 
 
 @compiled

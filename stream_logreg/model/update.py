@@ -56,14 +56,22 @@ def shrink(plan: Plan, W: Floats, lane: LaneRecord, event: Vector) -> None:
 
 @compiled
 def descend(
-    plan: Plan, table: Floats, lane: LaneRecord, event: Vector, weight: float, a: float, y: float
+    plan: Plan,
+    table: Floats,
+    lane: LaneRecord,
+    event: Vector,
+    weight: float,
+    a_and_y: tuple[float, float],
+    penalizes: bool,
 ) -> None:
-    """One lane's step on an event of this weight, with the penalties."""
-    W = table[:, lane.weight]
+    """One lane's step on an event of this weight. An event bears the penalties once."""
+    W, (a, y) = table[:, lane.weight], a_and_y
     if lane.optimizer == SGD:
-        decay(plan, W, lane, event)
+        if penalizes:
+            decay(plan, W, lane, event)
         sgd(W, event, lane.rate * weight, a, y)
-        shrink(plan, W, lane, event)
+        if penalizes:
+            shrink(plan, W, lane, event)
         return
 
     # As in river, `--optimizer adagrad` steps the intercept at a constant rate.
@@ -73,6 +81,6 @@ def descend(
         numbers, gradient = table[event.rows[feature]], weight * (a - y) * event.values[feature]
         l1, l2 = (plan.l1, plan.l2) if feature else (0.0, 0.0)
         if lane.optimizer == ADAGRAD:
-            optimizers.adagrad(numbers, lane, gradient, l1, l2)
-        else:
+            optimizers.adagrad(numbers, lane, gradient, l1 * penalizes, l2 * penalizes)
+        else:  # its penalties are on the weight, however many steps lead there
             optimizers.ftrl(numbers, lane, gradient, l1, l2)

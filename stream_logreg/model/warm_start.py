@@ -82,9 +82,16 @@ def warm_start(model: Model, before: ModelSettings, after: ModelSettings) -> War
     if new.entities and old.entities:
         new.entities = old.entities
         new.entities.change(after.events)
+    if labels_become_late(before, after):
+        new.expect_late_labels()
     copy_forecasts(new, model)
+    new.progress = old.progress
     new.make_scratch()
     return WarmStart(new, lost, has_new_lanes)
+
+
+def labels_become_late(before: ModelSettings, after: ModelSettings) -> bool:
+    return before.join.label_window is None and after.join.label_window is not None
 
 
 def _squares(model: Model) -> Floats:

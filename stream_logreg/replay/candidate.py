@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 
-from stream_logreg.arrays import Indices
+import numpy as np
+
+from stream_logreg.arrays import Indices, Mask
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.batch import Batch
-from stream_logreg.features.examples import Examples
+from stream_logreg.features.examples import Examples, Lessons
 from stream_logreg.metrics.accounts import Scorecard
 from stream_logreg.metrics.scores import Scores
+from stream_logreg.model.layout import Forecasts
 from stream_logreg.model.model import Model
 from stream_logreg.model.stages import ModelResult
 from stream_logreg.replay.river_check import RiverCheck
@@ -20,10 +23,13 @@ from stream_logreg.store.provenance import Recognizer
 class Candidate(Scorecard):
     def __init__(self, name: str, start: Snapshot, threshold: float, judged: ModelSettings) -> None:
         """`judged` are its settings, but for how the input at hand was sampled."""
-        super().__init__(judged, threshold)
-        self.judged = judged
+        self.judged, self._threshold = judged, threshold
+        self._start_scores()
+        self.learned = 0
+        # Events that waited, and were scored before anything was learned. They say nothing of the
+        # model, so they count in the scores only while there are no others.
+        self.blind_guesses = 0
         self.name = name
-        self.thresholds = Thresholds(judged.learning, len(judged.events.label), threshold)
         self.pipeline, self.provenance = start
         self.model = self.pipeline.model
         self.is_ours = not isinstance(self.model, RiverPeer)
@@ -36,18 +42,36 @@ class Candidate(Scorecard):
         if self.model.step and not self.pipeline.pending:
             self._base_rate = Model(judged.learning, judged.events)
 
+    def _start_scores(self) -> None:
+        super().__init__(self.judged, self._threshold)
+        outputs = len(self.judged.events.label)
+        self.thresholds = Thresholds(self.judged.learning, outputs, self._threshold)
+
     def observe(self, batch: Batch, result: ModelResult, slices: Mapping[str, Indices]) -> None:
         forecasts = result.forecasts
         if self.river_check:
             self.river_check.add(result.traces)
         if self._base_rate:
-            bare = Examples.featureless(len(batch), self.model.outputs)._replace(
-                labels=batch.labels, weights=batch.weights, tickets=batch.tickets
-            )
+            lessons = Lessons.of(self._base_rate.lessons_in(batch))
+            bare = Examples.featureless(len(batch), self.model.outputs)._replace(lessons=lessons)
             baselines = self._base_rate.process(bare).baseline_logits
             forecasts = forecasts._replace(baseline_logits=baselines)
         if self.training:  # these events were seen before, so their loss is kept apart
             self.training[-1].add(batch.labels, batch.weights, forecasts)
             return
+        if not (rows := self._judged_rows(batch, forecasts)).all():
+            batch, forecasts = batch.take(rows), forecasts.take(rows)
+            slices = {field: each[rows] for field, each in slices.items()}
         self.add(batch, forecasts, slices)
-        self.thresholds.add(batch.labels, batch.weights, forecasts.logits)
+        self.thresholds.add(batch.labels, batch.score_weights, forecasts.logits)
+
+    def _judged_rows(self, batch: Batch, forecasts: Forecasts) -> Mask:
+        is_blind = batch.learns & ~batch.scored & (forecasts.steps == self.pipeline.step_offset)
+        was_blind, is_sighted = self.learned == self.blind_guesses, batch.learns & ~is_blind
+        self.learned += int(batch.learns.sum())
+        self.blind_guesses += int(is_blind.sum())
+        if self.learned == self.blind_guesses:
+            return batch.learns
+        if was_blind:
+            self._start_scores()
+        return np.asarray(is_sighted)

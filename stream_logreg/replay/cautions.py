@@ -125,7 +125,9 @@ def withheld_cautions(pipeline: Pipeline) -> list[str]:
 def unmatched_cautions(pipeline: Pipeline, counts: Counts, shows_ids: bool) -> list[str]:
     """A service's log holds nothing from an event, so only a replay `shows_ids`."""
     joined, join = counts.join[JoinOutcome.JOINED], pipeline.join
-    if not join or counts.join_labels < max(FEWEST_UNMATCHED, 10 * joined):
+    # The labels of evicted events find none, so only the share that stayed is expected to.
+    kept = 1 - counts.join[JoinOutcome.EVICTED] / max(counts.predictions, 1)
+    if not join or counts.join_labels * kept < max(FEWEST_UNMATCHED, 10 * joined):
         return []
     examples = [
         f" {whose} id is {quote(as_text(join.entries(table).ids[-1]))}."
@@ -144,7 +146,7 @@ def unmatched_cautions(pipeline: Pipeline, counts: Counts, shows_ids: bool) -> l
     ]
 
 
-def report_cautions(report: dict[str, Any]) -> list[str]:
+def report_cautions(report: dict[str, Any], has_label_times: bool) -> list[str]:
     models, join = report["models"], report["join"]
     found = [
         f"{model['name']} had already read about {model['seen_before']:,} of these events."
@@ -181,7 +183,10 @@ def report_cautions(report: dict[str, Any]) -> list[str]:
             f"{count:,} values of numeric fields came as strings, and were read as numbers."
         )
     if join["evicted"]:
-        found.append(f"{join['evicted']:,} events were not learned: raise --max-pending.")
+        found.append(
+            f"{join['evicted']:,} events were evicted, so the model and its scores rest on a"
+            " weighted sample. To learn them all, raise --max-pending."
+        )
     if join["unwatched"]:
         found.append(UNWATCHED.format(join["unwatched"]))
     if join["only_positives"]:
@@ -189,15 +194,20 @@ def report_cautions(report: dict[str, Any]) -> list[str]:
             f"{join['only_positives']:,} events were not learned, since too few negatives came with"
             " them: see --missing-label."
         )
-    if join["self_labelled"] and join["expired"]:
+    if join["self_labelled"] and join["expired"] and not has_label_times:
         found.append(
             f"{join['self_labelled']:,} records had both features and a label, and were learned as"
             " events. If they are late labels, --ignore their other fields."
         )
     if (blind := models[0]["blind_guesses"]) > max(models[0]["labels"] / 1000, 10):
+        fate = (
+            "are left out of the scores"
+            if blind < models[0]["learned"]
+            else "are all that was scored"
+        )
         found.append(
-            f"{blind:,} events were scored before any label was learned, and count in the scores."
-            " --prior gives them a better guess than 0.5."
+            f"{blind:,} events were scored before anything was learned, and {fate}."
+            " Live, --prior would give them a better guess than 0.5."
         )
     return found
 

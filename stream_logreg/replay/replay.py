@@ -16,6 +16,7 @@ from stream_logreg.model.challenger import Challenger
 from stream_logreg.model.trace import Tracing
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.replay.candidate import Candidate
+from stream_logreg.replay.hindsight import Hindsight
 from stream_logreg.result import StepResult
 
 
@@ -33,6 +34,7 @@ class Replay:
             }
             self.pipeline = Pipeline(first.pipeline.settings, first.model, challengers, first.name)
             self.pipeline.first_labels_ms = first.pipeline.first_labels_ms
+        self.hindsight = Hindsight(self.pipeline) if first.is_ours else None
 
     def run(
         self,
@@ -56,7 +58,8 @@ class Replay:
                         each.model.entities.forget_history()
                 reasons = 0 if epoch else sinks.reasons
                 step = partial(pipeline.step, tracing=tracing, reasons=reasons, fields=fields)
-                for result in play(source, pipeline, setups, step):
+                split = self.hindsight.split if self.hindsight and not epoch else None
+                for result in play(source, pipeline, setups, step, split):
                     if result:
                         self._observe(result, None if epoch else sinks)
                     show_progress((epoch + source.share_read) / epochs)
@@ -72,6 +75,8 @@ class Replay:
         if sinks:
             sinks.write(result)
             self.counts.add(result)
+            if self.hindsight:
+                self.hindsight.add(result)
             for recognizer in filter(None, (each.recognizer for each in self.candidates)):
                 recognizer.add(result)
         first, *others = self.candidates

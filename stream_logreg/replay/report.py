@@ -55,7 +55,8 @@ def build_report(replay: Replay, ranking: Ranking | None, source: Report) -> Rep
     of_reading = reading_cautions(replay.pipeline)
     of_join = unmatched_cautions(replay.pipeline, counts, shows_ids=True)
     of_join += withheld_cautions(replay.pipeline)
-    return report | {"cautions": [*dict.fromkeys(of_reading), *of_join, *report_cautions(report)]}
+    of_report = report_cautions(report, bool(replay.pipeline.settings.join.own_label_time))
+    return report | {"cautions": [*dict.fromkeys(of_reading), *of_join, *of_report]}
 
 
 def _model(candidate: Candidate, replay: Replay, ranking: Ranking | None) -> Report:
@@ -67,7 +68,7 @@ def _model(candidate: Candidate, replay: Replay, ranking: Ranking | None) -> Rep
         "settings": ("" if is_ours else "river's own model, ") + pipeline.settings.describe(),
         "frozen": model.frozen,
         "negative_sample_rate": candidate.judged.learning.negative_sample_rate,
-        "learned": 0 if model.frozen else candidate.timeline.count,
+        "learned": 0 if model.frozen else candidate.learned,
         **_figures(candidate.scores.summary(), loss),
         "recent": _figures(candidate.scores.summary(recent=True), loss),
         "thresholds": msgspec.to_builtins(candidate.thresholds.rows()),

@@ -13,9 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logreg.arrays import Floats
+from stream_logreg.events.batch import begins
+from stream_logreg.features.scaling import clip
 from stream_logreg.model import totals
 from stream_logreg.model.model import Model
 from stream_logreg.model.rule import Lane
+from stream_logreg.model.shares import as_example, share_of
 from stream_logreg.model.trace import Trace
 
 TOLERANCE = 1e-9
@@ -38,13 +41,15 @@ class RiverCheck:
 
     def add(self, traces: list[Trace]) -> None:
         for trace in traces if self.twins else ():
-            for output in range(len(trace.labels)):
+            for output in range(len(trace.totals)):
                 largest = np.max([self.largest_difference, *self._differences(trace, output)])
                 self.largest_difference = math.inf if math.isnan(largest) else float(largest)
             self.checked += 1
 
     def _differences(self, trace: Trace, output: int) -> Iterator[float]:
-        plan, label, weight = self._plan, float(trace.labels[output]), trace.weight
+        plan, (kinds, labels, weights, _, shares, stands_for, _) = self._plan, trace.lesson
+        share, weight = share_of(labels[0, output], shares[0, output]), 0.0
+        teaches = not math.isnan(share.label) and share.before != share.after
         logits = trace.forecast.lane_logits[0, output]
         baseline = trace.forecast.baseline_logits[0, output]
         if trace.published is not None:
@@ -53,17 +58,19 @@ class RiverCheck:
             terms = (logits - baseline) * coefficients
             mixed = baseline + terms.sum() + bias + plan.sampling_shift
             yield abs(trace.published[output] - mixed) / max(1.0, np.abs(terms).sum())
-        if not math.isnan(label):
-            count: Any = totals.count
-            weight = float(count(plan, trace.totals[output].copy(), label, weight))
+        if teaches:
+            own_totals = trace.totals[output].copy()
+            weight = totals.count(plan, own_totals, share, weights[0], stands_for[0])
         for index, twin in self.twins.items():
             lane = plan.lanes[output, index]
             columns = [lane["weight"], lane["memory"]] if twin.adaptive else [lane["weight"]]
             offset = (baseline if plan.mixed else plan.offset) + trace.fills[output, index]
             twin.seed(trace.before[:, columns], trace.x, offset)
             yield twin.compare_logit(float(logits[index]))
-            if not math.isnan(label):
-                yield twin.compare_update(label, weight, trace.after[:, columns], ~trace.inherits)
+            if teaches:
+                logit, label, part = map(float, as_example(share, logits[index]))
+                twin.learn(logit, label, float(weight * part), bool(begins(kinds[0])))
+                yield twin.compare_state(trace.after[:, columns], ~trace.inherits)
 
 
 class _PinnedLoss:
@@ -93,7 +100,7 @@ class _Twin:
 
         settings, self._vector = model.settings, utils.VectorDict
         self.adaptive = lane.optimizer == "adagrad"
-        self._rate = lane.rate
+        self._rate, self._l2 = lane.rate, settings.l2
         self._max_move = model.rule.constants.max_sgd_move if model.plan.mixed else math.inf
         self._signed = settings.model == "adaline"
         optimizer = optim.AdaGrad(lane.rate) if self.adaptive else optim.SGD(lane.rate)
@@ -121,16 +128,16 @@ class _Twin:
             self._river.optimizer.g2 = dict(enumerate(state[1:, 1].tolist()))
 
     def compare_logit(self, ours: float) -> float:
-        self._loss.logit = ours
         theirs = self._offset + self._river._raw_dot_one(self._features)
         return float(abs(theirs - ours) / max(1.0, self._size))
 
-    def compare_update(
-        self, label: float, weight: float, ours: Floats, compared: NDArray[np.bool_]
-    ) -> float:
+    def learn(self, logit: float, label: float, weight: float, penalizes: bool) -> None:
+        self._loss.logit, self._river.l2 = logit, self._l2 * penalizes
         squared_length = 1 + sum(value * value for value in self._features.values())
-        weight = min(weight, self._max_move / (self._rate * squared_length))
+        weight = clip(weight, self._max_move / (self._rate * squared_length))
         self._river.learn_one(self._features, 2 * label - 1 if self._signed else label == 1, weight)
+
+    def compare_state(self, ours: Floats, compared: NDArray[np.bool_]) -> float:
         theirs = self._before.copy()
         weights = self._river.weights
         theirs[:, 0] = [self._river.intercept, *map(weights.get, self._features)]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stream_logreg.config.model import EventSettings, LearningSettings
-from stream_logreg.events.batch import Batch
+from stream_logreg.events.batch import LEARN, WAIT, Batch
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.features import as_given
 from stream_logreg.features.examples import Vectors
@@ -45,21 +45,21 @@ class RiverPeer(Model):
             dict.fromkeys(examples.category_slots[a:b].tolist(), 1)
             for a, b in pairwise(examples.category_starts)
         )
-        rest = (each.tolist() for each in (examples.labels, examples.weights, examples.tickets))
-        logits = np.reshape(
-            list(map(self._step, numbers, categories, *rest)), examples.labels.shape
-        )
+        columns = batch.kinds, batch.labels, batch.score_weights, batch.tickets
+        rest = (each.tolist() for each in columns)
+        logits = np.reshape(list(map(self._step, numbers, categories, *rest)), batch.labels.shape)
         return learn(self.scaled(examples))._replace(logits=logits), from_text
 
     def _step(
         self,
         numbers: dict[int, float],
         categories: dict[int, int],
+        kind: int,
         labels: list[float],
         weight: float,
         ticket: int,
     ) -> list[float]:
-        learns = not all(map(math.isnan, labels))
+        learns = kind & LEARN
         if learns and ticket != NO_TICKET:
             logits = self._published.pop(ticket)
         else:
@@ -72,7 +72,7 @@ class RiverPeer(Model):
             for estimator, label in zip(self._estimators, labels, strict=True):
                 if not math.isnan(label):
                     estimator.learn_one(x, label == 1, weight)
-        elif ticket != NO_TICKET:
+        elif kind & WAIT:
             self._published[ticket] = logits
         return logits
 

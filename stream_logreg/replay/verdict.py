@@ -5,6 +5,7 @@ import numpy as np
 from stream_logreg.events.records import NO_FAULT
 from stream_logreg.metrics.scores import LABELS, POSITIVES, WEIGHT
 from stream_logreg.model.timeline import MAX_BLOCKS, Timeline
+from stream_logreg.replay.candidate import Candidate
 from stream_logreg.replay.cautions import ONE_CLASS
 from stream_logreg.replay.ranking import Ranking
 from stream_logreg.replay.replay import Replay
@@ -12,6 +13,7 @@ from stream_logreg.replay.replay import Replay
 MANY_REJECTS = 0.01
 # Labels are sorted if one cut parts them this well, or if the class changes only so often.
 _SORTED_GAP, _SORTED_CHANGES = 0.9, 9
+_GROSS_FACTOR = 3.0
 _FEWEST_OF_A_CLASS = 20  # fewer may be in one place by chance
 
 
@@ -24,12 +26,56 @@ def verdict(ranking: Ranking, replay: Replay) -> str:
             "No verdict: the labels are sorted by class, so a model scores well by repeating the"
             " last one. Put the events in the order of their times, or shuffle them."
         )
+    elif (best := _best(ranking, replay)).learned == best.blind_guesses:
+        text = (
+            "No verdict: every event was scored before anything was learned. Give a longer"
+            " history, or a shorter --label-window."
+        )
     else:
-        text = _comparison(ranking)
+        text = _miscalibration(best) or _comparison(ranking)
+        text += _reliance_on_prompt_labels(replay)
     rejected = sum(count for why, count in counts.rejected.items() if why not in NO_FAULT)
     if (share := rejected / counts.events) > MANY_REJECTS:
         text += f" But {share:.0%} of the records were rejected, and count in no score."
     return text
+
+
+def _best(ranking: Ranking, replay: Replay) -> Candidate:
+    return next(each for each in replay.candidates if each.name == ranking.places[0].name)
+
+
+def _miscalibration(best: Candidate) -> str:
+    """Empty unless it is far off for the rarer class of some output, and beyond chance."""
+    outputs = best.pipeline.outputs if best.model.settings.model == "logistic" else ()
+    for output, name in enumerate(outputs):
+        sums, rarer = best.scores.sums(output), "positives"
+        expected, actual = sums["predicted"], sums["positives"]
+        if 2 * actual > sums["weight"]:
+            expected, actual, rarer = (
+                sums["weight"] - expected,
+                sums["weight"] - actual,
+                "negatives",
+            )
+        less, more = sorted([expected, actual])
+        is_many = more * sums["labels"] > _FEWEST_OF_A_CLASS * sums["weight"]
+        if is_many and more > _GROSS_FACTOR * less > 0:
+            whose = f" of {name!r}" * (len(outputs) > 1)
+            factor = float(f"{expected / actual:.2g}")
+            return (
+                f"{best.name} is miscalibrated: it expected {factor:g} times as many"
+                f" {rarer}{whose} as there were, so its probabilities cannot be trusted."
+            )
+    return ""
+
+
+def _reliance_on_prompt_labels(replay: Replay) -> str:
+    if not (reliance := replay.hindsight and replay.hindsight.reliance()):
+        return ""
+    return (
+        " But the scores rest on each label being known at once: without the latest ones, the loss"
+        f" was {reliance.loss_without_latest_labels:.3g} and not {reliance.loss:.3g}. If labels"
+        " come later, give --label-window, and in a table --labels-time."
+    )
 
 
 def _is_sorted(timeline: Timeline, positive_labels: list[int]) -> bool:

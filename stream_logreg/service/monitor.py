@@ -109,6 +109,8 @@ class Monitor:
             if metric.name.startswith(("join", "first_labels")):
                 self.readings.clear(metric.name)
         self.readings.set("join_max_pending", settings.join.max_pending if window else None)
+        if window:
+            self.readings.observe("join_label_delay_seconds", [])
         self.readings.set("max_features", settings.events.max_features)
         self.readings.set("max_entities", settings.events.max_entities)
         if differences := settings.differences(self._given):
@@ -191,6 +193,11 @@ class Monitor:
             alarms = self._scorecard.add(batch, forecasts, slices)
             self._comparisons.count(pipeline, result)
             self.readings.observe("prediction_delay_seconds", delays_s)
+            if pipeline.join:
+                delays_ms, stands_for = result.joined.delays.T
+                self.readings.observe(
+                    "join_label_delay_seconds", delays_ms / 1000, weights=stands_for
+                )
             for name, logits in zip(self._probable, forecasts.logits.T, strict=False):
                 self.readings.observe("probability", probabilities(logits[batch.scored]), name)
             self.show_model(pipeline)

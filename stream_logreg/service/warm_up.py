@@ -29,17 +29,23 @@ def warm_up() -> None:
     count = 2 * max(FIRST_SEARCH_STEP, MIN_LEARNED // 2)
     records = Records.of_lines(range(count), events * (count // 2))
     odd = Records.of_lines([0], [b'{"time": 1, "x": [{"y": "z"}], "x.#": 1}'])
+    late = [
+        b'{"time": 1, "id": %d, %s: 1}' % (n, name) for name in (b'"x"', b'"label"') for n in (0, 1)
+    ]
+    waiting = Records.of_lines(range(len(late)), late)
     packed.check([packed.NO_FEATURES])
     Backlog().extend(records, attrgetter("times_ms"))
     for derive in (True, False):
         settings = ModelSettings(
-            EventSettings(derive=derive, entity=("x",)), join=JoinSettings(timedelta(hours=1))
+            EventSettings(derive=derive, entity=("x",)),
+            join=JoinSettings(timedelta(hours=1), max_pending=1),
         )
         pipeline = with_challenger(
             Pipeline(settings), "other", config_of("other", {}), None, 0
         ).pipeline
         pipeline.step(records)
         pipeline.step(odd)
+        pipeline.step(waiting)
         Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.step(records[:1]))
         pipeline.model.retain(np.ones(len(pipeline.model.vocabulary), bool))
         references_of(pipeline.model)

@@ -23,6 +23,7 @@ from stream_logreg.arrays import StoredArray, objects
 from stream_logreg.errors import FatalError
 from stream_logreg.events.event import NO_PLACE, Events
 from stream_logreg.events.packed import NO_FEATURES
+from stream_logreg.features.derived.encode import UNFINISHED
 from stream_logreg.join.saved import Id, StoredJoin, storable
 from stream_logreg.model.entities.sightings import Sightings
 from stream_logreg.model.layout import DEBT, without_spares
@@ -61,7 +62,8 @@ class _Events(msgspec.Struct, forbid_unknown_fields=True):
 
 
 _COLUMNS = ("labels", "weights")
-_JOIN_COLUMNS = (*_COLUMNS, "times_ms", "partitions", "on_labels_topic", "is_flat")
+_ARRIVAL_COLUMNS = ("times_ms", "known_ms", "partitions", "on_labels_topic", "is_flat")
+_JOIN_COLUMNS = (*_COLUMNS, "label_weights", *_ARRIVAL_COLUMNS)
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -93,6 +95,8 @@ def _read(version: int, body: memoryview) -> Snapshot:
     if version == 2:
         for each in (saved, *saved.challengers.values()):
             each.event_settings = format_2.upgrade_settings(each.event_settings)
+        for model in _models_in(saved):
+            model.settings = format_2.upgrade_learning(model.settings)
     if version == 2 and saved.join:
         saved.join = format_2.upgrade_join(saved.join, len(saved.event_settings.label)).stored()
     if any(model.rule_version > RULE_VERSION for model in _models_in(saved)):
@@ -185,7 +189,7 @@ def _digest(join: bytes, saved: SavedPipeline[Any]) -> int:
     digest = zlib.crc32(join)
     for model in _models_in(saved):
         digest = zlib.crc32(model.names, digest)
-        groups = [model.parameters, model.waiting, model.deriver, model.groups]
+        groups = [model.parameters, model.waiting, model.progress, model.deriver, model.groups]
         if entities := model.entities:
             digest = zlib.crc32(
                 _encode((entities.fields, entities.schedule, entities.sample)), digest
@@ -212,6 +216,7 @@ def fingerprint(model: Model) -> str:
     if model.deriver:
         arrays |= {f"deriver/{name}": each for name, each in model.deriver.save().items()}
         arrays["deriver/profiles"] = arrays["deriver/profiles"][:, :_FORMAT_2_PROFILE]
+        arrays["deriver/counters"] = arrays["deriver/counters"][:UNFINISHED]
     if model.entities and model.entities.fields:
         learned = model.entities.save().learned
         arrays |= {f"entities/{name}": each.view() for name, each in learned.items()}

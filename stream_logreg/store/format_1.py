@@ -68,7 +68,7 @@ def read_snapshot(data: memoryview) -> tuple[Pipeline, Provenance]:
     if body.settings is None or body.provenance is None:
         raise ValueError("it holds a change to a model, not a whole one")
     events = msgspec.structs.replace(format_2.upgrade_settings(body.settings.events), derive=False)
-    learning = body.settings.learning
+    learning = format_2.upgrade_learning(body.settings.learning)
     rule = Rule(_lanes(learning), Constants(5.0, 4.0, 10.0, 0.2, 1e-4, 10.0))
     pipeline = Pipeline(
         ModelSettings(events, learning, body.settings.join),
@@ -107,8 +107,8 @@ def _apply(pipeline: Pipeline, body: _Body) -> None:
 class _Unfolded(LabelJoin):
     """Commits name entries by id, so they are applied to dicts. The pool is made when needed."""
 
-    def __init__(self, settings: ModelSettings, window_ms: int, views: int) -> None:
-        super().__init__(settings, window_ms, views)
+    def __init__(self, settings: ModelSettings, window_ms: int, *others: Any) -> None:
+        super().__init__(settings, window_ms, *others)
         self._tables: list[dict[str, Pending]] = [{}, {}, {}]
 
     def apply(self, old: _Join, has_taught: bool) -> None:

@@ -9,13 +9,15 @@ import numpy as np
 from msgspec import Struct
 
 from stream_logreg.arrays import Floats, Objects, objects
-from stream_logreg.config.model import EventSettings, ModelSettings
+from stream_logreg.config.model import EventSettings, LearningSettings, ModelSettings
 from stream_logreg.events.event import NO_TICKET, Events
 from stream_logreg.events.packed import NO_FEATURES
+from stream_logreg.join.pool import AGELESS, EARLY, ENTRY
 from stream_logreg.join.saved import Entries, Id, SavedJoin
 from stream_logreg.join.state import IN_A_ROW, MAX_PARTITIONS, NEVER, JoinState
 from stream_logreg.join.turn import NO_CUT
 
+_LATER_COLUMNS = ("withheld", "importance", "known_ms", "known_positives", "shared_ages")
 Labels = tuple[float, ...] | None
 
 
@@ -94,6 +96,11 @@ def upgrade_settings(events: EventSettings) -> EventSettings:
     return unchosen.with_default_caps(["max_entities"]).events
 
 
+def upgrade_learning(learning: LearningSettings) -> LearningSettings:
+    """And it learns each event at once, when the window closes."""
+    return msgspec.structs.replace(learning, learn_early=False)
+
+
 def read_commit(body: bytes, outputs: int, views: int) -> tuple[Events, int]:
     """Its events, and the `cut_after` of the last."""
     old = msgspec.msgpack.decode(body, type=_Commit)
@@ -110,7 +117,8 @@ def read_commit(body: bytes, outputs: int, views: int) -> tuple[Events, int]:
 
 def upgrade_join(old: OldJoin, outputs: int) -> SavedJoin:
     views = 1 + max((len(each.views) for each in old.waiting), default=0)
-    tables = (_entries(each, outputs, views) for each in (old.waiting, old.early, old.settled))
+    tables = [_entries(each, outputs, views) for each in (old.waiting, old.early, old.settled)]
+    tables[EARLY].weight[:] = np.nan  # a label gave its event none
     return SavedJoin(upgrade_state(old.state, outputs), *tables)
 
 
@@ -158,7 +166,10 @@ def _entries(old: list[Pending], outputs: int, views: int) -> Entries:
         time_ms=column("time_ms"),
         weight=column("weight", float),
         ticket=column("ticket"),
-        withheld=np.zeros(len(old), np.int64),
+        stands_for=np.ones(len(old)),
+        thinning=np.ones(len(old)),
+        age=np.full(len(old), AGELESS, ENTRY["age"]),
+        **{name: np.zeros(len(old), ENTRY[name]) for name in _LATER_COLUMNS},
     )
 
 

@@ -114,6 +114,17 @@ def test_the_densest_messages_are_framed_in_bounds():
         assert sum(count for count, _ in producer.framed(sent, 2**30)) == len(sent)
 
 
+class AnyModels:
+    def run(self, batch):
+        assert (batch.tickets >= -1).all()
+
+    def importances(self, tickets):
+        return 1.0 + tickets % 3
+
+    def note_evicted(self, tickets, ids, deadlines_ms, now_ms):
+        assert len(tickets) == len(ids) == len(deadlines_ms)
+
+
 def test_a_join_stays_in_bounds_at_any_times_and_from_any_state_that_passes():
     learned = 0
     for rng in rngs(30):
@@ -121,11 +132,10 @@ def test_a_join_stays_in_bounds_at_any_times_and_from_any_state_that_passes():
         given |= {
             "max_pending": rng.choice([1, 40, 10**6]),
             "labels_topic": rng.choice([None, "l"]),
+            "labels_time": rng.choice([None, "known"]),
         }
-        join, random = (
-            LabelJoin.of(settings(label_window="10s", **given)),
-            np.random.default_rng(rng.randrange(2**32)),
-        )
+        join = LabelJoin.of(settings(label_window="10s", **given), gives_shares=True)
+        random, models = np.random.default_rng(rng.randrange(2**32)), AnyModels()
         for step in range(8):
             count = rng.choice([0, 1, 300, 1500])
             events = Events.blank(count, 2, 1)
@@ -136,9 +146,11 @@ def test_a_join_stays_in_bounds_at_any_times_and_from_any_state_that_passes():
                 10**12 + 30 * np.arange(count) + step * rng.choice([0, 10**4, 10**9])
             )
             events.times_ms[random.random(count) < 0.03] = rng.choice([0, LAST_EPOCH_MS])
+            events.known_ms[:] = (events.times_ms + 5000) * random.integers(0, 2, count)
+            events.label_weights[:] = random.choice([0, 2, math.nan, math.nan], count)
             events.partitions[:] = random.integers(0, rng.choice([1, 3, 50]), count)
             events.on_labels_topic[:] = ~events.has_features & bool(given["labels_topic"])
-            learned += join.process(events, rng.choice([math.inf, 5000])).batch.learns.sum()
+            learned += join.process(events, models, rng.choice([math.inf, 5000])).batch.learns.sum()
             saved = copy.deepcopy(join.save())
             if rng.random() < 0.3:
                 part = rng.choice([each for each in saved.state if each.size])
@@ -147,7 +159,7 @@ def test_a_join_stays_in_bounds_at_any_times_and_from_any_state_that_passes():
                 saved.expect_other_input(join.rules)
             with suppress(ValueError):
                 join.restore(SavedJoin.of(saved.stored(), 2, 1))
-        join.finish()
+        join.finish(models)
     assert learned > 1000
 
 

@@ -68,7 +68,7 @@ LABELS = {
     "weighted": (LATE | {"w": 2}, JOIN | {"weight": "w"}),
     "outputs": ({"id": 1, "a": 1, "b": None}, JOIN | {"label": ["a", "b"]}),
     "paths": ({"meta": NESTED["meta"], "data": {"y": 1}}, PATHS | {"label": "data.y"} | JOIN),
-    "on a topic": (LATE | {"by": "Ann", "features": ROW, "w": "x"}, ON_TOPIC | {"weight": "w"}),
+    "on a topic": (LATE | {"by": "Ann", "features": ROW, "w": 2}, ON_TOPIC | {"weight": "w"}),
     "implied": (
         {"click": {"of": 7, "at": 1767609000}},
         ON_TOPIC | {"implied_label": True, "labels_id": "click.of", "labels_time": "click.at"},

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 
+from stream_logreg.events.batch import SHARE
 from stream_logreg.events.records import Record, Records
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import state_digest
@@ -21,6 +22,17 @@ def views_and_clicks(count, rate=0.2, delay=(1, 500), seed=0, seconds=1):
     clicked = [view for view in views if rng.random() < rate]
     clicks = [{"id": v["id"], "time": v["time"] + rng.randint(*delay), "label": 1} for v in clicked]
     return in_order(views + clicks)
+
+
+def with_ads(count, rate_of, delay_of, seed=0):
+    """Views of eight ads. A view's rate is by its ad and number, and a click's delay by its ad."""
+    rng, stream = random.Random(seed), []
+    for number in range(count):
+        ad, time = rng.randrange(8), START + number
+        stream.append({"id": number, "time": time, "features": {"ad": f"a{ad}"}})
+        if rng.random() < rate_of(ad, number):
+            stream.append({"id": number, "time": time + delay_of(ad, rng), "label": 1})
+    return in_order(stream)
 
 
 def in_order(stream):
@@ -47,6 +59,7 @@ class Learning:
         given |= {"labels_topic": "labels"} if partitions else {}
         self.pipeline = Pipeline(settings(**CLICKS | given))
         self.learned, self.counts, self.probabilities = {}, Counter(), []
+        self.outcomes, self.shares = [], 0
 
     def records(self, stream):
         def place(each):
@@ -75,9 +88,18 @@ class Learning:
         return self
 
     def _note(self, result):
-        self.learned |= {each.id: each.label for each in result.outcomes()}
+        outcomes = result.outcomes()
+        self.outcomes += outcomes
+        self.learned |= {each.id: each.label for each in outcomes}
+        self.shares += int((result.batch.kinds == SHARE).sum())
         self.probabilities += [each.probability for each in result.predictions(0.5)]
         self.counts += result.joined.counts
+
+    def rates(self):
+        """What it now predicts for each of the eight ads."""
+        texts = [encoded({"features": {"ad": f"a{ad}"}}) for ad in range(8)]
+        result = self.pipeline.score(self.pipeline.parser.parse_to_score(texts))
+        return [each.probability for each in result.predictions(0.5)]
 
     def assert_right(self, stream, at_least):
         """Each was learned as what it truly was, and these were among them."""

@@ -1,6 +1,7 @@
 import random
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from stream_logreg.events.batch import Batch
@@ -54,6 +55,7 @@ class Run:
         self.without_id = self.counts.pop("no_id", 0)
         self.rejected = [each.reason for each in results[0].rejections]
         rows = Batch.concatenate([each.batch.take(each.batch.learns) for each in results])
+        self.weights = rows.score_weights
         self.learned = list(zip(rows.ids, *rows.labels.T, strict=True))
 
 
@@ -158,7 +160,8 @@ class TestHardCases:
 def test_past_the_cap_a_fair_share_is_still_learned():
     stream = [event("wrong", FAR), *(event(at, at) for at in range(2000))]
     run = Run(stream, missing_label="negative", max_pending=50)
-    assert 900 <= len(run.learned) <= 1000
+    assert len(run.learned) > 800
+    assert run.weights.sum() == pytest.approx(1899, rel=0.03)
     assert len(run.learned) + run.counts["evicted"] + run.pipeline.pending == 2001
     assert "wrong" not in run.pipeline.join.entries().id_texts
 
@@ -166,8 +169,8 @@ def test_past_the_cap_a_fair_share_is_still_learned():
 def test_past_the_cap_every_time_of_day_is_learned_alike():
     stream = [event(at, at) for at in range(1000)]
     run = Run(stream, missing_label="negative", max_pending=50)
-    by_tenth = Counter(int(name) % 100 // 10 for name, _ in run.learned)
-    assert 35 <= min(by_tenth[tenth] for tenth in range(10)) <= max(by_tenth.values()) <= 55
+    by_tenth = np.bincount([name % 100 // 10 for name, _ in run.learned], run.weights)
+    assert by_tenth == pytest.approx([90] * 10, rel=0.15)
 
 
 def test_an_event_that_brings_its_label_needs_no_place():

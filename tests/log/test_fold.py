@@ -52,15 +52,14 @@ def test_a_join_logs_the_features_of_only_the_events_that_wait_or_teach(kafka):
     events = [
         event(2**70, 0, features={"city": "waits"}),
         event(None, 2, features={"city": "nameless"}),
-        event("b", 3, features={"city": "evicted"}),
         event(2**70, 3, features={"city": "duplicate"}),
         label(2**70, 4) | {"source": "beside"},
     ]
-    learner = learn(kafka, events, settings(label_window="1h", max_pending=1), killed=True)
+    learner = learn(kafka, events, settings(label_window="1h"), killed=True)
     assert learner.model.step == 1
     assert state_digest(follow(kafka).replica.pipeline) == state_digest(learner)
     assert b"waits" in logged(kafka)
-    for text in (b"duplicate", b"nameless", b"evicted", b"beside"):
+    for text in (b"duplicate", b"nameless", b"beside"):
         assert text not in logged(kafka)
 
 

@@ -14,7 +14,7 @@ def run(numbers, labels, batch=10**9, **setup):
     for start in range(0, len(labels), batch):
         part = cut(examples, start, start + batch)
         forecasts = model.process(part)
-        alarms += forecasts.steps[drift.add(part.labels, forecasts.logits)].tolist()
+        alarms += forecasts.steps[drift.add(part.lessons.labels, forecasts.logits)].tolist()
         logits.append(forecasts.logits[:, 0])
     return alarms, np.concatenate(logits)
 

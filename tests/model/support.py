@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from stream_logreg.config.model import EventSettings, LearningSettings
-from stream_logreg.features.examples import Examples
+from stream_logreg.events.batch import LEARN, SCORE, WAIT
+from stream_logreg.features.examples import Examples, Lessons
 from stream_logreg.model.ieee import probabilities
 from stream_logreg.model.model import Model, SavedModel
 
@@ -16,6 +17,24 @@ def events_with(outputs):
 
 def model_with(outputs=1, **settings):
     return Model(LearningSettings(**settings), events_with(outputs))
+
+
+def lessons_of(labels, weights=None, tickets=None):
+    """A row with a ticket waits, or if it has a label is learned."""
+    labels = np.array(labels, float)
+    tickets = np.full(len(labels), -1) if tickets is None else np.array(tickets)
+    learns, has_ticket = (labels >= 0).any(axis=1), tickets >= 0
+    return Lessons.none(*labels.shape)._replace(
+        kinds=np.where(learns, LEARN + SCORE * ~has_ticket, SCORE + WAIT * has_ticket),
+        labels=labels,
+        weights=np.ones(len(labels)) if weights is None else np.array(weights, float),
+        tickets=tickets,
+    )
+
+
+def relabelled(examples, **columns):
+    own = {name: getattr(examples.lessons, name) for name in ("labels", "weights", "tickets")}
+    return examples._replace(lessons=lessons_of(**own | columns))
 
 
 def examples_of(numbers, labels, categories=None, weights=None, tickets=None):
@@ -30,26 +49,24 @@ def examples_of(numbers, labels, categories=None, weights=None, tickets=None):
         number_values=numbers[present],
         category_starts=np.append(0, categories.sum(axis=1).cumsum()),
         category_slots=categories.nonzero()[1] + width,
-        labels=np.array(labels, float).reshape(count, -1),
-        weights=np.ones(count) if weights is None else np.array(weights, float),
-        tickets=np.full(count, -1) if tickets is None else np.array(tickets),
+        lessons=lessons_of(np.reshape(labels, (count, -1)), weights, tickets),
         slot_count=width + categories.shape[1],
     )
 
 
 def cut(examples, start, stop=None):
-    stop = len(examples.tickets) if stop is None else stop
+    stop = len(examples.lessons.tickets) if stop is None else stop
     return examples._replace(
         **{
             name: getattr(examples, name)[start : stop + 1]
             for name in ("number_starts", "category_starts")
         },
-        **{name: getattr(examples, name)[start:stop] for name in ("labels", "weights", "tickets")},
+        lessons=examples.lessons.cut(start, stop),
     )
 
 
 def unlabelled(examples):
-    return examples._replace(labels=np.full_like(examples.labels, np.nan))
+    return relabelled(examples, labels=np.full_like(examples.lessons.labels, np.nan))
 
 
 def logistic_stream(count, weights=(2.0, -1.0, 0.5), intercept=0.0, seed=0):
@@ -80,7 +97,7 @@ def ragged_stream(count=120, outputs=2, seed=0, late=False):
 
 def rows_of(examples):
     """Each row as a dict from slot to value, as river takes it."""
-    for row in range(len(examples.tickets)):
+    for row in range(len(examples.lessons.tickets)):
         numbers = slice(*examples.number_starts[row : row + 2])
         categories = slice(*examples.category_starts[row : row + 2])
         slots, values = examples.number_slots[numbers], examples.number_values[numbers]

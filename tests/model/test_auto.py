@@ -21,7 +21,7 @@ from stream_logreg.model.layout import LOGISTIC
 from stream_logreg.model.model import Model
 from tests import support
 from tests.model import synthetic
-from tests.model.support import examples_of, log_loss, logistic_stream, rows_of
+from tests.model.support import examples_of, log_loss, logistic_stream, relabelled, rows_of
 from tests.support import batch_of, learn
 
 GRID = [
@@ -39,7 +39,7 @@ class Learner:
 
     def process(self, examples):
         packed = [pack({str(slot): x for slot, x in row.items()}) for row in rows_of(examples)]
-        batch = replace(batch_of(packed, examples.labels), weights=examples.weights)
+        batch = replace(batch_of(packed, examples.lessons.labels), weights=examples.lessons.weights)
         return self.model.run(batch, self.model.learn)[0]
 
 
@@ -76,7 +76,7 @@ def test_at_one_positive_in_a_thousand_it_leads_early_and_is_calibrated(model_wi
     assert 0.0007 < labels.mean() < 0.0013
     examples, model = examples_of(numbers, labels), model_with()
     forecasts, scores = model.process(examples), Scores(model.settings, 1)
-    scores.add(examples.labels, examples.weights, forecasts)
+    scores.add(examples.lessons.labels, examples.lessons.weights, forecasts)
 
     early = slice(20_000)  # some twenty positives
     baseline = log_loss(labels[early], forecasts.baseline_logits[early])
@@ -111,7 +111,7 @@ def test_late_labels_do_not_reward_a_lane_for_runs_that_it_cannot_use(model_with
     assert log_loss(labels[count // 2 :], late_logits[count // 2 :]) < 1.02 * math.log(2)
 
     # Without tickets, each lane is judged by what it says when the label comes.
-    ticketless = late._replace(tickets=np.full(2 * count, -1))
+    ticketless = relabelled(late, tickets=np.full(2 * count, -1))
     assert log_loss(labels, model_with().process(ticketless).logits[order < count]) > 1
 
 
@@ -151,7 +151,7 @@ def test_sampled_negatives_give_the_probabilities_and_scores_of_the_whole_stream
     sample = examples_of(numbers[kept], labels[kept])
     model = model_with(optimizer=optimizer, negative_sample_rate=0.1)
     scores = Scores(model.settings, 1)
-    scores.add(sample.labels, sample.weights, model.process(sample))
+    scores.add(sample.lessons.labels, sample.lessons.weights, model.process(sample))
 
     logits = model.process(examples_of(numbers, labels * np.nan)).logits
     assert probabilities(logits).mean() == pytest.approx(labels.mean(), rel=0.1)

@@ -24,7 +24,7 @@ STREAMS = {
 
 def plain_logits(examples, derived=()):
     auto, waiting = Auto(derived), {}
-    columns = examples.labels[:, 0], examples.weights, examples.tickets
+    columns = examples.lessons.labels[:, 0], examples.lessons.weights, examples.lessons.tickets
     for x, y, weight, ticket in zip(rows_of(examples), *columns, strict=True):
         logit, published = waiting.pop(ticket, None) or auto.predict(x)
         if not math.isnan(y):

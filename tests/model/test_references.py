@@ -57,7 +57,7 @@ def test_a_whole_run_equals_river(name, stream):
     )
     twin, expected = make_twin(), []
     for row, label, weight in zip(
-        rows_of(examples), examples.labels[:, 0], examples.weights, strict=True
+        rows_of(examples), examples.lessons.labels[:, 0], examples.lessons.weights, strict=True
     ):
         expected.append(twin.intercept + sum(twin.weights.get(slot, 0) * row[slot] for slot in row))
         if not math.isnan(label):
@@ -97,7 +97,7 @@ def test_ftrl_is_algorithm_1_of_mcmahan_et_al():
         return -(sums[slot] - math.copysign(lambda1, sums[slot])) / divisor
 
     for row, label, importance in zip(
-        rows_of(examples), examples.labels[:, 0], examples.weights, strict=True
+        rows_of(examples), examples.lessons.labels[:, 0], examples.lessons.weights, strict=True
     ):
         row["intercept"] = 1.0
         weights = {slot: weight_of(slot) for slot in row}

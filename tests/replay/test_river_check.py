@@ -5,7 +5,14 @@ import pytest
 
 from stream_logreg.model import trace
 from stream_logreg.replay.river_check import TOLERANCE, RiverCheck
-from tests.model.support import each_setup, examples_of, model_with, ragged_stream, saved
+from tests.model.support import (
+    each_setup,
+    examples_of,
+    model_with,
+    ragged_stream,
+    relabelled,
+    saved,
+)
 
 every_twin = each_setup(
     [
@@ -88,7 +95,7 @@ def test_a_planted_error_in_the_update_is_caught(setup, tracing, plant):
     check = RiverCheck(model)
     plant(model)
     # With its labels flipped, the stream makes even a perceptron take steps.
-    run(check, model, STREAM._replace(labels=1 - STREAM.labels), tracing)
+    run(check, model, relabelled(STREAM, labels=1 - STREAM.lessons.labels), tracing)
     assert check.largest_difference > TOLERANCE
 
 

@@ -1,6 +1,8 @@
 """Changes, challengers, a promotion and a rollback, while instances and the commands crash."""
 
 import itertools
+import json
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -13,8 +15,11 @@ from stream_logreg.admin.interventions import rollback
 from stream_logreg.config.model import EventSettings, JoinSettings, ModelSettings
 from stream_logreg.config.process import RunSettings
 from stream_logreg.errors import UnavailableError
+from stream_logreg.events.batch import AFTER, SHARE
 from stream_logreg.events.predictions import encode_json
 from stream_logreg.events.records import Records
+from stream_logreg.join.delays import AGES
+from stream_logreg.join.pool import AGELESS
 from stream_logreg.log.entries import Commit, Kind, decode_entry
 from stream_logreg.log.follower import read_live
 from stream_logreg.log.past import Point, state_at
@@ -25,9 +30,6 @@ from stream_logreg.store.format import Snapshot, decode_snapshot, encode_snapsho
 from tests.admin.support import request
 from tests.simulation.scenario import ADDRESS, Scenario
 from tests.simulation.world import Faulty, Killed
-
-SETTING = request(l2=0.01, cross="c:x")
-CHALLENGERS = request(candidate=["blind:ignore=c", "plain:no-derive,optimizer=ftrl,entity=c"])
 
 
 class Saboteur:
@@ -49,9 +51,12 @@ class Saboteur:
 class Changes(Scenario):
     """With a `planted` fault, that is the only one."""
 
+    setting = request(l2=0.01, cross="c:x")
+    challengers = request(candidate=["blind:ignore=c", "plain:no-derive,optimizer=ftrl,entity=c"])
+
     def __init__(self, seed, planted=None):
         super().__init__(seed)
-        self.planted, self.struck = planted, 0
+        self.planted, self.struck, self.seen = planted, 0, Counter()
         self.job = replace(self.job, history=History())  # the check reads the whole log
 
     def choose(self):
@@ -84,8 +89,8 @@ class Changes(Scenario):
         past = self.live()
         self.past_commit = past.head.number
         commands = [
-            lambda log: change(log, SETTING),
-            lambda log: change(log, CHALLENGERS),
+            lambda log: change(log, self.setting),
+            lambda log: change(log, self.challengers),
             lambda log: promote(log, "blind"),
             lambda log: rollback(log, past.snapshot, rewind=False),
         ]
@@ -111,8 +116,8 @@ class Changes(Scenario):
 
         steps = [
             remember,
-            lambda live: changes.with_settings(live, SETTING.settings).pipeline,
-            lambda live: with_challengers(live, CHALLENGERS.challengers, 0).pipeline,
+            lambda live: changes.with_settings(live, self.setting.settings).pipeline,
+            lambda live: with_challengers(live, self.challengers.challengers, 0).pipeline,
             lambda live: changes.promoted(live, "blind", 0).pipeline,
             lambda live: inherit(decode_snapshot(saved[0], "").pipeline, live, True).pipeline,
         ]
@@ -121,17 +126,49 @@ class Changes(Scenario):
         for number, step in zip([self.past_commit, *before], steps, strict=True):
             then = state_at(log, Point("number", number))
             end = then.head.inputs["events"].offsets[0]
-            expected += predict(unbroken, records[start:end])
+            expected += self.predict(unbroken, records[start:end])
             if then.pipeline.join and then.pipeline.join.state.watch[0].observed:
                 close_as_many(unbroken, then.pipeline, records[end])
             assert state_digest(then.pipeline) == state_digest(unbroken)
             assert standings(then.pipeline) == standings(unbroken)
             unbroken, start = step(unbroken), end
-        expected += predict(unbroken, records[start:])
+        expected += self.predict(unbroken, records[start:])
         published = [record.value for record in kafka.committed(ADDRESS.predictions)]
         assert published == list(map(encode_json, expected))
         assert state_digest(read_live(log).pipeline) == state_digest(unbroken)
         assert audit(log, 0, lambda _: None).fault is None
+
+    def predict(self, pipeline, records):
+        if not records:
+            return []
+        pipeline.partitions = [("events", 0)]
+        result = pipeline.step(Records.of(records))
+        shares = result.batch.shares[result.batch.kinds == SHARE, 0, AFTER]
+        self.seen += result.joined.counts
+        self.seen += Counter({"share": (shares > 0).sum(), "taken back": (shares == 0).sum()})
+        return result.predictions(0.5)
+
+
+class EarlyChanges(Changes):
+    """Models that learn early and models that wait change places, while the join is full."""
+
+    setting = request(label_window="20s", max_pending=9)
+    challengers = request(candidate=["blind:no-learn-early", "plain:learning-rate=0.1,learn-early"])
+
+    def choose(self):
+        join = JoinSettings(timedelta(seconds=16), "negative", max_pending=7)
+        return 1, ModelSettings(
+            EventSettings(entity=self.world.random.choice([(), ("c",)])), join=join
+        )
+
+    def event(self, number):
+        random, event = self.world.random, {"id": number, "time": 1000 + number}
+        if number % 2:
+            event["features"] = {"x": random.gauss(0, 1), "c": f"v{random.randrange(4)}"}
+        else:
+            event |= {"id": number - random.choice([1, 1, 3, 9]), "label": 1}
+            event |= {"weight": random.choice([None, None, None, 0, 2])}
+        return json.dumps(event).encode()
 
 
 class CalmChanges(Changes):
@@ -162,16 +199,13 @@ class CalmChanges(Changes):
             stop.set()
 
 
-def predict(pipeline, records):
-    pipeline.partitions = [("events", 0)]
-    return pipeline.step(Records.of(records)).predictions(0.5) if records else []
-
-
 def close_as_many(unbroken, live, record):
-    """A step may end among the windows that one record closes, and a change may come there."""
+    """A step may end among what one record makes due, and a change may come there."""
 
     def entries(pipeline):
-        return sum(map(len, pipeline.join.save()[1:]))
+        _, *tables = pipeline.join.save()
+        ages = tables[0].age
+        return sum(map(len, tables)) + int((AGES - ages[ages != AGELESS]).sum())
 
     unbroken.apply(unbroken.join.notices([("events", 0)]))
     events = unbroken.parser.parse(Records.of([record])).events

@@ -14,7 +14,7 @@ from stream_logreg.log.follower import Follower
 from stream_logreg.service import learner
 from stream_logreg.service.learner import Learner
 from stream_logreg.service.memory import returning_free_memory
-from tests.simulation.changes import CalmChanges, Changes
+from tests.simulation.changes import CalmChanges, Changes, EarlyChanges
 from tests.simulation.gaps import FalseNegativeError, Gaps
 from tests.simulation.late_labels import LateLabels
 from tests.simulation.scenario import Scenario
@@ -111,6 +111,14 @@ def test_faults_during_changes_change_nothing(seeds):
     assert all(each.world.faults for each in run_seeds(seeds, Changes))
 
 
+@pytest.mark.parametrize(
+    "seeds", [range(6), pytest.param(range(1000, 1500), marks=pytest.mark.exhaustive)], ids=str
+)
+def test_faults_change_nothing_in_early_learning_and_eviction(seeds):
+    seen = sum((each.seen for each in run_seeds(seeds, EarlyChanges)), Counter())
+    assert min(seen[each] for each in ("share", "taken back", "evicted", "withdrawn")) > 0
+
+
 @pytest.mark.parametrize("stride", [19, pytest.param(1, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("fault", [Killed, UnavailableError])
 def test_a_command_may_fail_before_or_after_each_of_its_calls(fault, stride):
@@ -169,9 +177,9 @@ def plant_in_join(monkeypatch, spoil):
     """Compiled code cannot be patched, so the fault is in what it is given."""
     process = matching.process
 
-    def spoiled(turn, given, final_ms):
+    def spoiled(turn, given, *others):
         spoil(turn.state, given)
-        return process(turn, given, final_ms)
+        return process(turn, given, *others)
 
     monkeypatch.setattr(matching, "process", spoiled)
 

@@ -50,10 +50,12 @@ def expected_of(version, name):
 
 
 def as_stored(pipeline):
-    """Its summary. Format 2 had no entities, so each model must now say that it keeps none."""
+    """Its summary. Each model must now say that it does without what format 2 did not have."""
     text = json.dumps(summary(pipeline))
-    assert text.count(" --entity none") == 1 + len(pipeline.challengers)
-    return json.loads(text.replace(" --entity none", ""))
+    for flag in (" --entity none", " --no-learn-early"):
+        assert text.count(flag) == 1 + len(pipeline.challengers)
+        text = text.replace(flag, "")
+    return json.loads(text)
 
 
 def taken_over(path, without=0):

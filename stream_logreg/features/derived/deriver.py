@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Floats, Indices, Mask
-from stream_logreg.events.batch import Batch
+from stream_logreg.arrays import Floats, Indices, Mask, copy_into
+from stream_logreg.events.batch import LEARN, Batch
 from stream_logreg.features import scaling
 from stream_logreg.features.derived import profile, text
 from stream_logreg.features.derived.crosses import (
@@ -28,6 +28,7 @@ from stream_logreg.features.derived.encode import (
     HISTORY_ROWS,
     MAX_ENTRIES,
     SEARCH_AGE,
+    UNFINISHED,
     Encoding,
     encode,
 )
@@ -39,7 +40,7 @@ from stream_logreg.features.derived.readings import (
     ValueReader,
 )
 from stream_logreg.features.derived.search import Errors, cells_of, search
-from stream_logreg.features.examples import Vectors
+from stream_logreg.features.examples import Lessons, Vectors
 from stream_logreg.features.vocabulary import Vocabulary
 
 # Searches are at doubling steps, and then at this interval. Each reads the events just before it.
@@ -67,7 +68,7 @@ class Deriver:
         reads_intervals: bool,
     ) -> None:
         self._vocabulary = vocabulary
-        self._counters = np.array([0, FIRST_SEARCH_STEP, 0], np.int64)
+        self._counters = np.array([0, FIRST_SEARCH_STEP, 0, 0], np.int64)
         # What is large here takes no memory until it is written.
         self._reader = ValueReader(
             readings=np.empty(MAX_READINGS + 1, READING_RECORD),
@@ -87,21 +88,20 @@ class Deriver:
     def encode(self, batch: Batch) -> Iterator[Vectors]:
         """The batch, a part at a time. Each must be learned, and `note`d, before the next."""
         (packed, packed_starts), row, at = batch.packed(), 0, 0
-        learns = batch.learns
         if len(self._reader.spellings) < _SPELLED_BYTES * len(packed):
             spellings = np.empty(2 * _SPELLED_BYTES * len(packed), np.uint8)
             self._reader = self._reader._replace(spellings=spellings)
         starts = np.zeros(len(batch) + 1, np.int64)
+        lessons = Lessons.of(batch)
         whole = Vectors(
-            starts, starts[1:].copy(), *self._entries, batch.labels, batch.weights, batch.tickets, 0
+            starts, starts[1:].copy(), *self._entries, lessons, 0, packed, packed_starts
         )
-        whole = whole._replace(packed=packed, packed_starts=packed_starts)
         while row < len(batch):
             self._fit_profiles()
             names, starts[row] = self._vocabulary.table, 0
             state = Encoding(names, self._reader, self._crosses, self._counters, self._history)
             rest = whole.cut(row, len(batch))
-            count, at, needs_room = encode(state, packed, at, learns[row:], rest)
+            count, at, needs_room = encode(state, packed, at, rest)
             if needs_room:
                 self._vocabulary.grow()
             if count:
@@ -113,13 +113,13 @@ class Deriver:
 
         Returns which slots to keep, if crosses were given up because their fields are gone.
         """
-        counters = self._counters
+        counters, lessons = self._counters, vectors.lessons
         if counters[HISTORY_ROWS]:
-            learned = np.flatnonzero(~np.isnan(vectors.labels).all(axis=1))
-            rows = learned[-counters[HISTORY_ROWS] :]
-            labels, given, end = vectors.labels[rows], answers[rows], counters[HISTORY_ROWS]
+            rows = np.flatnonzero(lessons.kinds & LEARN)[-counters[HISTORY_ROWS] :]
+            labels, given, end = lessons.labels[rows], answers[rows], counters[HISTORY_ROWS]
             is_absent, errors = np.isnan(labels), self._errors[end - len(rows) : end]
-            errors[:, 2] = weights = np.where(is_absent, 0, vectors.weights[rows, np.newaxis])
+            weights = lessons.weights[rows] * lessons.stands_for[rows]
+            errors[:, 2] = weights = np.where(is_absent, 0, weights[:, np.newaxis])
             errors[:, 0] = np.where(is_absent, 0, given - labels) * weights
             errors[:, 1] = given * (1 - given) * weights
         return self._search() if self.is_search_due else None
@@ -136,7 +136,12 @@ class Deriver:
 
     @property
     def is_search_due(self) -> bool:
-        return bool(self._counters[AGE] == self._counters[SEARCH_AGE])
+        return bool(self._finished == self._counters[SEARCH_AGE])
+
+    @property
+    def _finished(self) -> int:
+        """A search reads whole errors, so it goes by the events that were learned to the end."""
+        return int(self._counters[AGE] - self._counters[UNFINISHED])
 
     def number_slots(self) -> Indices:
         return np.flatnonzero(
@@ -193,7 +198,7 @@ class Deriver:
         if not (are_columns and 0 <= saved["counters"][HISTORY_ROWS] <= HISTORY_EVENTS):
             raise ValueError("its crosses or their history are out of range")
         self._fit_profiles()
-        self._counters[:] = saved["counters"]
+        copy_into(self._counters, saved["counters"])
         profiles = saved["profiles"]  # of format 2 have fewer columns
         profile.as_floats(self._reader.profiles)[saved["number_slots"], : profiles.shape[1]] = (
             profiles
@@ -235,7 +240,7 @@ class Deriver:
         found[:] = NO_MEMBER
         for at, each in crosses.items():
             found[at, : len(each)] = list(map(needed.index, each))
-        self._counters[SEARCH_AGE] += min(self._counters[AGE], LONGEST_INTERVAL)
+        self._counters[SEARCH_AGE] += min(self._finished, LONGEST_INTERVAL)
         self._counters[HISTORY_ROWS] = 0
         return (
             ~self._vocabulary.is_cross_of([FIRST_FOUND_TAG + at for at in gone]) if gone else None

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from stream_logreg.arrays import Bytes, Indices
 from stream_logreg.buffers import copy
 from stream_logreg.compiled import compiled, entry_point
+from stream_logreg.events.batch import LEARN, TEACHES, begins
 from stream_logreg.features import names as table
 from stream_logreg.features.derived import crosses as crossing
 from stream_logreg.features.derived import profile, readings
@@ -43,9 +44,9 @@ from stream_logreg.features.names import (
 # A call ends once it has made so many entries, which the model then finds in the processor's cache.
 ENOUGH_ENTRIES = 2**17
 MAX_ENTRIES = ENOUGH_ENTRIES + 1 + 2 * MAX_READINGS + MAX_FOUND
-# The events that were derived and learned, how many the next search is due at, and the rows of the
-# history that it will read.
-AGE, SEARCH_AGE, HISTORY_ROWS = range(3)
+# The events that were derived and learned from; how many must be learned to the end before the next
+# search; the rows of the history that it will read; and those of the first that are not so learned.
+AGE, SEARCH_AGE, HISTORY_ROWS, UNFINISHED = range(4)
 
 
 class Encoding(NamedTuple):
@@ -167,9 +168,9 @@ def _put_event(state: Encoding, event: _Event, row: int, is_recorded: bool) -> b
 
 
 @compiled
-def _remember(state: Encoding, is_recorded: bool) -> None:
+def _remember(state: Encoding, kind: int, is_recorded: bool) -> None:
     reader, counters = state.reader, state.counters
-    for reading in reader.readings[: reader.used[0]]:
+    for reading in reader.readings[: reader.used[0] * begins(kind)]:
         if reading.kind == SIZE and reading.slot >= 0:
             profile.observe(reader.profiles[np.uint64(reading.slot)], reading.raw, counters[AGE])
     for column in range(MAX_COLUMNS if is_recorded else 0):
@@ -177,31 +178,30 @@ def _remember(state: Encoding, is_recorded: bool) -> None:
         slot = UNKNOWN if cell == NO_MEMBER else reader.readings[cell].slot
         state.history[counters[HISTORY_ROWS], column] = slot + 1
     counters[HISTORY_ROWS] += is_recorded
-    counters[AGE] += 1
+    counters[AGE] += begins(kind)
+    counters[UNFINISHED] += int(begins(kind)) - (kind & LEARN != 0)
 
 
 @entry_point
-def encode(
-    state: Encoding, packed: Bytes, at: int, learns: NDArray[np.bool_], out: Vectors
-) -> tuple[int, int, bool]:
+def encode(state: Encoding, packed: Bytes, at: int, out: Vectors) -> tuple[int, int, bool]:
     """Fill in `out`'s first rows from the features that start at `at`.
 
     It stops after a row that makes a search due or fills the vocabulary. Returns the rows
     that are done, the byte to go on from, and whether the vocabulary needs room first.
     """
     names, counters = state.names, state.counters
-    for row in range(len(learns)):
-        event = _Event(packed, learns[row], out, out.starts[row])
-        steps_left = counters[SEARCH_AGE] - counters[AGE]
-        is_recorded = event.learns and steps_left <= len(state.history)
+    for row, kind in enumerate(out.lessons.kinds):
+        event, ends = _Event(packed, kind & TEACHES != 0, out, out.starts[row]), kind & LEARN != 0
+        steps_left = counters[SEARCH_AGE] - counters[AGE] + counters[UNFINISHED]
+        is_recorded = ends and steps_left <= len(state.history)
         is_recorded &= counters[HISTORY_ROWS] < len(state.history)
         end = readings.read_event(state.reader, names, packed, at, counters[AGE], event.learns)
         if not _put_event(state, event, row, is_recorded):
             return row, at, True
         at = end
         if event.learns:
-            _remember(state, is_recorded)
-        is_due = event.learns and (steps_left == 1 or names.sizes[COUNT] >= names.max_named)
-        if is_due or out.starts[row + 1] >= ENOUGH_ENTRIES:
+            _remember(state, kind, is_recorded)
+        is_full = event.learns and names.sizes[COUNT] >= names.max_named
+        if (ends and steps_left == 1) or is_full or out.starts[row + 1] >= ENOUGH_ENTRIES:
             return row + 1, at, False
-    return len(learns), at, False
+    return len(out.lessons.kinds), at, False

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from stream_logreg.arrays import objects
-from stream_logreg.config.model import EventSettings
+from stream_logreg.config.model import EventSettings, ModelSettings
 from stream_logreg.errors import FatalError
 from stream_logreg.events.fields import CHANGE_MARKS, quote
 from stream_logreg.events.records import BadEventError, Reason, Record, Records
@@ -22,6 +22,7 @@ from stream_logreg.events.selection import canonical, matcher, may_hold, pattern
 
 # What pandas calls its row numbers, in CSV that it has read back and in Parquet.
 _INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
+_OTHER_ROLES = ("label", "id", "time", "label time", "weight")
 _FEATURE_ROLES = ("", "number", "category", "text")
 _encode = msgspec.json.Encoder().encode
 
@@ -29,13 +30,14 @@ _encode = msgspec.json.Encoder().encode
 class Column(NamedTuple):
     title: str  # as the file has it
     name: str  # as the event has it
-    role: str  # label, id, time, weight, ignored, or how its feature is read, if a flag says
+    role: str  # one of `_OTHER_ROLES`, ignored, or how its feature is read, if a flag says
 
 
 def plan_columns(
-    header: list[str], settings: EventSettings, nested: Container[int] = ()
+    header: list[str], model: ModelSettings, nested: Container[int] = ()
 ) -> list[Column]:
     """`nested` are the places of the columns that hold fields of their own."""
+    settings, label_time = model.events, model.join.own_label_time
     titles = [
         canonical(title).strip() or f"column {place}" for place, title in enumerate(header, 1)
     ]
@@ -44,7 +46,7 @@ def plan_columns(
         columns[0] = columns[0]._replace(role="ignored")
     only = patterns_of(settings, "only")
     for place, title in enumerate(titles if only else ()):
-        paths = [*only, f"{settings.features}.*", *settings.paths]
+        paths = [*only, f"{settings.features}.*", *model.paths]
         holds_some = place in nested and any(may_hold(title, each) for each in paths)
         if not (holds_some or any(place in places_of(each, titles) for each in only)):
             columns[place] = Column(title, title, "ignored")
@@ -58,6 +60,7 @@ def plan_columns(
         *((name, "text") for name in patterns_of(settings, "text")),
         *((name, "number") for name in patterns_of(settings, "numeric")),
         *((name, "ignored") for name in patterns_of(settings, "ignore")),
+        *([(label_time, "label time")] if label_time else []),
         (settings.time, "time"),
         *([] if settings.weight == "none" else [(settings.weight or "weight", weight_role)]),
         (settings.id, "id"),
@@ -139,9 +142,7 @@ class EventWriter:
         has_features = not roles.isdisjoint(_FEATURE_ROLES)
         # Elsewhere, a labelled row whose features are all blank is an event with no features.
         self._may_hold_late_labels = "id" in roles and ("time" in roles or not has_features)
-        self._not_features = {
-            column.name for column in columns if column.role in ("label", "id", "time", "weight")
-        }
+        self._not_features = {column.name for column in columns if column.role in _OTHER_ROLES}
 
     def records(
         self, offsets: Any, rows: list[dict[str, Any]], cells: list[dict[str, Any]]

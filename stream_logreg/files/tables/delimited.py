@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_logreg.config.model import EventSettings
+from stream_logreg.config.model import ModelSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError
 from stream_logreg.events.numbers import MISSING, is_missing, plain_numbers, read_number
@@ -58,13 +58,13 @@ class DelimitedFile:
     partitions = ()
 
     def __init__(
-        self, path: Path, events: EventSettings, settings: FileSettings, carry: Sequence[str]
+        self, path: Path, model: ModelSettings, settings: FileSettings, carry: Sequence[str]
     ) -> None:
-        self._events = events
+        self._events = events = model.events
         self._settings = settings
         self._reader, self._header = find_header(path, events.label, settings)
         self._least_cells = self._header.extent
-        columns = plan_columns(self._header.cells, events)
+        columns = plan_columns(self._header.cells, model)
         self._carried = [
             (key, place, columns[place])
             for key, place in carried_places(carry, columns, events).items()

@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from stream_logreg.config.model import EventSettings
+from stream_logreg.config.model import ModelSettings
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.events.event import MAX_EVENT_BYTES
@@ -62,8 +62,9 @@ class ParquetFile:
     partitions = ()
 
     def __init__(
-        self, path: Path, settings: EventSettings, given: FileSettings, carry: Sequence[str]
+        self, path: Path, model: ModelSettings, given: FileSettings, carry: Sequence[str]
     ) -> None:
+        settings = model.events
         self._missing = settings.missing
         self._path = path
         self.share_read = 0.0
@@ -72,14 +73,14 @@ class ParquetFile:
             self._row_count: int = query("SELECT count(*)").fetchone()[0]
         kinds = [_kind(type_name) for _, type_name, *_ in schema]
         nested = {place for place, kind in enumerate(kinds) if kind in ("object", "vector")}
-        columns = plan_columns([title for title, *_ in schema], settings, nested)
+        columns = plan_columns([title for title, *_ in schema], model, nested)
 
         holders = [
             column.name
             for column, kind in zip(columns, kinds, strict=True)
             if kind in ("object", "vector") and _is_within(settings.features, column.name)
         ]
-        paths = [*settings.paths, *CHANGE_MARKS]
+        paths = [*model.paths, *CHANGE_MARKS]
         self.fields: dict[str, str] = {}
         for column, kind in zip(columns, kinds, strict=True):
             # As in JSON, what stands beside the features is no feature.

@@ -7,17 +7,21 @@ import numpy as np
 from msgspec import Struct, structs
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Floats, StoredArray
+from stream_logreg.arrays import Floats, Indices, Objects, StoredArray
 from stream_logreg.config.model import MAX_ENTITY_FIELDS, EventSettings
-from stream_logreg.events.batch import Batch
+from stream_logreg.events.batch import AFTER, REPORT, Batch
+from stream_logreg.events.event import NO_TICKET
 from stream_logreg.events.selection import canonical
 from stream_logreg.events.translator import flags_by_name
+from stream_logreg.features.examples import Lessons
 from stream_logreg.model.entities import choice, loop, readings
 from stream_logreg.model.entities.choice import TRIAL, Choice, Schedule, Wishes
+from stream_logreg.model.entities.evicted import Evicted
 from stream_logreg.model.entities.layout import Layout, common_places
 from stream_logreg.model.entities.regression import Inputs, Weights
 from stream_logreg.model.entities.sample import Sample, SavedSample
 from stream_logreg.model.entities.sightings import MAX_AMOUNTS, FieldFinder, Sightings
+from stream_logreg.model.entities.state import Columns, EntityArrays, FirstModel
 from stream_logreg.model.entities.table import FIELDS, EntityTable
 from stream_logreg.model.entities.waiting import Remembered
 
@@ -33,6 +37,10 @@ class SavedEntities(Struct, forbid_unknown_fields=True):
 
 class Entities:
     """While it has no `fields` it keeps nothing of any event, but for a sample now and then."""
+
+    weights: Weights
+    _unaided: Weights
+    _evicted: Evicted
 
     def __init__(self, events: EventSettings) -> None:
         self._outputs, self._wishes = len(events.label), _wishes_of(events)
@@ -56,6 +64,9 @@ class Entities:
         entities._reserve(saved.waiting["keys"].shape[0])
         entities._values.restore(saved.learned["values"].view().astype(np.uint64, copy=False))
         entities._pairs.restore(saved.learned["pairs"].view().astype(np.uint64, copy=False))
+        entities._evicted.table.restore(
+            saved.waiting["evicted"].view().astype(np.uint64, copy=False)
+        )
         stored = saved.learned | saved.waiting
         for name, array in (entities._numbers() | entities._waiting_now._asdict()).items():
             array[:] = stored[name].view().reshape(array.shape)
@@ -66,7 +77,10 @@ class Entities:
         arrays = self._numbers() | {"values": self._values.words, "pairs": self._pairs.words}
         learned, waiting = (
             {name: StoredArray.of(array) for name, array in each.items()}
-            for each in (arrays, self._waiting_now._asdict())
+            for each in (
+                arrays,
+                self._waiting_now._asdict() | {"evicted": self._evicted.table.words},
+            )
         )
         fields, amounts = self.layout.fields, self.layout.amounts
         return SavedEntities(fields, amounts, self._schedule, self._sample.save(), learned, waiting)
@@ -78,7 +92,8 @@ class Entities:
     @property
     def counts(self) -> dict[str, int]:
         """How many it holds a history of."""
-        return {"values": len(self._values), "pairs": len(self._pairs)}
+        evicted = {"evicted_events": len(self._evicted.table)} if len(self._evicted.table) else {}
+        return {"values": len(self._values), "pairs": len(self._pairs)} | evicted
 
     def has_values_of(self, field: str) -> bool:
         bits = self._values.numbers[:, FIELDS]
@@ -88,7 +103,7 @@ class Entities:
     def size_bytes(self) -> int:
         """About what is saved."""
         arrays = self._values.words, self._pairs.words, *self.weights, *self._waiting_now
-        return sum(each.nbytes for each in arrays)
+        return sum(each.nbytes for each in (*arrays, self._evicted.table.words))
 
     @property
     def events_to_review(self) -> int:
@@ -105,21 +120,35 @@ class Entities:
         sightings, count = Sightings.blank(len(batch), self._outputs), len(self.fields)
         sightings.keys[:, :count], sightings.logits[:] = keys[:, :count], first_logits
         sightings.amounts[:, : len(self.layout.amounts)] = numbers[:, count:]
+        if len(self._evicted.table):
+            [rows] = ((batch.kinds == REPORT) & (batch.tickets == NO_TICKET)).nonzero()
+            positives = batch.shares[rows, :, AFTER] == 1
+            sightings.keys[rows, :count] = self._evicted.report(batch.ids[rows], positives)
         return sightings
+
+    def remembered(self, tickets: Indices) -> Remembered:
+        self._reserve(tickets.max(initial=-1) + 1)
+        return Remembered._make([each[tickets] for each in self._waiting])
+
+    def note_evicted(
+        self, tickets: Indices, ids: Objects, deadlines_ms: Indices, now_ms: int
+    ) -> None:
+        own = self.remembered(tickets)
+        self._evicted.expire(now_ms)
+        self._evicted.add(ids, deadlines_ms, own.keys, own.is_reported)
 
     def run(
         self,
         batch: Batch,
         sightings: Sightings,
         baseline_logits: Floats,
-        first: loop.FirstModel,
+        first: FirstModel,
         explains: bool,
     ) -> loop.Additions:
         """Read and keep up the history, and learn from it, row by row."""
-        self._reserve(max(batch.tickets.max(initial=-1), batch.reports[:, 0].max(initial=-1)) + 1)
-        columns = batch.kinds, batch.tickets, batch.reports, batch.labels, batch.weights
+        self._reserve(batch.tickets.max(initial=-1) + 1)
         sighted = sightings.keys, sightings.amounts, sightings.logits
-        given = loop.Columns(*columns, *sighted, baseline_logits)
+        given = Columns(Lessons.of(batch), *sighted, baseline_logits)
         layout, shape = self.layout, (len(batch) if explains else 0, self._outputs)
         out = loop.Additions(
             np.zeros((len(batch), self._outputs)),
@@ -169,6 +198,7 @@ class Entities:
         self._schedule = structs.replace(self._schedule, failures=failures)
         if self._values.max_rows != events.max_entities:
             self._values.max_rows = self._pairs.max_rows = events.max_entities
+            self._evicted = self._evicted.carried(self.fields, events.max_entities)
             self._make_room()
 
     def take_waiting_events(self, other: "Entities | None") -> None:
@@ -180,6 +210,14 @@ class Entities:
         else:
             self._waiting = Remembered.blank(0, self._outputs, self.layout)
         self._tickets_used = len(self._waiting.keys)
+        evicted = other._evicted if other else Evicted([], 0)
+        self._evicted = evicted.carried(self.fields, self._values.max_rows)
+
+    def expect_late_labels(self) -> None:
+        """Go on from the weights that were learned with no reading of labels, if any were."""
+        if self._unaided.slopes.any():
+            self.weights, self._unaided = self._unaided, Weights.new(self.layout, self._outputs)
+            self.weights.open_to_labels(self.layout)
 
     def forget_history(self) -> None:
         """The weights stay."""
@@ -193,12 +231,14 @@ class Entities:
     def _numbers(self) -> dict[str, NDArray[Any]]:
         """All that is learned, but for the tables."""
         own = {"clock": self._clock, "usual_gaps": self._usual_gaps}
+        own |= {f"unaided/{name}": each for name, each in self._unaided._asdict().items()}
         return own | {"trials": self._trials.view(np.float64)} | self.weights._asdict()
 
-    def _state(self) -> loop.EntityArrays:
+    def _state(self) -> EntityArrays:
         tables = self._values.rows, self._pairs.rows, self._clock, self._usual_gaps
-        rest: tuple[Any, ...] = *tables, self.weights, self._trials, self._waiting, *self._scratch
-        return loop.EntityArrays(self.layout.records, *rest)
+        learned = self.weights, self._unaided, self._trials, self._waiting
+        rest: tuple[Any, ...] = *tables, *learned, *self._scratch
+        return EntityArrays(self.layout.records, self.layout.of_labels, *rest)
 
     def _reserve(self, tickets: int) -> None:
         self._tickets_used = max(self._tickets_used, int(tickets))
@@ -213,12 +253,13 @@ class Entities:
     def _begin(self, layout: Layout) -> None:
         """With nothing learned of these readings."""
         self.layout, outputs = layout, self._outputs
-        self.weights = Weights.new(layout, outputs)
+        self.weights, self._unaided = Weights.new(layout, outputs), Weights.new(layout, outputs)
         self._finder = FieldFinder([*layout.fields, *layout.amounts])
         self._usual_gaps = np.zeros((len(layout.subjects), 2))
         self._trials = np.zeros(len(layout.fields), TRIAL)
         self._trials["began"] = self._schedule.age
         self._waiting, self._tickets_used = Remembered.blank(0, outputs, layout), 0
+        self._evicted = Evicted(layout.fields, self._values.max_rows)
         directions, x = np.zeros((2, self.weights.slopes.shape[1]))
         terms = np.zeros(len(layout.aspects))
         self._scratch = (
@@ -227,14 +268,17 @@ class Entities:
             np.zeros(len(layout.subjects), np.int64),
             np.zeros(len(layout.amounts)),
             np.zeros((outputs, 2)),
+            np.zeros(len(layout.readings), np.int8),
         )
 
     def _carry(self, layout: Layout) -> None:
         """Go on with other readings, and keep all that is known of those that stay."""
-        former, weights, waiting = self.layout, self.weights, self._waiting_now
+        former, waiting = self.layout, self._waiting_now
+        weights = [each.carried(former, layout) for each in (self.weights, self._unaided)]
         usual_gaps, trials = self._usual_gaps, self._trials
+        evicted = self._evicted.carried(layout.fields, self._values.max_rows)
         self._begin(layout)
-        self.weights = weights.carried(former, layout)
+        (self.weights, self._unaided), self._evicted = weights, evicted
         if layout.fields:
             self._waiting, self._tickets_used = waiting.carried(former, layout), len(waiting.keys)
         ours, theirs = common_places(layout.fields, former.fields)

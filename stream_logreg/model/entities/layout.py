@@ -37,6 +37,7 @@ _WORDS = {
     Measure.USUAL_SCORE: ("scores", "its usual score"),
     Measure.RISK: ("scores", "sum of its recent probabilities"),
 }
+_OF_LABELS = {measure for measure, (side, _) in _WORDS.items() if side == "labels"}
 
 
 class Aspect(NamedTuple):
@@ -105,6 +106,7 @@ class Layout:
             self.records[place] = bits, members[0], members[-1], first, len(self.readings)
         self.aspects = list(dict.fromkeys(each.aspect for each in self.readings))
         self.aspect_of = np.array([self.aspects.index(each.aspect) for each in self.readings], int)
+        self.of_labels = np.array([each.measure in _OF_LABELS for each in self.readings], bool)
         self.aspect_fields = self.records["fields"][
             [self.subjects.index(each.subject) for each in self.aspects]
         ]

@@ -5,63 +5,32 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stream_logreg.arrays import Element, Floats, Indices
+from stream_logreg.arrays import Element, Floats
 from stream_logreg.compiled import compiled, entry_point, subroutine
-from stream_logreg.events.batch import LEARN, NEW_EVENT, REPORT, SCORE, WAIT
+from stream_logreg.events.batch import AFTER, LEARN, NEW_EVENT, REPORT, SCORE, TEACHES, WAIT
+from stream_logreg.events.event import NO_TICKET
 from stream_logreg.features.derived.profile import rough_log
 from stream_logreg.features.names import EMPTY_KEY, Key, crossed_key
-from stream_logreg.model import ieee, totals
+from stream_logreg.model import ieee
 from stream_logreg.model.entities import readings, regression, table
-from stream_logreg.model.entities.readings import UNKNOWN, Codes, Measure
-from stream_logreg.model.entities.regression import TRUST, Inputs, Weights
+from stream_logreg.model.entities.learning import learn
+from stream_logreg.model.entities.readings import UNKNOWN, Codes
+from stream_logreg.model.entities.regression import TRUST, Weights
 from stream_logreg.model.entities.sightings import Keys
+from stream_logreg.model.entities.state import (
+    Columns,
+    EntityArrays,
+    FirstModel,
+    against_base_rate,
+    present_fields,
+)
 from stream_logreg.model.entities.table import NO_ROW, SEEN_AT, TableArrays
 from stream_logreg.model.entities.waiting import Remembered
-from stream_logreg.model.layout import Plan
 
 LOG_GAP, GAPS_SEEN = range(2)  # a subject's usual gap is the mean of their logarithms
 _GAPS_REMEMBERED = 4096
-_MAX_FIRST_LOGIT = 30.0  # against the base rate's
 _ROWS_AHEAD = 4
-
-
-class EntityArrays(NamedTuple):
-    subjects: NDArray[Element]  # the fields, and then the pairs
-    values: TableArrays
-    pairs: TableArrays
-    clock: Indices  # [1]
-    usual_gaps: Floats  # [subjects, 2]
-    weights: Weights
-    trials: NDArray[Element]  # for each field
-    waiting: Remembered
-    # Of the event in hand:
-    event: Remembered  # [1]
-    inputs: Inputs
-    rows: Indices  # for each subject
-    sizes: Floats  # of its amounts
-    scores: Floats  # [outputs, 2]: as `readings.note_event` takes them
-
-
-class Columns(NamedTuple):
-    """A row for each of the batch's. Logits are of the stream that is learned from."""
-
-    kinds: Indices
-    tickets: Indices
-    reports: Indices
-    labels: Floats
-    weights: Floats
-    keys: Keys
-    amounts: Floats
-    logits: Floats
-    baseline_logits: Floats
-
-
-class FirstModel(NamedTuple):
-    plan: Plan
-    totals: Floats  # a copy from before the batch, which is brought up to each row again
-    is_frozen: bool
 
 
 class Additions(NamedTuple):
@@ -74,12 +43,14 @@ class Additions(NamedTuple):
 @entry_point
 def run(state: EntityArrays, given: Columns, first: FirstModel, out: Additions, start: int) -> int:
     """Returns the row that it stopped at: the end, or one for which a table needs room."""
-    fields = state.event.keys.shape[1]
-    for row in range(start, len(given.kinds)):
-        kind, ticket = given.kinds[row], given.tickets[row]
+    fields, lessons = state.event.keys.shape[1], given.lessons
+    for row in range(start, len(lessons.kinds)):
+        kind, ticket = lessons.kinds[row], lessons.tickets[row]
         _prefetch(state, given, row)
-        if kind & REPORT:
-            _report(state, given.reports[row, 0], given.reports[row, 1])
+        for output in range(lessons.shares.shape[1] if kind & REPORT else 0):
+            if lessons.shares[row, output, AFTER]:
+                _report(state, ticket, given.keys[row], output)
+        if not kind & (SCORE | TEACHES):
             continue
         if kind & NEW_EVENT:
             has_room = table.has_room(state.pairs, len(state.subjects) - fields)
@@ -93,14 +64,15 @@ def run(state: EntityArrays, given: Columns, first: FirstModel, out: Additions, 
             _note_event(state)
         if kind & WAIT:
             _copy(state.event, 0, state.waiting, ticket)
-        for output, label in enumerate(given.labels[row]):
+        for output, label in enumerate(lessons.labels[row]):
             out.shifts[row, output] = state.event.shifts[0, output]
-            if kind & LEARN and not math.isnan(label):
-                if not first.is_frozen:
-                    _learn(state, given, first, row, output)
-                if not state.event.is_reported[0, output]:
-                    _note_label(state, state.event.keys[0], output, label)
-    return len(given.kinds)
+            if math.isnan(label):
+                continue
+            if not first.is_frozen:
+                learn(state, given, first, row, output)
+            if kind & LEARN and not state.event.is_reported[0, output]:
+                _note_label(state, state.event.keys[0], output, label)
+    return len(lessons.kinds)
 
 
 @compiled
@@ -126,26 +98,12 @@ def _clock(state: EntityArrays, place: int, row: int) -> tuple[float, float]:
 
 @compiled
 def _prefetch(state: EntityArrays, given: Columns, row: int) -> None:
-    if row + 2 * _ROWS_AHEAD >= len(given.kinds):
+    if row + 2 * _ROWS_AHEAD >= len(given.keys):
         return
     for subject in state.subjects:
         rows = _table(state, subject)
         table.prefetch_place(rows, _key(subject, given.keys[row + 2 * _ROWS_AHEAD]))
         table.prefetch_row(rows, _key(subject, given.keys[row + _ROWS_AHEAD]))
-
-
-@compiled
-def _present_fields(state: EntityArrays) -> int:
-    bits = 0
-    for field, key in enumerate(state.event.keys[0]):
-        bits |= (key != 0) << field
-    return bits
-
-
-@compiled
-def _against_base_rate(given: Columns, row: int, output: int) -> float:
-    excess = given.logits[row, output] - given.baseline_logits[row, output]
-    return float(min(max(excess, -_MAX_FIRST_LOGIT), _MAX_FIRST_LOGIT))
 
 
 @compiled
@@ -159,10 +117,10 @@ def _score(state: EntityArrays, given: Columns, out: Additions, row: int) -> Non
         state.rows[place] = table.find(_table(state, subject), _key(subject, event.keys[0]))
     for output, codes in enumerate(event.codes[0]):
         base_rate = ieee.sigmoid(given.baseline_logits[row, output])
-        state.scores[output, 0] = _against_base_rate(given, row, output)
+        state.scores[output, 0] = against_base_rate(given, row, output)
         state.scores[output, 1] = ieee.sigmoid(given.logits[row, output]) / base_rate
         _read(state, output, base_rate, codes)
-        own, fields = regression.of_output(state.weights, output), _present_fields(state)
+        own, fields = regression.of_output(state.weights, output), present_fields(state)
         addition = regression.add_up(own, state.inputs, codes, fields, state.scores[output, 0])
         event.additions[0, output], event.shifts[0, output] = addition, own.trust[TRUST] * addition
         event.is_reported[0, output] = False
@@ -215,8 +173,10 @@ def _note_event(state: EntityArrays) -> None:
 
 
 @compiled
-def _report(state: EntityArrays, ticket: int, output: int) -> None:
-    if not state.waiting.is_reported[ticket, output]:
+def _report(state: EntityArrays, ticket: int, evicted_keys: Keys, output: int) -> None:
+    if ticket == NO_TICKET:
+        _note_label(state, evicted_keys, output, 1.0)
+    elif not state.waiting.is_reported[ticket, output]:
         state.waiting.is_reported[ticket, output] = True
         _note_label(state, state.waiting.keys[ticket], output, 1.0)
 
@@ -230,51 +190,6 @@ def _note_label(state: EntityArrays, keys: Keys, output: int, label: float) -> N
             readings.note_label(
                 rows.numbers[row], _clock(state, place, row), output, label, is_pair
             )
-
-
-@compiled
-def _learn(state: EntityArrays, given: Columns, first: FirstModel, row: int, output: int) -> None:
-    y, fields = given.labels[row, output], _present_fields(state)
-    baseline = totals.base_rate_logit(first.plan, first.totals[output])
-    label = y, totals.count(first.plan, first.totals[output], y, given.weights[row])
-    if not fields:
-        return
-    own, codes = regression.of_output(state.weights, output), state.event.codes[0, output]
-    first_logit = _against_base_rate(given, row, output)
-    addition = regression.add_up(own, state.inputs, codes, fields, first_logit)
-    # On today's base rate, or it would learn what the first model has found out since.
-    offset = baseline + first_logit
-    _judge(state, own, codes, offset + own.trust[TRUST] * addition, label)
-    regression.learn(own, state.inputs, codes, fields, offset + addition, label)
-    regression.learn_trust(
-        own.trust, given.logits[row, output], state.event.additions[0, output], label
-    )
-
-
-@compiled
-def _judge(
-    state: EntityArrays, own: Weights, codes: Codes, logit: float, label: tuple[float, float]
-) -> None:
-    """Add to each field's trial what the loss would have been with its usual terms."""
-    (y, weight), loss = label, _loss(label[0], logit)
-    for field, trial in enumerate(state.trials):
-        if not state.event.keys[0, field]:
-            continue
-        without = logit
-        for aspect, term in enumerate(state.inputs.terms):
-            if state.inputs.aspect_fields[aspect] >> field & 1:
-                without -= own.trust[TRUST] * (term - own.usual[aspect])
-        trial.gain += weight * (_loss(y, without) - loss)
-        trial.labels[int(y != 0)] += 1
-        if codes[state.subjects[field].first_reading + Measure.GAP.value] != UNKNOWN:
-            trial.known_labels[int(y != 0)] += 1
-            trial.known_loss += weight * loss
-
-
-@compiled
-def _loss(label: float, logit: float) -> float:
-    """It decides which fields stay, so it cannot be `losses.loss`, whose last bit may vary."""
-    return ieee.log(1 + ieee.exp(min((1 - 2 * label) * logit, 700.0)))
 
 
 @compiled

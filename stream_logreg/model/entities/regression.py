@@ -17,7 +17,7 @@ import numpy as np
 
 from stream_logreg.arrays import Floats, Indices
 from stream_logreg.compiled import compiled
-from stream_logreg.model.bayes import implicit_error
+from stream_logreg.model.bayes import bounded_gain, error_and_gain, implicit_error
 from stream_logreg.model.entities.layout import HistoryReading, Layout, common_places
 from stream_logreg.model.entities.readings import STEPS, UNKNOWN, Codes
 from stream_logreg.model.layout import LOGISTIC
@@ -70,6 +70,14 @@ class Weights(NamedTuple):
         new.usual[:, ours] = self.usual[:, theirs]
         new.slopes[:, BIAS] += list(map(math.fsum, np.delete(self.usual, theirs, 1).tolist()))
         return new
+
+    def open_to_labels(self, layout: Layout) -> None:
+        """They were learned with every reading of labels `UNKNOWN`, so those added a constant."""
+        constants = self.knots[:, layout.of_labels, 0, WEIGHT]
+        self.slopes[:, BIAS] += list(map(math.fsum, constants.tolist()))
+        for reading in np.flatnonzero(layout.of_labels):
+            self.usual[:, layout.aspect_of[reading]] -= self.knots[:, reading, 0, WEIGHT]
+        self.knots[:, layout.of_labels] = 0
 
     def strongest(self, layout: Layout, count: int) -> list[tuple[str, int, float]]:
         """Each as a name, an output and a weight. A knot is ranked by how sure it is as well."""
@@ -169,8 +177,8 @@ def learn(
             knot, share = _knot(code)
             variance += _knot_variance(own.knots[reading, knot]) * (1 - share) ** 2
             variance += _knot_variance(own.knots[reading, knot + np.uint64(1)]) * share**2
-    error, curvature = implicit_error(LOGISTIC, logit, y, weight * variance)
-    error, gain = weight * error, weight * curvature / (1 + curvature * weight * variance)
+    error, gain = error_and_gain(LOGISTIC, logit, y, weight, variance)
+    gain = bounded_gain(gain, variance)
     _step_slopes(own, inputs.directions, error, gain)
     for reading, code in enumerate(codes):
         if not _lacks(inputs, inputs.aspect_of[reading], fields):
@@ -203,13 +211,14 @@ def _slopes_variance(covariance: Floats, x: Floats, directions: Floats) -> float
 
 @compiled
 def _step_slopes(own: Weights, directions: Floats, error: float, gain: float) -> None:
-    root, drift = math.sqrt(gain), min(_DRIFT * abs(error), 1.0)
+    root, sign = math.sqrt(abs(gain)), math.copysign(1.0, gain)
+    drift = min(_DRIFT * abs(error), 1.0)
     for place in range(len(directions)):
         own.slopes[place] -= error * directions[place]
         directions[place] *= root  # so that the matrix stays symmetric to the last bit
     for row, direction in enumerate(directions):
         for column in range(len(directions)):
-            own.covariance[row, column] -= direction * directions[column]
+            own.covariance[row, column] -= sign * direction * directions[column]
         own.covariance[row, row] += drift * max(first_variance(row) - own.covariance[row, row], 0.0)
 
 
@@ -218,21 +227,21 @@ def _step_knot(knot: Floats, x: float, error: float, gain: float) -> None:
     eta = _knot_variance(knot)
     knot[WEIGHT] -= eta * error * x
     certainty = min(knot[CERTAINTY] + (1 - knot[CERTAINTY]) * eta * gain * x * x, 1.0)
-    knot[CERTAINTY] = certainty * (1 - min(_DRIFT * abs(error) * x, 1.0))
+    knot[CERTAINTY] = max(certainty, 0.0) * (1 - min(_DRIFT * abs(error) * x, 1.0))
 
 
 @compiled
-def learn_trust(
-    trust: Floats, first_logit: float, addition: float, label: tuple[float, float]
-) -> None:
-    """From what was said when the event was scored. `addition` is at full trust."""
+def learn_trust(trust: Floats, logit: float, addition: float, label: tuple[float, float]) -> None:
+    """From what was said when the event was scored: `logit` at today's trust, and `addition` at
+    full trust."""
     y, weight = label
     variance = trust[TRUST_VARIANCE] * addition * addition * weight
-    error, curvature = implicit_error(LOGISTIC, first_logit + trust[TRUST] * addition, y, variance)
+    error, curvature = implicit_error(LOGISTIC, logit, y, variance)
     step = weight * error * trust[TRUST_VARIANCE] * addition
     doubt = trust[TRUST_VARIANCE] / _FIRST_TRUST_VARIANCE
     step -= doubt * (_UNTRIED_TRUST - trust[TRUST]) / _UNTRIED_LABELS
     trust[TRUST] = min(max(trust[TRUST] - step, 0.0), 1.0)
-    trust[TRUST_VARIANCE] *= max(1 / (1 + curvature * variance), 0.5)
-    drift = min(_TRUST_DRIFT * weight * abs(error), 1.0)
+    restored = trust[TRUST_VARIANCE] / min(max(1 + curvature * variance, 0.5), 2.0)
+    trust[TRUST_VARIANCE] = min(restored, _FIRST_TRUST_VARIANCE)
+    drift = min(_TRUST_DRIFT * abs(weight * error), 1.0)
     trust[TRUST_VARIANCE] += drift * (_FIRST_TRUST_VARIANCE - trust[TRUST_VARIANCE])
