@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from benchmarks.rig import ANY_PORT, OURS, header, row
 
-LEARNED, WAITING = 60_000, 2_100_000  # the second is for two outputs
+LEARNED, WAITING = 60_000, 3_100_000  # the second is for two outputs
 START_S = 1_700_000_000
 
 

@@ -155,7 +155,7 @@ class JoinSettings(Settings, frozen=True):
     ] = None
     max_pending: Annotated[
         int, Meta(ge=1), "Events that may wait at once; fewer by default past 2 outputs"
-    ] = 1_000_000
+    ] = 1_500_000
 
     @property
     def own_label_time(self) -> str | None:
@@ -264,8 +264,8 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     def differences(self, given: "ModelSettings") -> list[str]:
         """Describe each setting in which `given` departs from these, the stored ones."""
         stored = dict(self.items()) | self.resolved
-        # A model of format 1 or 2 has the full caps by default, whatever its outputs.
-        full = dict(ModelSettings().items())
+        # A model of format 1 or 2 has these caps by default, whatever its outputs.
+        full = dict(ModelSettings().items()) | {"max_pending": 1_000_000}
         unstated = [(name, full[name], given.defaults[name]) for name in CAPS]
         return [
             f"{flag(name)} is {spell(ours)} in the model, but {spell(theirs)} here"

@@ -32,7 +32,7 @@ def pass_age(turn: Turn, slot: int) -> None:
     for output, ladder in enumerate(turn.state.delays["ladder"]):
         if is_positive(turn, slot, output):
             delays.observe(
-                ladder, age, were_known >> output & 1 == 1, entry.stands_for / entry.thinning
+                ladder, age, were_known >> output & 1 == 1, float(entry.stands_for) / entry.thinning
             )
             entry.known_positives |= 1 << output
 

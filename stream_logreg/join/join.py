@@ -36,6 +36,7 @@ from stream_logreg.join.turn import (
 )
 
 _LEAST_CAPACITY = 1024
+_KEYS_AT_ONCE = 2**16  # their spellings take more memory than their entries
 
 
 class Joined(NamedTuple):
@@ -95,7 +96,8 @@ class LabelJoin:
 
     def finish(self, models: Models) -> Joined:
         """The stream is over: advance to the latest time seen on either topic, or of any label."""
-        none, known_ms = Events.blank(0, self._outputs, self._views), self.entries().known_ms
+        none = Events.blank(0, self._outputs, self._views)
+        known_ms = self._pool.entries["known_ms"][self._slots(WAITING)]
         final_ms = known_ms[known_ms < AT_THE_CLOSE].max(
             initial=clocks.final_ms(self.state, self.rules)
         )
@@ -182,18 +184,20 @@ class LabelJoin:
     def save(self) -> SavedJoin:
         return SavedJoin(self.state.copied(), *map(self.entries, (WAITING, EARLY, SETTLED)))
 
-    def restore(self, saved: SavedJoin, spare: int = 0) -> None:
-        """In place of all that is here, with room for `spare` more entries."""
+    def restore(self, saved: SavedJoin) -> None:
+        """In place of all that is here."""
         entries = Entries.concatenate(saved[1:])
         tickets = int(saved.waiting.ticket.max(initial=-1)) + 1
         self.state = saved.state.copied()
-        self._allocate(_LEAST_CAPACITY + (max(len(entries), tickets) + spare) * 3 // 2)
+        self._allocate(_LEAST_CAPACITY + max(len(entries), tickets) * 3 // 2)
         slots = slice(1, len(entries) + 1)
         self._ids[slots], self._features[slots] = entries.ids, entries.features
         self._pool.labels[slots], own = entries.labels, self._pool.entries[slots]
         for name in NUMBER_COLUMNS:
             own[name] = getattr(entries, name)
-        own["key"], own["size_bytes"] = _keys_of(entries.ids), lengths(entries.features[:, 0])
+        for first in range(0, len(entries), _KEYS_AT_ONCE):
+            own["key"][first:][:_KEYS_AT_ONCE] = _keys_of(entries.ids[first:][:_KEYS_AT_ONCE])
+        own["size_bytes"] = lengths(entries.features[:, 0])
         own["table"] = np.repeat([WAITING, EARLY, SETTLED], list(map(len, saved[1:])))
         own["event"] = NO_PLACE
         self._pool.totals[0].slots, self._pool.totals[0].tickets = len(entries), tickets
@@ -206,8 +210,13 @@ class LabelJoin:
 
     def _make_room(self, events: Events) -> None:
         """Each event makes one entry at most, and takes one ticket."""
-        if max(self._entry_count, self._pool.totals[0].tickets) + len(events) >= len(self._ids):
-            self.restore(self.save(), len(events))
+        needed = max(self._entry_count, int(self._pool.totals[0].tickets)) + len(events)
+        if needed >= len(self._ids):
+            self._pool = self._pool.grown(capacity := needed * 3 // 2)
+            self._ids, self._features = (
+                np.concatenate([each, np.empty((capacity - len(each), *each.shape[1:]), object)])
+                for each in (self._ids, self._features)
+            )
         if (partitions := events.partitions.max(initial=-1) + 1) > len(self.state.partitions):
             self.state = self.state.copied(partitions)
 

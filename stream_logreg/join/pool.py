@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logreg.arrays import Element, Floats, Indices, record_type
-from stream_logreg.compiled import compiled, subroutine
+from stream_logreg.compiled import compiled, entry_point, subroutine
 
 # Events that are scored and not yet learned; labels with no event yet; and ids that are done with,
 # which are kept to recognise duplicates.
@@ -26,21 +26,21 @@ IdHash = tuple[int, int]
 
 ENTRY = record_type(
     key=("i8", 2),
-    next="i8",  # in its bucket, or among the free slots
     deadline_ms="i8",
     arrival="i8",  # unique, so entries with one deadline expire in the order that they came
     time_ms="i8",
-    weight="f8",  # of an early label: the one that it gives its event, or NaN
-    # Once it has been through a round of eviction.py. The last two are as in a `Batch`.
-    importance="f8",
-    stands_for="f8",
-    thinning="f8",
     known_ms="i8",  # when the labels that it brought become known; 0 once they are
     known_positives="i8",  # a bit for each output, as of the last age that it passed
-    ticket="i8",  # a small number, under which the models keep a waiting event's forecast
-    size_bytes="i8",  # of its features in the first view, so that no challenger can evict events
     withheld="i8",  # if its labels are withheld: its place among the withholdings
     event="i8",  # which of the events that this pool has been given brought it
+    weight="f8",  # of an early label: the one that it gives its event, or NaN
+    # Once it has been through a round of eviction.py. The last two are as in a `Batch`.
+    importance="f4",
+    stands_for="f4",
+    thinning="f4",
+    next="i4",  # in its bucket, or among the free slots
+    ticket="i4",  # a small number, under which the models keep a waiting event's forecast
+    size_bytes="i4",  # of its features in the first view, so that no challenger can evict events
     places=("i4", 3),  # in its heaps
     table="i1",
     age="i1",  # the next one that it passes: see delays.py
@@ -53,7 +53,7 @@ _TOTALS = record_type(slots="i8", first_free="i8", entered="i8", tickets="i8", f
 class Pool(NamedTuple):
     entries: NDArray[Element]
     labels: Floats  # [slots, outputs]
-    buckets: Indices  # a power of 2
+    buckets: NDArray[np.int32]  # a power of 2
     heaps: NDArray[Element]  # [heaps, slots]
     sizes: Indices  # of the heaps
     totals: NDArray[Element]  # [1]
@@ -62,9 +62,32 @@ class Pool(NamedTuple):
     def of(cls, capacity: int, outputs: int) -> Self:
         """Its slots and tickets must stay below the capacity. What is unused takes no memory."""
         entries, labels = np.zeros(capacity, ENTRY), np.empty((capacity, outputs))
-        buckets = np.zeros(1 << capacity.bit_length(), np.int64)
+        buckets = np.zeros(1 << capacity.bit_length(), np.int32)
         heaps, sizes = np.zeros((_HEAPS, capacity), _ITEM), np.zeros(_HEAPS, np.int64)
         return cls(entries, labels, buckets, heaps, sizes, np.zeros(1, _TOTALS))
+
+    def grown(self, capacity: int) -> Self:
+        """A larger copy, in which each entry has the slot that it had."""
+        new, used = self.of(capacity, self.labels.shape[1]), slice(self.totals[0].slots + 1)
+        new.entries[used], new.labels[used] = self.entries[used], self.labels[used]
+        new.sizes[:], new.totals[:] = self.sizes, self.totals
+        for heap, size in enumerate(self.sizes):
+            new.heaps[heap, :size] = self.heaps[heap, :size]
+        _link_all(new)
+        return new
+
+
+@entry_point
+def _link_all(pool: Pool) -> None:
+    for slot in range(1, pool.totals[0].slots + 1):
+        if pool.entries[slot].table >= 0:
+            _link(pool, slot)
+
+
+@compiled
+def _link(pool: Pool, slot: int) -> None:
+    bucket = pool.entries[slot].key[0] & len(pool.buckets) - 1
+    pool.entries[slot].next, pool.buckets[bucket] = pool.buckets[bucket], slot
 
 
 @compiled
@@ -134,8 +157,8 @@ def new_ticket(pool: Pool) -> int:
 def enter(pool: Pool, table: int, slot: int, due_ms: int) -> None:
     """`due_ms` is when it next needs attention."""
     entry, totals = pool.entries[slot], pool.totals[0]
-    bucket = entry.key[0] & len(pool.buckets) - 1
-    entry.table, entry.next, pool.buckets[bucket] = table, pool.buckets[bucket], slot
+    entry.table = table
+    _link(pool, slot)
     totals.entered += 1
     push(pool, BY_DUE_TIME + table, due_ms, entry.arrival, slot)
     push(pool, BY_AGE + table, totals.entered, 0, slot)

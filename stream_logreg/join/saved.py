@@ -40,11 +40,11 @@ class Entries(Table):
     arrival: Indices
     time_ms: Indices
     weight: Floats
-    ticket: Indices
+    ticket: NDArray[np.int32]
     withheld: Indices
-    importance: Floats
-    stands_for: Floats
-    thinning: Floats
+    importance: NDArray[np.float32]
+    stands_for: NDArray[np.float32]
+    thinning: NDArray[np.float32]
     known_ms: Indices
     known_positives: Indices
     age: NDArray[np.int8]

@@ -24,7 +24,6 @@ class Candidate(Scorecard):
     def __init__(self, name: str, start: Snapshot, threshold: float, judged: ModelSettings) -> None:
         """`judged` are its settings, but for how the input at hand was sampled."""
         self.judged, self._threshold = judged, threshold
-        self._start_scores()
         self.learned = 0
         # Events that waited, and were scored before anything was learned. They say nothing of the
         # model, so they count in the scores only while there are no others.
@@ -32,6 +31,7 @@ class Candidate(Scorecard):
         self.name = name
         self.pipeline, self.provenance = start
         self.model = self.pipeline.model
+        self._start_scores()
         self.is_ours = not isinstance(self.model, RiverPeer)
         self.training: list[Scores] = []  # one for each pass after the first
         self.recognizer: Recognizer | None = None
@@ -45,7 +45,9 @@ class Candidate(Scorecard):
     def _start_scores(self) -> None:
         super().__init__(self.judged, self._threshold)
         outputs = len(self.judged.events.label)
-        self.thresholds = Thresholds(self.judged.learning, outputs, self._threshold)
+        # With late labels a model takes windows to grow up, and its youth says little of it now.
+        is_recent = bool(self.pipeline.join) and not self.model.frozen
+        self.thresholds = Thresholds(self.judged.learning, outputs, self._threshold, is_recent)
 
     def observe(self, batch: Batch, result: ModelResult, slices: Mapping[str, Indices]) -> None:
         forecasts = result.forecasts

@@ -72,6 +72,7 @@ def _model(candidate: Candidate, replay: Replay, ranking: Ranking | None) -> Rep
         **_figures(candidate.scores.summary(), loss),
         "recent": _figures(candidate.scores.summary(recent=True), loss),
         "thresholds": msgspec.to_builtins(candidate.thresholds.rows()),
+        "threshold_events": candidate.thresholds.events,
         "blind_guesses": candidate.blind_guesses,
         "drift_alarms": candidate.drift_alarms,
         "lanes": model.lane_shares() if is_ours else None,

@@ -78,9 +78,11 @@ def ranking_table(report: Report) -> ReportTable:
 def threshold_tables(report: Report) -> list[ReportTable]:
     """The best model's: one for each output."""
     [best] = (each for each in report["models"] if each["name"] == report["ranking"][0]["name"])
+    events = best["threshold_events"]
+    span = f", on the latest {events:,} events" * (events < best["learned"] - best["blind_guesses"])
     return [
         ReportTable(
-            f"Thresholds of {best['name']}" + f" for {output}" * ("outputs" in best),
+            f"Thresholds of {best['name']}" + f" for {output}" * ("outputs" in best) + span,
             ["threshold", "flagged", "precision", "recall", ""],
             [
                 [

@@ -19,6 +19,7 @@ _ROUND = np.array(
 _LOW = _ROUND[_ROUND <= 0.5]
 _PROBABILITIES = np.union1d(_LOW, [round(1 - each, 10) for each in _LOW.tolist()])
 _SCORES = np.union1d(-_ROUND, _ROUND)
+_PANES, _FEWEST_OF_A_CLASS = 32, 100
 
 
 class ThresholdRow(Struct):
@@ -30,24 +31,51 @@ class ThresholdRow(Struct):
 
 
 class Thresholds:
-    def __init__(self, settings: LearningSettings, outputs: int, threshold: float) -> None:
+    def __init__(
+        self, settings: LearningSettings, outputs: int, threshold: float, is_recent: bool
+    ) -> None:
+        """If it `is_recent`, the rows are of the latest third of the events, or of as many more as
+        hold enough of each class."""
+        self._is_recent, self._count, self._pane_events = is_recent, 0, 1
         self._is_logistic = settings.model == "logistic"
         self._in_use = threshold if self._is_logistic else 0.0
         self._cuts = np.union1d(_PROBABILITIES if self._is_logistic else _SCORES, [self._in_use])
         # A negative that was kept stands for those that were not.
         self._class_weights = np.array([1 / settings.negative_sample_rate, 1.0])
-        self._weights = np.zeros((outputs, 2, len(self._cuts) + 1))  # by label, and cuts below
+        # By pane, output, label, and the cuts below. Panes double in length as they run out.
+        self._weights = np.zeros((_PANES if is_recent else 1, outputs, 2, len(self._cuts) + 1))
+        self._labels = np.zeros((len(self._weights), outputs, 2), np.int64)
 
     def add(self, labels: Floats, weights: Floats, logits: Floats) -> None:
+        """Each row is an event that has a label."""
+        numbers, self._count = self._count + np.arange(len(labels)), self._count + len(labels)
+        while self._is_recent and self._count > _PANES * self._pane_events:
+            self._pane_events *= 2
+            for each in (self._weights, self._labels):
+                each[: _PANES // 2], each[_PANES // 2 :] = each[::2] + each[1::2], 0
         rows, outputs = np.nonzero(~np.isnan(labels))
+        panes = numbers[rows] // self._pane_events * self._is_recent
         values, classes = logits[rows, outputs], labels[rows, outputs].astype(int)
         places = np.searchsorted(self._cuts, probabilities(values) if self._is_logistic else values)
         amounts = weights[rows] * self._class_weights[classes]
-        np.add.at(self._weights, (outputs, classes, places), amounts)
+        np.add.at(self._weights, (panes, outputs, classes, places), amounts)
+        np.add.at(self._labels, (panes, outputs, classes), 1)
+
+    @property
+    def events(self) -> int:
+        """How many the rows are of."""
+        return self._count - self._first_pane * self._pane_events
+
+    @property
+    def _first_pane(self) -> int:
+        fewest = self._labels[::-1].cumsum(axis=0)[::-1].min(axis=(1, 2))
+        last_with_enough = max(int((fewest >= _FEWEST_OF_A_CLASS).sum()) - 1, 0)
+        return min(2 * self._count // (3 * self._pane_events), last_with_enough)
 
     def rows(self, output: int | None = None) -> list[ThresholdRow]:
         """From the highest threshold down. With no output named, all labels are pooled."""
-        weights = self._weights.sum(axis=0) if output is None else self._weights[output]
+        by_output = self._weights[self._first_pane :].sum(axis=0)
+        weights = by_output.sum(axis=0) if output is None else by_output[output]
         above = weights[:, ::-1].cumsum(axis=1)[:, ::-1]
         (negatives, positives), (false, true) = above[:, 0].tolist(), above[:, 1:]
         if not negatives + positives:

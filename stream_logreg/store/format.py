@@ -3,7 +3,7 @@
     8 bytes  "SLOGREG\\n"
     2 bytes  format version, big-endian
     32 bytes SHA-256 of the rest and, from format 3 on, of the version after it
-    the rest one MessagePack object under Zstandard: a `_Snapshot`, or `_Events`
+    the rest one MessagePack object under Zstandard: a `_Snapshot` and its join, or `_Events`
 
 A snapshot in the state log and a model file are the same bytes.
 """
@@ -39,6 +39,7 @@ FORMAT_VERSION = 3
 
 _FORMAT_2_PROFILE = 17  # how many of a profile's numbers that format had
 _MAGIC = b"SLOGREG\n"
+_ARRAY_OF_TWO = b"\x92"  # a join is large, and is not copied into one buffer with the rest
 _VERSION, _CHECKSUM, _BODY = slice(8, 10), slice(10, 42), slice(42, None)
 
 
@@ -74,9 +75,9 @@ def encode_snapshot(snapshot: Snapshot) -> bytes:
 def encode_with_digest(snapshot: Snapshot) -> tuple[bytes, int]:
     """With its `state_digest`. Learning waits for both, so the join is encoded only once."""
     saved: SavedPipeline[Any] = snapshot.pipeline.save()
-    join = _encode(saved.join)
-    body = _Snapshot(msgspec.structs.replace(saved, join=msgspec.Raw(join)), snapshot.provenance)
-    return _seal(body), _digest(join, saved)
+    join, saved.join = _encode(saved.join), None  # which frees its copy of the entries
+    rest = _encode(_Snapshot(saved, snapshot.provenance))
+    return _seal(_ARRAY_OF_TWO, rest, join), _digest(join, saved)
 
 
 def decode_snapshot(data: bytes | bytearray, source: str) -> Snapshot:
@@ -89,19 +90,31 @@ def decode_snapshot(data: bytes | bytearray, source: str) -> Snapshot:
 
 
 def _read(version: int, body: memoryview) -> Snapshot:
-    kind: Any = _Snapshot[format_2.OldJoin] if version == 2 else _Snapshot[StoredJoin]
-    stored = msgspec.msgpack.decode(zstandard.decompress(body), type=kind)
+    read = _read_format_2 if version == 2 else _read_format_3
+    stored = read(zstandard.decompress(body))
     saved = stored.pipeline
-    if version == 2:
-        for each in (saved, *saved.challengers.values()):
-            each.event_settings = format_2.upgrade_settings(each.event_settings)
-        for model in _models_in(saved):
-            model.settings = format_2.upgrade_learning(model.settings)
-    if version == 2 and saved.join:
-        saved.join = format_2.upgrade_join(saved.join, len(saved.event_settings.label)).stored()
     if any(model.rule_version > RULE_VERSION for model in _models_in(saved)):
         raise ValueError("it learns by a later rule")
     return Snapshot(Pipeline.restore(saved), stored.provenance)
+
+
+def _read_format_3(body: bytes) -> _Snapshot[Any]:
+    stored, join = msgspec.msgpack.decode(body, type=tuple[_Snapshot[Any], StoredJoin | None])
+    stored.pipeline.join = join
+    return stored
+
+
+def _read_format_2(body: bytes) -> _Snapshot[Any]:
+    stored: _Snapshot[Any] = msgspec.msgpack.decode(body, type=_Snapshot[format_2.OldJoin])
+    saved = stored.pipeline
+    members: list[Any] = [saved, *saved.challengers.values()]
+    for each in members:
+        each.event_settings = format_2.upgrade_settings(each.event_settings)
+    for model in _models_in(saved):
+        model.settings = format_2.upgrade_learning(model.settings)
+    if saved.join:
+        saved.join = format_2.upgrade_join(saved.join, len(saved.event_settings.label)).stored()
+    return stored
 
 
 def encode_events(result: StepResult) -> bytes:
@@ -125,7 +138,7 @@ def encode_events(result: StepResult) -> bytes:
     }
     ids = storable(events.ids).tolist() if joins else []
     logged = _Events(events.features.T.tolist(), columns, ids, result.joined.cut_after, sightings)
-    return _seal(logged) if len(events) else b""
+    return _seal(_encode(logged)) if len(events) else b""
 
 
 def decode_commit(data: bytes | bytearray, source: str) -> Callable[[Pipeline], int | None]:
@@ -226,8 +239,9 @@ def fingerprint(model: Model) -> str:
     return digest.hexdigest()[:32]
 
 
-def _seal(content: object) -> bytes:
-    body = zstandard.compress(_encode(content), level=1)
+def _seal(*parts: bytes) -> bytes:
+    compressor = zstandard.ZstdCompressor(level=1).compressobj(sum(map(len, parts)))
+    body = b"".join([*map(compressor.compress, parts), compressor.flush()])
     return b"".join([_MAGIC, FORMAT_VERSION.to_bytes(2), _checksum(FORMAT_VERSION, body), body])
 
 

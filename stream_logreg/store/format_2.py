@@ -165,9 +165,9 @@ def _entries(old: list[Pending], outputs: int, views: int) -> Entries:
         arrival=column("arrival"),
         time_ms=column("time_ms"),
         weight=column("weight", float),
-        ticket=column("ticket"),
-        stands_for=np.ones(len(old)),
-        thinning=np.ones(len(old)),
+        ticket=column("ticket", np.int32),
+        stands_for=np.ones(len(old), np.float32),
+        thinning=np.ones(len(old), np.float32),
         age=np.full(len(old), AGELESS, ENTRY["age"]),
         **{name: np.zeros(len(old), ENTRY[name]) for name in _LATER_COLUMNS},
     )

@@ -53,7 +53,7 @@ def copy_with_a_change(site, name, change):
     logged = msgspec.msgpack.decode(zstandard.decompress(entries[at - 1].data[42:]), type=_Events)
     logged.features = list(map(change, logged.features))
     logged.columns = {n: StoredArray.of(change(each.view())) for n, each in logged.columns.items()}
-    entries[at - 1] = Chunk(0, memoryview(_seal(logged)))
+    entries[at - 1] = Chunk(0, memoryview(_seal(msgspec.msgpack.encode(logged))))
     site.create(f"{name}.state")
     site.produce(map(encode_entry, entries), f"{name}.state")
     return entries[at].number

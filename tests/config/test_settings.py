@@ -128,8 +128,8 @@ def test_the_default_caps_fall_with_the_outputs():
         return settings.events.max_features, settings.join.max_pending
 
     ten = {"label": list("abcdefghij")}
-    assert caps(support.settings(label=["a", "b"])) == (500_000, 1_000_000)
-    assert caps(default := support.settings(**ten)) == (100_000, 200_000)
+    assert caps(support.settings(label=["a", "b"])) == (500_000, 1_500_000)
+    assert caps(default := support.settings(**ten)) == (100_000, 300_000)
     assert "--max" not in default.describe()
     full = support.settings(**ten, max_features=500_000, max_pending=1_000_000)
     assert caps(full) == (500_000, 1_000_000)

@@ -106,6 +106,19 @@ def test_scores_leave_out_what_was_scored_before_anything_was_learned(tmp_path):
     assert any("left out of the scores" in each for each in report["cautions"])
 
 
+def test_with_late_labels_the_thresholds_are_of_the_model_as_it_is_now(tmp_path):
+    flags = [*FLAGS, "--outcomes", tmp_path / "out"]
+    [model] = cli("replay", write_events(tmp_path / "in", STREAM), "--json", *flags).json["models"]
+    latest = pd.read_json(tmp_path / "out", lines=True, precise_float=True)[
+        -model["threshold_events"] :
+    ]
+    assert len(latest) / model["labels"] == pytest.approx(0.36, abs=0.04)
+    for row in model["thresholds"]:
+        hits = latest["label"][latest["probability"] > row["threshold"]]
+        expected = hits.mean(), hits.sum() / latest["label"].sum()
+        assert (row["precision"], row["recall"]) == pytest.approx(expected)
+
+
 def test_there_is_no_verdict_if_that_is_all(tmp_path):
     file = write_events(tmp_path / "in", [each for each in STREAM if each["id"] < 1200])
     report = cli("replay", file, "--json", *FLAGS, "--no-learn-early").json
