@@ -3,7 +3,7 @@
     python -m benchmarks.quality [FOLDER] [--table NAME]...
 
 We get the raw events, with no setting given. The peers get features made by hand. While you choose
-constants, name the tables that you want and leave out `held-out` and `entities`.
+constants, name the tables that you want and leave out `held-out`, `early` and `entities`.
 """
 
 import argparse
@@ -12,13 +12,19 @@ import statistics
 from collections.abc import Iterable
 from pathlib import Path
 
-from benchmarks import quality_entities, quality_held_out, quality_ours, quality_streams
+from benchmarks import (
+    quality_early,
+    quality_entities,
+    quality_held_out,
+    quality_ours,
+    quality_streams,
+)
 from benchmarks.quality_peers import log_loss, run_peers
 from benchmarks.quality_streams import Streams
 
 DELAY_EVENTS = 1000
 FOLDER_TABLES = ("raw", "public")
-TABLES = (*FOLDER_TABLES, "held-out", "small", "synthetic", "radial", "late", "entities")
+TABLES = (*FOLDER_TABLES, "held-out", "small", "synthetic", "radial", "late", "early", "entities")
 
 
 def print_row(*cells: object) -> None:
@@ -79,6 +85,26 @@ def print_late(streams: Streams) -> None:
     print_summary("`--no-derive`", ratios)
 
 
+def print_early(streams: Streams) -> None:
+    """On the second half, as a share of the loss of `--no-learn-early`."""
+    columns = [name + cap for cap in ("", ", room for a tenth") for name in quality_early.DELAYS]
+    print_head("Learning early, against waiting", "Events", *columns)
+    ratios: dict[str, list[float]] = {name: [] for name in columns}
+    for name, events in streams:
+        half, cap = len(events) // 2, len(events) // quality_early.WINDOWS // 10
+        for kind, delay in quality_early.DELAYS.items():
+            waiting, *others = (
+                log_loss(events[half:], quality_early.predict(events, delay, **each)[half:])
+                for each in ({"learn_early": False}, {}, {"max_pending": cap})
+            )
+            for column, loss in zip([c for c in columns if kind in c], others, strict=True):
+                ratios[column].append(loss / waiting)
+        print_row(name, f"{len(events):,}", *(f"{each[-1]:.3f}" for each in ratios.values()))
+    print()
+    for column, own in ratios.items():
+        print_summary(f"waiting, with {column}", own)
+
+
 def print_entities(title: str, streams: Iterable[quality_entities.LateStream]) -> None:
     losses = "Ours", "`--entity none`", "LightGBM with history", "Ours ÷ LightGBM"
     print_head(title, "Events", "Positive", *losses, "Average precision", "LightGBM's")
@@ -121,6 +147,8 @@ def print_table(table: str, paths: list[Path], folder: Path | None) -> None:
         case "late":
             generated = itertools.chain(quality_streams.generated(), quality_streams.radial())
             print_late(quality_streams.read(raw + others) if paths else generated)
+        case "early":
+            print_early(quality_held_out.streams())
         case "entities":
             if folder and (given := list(quality_entities.in_folder(folder))):
                 print_entities("Entities, on the second half of the folder's streams", given)

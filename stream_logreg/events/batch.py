@@ -22,7 +22,8 @@ from stream_logreg.events.event import NO_TICKET, Events
 #     LEARN                        learn the rest; the ticket's forecast is the one that is judged
 #
 # A model adds CONTINUED to either of the last two if it has had a share of that event before.
-SCORE, LEARN, WAIT, NEW_EVENT, REPORT, SHARE, CONTINUED = 1, 2, 4, 8, 16, 32, 64
+# A join adds PRESUMED to a WAIT, and to its LEARN, if the event is a negative until a label comes.
+SCORE, LEARN, WAIT, NEW_EVENT, REPORT, SHARE, CONTINUED, PRESUMED = (1 << bit for bit in range(8))
 TEACHES = LEARN | SHARE
 # How much of an event a model has learned before a row, and after it. A join gives the second: the
 # share of all positives that are reported by the event's age, or 1 once its label is known, or 0 to

@@ -4,7 +4,7 @@ import math
 
 from stream_logreg.arrays import Element, Floats, Indices
 from stream_logreg.compiled import compiled, entry_point, subroutine
-from stream_logreg.events.batch import AFTER, LEARN, NEW_EVENT, REPORT, SCORE, WAIT
+from stream_logreg.events.batch import AFTER, LEARN, NEW_EVENT, PRESUMED, REPORT, SCORE, WAIT
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.join import ageing, clocks, positives, releasing, watch, watermarks
 from stream_logreg.join import pool as entries
@@ -195,7 +195,7 @@ def _on_event(turn: Turn, given: Given, event: int, key: IdHash) -> bool:
         _take_label(turn, slot, pool.labels[early], pool.entries[early].weight)
         entries.leave(pool, early)
         entries.free_slot(pool, early)
-    row.kind |= WAIT
+    row.kind |= WAIT | PRESUMED * turn.rules.infers_negatives
     row.ticket = entry.ticket = entries.new_ticket(pool)
     entries.enter(pool, WAITING, slot, due_ms(turn.rules, entry))
     if has_label(pool.labels[slot]):

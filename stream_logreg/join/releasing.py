@@ -4,7 +4,7 @@ import math
 
 from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled, subroutine
-from stream_logreg.events.batch import LEARN
+from stream_logreg.events.batch import LEARN, PRESUMED
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.join import ageing, positives
 from stream_logreg.join import pool as entries
@@ -187,7 +187,7 @@ def _release(turn: Turn, slot: int, learns: bool) -> None:
     pool, progress = turn.pool, turn.progress[0]
     entry = pool.entries[slot]
     if learns and entry.weight > 0 and has_label(pool.labels[slot]):
-        add_waiting_row(turn, LEARN, slot)
+        add_waiting_row(turn, LEARN | PRESUMED * turn.rules.infers_negatives, slot)
         turn.state.watch[0].has_taught = True
     if entry.withheld:
         entries.remove(pool, WITHHELD, slot)

@@ -8,7 +8,16 @@ import numpy as np
 
 from stream_logreg.arrays import Element, Floats
 from stream_logreg.compiled import compiled, entry_point, subroutine
-from stream_logreg.events.batch import AFTER, LEARN, NEW_EVENT, REPORT, SCORE, TEACHES, WAIT
+from stream_logreg.events.batch import (
+    AFTER,
+    LEARN,
+    NEW_EVENT,
+    PRESUMED,
+    REPORT,
+    SCORE,
+    TEACHES,
+    WAIT,
+)
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.features.derived.profile import rough_log
 from stream_logreg.features.names import EMPTY_KEY, Key, crossed_key
@@ -66,11 +75,14 @@ def run(state: EntityArrays, given: Columns, first: FirstModel, out: Additions, 
             _copy(state.event, 0, state.waiting, ticket)
         for output, label in enumerate(lessons.labels[row]):
             out.shifts[row, output] = state.event.shifts[0, output]
-            if math.isnan(label):
-                continue
-            if not first.is_frozen:
+            if not (math.isnan(label) or first.is_frozen):
                 learn(state, given, first, row, output)
-            if kind & LEARN and not state.event.is_reported[0, output]:
+            # A presumed negative counts at once, or a rate would set today's positives against
+            # the negatives of a window ago.
+            if kind & WAIT and kind & PRESUMED:
+                _note_label(state, state.event.keys[0], output, 0.0)
+            is_news = label == 1 or (label == 0 and not kind & PRESUMED)
+            if kind & LEARN and is_news and not state.event.is_reported[0, output]:
                 _note_label(state, state.event.keys[0], output, label)
     return len(lessons.kinds)
 
