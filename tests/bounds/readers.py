@@ -62,7 +62,7 @@ def read(batches, **given):
             continue
         for vectors in model.deriver.encode(batch):
             assert vectors.rows[: vectors.starts[-1]].max() <= len(model.vocabulary)
-            model.deriver.note(vectors, np.full_like(vectors.labels, 0.5))
+            model.deriver.note(vectors, np.full_like(vectors.lessons.labels, 0.5))
     vocabulary, copy = model.vocabulary, Vocabulary(chosen.events.max_features)
     copy.extend(vocabulary.save())
     assert len(copy) == len(vocabulary)
