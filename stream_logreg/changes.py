@@ -204,7 +204,7 @@ def _resolved(
 ) -> tuple[ModelSettings, list[str]]:
     """Only `--derive` and `--no-derive` change what is read by a model that has learned."""
     settings = given.model_settings(before)
-    if settings.derives == before.derives or settings.events.derive is not None or not model.step:
+    if settings.derives == before.derives or settings.events.derive is not None or not model.age:
         return settings, []
     events = structs.replace(settings.events, derive=before.derives)
     note = (
@@ -243,7 +243,7 @@ def _changed_settings(before: ModelSettings, after: ModelSettings) -> Iterator[s
 def _notes_on(
     start: WarmStart, model: Model, before: ModelSettings, after: ModelSettings
 ) -> list[str]:
-    notes, step = _fields_read_again(before, after), model.step
+    notes, step = _fields_read_again(before, after), model.age
     had, has = (each.entities.fields if each.entities else [] for each in (model, start.model))
     if fields := ", ".join(each for each in had if each not in has):
         notes.append(f"The history of {fields} is dropped.")

@@ -21,7 +21,8 @@ def hand_over(join: SavedJoin, live: Pipeline, new: Pipeline) -> None:
     for entries in (join.waiting, join.early, join.settled):
         entries.deadline_ms[:] += change_ms
     if change_ms:
-        delays.doubt(join.state.delays["ladder"])
+        for own in join.state.delays:
+            delays.doubt(own)
     # Labels that were too late for a shorter window were not kept.
     late_ms = clocks.furthest_ms(join.state) - live.join.window_ms - 1
     if change_ms > 0 and (join.waiting.time_ms <= late_ms).any():

@@ -36,7 +36,7 @@ def test_the_guide_works_as_it_is_written(kafka, topic, tmp_path):
     for shown in *rows, "hour of time = 3", "account_days in [64, 91)", "), worse", "'p28-17'":
         assert " ".join(shown.split()) in words
     *good, bad = map(float, re.findall(r"recent log loss ([\d.]+) .* lag 0", done.stderr))
-    assert good[0] < 0.1 < 1.8 < bad < 1.9
+    assert good[0] < 0.1 < 1.5 < bad < 1.7
 
     site = Site(kafka, topic)
     predictions = [

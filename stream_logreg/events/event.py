@@ -25,7 +25,7 @@ NO_TICKET = NO_PLACE = -1
 
 @dataclass(frozen=True, eq=False)
 class Events(Table):
-    """In the order that they came. One with no features is a late label, and one with no labels
+    """In the order that they came. One with no features is a late label, and one with no id
     either tells a join of a partition."""
 
     ids: Objects  # str, int, float or None

@@ -159,12 +159,13 @@ class Parser:
             count = self.views.pack(events, documents, roles, faults, max_bytes)
         has_labels, joins = events.has_labels, self.settings.join.label_window is not None
         for row in np.flatnonzero(~events.has_features).tolist():
-            if not (joins and has_labels[row] and roles.ids[row] is not None):
+            says_something = has_labels[row] or events.label_weights[row] == 0
+            if not (joins and says_something and roles.ids[row] is not None):
                 faults.note(row, reader.why_no_late_label(has_labels[row], row in roles.updates))
         if joins:
             events.times_ms[:] = reader.times_ms(roles.times, records, faults)
         if roles.label_times:
-            events.known_ms[:] = faults.map(reader.read_known_ms, roles.label_times, instead=0)
+            events.known_ms[:] = reader.known_ms(roles.label_times, events.times_ms)
         own = {row: error for row, error in faults.items() if row < count}
         return _Run(events if count == len(events) else events.take(slice(count)), own, found)
 

@@ -21,12 +21,12 @@ from stream_logreg.events.fields import (
     read_weight,
     unwrapped,
 )
-from stream_logreg.events.numbers import MISSING
 from stream_logreg.events.paths import Document, take, take_scalars
 from stream_logreg.events.records import NO_TIME, BadEventError, Faults, Reason, Records
-from stream_logreg.events.times import LAST_EPOCH_MS, read_time_ms, read_times_ms
+from stream_logreg.events.times import LAST_EPOCH_MS, read_times_ms
 
 ONLY_A_LABEL = "the record has a label but no features"
+_DAY_MS = 86_400_000
 _OPERATION, _DELETED = CHANGE_MARKS
 
 
@@ -93,7 +93,8 @@ class RoleReader:
         may_be_label = np.asarray((labels >= 0).any(axis=1) & self._joins).tolist()
         holders, doubtful = documents.copy(), []
         for row, each in enumerate(documents):
-            is_label = self.on_labels_topic or (may_be_label[row] and len(each) == 1)
+            withdraws = self._joins and each.get("weight") in (0, "0")
+            is_label = self.on_labels_topic or (len(each) == 1 and (may_be_label[row] or withdraws))
             if fields[row] is None and not is_label:
                 holders[row] = {}
                 doubtful += [row] * (may_be_label[row] and "weight" in each)
@@ -115,12 +116,14 @@ class RoleReader:
             faults.note(row, BadEventError(Reason.BAD_TIME, f"{fault}; see --time"))
         return times_ms
 
-    def read_known_ms(self, value: Any) -> int:
-        """When a row's own label became known, or 0 if it does not say."""
-        is_blank = value is None or (type(value) is str and value.strip() in (*MISSING, "NaT"))
-        if is_blank or (type(value) not in (dict, list) and value in self._missing):
-            return 0
-        return read_time_ms(value, "--labels-time")
+    def known_ms(self, label_times: list[Any], times_ms: Indices) -> Indices:
+        """When each row's own label became known, or 0 if it does not say. A time that cannot be
+        read says nothing: to reject the row would lose just the positives. Nor does one that is
+        earlier than its event's date."""
+        known_ms = np.zeros(len(label_times), np.int64)
+        rows = [row for row, each in enumerate(label_times) if each is not None]
+        known_ms[rows] = read_times_ms([label_times[row] for row in rows], Faults())
+        return np.where(known_ms > np.maximum(times_ms - _DAY_MS, 0), known_ms, 0)
 
     def why_no_late_label(self, has_label: bool, is_update: bool) -> BadEventError:
         """For a record with no features, which lacks a join, a label or an id."""

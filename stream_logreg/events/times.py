@@ -45,7 +45,7 @@ def _usual_moments(values: list[Any]) -> list[datetime]:
     return []
 
 
-def read_time_ms(value: object, flag: str = "--time") -> int:
+def read_time_ms(value: object) -> int:
     """Read ISO 8601 (UTC unless it says otherwise), or an epoch time in s, ms, µs or ns.
 
     >>> {read_time_ms(t) for t in ("2020-01-01T01:00+01:00", 1577836800, "1577836800000")}
@@ -56,7 +56,7 @@ def read_time_ms(value: object, flag: str = "--time") -> int:
             return time_ms
     except (ValueError, OverflowError):
         pass
-    fault = f" is not ISO 8601 or an epoch time; see {flag}"
+    fault = " is not ISO 8601 or an epoch time; see --time"
     raise BadEventError.quoting(Reason.BAD_TIME, "the time ", value, fault)
 
 

@@ -99,7 +99,7 @@ class ViewPacker:
                     faults.note(row, error)
             elif self._may_be_flat:
                 fields[row] = documents[row]
-            elif not (self._joins and has_labels[row]):
+            elif not (self._joins and (has_labels[row] or roles.label_weights[row] == 0)):
                 fault = f"the event has nothing at --features {path}"
                 faults.note(row, BadEventError(Reason.BAD_FEATURE, fault))
         for row in (*faults, *roles.updates):

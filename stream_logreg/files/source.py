@@ -54,7 +54,7 @@ def play(
         flattener.selection.note_columns(source.fields)
     for records in gathered(source.batches()):
         for setup in setups:
-            setup.judge(records, pipeline.model.step)
+            setup.judge(records, pipeline.model.age)
         parts = split(records) if split else [records]
         yield from map(step, parts) if len(records) else [None]
 

@@ -2,6 +2,7 @@
 
 import math
 
+from stream_logreg.arrays import Floats
 from stream_logreg.compiled import compiled, subroutine
 from stream_logreg.events.batch import AFTER, REPORT, SHARE
 from stream_logreg.join import delays, watch
@@ -19,6 +20,15 @@ def is_positive(turn: Turn, slot: int, output: int) -> bool:
 
 
 @subroutine
+def note_arrival(turn: Turn, slot: int, labels: Floats) -> None:
+    """Of labels for a waiting event, before it is given them."""
+    entry = turn.pool.entries[slot]
+    for output, own in enumerate(turn.state.delays):
+        if entry.age != AGELESS and labels[output] == 1 and not is_positive(turn, slot, output):
+            delays.note_arrival(own, entry.age, float(entry.stands_for) / entry.thinning)
+
+
+@subroutine
 def pass_age(turn: Turn, slot: int) -> None:
     """The last age is the close, at which the caller teaches the rest."""
     entry, own, now_ms = turn.pool.entries[slot], turn.state.watch[0], turn.progress[0].now_ms
@@ -26,13 +36,17 @@ def pass_age(turn: Turn, slot: int) -> None:
     if not entry.weight > 0 or watch.is_in_gap(own, entry.time_ms, entry.arrival):
         return
     is_current = age < AGES and next_age_ms(turn.rules, entry) > now_ms
-    if turn.rules.gives_shares and is_current and watch.are_labels_coming(turn.state, now_ms):
+    is_telling = watch.are_labels_coming(turn.state, now_ms, turn.rules.window_ms)
+    if turn.rules.gives_shares and is_current and is_telling:
         _give_share(turn, slot, age)
     were_known, entry.known_positives = entry.known_positives, 0
-    for output, ladder in enumerate(turn.state.delays["ladder"]):
+    for output, estimate in enumerate(turn.state.delays):
         if is_positive(turn, slot, output):
             delays.observe(
-                ladder, age, were_known >> output & 1 == 1, float(entry.stands_for) / entry.thinning
+                estimate,
+                age,
+                were_known >> output & 1 == 1,
+                float(entry.stands_for) / entry.thinning,
             )
             entry.known_positives |= 1 << output
 
@@ -40,15 +54,15 @@ def pass_age(turn: Turn, slot: int) -> None:
 @compiled
 def _give_share(turn: Turn, slot: int, age: int) -> None:
     """Whether it does must not depend on the event's own labels, or it would be biased."""
-    entry, ladders, is_worthwhile = turn.pool.entries[slot], turn.state.delays["ladder"], False
-    for ladder in ladders:
-        gain = delays.share_by(ladder, age) - delays.share_by(ladder, entry.shared_ages - 1)
+    entry, is_worthwhile = turn.pool.entries[slot], False
+    for own in turn.state.delays:
+        gain = delays.share_by(own, age) - delays.share_by(own, entry.shared_ages - 1)
         is_worthwhile |= gain >= LEAST_SHARE
     if not is_worthwhile:
         return
     row, entry.shared_ages = add_waiting_row(turn, SHARE, slot), age + 1
-    for output, ladder in enumerate(ladders):
-        share = delays.share_by(ladder, age)
+    for output, own in enumerate(turn.state.delays):
+        share = delays.share_by(own, age)
         is_known = share > 0 and is_positive(turn, slot, output)
         turn.out.shares[row, output, AFTER] = 1.0 if is_known else share or math.nan
 

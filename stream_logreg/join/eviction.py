@@ -17,7 +17,7 @@ from stream_logreg.join.state import EVENTS, JoinState, Rules
 from stream_logreg.join.stream_clock import latest_ms
 
 _ROUNDS_PER_CAP = 16  # a round frees so small a part of the room
-_LEAST_OUTSTANDING = 0.05
+_LEAST_OUTSTANDING = 0.25  # the scores need events that reach their close
 
 
 def choose(
@@ -36,7 +36,9 @@ def choose(
     labels, teaches = pool.labels[slots], _can_teach(rules, state, pool, slots)
     is_labelled = (labels == 1 if rules.infers_negatives else labels >= 0).any(axis=1)
     is_labelled &= (entries["known_ms"][slots] == 0) & teaches
-    importances = entries["importance"][slots] * _outstanding(state)[entries["age"][slots]]
+    importances = entries["importance"][slots].astype(float)
+    if rules.learns_early:  # an old event has then taught most of what it can
+        importances *= _outstanding(state)[entries["age"][slots]]
     importances[is_labelled] = 1
 
     # Labelled events are sampled apart, and get half of the room if they need it.
@@ -64,8 +66,8 @@ def _can_teach(rules: Rules, state: JoinState, pool: Pool, slots: Indices) -> Ma
 def _outstanding(state: JoinState) -> Floats:
     """For each next age, the share of positives that is yet to be reported. The last is for an
     event that has no ages."""
-    ladders, ages = state.delays["ladder"], [*range(-1, delays.AGES), -1]
-    reported = [min(delays.share_by(ladder, age) for ladder in ladders) for age in ages]
+    ages = [*range(-1, delays.AGES), -1]
+    reported = [min(delays.share_by(own, age) for own in state.delays) for age in ages]
     return np.array([max(1 - each, _LEAST_OUTSTANDING) for each in reported])
 
 

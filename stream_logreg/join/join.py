@@ -74,6 +74,7 @@ class LabelJoin:
             infers_negatives=join.missing_label == "negative",
             max_pending=join.max_pending,
             has_label_times=bool(join.own_label_time),
+            learns_early=settings.learns_early,
             gives_shares=gives_shares,
             ages_ms=window_ms // np.array([*AGE_DIVISORS, 1]) - window_ms,
         )

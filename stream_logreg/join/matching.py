@@ -46,7 +46,7 @@ def process(turn: Turn, given: Given, evicted: Indices, last_cut: int, final_ms:
             given.times_ms[event], given.partitions[event], given.on_labels_topic[event] + 0
         )
         key, labels = (given.keys[event, 0], given.keys[event, 1]), given.labels[event]
-        if not (given.size_bytes[event] or has_label(labels)):  # it only tells of a partition
+        if not (given.size_bytes[event] or given.has_id[event]):  # it only tells of a partition
             state, (time_ms, number, topic) = turn.state, arrival
             own, now_ms = state.partitions[number, topic], state.clocks[topic].now_ms
             watermarks.expect(state.topics[topic], own, now_ms, time_ms)
@@ -117,7 +117,7 @@ def _observe(turn: Turn, arrival: Arrival, key: IdHash, is_labelled: bool) -> No
     ):
         watch.note_gap(state.watch[0], label_clock.now_ms)
     if may_be_label and is_telling:
-        watch.note_label(state.watch[0], label_clock.now_ms)
+        watch.note_label(state.watch[0], label_clock.now_ms, rules.window_ms)
     if is_at_an_edge and watch.observe_edge(state, arrival, may_be_label):
         turn.out.counts[0].unwatched += entries.count(pool, WAITING)
         while entries.count(pool, WAITING):
@@ -163,7 +163,8 @@ def _on_event(turn: Turn, given: Given, event: int, key: IdHash) -> bool:
     """Score it, and let it wait. False if it only brings the label of an earlier one."""
     own, counts, labels = turn.state.watch[0], turn.out.counts[0], given.labels[event]
     is_labelled, weight, time_ms = has_label(labels), given.weights[event], given.times_ms[event]
-    if not (given.has_id[event] or turn.rules.has_label_times):
+    is_dated = turn.rules.has_label_times or (turn.rules.infers_negatives and is_labelled)
+    if not (given.has_id[event] or is_dated):
         add_row(
             turn, SCORE | NEW_EVENT | LEARN * (is_labelled and weight > 0), event, weight, labels
         )
@@ -185,10 +186,8 @@ def _on_event(turn: Turn, given: Given, event: int, key: IdHash) -> bool:
 
     pool, slot = turn.pool, _new_entry(turn, given, event)
     entry, early = pool.entries[slot], entries.find(pool, EARLY, key)
-    entry.age, entry.size_bytes = (
-        0 if turn.rules.infers_negatives else AGELESS,
-        given.size_bytes[event],
-    )
+    entry.age = 0 if turn.rules.infers_negatives else AGELESS
+    entry.size_bytes = given.size_bytes[event]
     if is_labelled:
         _date_own_label(turn, given, event, slot)
     if early != NO_SLOT and abs(pool.entries[early].time_ms - time_ms) <= turn.rules.window_ms:
@@ -209,13 +208,18 @@ def _date_own_label(turn: Turn, given: Given, event: int, slot: int) -> None:
     """Where labels are late, one that does not say when it became known is known at the close.
     Otherwise a history would teach what nobody knew at the time."""
     rules, entry, known_ms = turn.rules, turn.pool.entries[slot], given.known_ms[event]
+    own = turn.state.watch[0]
+    if rules.has_label_times and not (known_ms or rules.infers_negatives):
+        # Positives that have times must then wait too, or they would run ahead of the negatives.
+        own.has_untimed_negatives |= _has_negative(given.labels[event])
     if not known_ms:
         entry.known_ms = AT_THE_CLOSE * (rules.infers_negatives or rules.has_label_times)
     elif known_ms > entry.time_ms + rules.window_ms:
         turn.pool.labels[slot] = math.nan
         turn.out.counts[0].unmatched += 1
     else:
-        entry.known_ms = known_ms
+        is_held = own.has_untimed_negatives and not rules.infers_negatives
+        entry.known_ms = AT_THE_CLOSE if is_held else known_ms
         _note_delay(turn, event, entry, known_ms)
 
 
@@ -234,7 +238,9 @@ def _on_label(turn: Turn, given: Given, event: int, key: IdHash, weight: float) 
         if given.times_ms[event] > pool.entries[slot].time_ms + turn.rules.window_ms:
             counts.unmatched += 1
             return
-        if not has_label(pool.labels[slot]):
+        if weight != 0:
+            ageing.note_arrival(turn, slot, labels)
+        if has_label(labels) and not has_label(pool.labels[slot]):
             counts.joined += 1
             if weight != 0:
                 _note_delay(turn, event, pool.entries[slot], given.times_ms[event])

@@ -46,6 +46,7 @@ def attend_to_one(turn: Turn) -> bool:
 def _attend_to_event(turn: Turn, slot: int) -> None:
     entry = turn.pool.entries[slot]
     if entry.known_ms and entry.known_ms <= next_age_ms(turn.rules, entry):
+        ageing.note_arrival(turn, slot, turn.pool.labels[slot])
         entry.known_ms = 0
         learn_or_report(turn, slot)
         return

@@ -82,6 +82,9 @@ WATCH = record_type(
     nesting="i8",  # recent events that had a member for their features, less those that had none
     has_taught="?",
     has_evicted="?",
+    has_untimed_negatives="?",  # under `drop`, among rows that say when their labels became known
+    labels_to_trust="i8",  # how many more must come after an unusual silence
+    long_silences_ms=("i8", 2),  # when the last two began that took up much of a window
     # Of a record at which a step was cut, and which the clock has seen: its `source`, or else 0.
     observed="i8",
     expired="i8",  # under `drop`: events whose windows closed with a label missing
@@ -108,7 +111,9 @@ RUN = record_type(
     expired_when_paused="i8",
     is_stopped="?",
 )
-DELAYS = record_type(ladder=("f8", (AGES + 1, 2)))  # of one output's positives: see delays.py
+DELAYS = record_type(
+    ladder=("f8", (AGES + 1, 2)), recent=("f8", AGES), has_shifted="?"
+)  # see delays.py
 
 
 class Rules(NamedTuple):
@@ -117,6 +122,7 @@ class Rules(NamedTuple):
     infers_negatives: bool  # from a window that closes with no label
     max_pending: int
     has_label_times: bool  # a row says when its own label became known
+    learns_early: bool  # the published model does
     gives_shares: bool  # since some model learns early
     ages_ms: Indices  # from an event's deadline: the ages before the close, and then 0
 

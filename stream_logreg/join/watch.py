@@ -26,6 +26,8 @@ from stream_logreg.join.state import (
 
 WHOLE_TOPIC = 0  # among the first labels, where a partition's place is its number and one
 _EARLIER_RECORDS = 10  # in a row, that show other input to begin before the events that wait
+_BATCHES_A_WINDOW, _BATCH_MEMORY_WINDOWS = 3, 4
+_LABELS_TO_TRUST = 16  # by then the delays show whether they have changed
 _UNUSUAL_SILENCE = 4  # times the longest
 _SILENCE_MEMORY = 30  # a silence is forgotten after so many times its length
 
@@ -133,23 +135,35 @@ def question_silence(state: JoinState, pool: Pool, time_ms: int, window_ms: int)
 
 
 @compiled
-def note_label(watch: Element, now_ms: int) -> None:
+def note_label(watch: Element, now_ms: int, window_ms: int) -> None:
     """`now_ms` is the time of its topic."""
     silence_ms = now_ms - watch.heard_ms
+    watch.labels_to_trust = max(watch.labels_to_trust - 1, 0)
     if silence_ms > 0 and watch.heard_ms:
+        if silence_ms > _UNUSUAL_SILENCE * watch.longest_silence_ms and watch.has_taught:
+            watch.labels_to_trust = _LABELS_TO_TRUST
         faded_ms = watch.longest_silence_ms - silence_ms // _SILENCE_MEMORY
         watch.longest_silence_ms = max(silence_ms, faded_ms)
+        if silence_ms > window_ms // _BATCHES_A_WINDOW:
+            watch.long_silences_ms[0], watch.long_silences_ms[1] = (
+                watch.long_silences_ms[1],
+                watch.heard_ms,
+            )
     watch.heard_ms = now_ms
 
 
 @compiled
-def are_labels_coming(state: JoinState, now_ms: int) -> bool:
+def are_labels_coming(state: JoinState, now_ms: int, window_ms: int) -> bool:
     """Whether an event's having none so far says anything. Not while it is in doubt where they
-    began, nor in a silence that is far longer than any of late."""
+    began, nor in or just after a silence that is far longer than any of late. Nor if they come in
+    a few batches a window, since an event's age then says little."""
     watch = state.watch[0]
     is_opening = watch.has_opening and state.first_labels[WHOLE_TOPIC].verdict != JUDGED
     is_silent = now_ms - watch.heard_ms > _UNUSUAL_SILENCE * watch.longest_silence_ms
-    return not (is_opening or is_silent or watch.in_doubt or watch.has_seam or watch.skipped)
+    is_batched = now_ms - watch.long_silences_ms[0] < _BATCH_MEMORY_WINDOWS * window_ms
+    is_doubtful = is_opening or watch.in_doubt or watch.has_seam or watch.skipped
+    is_silent |= watch.labels_to_trust > 0
+    return not (is_doubtful or is_silent or (is_batched and watch.long_silences_ms[0] != 0))
 
 
 @compiled

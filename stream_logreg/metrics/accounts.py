@@ -26,6 +26,8 @@ class Counts:
         self.join_labels = 0  # that came to a join, with or without their events
         self.rejected: Counter[Reason] = Counter()
         self.join: Counter[JoinOutcome] = Counter()
+        # Under --labels-time: "in time", "late" or "untimed".
+        self.own_positives: Counter[str] = Counter()
         # These explain a run that learned nothing.
         self.first_rejections: dict[Reason, Rejection] = {}
         self.first_accepted: Record | None = None
@@ -44,6 +46,11 @@ class Counts:
         self.join += result.joined.counts
         if result.settings.join.label_window:
             self.join_labels += sum([each is not None for each in events.ids[events.has_labels]])
+        if (join := result.settings.join).own_label_time and join.label_window:
+            own = events.take(events.has_features & (events.labels == 1).any(axis=1))
+            is_late = own.known_ms > own.times_ms + join.label_window.total_seconds() * 1000
+            kinds = np.select([own.known_ms == 0, is_late], ["untimed", "late"], "in time")
+            self.own_positives.update(kinds.tolist())
         for rejection in result.rejections:
             self.rejected[rejection.reason] += 1
             self.first_rejections.setdefault(rejection.reason, rejection)

@@ -44,7 +44,7 @@ class FieldReference(NamedTuple):
 
 def references_of(model: Model) -> dict[str, FieldReference]:
     """For the most influential fields, in that order."""
-    if model.step < MIN_LEARNED:
+    if model.age < MIN_LEARNED:
         return {}
     weights, shares = model.served().weights, model.presence.shares()
     strengths = (weights**2).sum(axis=1) * (model.table[1:, USES] if model.deriver else 1)
@@ -92,7 +92,7 @@ def base_rates(model: Model) -> list[float | None]:
     """For each output. Where negatives are sampled, it is the whole stream's, as scores are."""
     kept = model.settings.negative_sample_rate
     weights = model.parameters.totals[:, [POSITIVE_WEIGHT, NEGATIVE_WEIGHT]].tolist()
-    is_known = model.step >= MIN_LEARNED
+    is_known = model.age >= MIN_LEARNED
     return [yes / (yes + no / kept) if is_known and yes and no else None for yes, no in weights]
 
 
@@ -140,11 +140,11 @@ class InputWatch:
         now_s = self._clock.monotonic_s()
         is_same = self._model is not None and self._model() is model
         is_settled = now_s < self._due_s and self._step >= MIN_LEARNED
-        if is_same and (is_settled or model.step == self._step):
+        if is_same and (is_settled or model.age == self._step):
             return
         references = references_of(model)
         self._due_s = now_s + max(_MIN_PAUSE_S, _PAUSE_FACTOR * (self._clock.monotonic_s() - now_s))
-        self._model, self._step = weakref.ref(model), model.step
+        self._model, self._step = weakref.ref(model), model.age
         self._references = references
         self._sums = {field: self._sums.get(field) or _Sums() for field in references}
 

@@ -34,8 +34,8 @@ GroupNames = list[Name | CrossName]  # one of each group
 
 def estimate_groups(model: "Model") -> Groups:
     outputs, lanes = model.plan.lanes.shape
-    result = Groups(outputs, lanes, model.step)
-    if not (model.plan.auto and model.step and len(model.vocabulary)):
+    result = Groups(outputs, lanes, model.age)
+    if not (model.plan.auto and model.age and len(model.vocabulary)):
         return result
     shapes = Shapes.of(model.vocabulary)
     groups, firsts, of_shape = groups_of(model.vocabulary.table, shapes.slots + 1)
@@ -47,8 +47,8 @@ def estimate_groups(model: "Model") -> Groups:
     is_counted = shapes.for_each_slot(lambda name: _kind(name) not in NUMBER_KINDS[1:])
     counts: Any = np.bincount(of_slot, frequencies * is_counted)  # of names, in a mean event
     # The share of names that were met once is about the chance that the next one is new.
-    once = np.bincount(of_slot, (frequencies * model.step < 1.5) * is_counted) / model.step
-    novelty = np.minimum(once / np.maximum(counts, 1 / model.step), 1)
+    once = np.bincount(of_slot, (frequencies * model.age < 1.5) * is_counted) / model.age
+    novelty = np.minimum(once / np.maximum(counts, 1 / model.age), 1)
     unit = _count_of_one_name(model, names, counts)
     counts, frequencies = counts / unit, frequencies / unit
     novelty **= np.maximum(counts, 1)
@@ -58,7 +58,7 @@ def estimate_groups(model: "Model") -> Groups:
     novelty[_are_lacked_by_known_values(model, names, of_slot, is_counted, counts)] = 1
 
     # The means are of the events that have the field, which have a name unless many are new.
-    scales = np.maximum(counts, 1) / np.maximum(counts, 1 / model.step)
+    scales = np.maximum(counts, 1) / np.maximum(counts, 1 / model.age)
     scales = np.where(novelty <= _SLIGHT, scales, 1 / np.maximum(1 - absence, _SLIGHT))
     means = shapes.for_each_slot(mean_x) * frequencies * scales[of_slot]
     totals, fixed = np.bincount(of_slot, means), groups["sum_of_x"]
@@ -124,8 +124,8 @@ def _absence(model: "Model", names: GroupNames, counts: Floats, fixed_sums: Floa
         if sampled or not are_exact or not tally or tally.too_early or field not in commonest:
             return sampled
         # The sample has missed any absences, which the uses count. Each first use falls short.
-        missing = (1 - commonest[field]) * model.step - (1 - FIRST_USE) * categories[field]
-        return missing / model.step if missing >= MANY_MISSES else 0.0
+        missing = (1 - commonest[field]) * model.age - (1 - FIRST_USE) * categories[field]
+        return missing / model.age if missing >= MANY_MISSES else 0.0
 
     categories = model.vocabulary.count_by_field("category")
     fields = (CROSS_MARK.join(str(each.field) for each in name.members) for name in names)

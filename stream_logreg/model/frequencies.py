@@ -84,7 +84,7 @@ def frequencies_of(model: "Model", shapes: Shapes) -> Floats:
     fields = shapes.for_each_slot(lambda name: numbers.setdefault(_field_of(name), len(numbers)))
     field_of_slot = fields.astype(np.int64)
     if model.deriver:
-        uses, max_events = model.table[1:, USES], float(model.step)
+        uses, max_events = model.table[1:, USES], float(model.age)
     elif (squares := squared_gradients(model)) is not None:
         uses, max_events = squares[1:].sum(axis=1), math.inf
     else:

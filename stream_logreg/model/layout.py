@@ -83,7 +83,8 @@ class Plan(NamedTuple):
 
 
 USES = 0  # a column
-STEP, ROWS_USED, EVENTS_IN_BATCH = range(3)
+# The last is of the events that have taught a share, and have not been learned to the end.
+STEP, ROWS_USED, EVENTS_IN_BATCH, UNFINISHED = range(4)
 POSITIVE_WEIGHT, NEGATIVE_WEIGHT, LABELS, DEBT, RUN, RUN_WEIGHT, TOTALS = range(7)
 
 
@@ -91,7 +92,7 @@ class Parameters(NamedTuple):
     """All that a model has learned."""
 
     table: Floats  # [rows, columns]
-    counters: Indices  # STEP, ROWS_USED, EVENTS_IN_BATCH
+    counters: Indices  # STEP, ROWS_USED, EVENTS_IN_BATCH, UNFINISHED
     totals: Floats  # [outputs, TOTALS]: see totals.py
     mixers: Floats  # for each output: see mixer.py
 
@@ -103,12 +104,14 @@ class Forecasts(NamedTuple):
     baseline_logits: Floats  # [events, outputs]: of the running base rate
     lane_logits: Floats  # [events, outputs, lanes]
     steps: Indices  # how many events it had learned
+    unfinished: Indices  # and how many more in part
 
     @classmethod
     def zeros(cls, events: int, outputs: int, lanes: int) -> Self:
         shapes = (events, outputs), (events, outputs), (events, outputs, lanes)
         logits, baseline_logits, lane_logits = map(np.zeros, shapes)
-        return cls(logits, baseline_logits, lane_logits, np.zeros(events, np.int64))
+        steps, unfinished = np.zeros((2, events), np.int64)
+        return cls(logits, baseline_logits, lane_logits, steps, unfinished)
 
     def take(self, rows: Rows) -> Self:
         return type(self)._make([each[rows] for each in self])

@@ -11,7 +11,7 @@ import numpy as np
 from stream_logreg import simd
 from stream_logreg.arrays import Floats, Indices
 from stream_logreg.compiled import compiled, entry_point
-from stream_logreg.events.batch import SHARE, TEACHES, WAIT, begins
+from stream_logreg.events.batch import LEARN, TEACHES, WAIT, begins
 from stream_logreg.events.event import NO_TICKET
 from stream_logreg.features.examples import Lessons, Vectors
 from stream_logreg.features.scaling import clip
@@ -22,6 +22,7 @@ from stream_logreg.model.layout import (
     EVENTS_IN_BATCH,
     ROWS_USED,
     STEP,
+    UNFINISHED,
     USES,
     Forecasts,
     Parameters,
@@ -43,7 +44,7 @@ class Arrays(NamedTuple):
     plan: Plan
     parameters: Parameters
     waiting: Forecasts  # by ticket: what was published for the events that wait for labels
-    shared_steps: Indices  # by ticket
+    shared_ages: Indices  # by ticket
     scratch: Scratch
     fills: unknown.Fills
     terms: Floats  # [entries, outputs]: for what each feature adds; empty if none is wanted
@@ -74,7 +75,8 @@ def _predict(model: Arrays, x: WholeAndPlain, output: int, sums: Floats) -> None
                 logit += table[event.rows[feature], lane.weight] * event.values[feature]
         logits[index] = logit + model.fills.logits[output, index]
     now.logits[0, output] = mixer.mix(mixers[output], logits, baseline) if plan.mixed else logits[0]
-    now.baseline_logits[0, output], now.steps[0] = baseline, counters[STEP]
+    now.baseline_logits[0, output] = baseline
+    now.steps[0], now.unfinished[0] = counters[STEP], counters[UNFINISHED]
 
 
 @compiled
@@ -156,8 +158,9 @@ def _learn(
     """The lanes learn from their present logits, and the mixer from those that were published."""
     plan, (table, counters, all_totals, mixers) = model.plan, model.parameters
     is_new, stands_for = begins(lessons.kinds[index]), lessons.stands_for[index]
+    age, ends = counters[STEP] + counters[UNFINISHED], lessons.kinds[index] & LEARN != 0
     if is_new:
-        unknown.observe(plan, model.fills, table, x[0], counters[STEP])
+        unknown.observe(plan, model.fills, table, x[0], age)
     for output, label in enumerate(lessons.labels[index]):
         share = share_of(label, lessons.shares[index, output])
         if math.isnan(label) or share.before == share.after:
@@ -172,11 +175,11 @@ def _learn(
         if plan.mixed:
             published = out.lane_logits[index, output], out.baseline_logits[index, output]
             # A share is taken back with the say that it had.
-            now = counters[STEP] if share.after else model.shared_steps[lessons.tickets[index]]
-            steps, scratch = (out.steps[index], now), model.scratch.mixing
+            now = age if share.after else model.shared_ages[lessons.tickets[index]]
+            ages, scratch = (out.steps[index] + out.unfinished[index], now), model.scratch.mixing
             # An event that is unlike the others tells little of which lanes to trust for them.
             weight *= unknown.typicality(model.fills)
-            mixer.learn(plan, mixers[output], published, steps, share, weight, scratch)
+            mixer.learn(plan, mixers[output], published, ages, share, weight, scratch)
     last_row = np.uint64(0)
     for row in x[0].rows:
         last_row = max(last_row, row)
@@ -185,15 +188,16 @@ def _learn(
     if np.int64(last_row) >= counters[ROWS_USED]:
         unknown.start_new_names(plan, model.fills, table, x, counters[ROWS_USED])
         counters[ROWS_USED] = np.int64(last_row) + 1
-    if lessons.kinds[index] & SHARE:
-        model.shared_steps[lessons.tickets[index]] = counters[STEP]
-    counters[STEP] += is_new
+    if not ends:
+        model.shared_ages[lessons.tickets[index]] = age
+    counters[STEP] += ends
+    counters[UNFINISHED] += int(is_new) - ends
     counters[EVENTS_IN_BATCH] += plan.batch_size > 1
 
 
 @compiled
 def _copy(source: Forecasts, index: int, target: Forecasts, place: int) -> None:
-    target.steps[place] = source.steps[index]
+    target.steps[place], target.unfinished[place] = source.steps[index], source.unfinished[index]
     for output in range(source.logits.shape[1]):
         target.logits[place, output] = source.logits[index, output]
         target.baseline_logits[place, output] = source.baseline_logits[index, output]

@@ -52,13 +52,13 @@ def learn(
     plan: Plan,
     mixer: Floats,
     published: tuple[Floats, float],
-    steps: tuple[int, int],
+    ages: tuple[int, int],
     share: Share,
     weight: float,
     scratch: Floats,
 ) -> None:
-    """`published` is the lanes' logits and the baseline. `steps` is the model's then, and now."""
-    (logits, baseline), (then, now) = published, steps
+    """`published` is the lanes' logits and the baseline. `ages` are the model's then, and now."""
+    (logits, baseline), (then, now) = published, ages
     delay = max(0, now - then)  # a rollback can leave it negative
     logit, label, part = as_example(share, mix(mixer, logits, baseline))
     weight *= part

@@ -35,6 +35,7 @@ from stream_logreg.model.layout import (
     ROWS_USED,
     STEP,
     TOTALS,
+    UNFINISHED,
     USES,
     Forecasts,
     Parameters,
@@ -105,7 +106,7 @@ class Model:
         lanes = len(self.rule.lanes)
         self.parameters = Parameters(
             table=np.zeros((1, len(self.columns))),
-            counters=np.array([0, 1, 0], np.int64),  # the intercept's row is always in use
+            counters=np.array([0, 1, 0, 0], np.int64),  # the intercept's row is always in use
             totals=np.zeros((outputs, TOTALS)),
             mixers=np.array([mixer.first_mixer(lanes, self.plan.mixer_variance)] * outputs),
         )
@@ -173,8 +174,13 @@ class Model:
 
     @property
     def step(self) -> int:
-        """The number of events that it has learned from, wholly or in part."""
+        """The number of events that it has learned, each with an outcome."""
         return int(self.parameters.counters[STEP])
+
+    @property
+    def age(self) -> int:
+        """The number of events that it has learned from, if only a share."""
+        return self.step + int(self.parameters.counters[UNFINISHED])
 
     @property
     def table(self) -> Floats:
@@ -230,7 +236,7 @@ class Model:
         self.reserve(examples.slot_count + 1, 0)
         has_statistics = self.settings.scale and self.deriver is None
         table = self.parameters.table if has_statistics else None
-        return scaling.scale(examples, table, self.step, self.plan.scaled_limit)
+        return scaling.scale(examples, table, self.age, self.plan.scaled_limit)
 
     def process(self, examples: Examples, ends_batch: bool = False) -> Forecasts:
         return self.learn(self.scaled(examples), ends_batch)
@@ -256,7 +262,7 @@ class Model:
 
     def _row_before_review(self, vectors: Vectors) -> int | None:
         """Only `auto` has fills: a named optimizer and the perceptron are the textbook's."""
-        steps_left = self.groups.review_step - self.step
+        steps_left = self.groups.review_step - self.age
         if not self.plan.auto or steps_left > vectors.events:
             return None
         learned = np.flatnonzero(begins(vectors.lessons.kinds))
@@ -268,7 +274,7 @@ class Model:
         fills = self.groups.fills(self.vocabulary.table, vectors.slot_count + 1)
         most = vectors.events * len(fills.groups) if len(terms.of_entries) else 0
         new = np.empty((most, 2), np.int64), np.empty((most, self.outputs)), np.zeros(1, np.int64)
-        waiting = self.waiting, self.progress.shared_steps
+        waiting = self.waiting, self.progress.shared_ages
         state = self.plan, self.parameters, *waiting, self.scratch, fills
         finite = loop.run(loop.Arrays(*state, terms.of_entries, new), vectors, out, ends_batch)
         if count := new[2][0]:
@@ -331,8 +337,8 @@ class Model:
         weights = np.column_stack([table[:, columns] @ mix for columns, mix in by_output])
         centers, factors, limit = np.zeros(len(table)), np.ones(len(table)), np.inf
         if plan.scale and not self.deriver:
-            scaling.describe(table, self.step, centers, factors)
-            limit = scaling.limit_at(self.step, plan.scaled_limit)
+            scaling.describe(table, self.age, centers, factors)
+            limit = scaling.limit_at(self.age, plan.scaled_limit)
         intercepts = self.process(Examples.featureless(1, self.outputs)).logits[0]
         shifts, fills = self.groups.served(
             self.vocabulary.table, len(self.table), self.coefficients[:, :-1]

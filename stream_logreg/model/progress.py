@@ -18,20 +18,25 @@ from stream_logreg.events.packed import NO_FEATURES
 from stream_logreg.features.examples import Lessons
 
 IDLE = 0  # the kind of a row that asks nothing of this model
-_SCALE_MEMORY = 2048  # events
+_SCALE_MEMORY = 512.0  # events
 
 
 class Progress(NamedTuple):
     learned_shares: Floats  # [tickets, outputs]. Short of the close, 1 is a positive
     has_begun: Mask  # [tickets]
-    shared_steps: Indices  # [tickets]: the model's step at its last share, which the loop notes
+    shared_ages: Indices  # [tickets]: the model's age at its last share, which the loop notes
     # How many events one has lately stood for. Steps are relative to it, since a sample knows no
     # more than its own events do.
-    scale: Floats  # [1]
+    scale: Floats  # [2]: that, and how many events it is the mean of
 
     @classmethod
     def new(cls, outputs: int) -> Self:
-        return cls(np.zeros((0, outputs)), np.zeros(0, np.bool_), np.zeros(0, np.int64), np.ones(1))
+        return cls(
+            np.zeros((0, outputs)),
+            np.zeros(0, np.bool_),
+            np.zeros(0, np.int64),
+            np.array([1.0, 0.0]),
+        )
 
     def first(self, tickets: int) -> Self:
         return self._with(lambda each: each[:tickets])
@@ -50,7 +55,10 @@ class Progress(NamedTuple):
         return self._with(move)
 
     def _with(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
-        return type(self)._make([*map(change, self[:-1]), self.scale])
+        shares, has_begun, ages = map(
+            change, (self.learned_shares, self.has_begun, self.shared_ages)
+        )
+        return type(self)(shares, has_begun, ages, self.scale)
 
     def advance(self, batch: Batch, learns_early: bool) -> Batch:
         """The batch as this model must now learn it. There must be room for its tickets."""
@@ -78,7 +86,11 @@ def _advance(progress: Progress, rows: Lessons, learns_early: bool) -> None:
             continue
         rows.kinds[row] |= CONTINUED * progress.has_begun[ticket]
         progress.has_begun[ticket] = True
-        progress.scale[0] += size * (rows.stands_for[row] - progress.scale[0]) / _SCALE_MEMORY
+        progress.scale[1] = min(progress.scale[1] + size, _SCALE_MEMORY)
+        if size:
+            progress.scale[0] += (
+                (rows.stands_for[row] - progress.scale[0]) * size / progress.scale[1]
+            )
         rows.stands_for[row] /= progress.scale[0]
         rows.thinning[row] /= progress.scale[0]
 

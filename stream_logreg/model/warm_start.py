@@ -46,7 +46,7 @@ class WarmStart(NamedTuple):
 
 def warm_start(model: Model, before: ModelSettings, after: ModelSettings) -> WarmStart:
     """`model` has the settings `before`, and is left as it is."""
-    if not model.step:
+    if not model.age:
         new = Model(after.learning, after.events)
         if new.outputs == model.outputs:
             if new.entities and model.entities:
@@ -96,7 +96,7 @@ def labels_become_late(before: ModelSettings, after: ModelSettings) -> bool:
 
 def _squares(model: Model) -> Floats:
     if (squares := squared_gradients(model)) is None:
-        return np.full((len(model.table), model.outputs), min(model.step / 10, _ASSUMED_SQUARES))
+        return np.full((len(model.table), model.outputs), min(model.age / 10, _ASSUMED_SQUARES))
     return squares
 
 
@@ -121,7 +121,7 @@ def copy_forecasts(target: Model, source: Model) -> None:
     ours.lane_logits[:count] = lanes[:count] + shift
     ours.logits[:count] = theirs.logits[:count] + shift
     ours.baseline_logits[:count] = theirs.baseline_logits[:count] + shift
-    ours.steps[:count] = theirs.steps[:count]
+    ours.steps[:count], ours.unfinished[:count] = theirs.steps[:count], theirs.unfinished[:count]
     if target.entities:
         target.entities.take_waiting_events(source.entities)
     ours.logits[:count] += waiting_shifts(source) - waiting_shifts(target)
@@ -191,7 +191,7 @@ def _scaling_statistics(model: Model) -> Floats:
 def _rescale(model: Model, statistics: Floats, squares: Floats) -> None:
     """Turn the weights of scaled numbers into those of raw ones, or the other way round."""
     centers, factors = np.zeros(len(statistics)), np.zeros(len(statistics))
-    scaling.describe(statistics, model.step, centers, factors)
+    scaling.describe(statistics, model.age, centers, factors)
     [slots] = np.nonzero(statistics[:, scaling.COUNT])
     centers, factors = centers[slots, np.newaxis], factors[slots, np.newaxis]
     inverses = np.divide(1, factors, out=np.zeros_like(factors), where=factors > 0)
@@ -220,7 +220,7 @@ def _without_weights(
         after.learning, after.derives
     )
     blank = Model(after.learning, after.events, old.rule if keeps_rule else None)
-    blank.groups = Groups(blank.outputs, len(blank.rule.lanes), old.step)
+    blank.groups = Groups(blank.outputs, len(blank.rule.lanes), old.age)
     saved, former = blank.save(), old.save()
     saved.names, saved.streaks = former.names, former.streaks
     saved.parameters |= {name: former.parameters[name] for name in ("counters", "totals")}
@@ -228,7 +228,7 @@ def _without_weights(
     if blank.deriver and old.deriver:
         saved.deriver = former.deriver
     elif blank.deriver:
-        first = _first_deriver_state(blank.deriver.save(), statistics, old.step)
+        first = _first_deriver_state(blank.deriver.save(), statistics, old.age)
         saved.deriver = {name: StoredArray.of(each) for name, each in first.items()}
 
     new = Model.restore(saved, after.events)

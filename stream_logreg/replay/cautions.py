@@ -59,7 +59,7 @@ def reading_cautions(pipeline: Pipeline) -> list[str]:
 
 
 def _of_features(settings: EventSettings, model: Model) -> list[str]:
-    step, sizes, found = model.step, model.vocabulary.count_by_field("category"), []
+    step, sizes, found = model.age, model.vocabulary.count_by_field("category"), []
     if step and model.entities:
         found += [
             f"--entity {field} has had no value. It must name one field, which the model reads."
@@ -146,6 +146,34 @@ def unmatched_cautions(pipeline: Pipeline, counts: Counts, shows_ids: bool) -> l
     ]
 
 
+def lacks_label_times(pipeline: Pipeline, counts: Counts) -> bool:
+    own = counts.own_positives
+    return bool(pipeline.settings.join.own_label_time and own.total() and not own["in time"])
+
+
+def label_time_cautions(pipeline: Pipeline, counts: Counts) -> list[str]:
+    join, own, found = pipeline.join, counts.own_positives, []
+    if not (join and (path := pipeline.settings.join.own_label_time)):
+        return []
+    if 10 * own["untimed"] > own.total():
+        found.append(
+            f"{own['untimed']:,} of {own.total():,} positives have no time at --labels-time {path},"
+            " and count from their windows' close. Check the name, since any other column is a"
+            " feature. A time is ISO 8601 or an epoch time, and is not before its row's."
+        )
+    if 10 * own["late"] > own.total():
+        found.append(
+            f"{own['late']:,} of {own.total():,} positives became known after their --label-window,"
+            " and do not count."
+        )
+    if join.state.watch[0].has_untimed_negatives:
+        found.append(
+            "Negatives have no time at --labels-time, so every label counts from its window's"
+            " close. If only positives are reported, give --missing-label negative."
+        )
+    return found
+
+
 def report_cautions(report: dict[str, Any], has_label_times: bool) -> list[str]:
     models, join = report["models"], report["join"]
     found = [
@@ -199,15 +227,12 @@ def report_cautions(report: dict[str, Any], has_label_times: bool) -> list[str]:
             f"{join['self_labelled']:,} records had both features and a label, and were learned as"
             " events. If they are late labels, --ignore their other fields."
         )
-    if (blind := models[0]["blind_guesses"]) > max(models[0]["labels"] / 1000, 10):
-        fate = (
-            "are left out of the scores"
-            if blind < models[0]["learned"]
-            else "are all that was scored"
-        )
+    if 10 * (blind := models[0]["blind_guesses"]) > max(models[0]["learned"], 100):
+        is_all = blind >= models[0]["learned"]
         found.append(
-            f"{blind:,} events were scored before anything was learned, and {fate}."
-            " Live, --prior would give them a better guess than 0.5."
+            f"{blind:,} events were scored before any had been learned to the end, and are"
+            f" {'all that was scored' if is_all else 'left out of the scores'}."
+            " Live, --prior gives a new model a better guess than 0.5."
         )
     return found
 

@@ -62,7 +62,7 @@ def _loss_over_time(ranked: list[Candidate], ranking: Ranking) -> Chart:
         axes.plot(middles, mean_of(ranking.measure, sums), linewidth=1.4, zorder=9 - order / 100)
         if candidate is best:
             axes.plot(middles, mean_of(ranking.baseline, sums), "--", color=_GREY, linewidth=1.2)
-    for alarm in best.drift_alarms:
+    for alarm in best.card.drift_alarms:
         axes.axvline(alarm, color="#b91c1c", linestyle=":", linewidth=1)
     axes.set(xlim=(0, best.timeline.count), ylim=(0, None))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -5,6 +5,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import numpy as np
+
+from stream_logreg.arrays import Mask
 from stream_logreg.errors import FatalError
 from stream_logreg.events.setup import Setup
 from stream_logreg.files.sinks import Sinks
@@ -26,6 +29,9 @@ class Replay:
     def __init__(self, candidates: list[Candidate], slice_fields: Sequence[str]) -> None:
         self.candidates = first, *others = candidates
         self.counts = Counts()
+        # Learned events that had waited, and were scored before any was learned. They say nothing
+        # of a model, so they count in the scores only while there are no others.
+        self.blind_guesses = 0
         self.slicers = list(map(Slicer, slice_fields))
         self.pipeline = first.pipeline
         if others:
@@ -46,7 +52,7 @@ class Replay:
     ) -> None:
         pipeline = self.pipeline
         tracing: Tracing = "all" if any(each.river_check for each in self.candidates) else "none"
-        setups = [Setup(each, keep_going, pipeline.model.step) for each in pipeline.views.values()]
+        setups = [Setup(each, keep_going, pipeline.model.age) for each in pipeline.views.values()]
         fields = (*sinks.fields, *(each.field for each in self.slicers))
         # The compiled loops release the interpreter's lock, so candidates learn side by side.
         with ThreadPoolExecutor(os.cpu_count()) as threads:
@@ -72,6 +78,7 @@ class Replay:
         """Only the first pass has `sinks`, and is counted."""
         for name, why in result.overflowed.items():
             raise FatalError(f"{name}: {why}")
+        judged = self._judge(result) if sinks else result.batch.learns
         if sinks:
             sinks.write(result)
             self.counts.add(result)
@@ -81,9 +88,28 @@ class Replay:
                 recognizer.add(result)
         first, *others = self.candidates
         slices = {slicer.field: slicer.slices_of(result) for slicer in self.slicers}
-        first.observe(result.batch, result.published, slices)
+        first.observe(result.batch, result.published, slices, judged)
         if result.challengers:
             rows = result.challenged
             batch, slices = result.batch.take(rows), {f: each[rows] for f, each in slices.items()}
             for each in others:
-                each.observe(batch, result.challengers[each.name], slices)
+                each.observe(batch, result.challengers[each.name], slices, judged[rows])
+
+    def _judge(self, result: StepResult) -> Mask:
+        """Count the step's blind guesses. Returns the rows that all candidates are judged on."""
+        batch, offset = result.batch, self.pipeline.step_offset
+        is_blind = result.published.forecasts.steps == offset
+        for own in result.challengers.values():
+            is_blind[result.challenged] |= own.forecasts.steps == offset
+        is_blind &= batch.learns & ~batch.scored
+        had_only_blind, sighted = self.has_only_blind_guesses, batch.learns & ~is_blind
+        self.blind_guesses += int(is_blind.sum())
+        if had_only_blind and not sighted.any():
+            return batch.learns
+        for each in self.candidates if had_only_blind else ():
+            each.start_scores()
+        return np.asarray(sighted)
+
+    @property
+    def has_only_blind_guesses(self) -> bool:
+        return self.counts.learned == self.blind_guesses

@@ -11,6 +11,7 @@ from stream_logreg.metrics.slices import OTHER, Slicer
 from stream_logreg.model.timeline import mean_of
 from stream_logreg.replay.candidate import Candidate
 from stream_logreg.replay.cautions import (
+    label_time_cautions,
     reading_cautions,
     report_cautions,
     unmatched_cautions,
@@ -54,7 +55,7 @@ def build_report(replay: Replay, ranking: Ranking | None, source: Report) -> Rep
     }
     of_reading = reading_cautions(replay.pipeline)
     of_join = unmatched_cautions(replay.pipeline, counts, shows_ids=True)
-    of_join += withheld_cautions(replay.pipeline)
+    of_join += withheld_cautions(replay.pipeline) + label_time_cautions(replay.pipeline, counts)
     of_report = report_cautions(report, bool(replay.pipeline.settings.join.own_label_time))
     return report | {"cautions": [*dict.fromkeys(of_reading), *of_join, *of_report]}
 
@@ -68,13 +69,13 @@ def _model(candidate: Candidate, replay: Replay, ranking: Ranking | None) -> Rep
         "settings": ("" if is_ours else "river's own model, ") + pipeline.settings.describe(),
         "frozen": model.frozen,
         "negative_sample_rate": candidate.judged.learning.negative_sample_rate,
-        "learned": 0 if model.frozen else candidate.learned,
+        "learned": 0 if model.frozen else replay.counts.learned,
         **_figures(candidate.scores.summary(), loss),
         "recent": _figures(candidate.scores.summary(recent=True), loss),
         "thresholds": msgspec.to_builtins(candidate.thresholds.rows()),
         "threshold_events": candidate.thresholds.events,
-        "blind_guesses": candidate.blind_guesses,
-        "drift_alarms": candidate.drift_alarms,
+        "blind_guesses": replay.blind_guesses,
+        "drift_alarms": candidate.card.drift_alarms,
         "lanes": model.lane_shares() if is_ours else None,
         "features": len(model.vocabulary),
         "entities": describe_entities(pipeline, 0),
@@ -107,7 +108,7 @@ def _figures(summary: scores.Summary, loss: str) -> Report:
 
 def _slices(candidate: Candidate, slicer: Slicer, ranking: Ranking) -> list[Report]:
     """The largest slices, and all the others as one, in the measure that ranks the candidates."""
-    values, table = [OTHER, *slicer.values], candidate.slice_sums[slicer.field]
+    values, table = [OTHER, *slicer.values], candidate.card.slice_sums[slicer.field]
     by_size = 1 + np.argsort(-table[1:, :, scores.LABELS].sum(axis=1), kind="stable")
     rows = [(index, table[index]) for index in by_size[:SLICES_SHOWN]]
     rows.append((0, table[0] + table[by_size[SLICES_SHOWN:]].sum(axis=0)))

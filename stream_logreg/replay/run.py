@@ -43,7 +43,7 @@ def run_replay(
     with ExitStack() as stack:
         source, read, description = _open(file, config, first, stack)
         for candidate in candidates:
-            if save_path or candidate.model.step:
+            if save_path or candidate.model.age:
                 candidate.recognizer = Recognizer(candidate.provenance, read)
         sinks = stack.enter_context(Sinks(config.process, options.predictions))
         replay = Replay(candidates, options.slice)

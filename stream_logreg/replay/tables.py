@@ -166,6 +166,8 @@ def notes(report: Report) -> list[str]:
     found = []
     if join := [f"{count:,} {_words(what)}" for what, count in report["join"].items() if count]:
         found.append(f"join: {', '.join(join)}")
+    if 0 < (blind := report["models"][0]["blind_guesses"]) < report["models"][0]["learned"]:
+        found.append(f"left out of the scores: {blind:,} events scored before any was learned")
     for model in report["models"]:
         name = model["name"]
         if losses := model.get("training_loss"):

@@ -19,7 +19,7 @@ _ROUND = np.array(
 _LOW = _ROUND[_ROUND <= 0.5]
 _PROBABILITIES = np.union1d(_LOW, [round(1 - each, 10) for each in _LOW.tolist()])
 _SCORES = np.union1d(-_ROUND, _ROUND)
-_PANES, _FEWEST_OF_A_CLASS = 32, 100
+_PANES, _ENOUGH_OF_A_CLASS = 32, 100
 
 
 class ThresholdRow(Struct):
@@ -69,7 +69,7 @@ class Thresholds:
     @property
     def _first_pane(self) -> int:
         fewest = self._labels[::-1].cumsum(axis=0)[::-1].min(axis=(1, 2))
-        last_with_enough = max(int((fewest >= _FEWEST_OF_A_CLASS).sum()) - 1, 0)
+        last_with_enough = max(int((fewest >= _ENOUGH_OF_A_CLASS).sum()) - 1, 0)
         return min(2 * self._count // (3 * self._pane_events), last_with_enough)
 
     def rows(self, output: int | None = None) -> list[ThresholdRow]:

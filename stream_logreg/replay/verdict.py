@@ -6,7 +6,7 @@ from stream_logreg.events.records import NO_FAULT
 from stream_logreg.metrics.scores import LABELS, POSITIVES, WEIGHT
 from stream_logreg.model.timeline import MAX_BLOCKS, Timeline
 from stream_logreg.replay.candidate import Candidate
-from stream_logreg.replay.cautions import ONE_CLASS
+from stream_logreg.replay.cautions import ONE_CLASS, lacks_label_times
 from stream_logreg.replay.ranking import Ranking
 from stream_logreg.replay.replay import Replay
 
@@ -19,20 +19,22 @@ _FEWEST_OF_A_CLASS = 20  # fewer may be in one place by chance
 
 def verdict(ranking: Ranking, replay: Replay) -> str:
     counts, learners = replay.counts, [each for each in replay.candidates if not each.model.frozen]
-    if ranking.positive_rate in (0, 1):
+    if lacks_label_times(replay.pipeline, counts):
+        text = "No verdict: --labels-time gave no positive a time within its window."
+    elif ranking.positive_rate in (0, 1):
         text = ONE_CLASS[int(ranking.positive_rate or 0)].format("")
-    elif learners and _is_sorted(learners[0].timeline, learners[0].positive_labels.tolist()):
+    elif learners and _is_sorted(learners[0].timeline, learners[0].card.positive_labels.tolist()):
         text = (
             "No verdict: the labels are sorted by class, so a model scores well by repeating the"
             " last one. Put the events in the order of their times, or shuffle them."
         )
-    elif (best := _best(ranking, replay)).learned == best.blind_guesses:
+    elif replay.has_only_blind_guesses:
         text = (
-            "No verdict: every event was scored before anything was learned. Give a longer"
-            " history, or a shorter --label-window."
+            "No verdict: every event was scored before any had been learned to the end. Give a"
+            " longer history, or a shorter --label-window."
         )
     else:
-        text = _miscalibration(best) or _comparison(ranking)
+        text = _miscalibration(_best(ranking, replay)) or _comparison(ranking)
         text += _reliance_on_prompt_labels(replay)
     rejected = sum(count for why, count in counts.rejected.items() if why not in NO_FAULT)
     if (share := rejected / counts.events) > MANY_REJECTS:
@@ -74,7 +76,8 @@ def _reliance_on_prompt_labels(replay: Replay) -> str:
     return (
         " But the scores rest on each label being known at once: without the latest ones, the loss"
         f" was {reliance.loss_without_latest_labels:.3g} and not {reliance.loss:.3g}. If labels"
-        " come later, give --label-window, and in a table --labels-time."
+        " come later, give --label-window, with --missing-label negative if only positives are"
+        " reported, and in a table --labels-time."
     )
 
 

@@ -70,7 +70,7 @@ class Learner:
                 job.refuse_another_model(replica)
                 writer.outputs = switch_outputs(cluster, job.address, last_outputs, partitions)
             self._address = job.address.following(writer.outputs)
-            if not self._pipeline.model.step or replica is None:
+            if not self._pipeline.model.age or replica is None:
                 # Again, now that rivals can see us: two may have passed the first check at once.
                 refuse_other_family(log, self._inputs)
             outputs = require_output_topics(cluster, self._address)
@@ -81,10 +81,10 @@ class Learner:
             self._pipeline = inherit(job.first_model().pipeline, self._pipeline).pipeline
             writer.commit_snapshot(Kind.REPLACE, self._pipeline, writer.inputs)
         is_new = was_refused or not (
-            replica and (self._pipeline.model.step or self._pipeline.pending)
+            replica and (self._pipeline.model.age or self._pipeline.pending)
         )
         self._setup = (
-            Setup(self._pipeline.settings, job.keep_going, self._pipeline.model.step)
+            Setup(self._pipeline.settings, job.keep_going, self._pipeline.model.age)
             if is_new
             else None
         )
@@ -167,7 +167,7 @@ class Learner:
 
     def _judge(self, setup: Setup, records: Records) -> Records:
         """Records that trickle in are too few to judge, so doubtful ones wait here for more."""
-        clock, step = self._log.clock, self._pipeline.model.step
+        clock, step = self._log.clock, self._pipeline.model.age
         until_s, more = clock.monotonic_s() + self._job.heartbeat_s, records
         try:
             while setup.judge(more, step) and not self.finished and clock.monotonic_s() < until_s:

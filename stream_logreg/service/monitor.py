@@ -239,7 +239,7 @@ class Monitor:
 
     def advise(self, pipeline: Pipeline, is_over: bool = False) -> None:
         """Say what `replay` would of the input so far, each thing once."""
-        counts, step = self._counts, pipeline.model.step
+        counts, step = self._counts, pipeline.model.age
         fewest = 1 if is_over else FEWEST_OF_ONE_CLASS
         found = {"one class": one_class_cautions(pipeline, fewest)}
         kind = "unmatched" if counts.has_seen_a_window_close else "not matched yet"

@@ -85,7 +85,7 @@ def _run_file(
     monitor.show_model(pipeline)
     monitor.become(Role.LEARNER)
 
-    setup = Setup(pipeline.settings, options.keep_going, pipeline.model.step)
+    setup = Setup(pipeline.settings, options.keep_going, pipeline.model.age)
     fields = (*options.carry, *monitor.slice_fields)
 
     def step(records: Records) -> StepResult:

@@ -13,7 +13,7 @@ def check_state(pipeline: Pipeline) -> None:
     for model in pipeline.every_model:
         if model.outputs != len(pipeline.outputs) or not model.rule.lanes:
             raise ValueError("a model has no lanes, or other outputs than the labels")
-        if model.plan.auto and model.groups.review_step <= model.step:
+        if model.plan.auto and model.groups.review_step <= model.age:
             raise ValueError("a model's next review is in its past")
 
 

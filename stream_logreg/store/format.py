@@ -23,10 +23,10 @@ from stream_logreg.arrays import StoredArray, objects
 from stream_logreg.errors import FatalError
 from stream_logreg.events.event import NO_PLACE, Events
 from stream_logreg.events.packed import NO_FEATURES
-from stream_logreg.features.derived.encode import UNFINISHED
+from stream_logreg.features.derived import encode
 from stream_logreg.join.saved import Id, StoredJoin, storable
 from stream_logreg.model.entities.sightings import Sightings
-from stream_logreg.model.layout import DEBT, without_spares
+from stream_logreg.model.layout import DEBT, UNFINISHED, without_spares
 from stream_logreg.model.model import Model, SavedModel
 from stream_logreg.model.rule import RULE_VERSION
 from stream_logreg.pipeline import AnyJoin, Pipeline, SavedPipeline
@@ -39,7 +39,7 @@ FORMAT_VERSION = 3
 
 _FORMAT_2_PROFILE = 17  # how many of a profile's numbers that format had
 _MAGIC = b"SLOGREG\n"
-_ARRAY_OF_TWO = b"\x92"  # a join is large, and is not copied into one buffer with the rest
+_ARRAY_OF_TWO = b"\x92"  # in MessagePack. The two are large, so they are never in one buffer
 _VERSION, _CHECKSUM, _BODY = slice(8, 10), slice(10, 42), slice(42, None)
 
 
@@ -224,12 +224,13 @@ def fingerprint(model: Model) -> str:
     arrays = model.parameters._asdict() | {
         "table": without_spares(model.table, model.columns),
         "rows": np.arange(len(model.table)),
+        "counters": model.parameters.counters[:UNFINISHED],
         "totals": model.parameters.totals[:, :DEBT],
     }
     if model.deriver:
         arrays |= {f"deriver/{name}": each for name, each in model.deriver.save().items()}
         arrays["deriver/profiles"] = arrays["deriver/profiles"][:, :_FORMAT_2_PROFILE]
-        arrays["deriver/counters"] = arrays["deriver/counters"][:UNFINISHED]
+        arrays["deriver/counters"] = arrays["deriver/counters"][: encode.UNFINISHED]
     if model.entities and model.entities.fields:
         learned = model.entities.save().learned
         arrays |= {f"entities/{name}": each.view() for name, each in learned.items()}

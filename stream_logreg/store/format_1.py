@@ -22,7 +22,7 @@ from stream_logreg.join.join import LabelJoin
 from stream_logreg.join.matching import MAX_NESTING
 from stream_logreg.join.pool import Pool
 from stream_logreg.join.saved import SavedJoin
-from stream_logreg.model.layout import ROWS_USED
+from stream_logreg.model.layout import ROWS_USED, UNFINISHED
 from stream_logreg.model.model import Model
 from stream_logreg.model.rule import Constants, Lane, Rule
 from stream_logreg.pipeline import Pipeline
@@ -92,7 +92,7 @@ def _apply(pipeline: Pipeline, body: _Body) -> None:
     table, counters, totals, mixers = model.parameters
     columns = [model.columns.index(name) for name in _columns(model)]
     table[arrays["rows"][:, np.newaxis], columns] = arrays["table"]
-    counters[:], mixers[:] = arrays["counters"], arrays["mixers"]
+    counters[:UNFINISHED], mixers[:] = arrays["counters"], arrays["mixers"]
     copy_into(totals, arrays["totals"])
     waiting = model.waiting
     waiting.lane_logits[tickets], waiting.logits[tickets] = logits[..., :-3], logits[..., -3]

@@ -97,7 +97,7 @@ def upgrade_settings(events: EventSettings) -> EventSettings:
 
 
 def upgrade_learning(learning: LearningSettings) -> LearningSettings:
-    """And it learns each event at once, when the window closes."""
+    """A stored model goes on waiting for the close."""
     return msgspec.structs.replace(learning, learn_early=False)
 
 

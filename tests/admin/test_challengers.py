@@ -60,6 +60,9 @@ def test_a_challenger_scores_as_its_replay_from_the_same_start(tmp_path, learned
         ours = _challenger(live, theirs["name"])
         assert ours["fingerprint"] == theirs["fingerprint"] != base["fingerprint"]
         assert fingerprint(live.model) == base["fingerprint"]
+        if theirs["blind_guesses"]:  # which only a replay leaves out
+            assert ours["value"] > theirs["log_loss"]
+            continue
         assert ours["value"] == pytest.approx(theirs["log_loss"], rel=1e-12)
         ends = [other["from_best"]["low"], other["from_best"]["high"]]
         ends = [-end for end in ends[::-1]] if best["name"] == theirs["name"] else ends

@@ -168,6 +168,7 @@ def test_entities_stay_in_bounds_on_any_events_and_from_any_state_that_passes():
     for rng in rngs(12):
         given = {"entity": rng.sample(["auto", *NAMES[:4]], 3), "max_entities": 100}
         given |= rng.choice([{}, {"label_window": "5s", "missing_label": "negative"}])
+        given |= {"max_pending": rng.choice([5, 1000])}
         pipeline = Pipeline(settings(label=["y", "z"], **given))
         for step in range(6):
             events = [
@@ -175,6 +176,7 @@ def test_entities_stay_in_bounds_on_any_events_and_from_any_state_that_passes():
                 | {"features": nested(rng) | {"a": rng.randrange(200), "b": rng.choice(SCALARS)}}
                 for _ in range(rng.choice([0, 1, 150]))
             ]
+            events += [{"id": n, "time": 10**9 + step * 3, "z": 1} for n in range(0, 60, 7)]
             pipeline.step(records(events), reasons=rng.randrange(2))
             counted += pipeline.model.entities.counts["values"]
             saved = pipeline.save()

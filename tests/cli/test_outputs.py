@@ -119,7 +119,8 @@ def test_late_labels_give_outcomes_and_each_prediction_its_own_reasons(tmp_path,
     model, predictions, outcomes = replayed(tmp_path, events, *JOIN, "--reasons", 9, *flags)
     published = {each["id"]: each for each in predictions}
     assert len(outcomes) == len({each["id"] for each in outcomes}) == model["learned"]
-    assert log_loss(outcomes) == pytest.approx(model["log_loss"], rel=1e-12)
+    later = [each for each in outcomes if each["step"]]
+    assert log_loss(later) == pytest.approx(model["log_loss"], rel=1e-12)
     for each in outcomes:
         own = published[each["id"]]
         assert (each["probability"], each["step"]) == (own["probability"], own["step"])
@@ -171,7 +172,7 @@ def test_the_services_config_file_serves_for_a_file_of_history(tmp_path):
 def test_a_loaded_model_is_warned_of_only_if_it_loses_something(tmp_path):
     file, model = write_events(tmp_path / "events", stream(30)), tmp_path / "model"
     assert cli("replay", file, "--save", model).status == 0
-    for level, *flags in [("INFO", "--label-window", "1h"), ("WARNING", "--ignore", "x")]:
+    for level, *flags in [("INFO", "--l2", "0.01"), ("WARNING", "--ignore", "x")]:
         ran = cli("run", file, "--listen", "127.0.0.1:0", "--load", model, *flags)
         assert f"{level} in the model from" in ran.err
 

@@ -14,7 +14,16 @@ from stream_logreg.model.layout import LABELS, NEGATIVE_WEIGHT, POSITIVE_WEIGHT
 from stream_logreg.model.shares import as_example, share_of
 from stream_logreg.replay.river_check import TOLERANCE, RiverCheck
 from tests.admin.support import challenged, changed
-from tests.join.support import CLICKS, START, WINDOW, Learning, between, is_label, with_ads
+from tests.join.support import (
+    CLICKS,
+    START,
+    WINDOW,
+    Learning,
+    between,
+    in_order,
+    is_label,
+    with_ads,
+)
 from tests.store.test_files import restored
 from tests.support import fingerprint_of, settings
 
@@ -51,7 +60,7 @@ def test_the_errors_of_any_shares_add_up_to_the_whole_and_can_be_taken_back(labe
 def assert_one_say_each(model):
     totals = model.parameters.totals[0, [LABELS, POSITIVE_WEIGHT, NEGATIVE_WEIGHT]]
     assert totals == pytest.approx([3000, CLICKED, 3000 - CLICKED])
-    assert model.step == 3000
+    assert model.step == model.age == 3000
 
 
 @pytest.mark.parametrize(
@@ -77,8 +86,8 @@ def test_batches_restarts_and_followers_change_nothing(partitions):
 
 def test_the_delays_are_found_though_the_base_rate_triples():
     stream = with_ads(6000, lambda _, number: 0.2 + number / 15_000, spread)
-    [ladder] = Learning().read(between(stream, 0, 6000)).pipeline.join.state.delays["ladder"]
-    shares = [delays.share_by(ladder, age) for age in range(delays.AGES)]
+    [own] = Learning().read(between(stream, 0, 6000)).pipeline.join.state.delays
+    shares = [delays.share_by(own, age) for age in range(delays.AGES)]
     assert shares == pytest.approx([0.2, 0.2, 0.4, 0.6, 0.8], abs=0.04)
 
 
@@ -95,6 +104,7 @@ def test_an_ad_that_turns_good_is_seen_long_before_its_windows_close():
 def test_a_new_model_is_near_the_rate_within_its_first_window():
     run = Learning(**KEYWORDS).read(between(STREAM, 0, WINDOW - 1))
     assert not run.outcomes
+    assert run.pipeline.step_count == 0 < run.pipeline.model.age
     assert np.mean(run.probabilities[WINDOW // 3 :]) == pytest.approx(0.275, rel=0.35)
 
 
@@ -104,6 +114,24 @@ def test_delays_that_depend_on_a_feature_are_put_right():
     assert [np.mean(rates[::2]), np.mean(rates[1::2])] == pytest.approx([0.3, 0.3], abs=0.05)
 
 
+@pytest.mark.parametrize(("before", "after"), [(1, 80), (1, 450), (400, 1)])
+def test_when_the_delays_change_the_rate_stays_about_right(before, after):
+    stream = with_ads(6000, lambda *_: 0.3, lambda *_: 0)
+    for each in filter(is_label, stream):
+        each["time"] += before if each["id"] < 3000 else after
+    said = Learning(**KEYWORDS).read(between(in_order(stream), 0, 6000)).probabilities
+    assert np.reshape(said[3000:], (-1, WINDOW)).mean(axis=1) == pytest.approx([0.3] * 5, abs=0.1)
+
+
+def test_labels_that_come_once_a_window_give_no_shares():
+    stream = with_ads(4000, lambda *_: 0.3, lambda *_: 0)
+    for each in filter(is_label, stream):
+        each["time"] += WINDOW - 1 - each["id"] % WINDOW
+    run = Learning().read(between(in_order(stream), 0, 2000))
+    shares = run.shares
+    assert run.read(between(in_order(stream), 2000, 4000)).shares == shares
+
+
 def test_each_output_has_its_own_delays():
     def labelled(each):
         late = {"id": each["id"], "time": each["time"], "b": 1}
@@ -111,7 +139,7 @@ def test_each_output_has_its_own_delays():
 
     stream = sorted((x for each in STREAM for x in labelled(each)), key=lambda x: x["time"])
     run = Learning(label=["label", "b"]).read(sorted(stream + END, key=lambda x: x["time"]))
-    first, second = run.pipeline.join.state.delays["ladder"]
+    first, second = run.pipeline.join.state.delays
     assert (delays.share_by(first, 4), delays.share_by(second, 4)) == pytest.approx(
         (0.8, 0), abs=0.05
     )

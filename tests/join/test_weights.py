@@ -39,6 +39,13 @@ def test_a_reversed_chargeback_is_withdrawn_until_a_label_gives_it_a_weight_agai
     assert Run(stream, missing_label="negative").learned == [("b", 1)]
 
 
+@pytest.mark.parametrize("given", [{}, {"weight": "weight"}, {"labels_topic": "labels"}])
+def test_a_withdrawal_needs_no_label(given):
+    stream = [event("a", 0), event("b", 0), {"id": "a", "time": START + 1, "weight": 0}, *LATER]
+    run = Run([*stream, label("other", 130)], True, missing_label="negative", **given)
+    assert (run.learned, run.counts["withdrawn"], run.rejected) == ([("b", 0)], 1, [])
+
+
 def test_a_flat_feature_called_weight_is_none_when_its_event_is_sent_again():
     patient = {"id": "a", "time": START, "age": 50, "weight": 80}
     assert Run([patient, patient | {"label": 1}]).weights.tolist() == [1]

@@ -270,6 +270,8 @@ def test_a_missing_permission_is_named(secured, client, partition, denial):
     allowed, kind, act = DENIALS[denial]
     if allowed:
         allow(secured, partition.topic, **allowed)
+    if denial.startswith("write"):  # a user who may write to no topic at all is refused sooner
+        allow(secured, f"{partition.topic}.other", topic="WRITE")
     settings = login(sasl_without_tls=True)
     with (
         closing(connect_to(secured.address("sasl_plaintext"), client, **settings)) as cluster,

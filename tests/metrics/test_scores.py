@@ -23,7 +23,7 @@ def scored(labels, logits, weights=None, batch=10**9, model="logistic", **option
     weights = np.ones(len(labels)) if weights is None else weights
     for start in range(0, len(labels), batch):
         rows = slice(start, start + batch)
-        forecasts = Forecasts(logits[rows], np.full_like(logits[rows], -1), None, None)
+        forecasts = Forecasts(logits[rows], np.full_like(logits[rows], -1), None, None, None)
         scores.add(labels[rows], weights[rows], forecasts)
     return scores
 

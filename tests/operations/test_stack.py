@@ -20,7 +20,7 @@ from tests.support import log_loss, stream
 # Between them: every kind of model, two outputs, a shard, a join, and a rate too low to adapt.
 MODELS = {
     "slow": ["--shard", "0/2", "--learning-rate", "0.001", "--label", "label", "--label", "red"],
-    "adaline": ["--model", "adaline", "--label-window", "1h"],
+    "adaline": ["--model", "adaline", "--label-window", "1h", "--labels-time", "known"],
     "perceptron": ["--model", "perceptron"],
 }
 
@@ -48,6 +48,7 @@ class Feed:
         while not stop.wait(0.5):
             events = stream(size, seed=self.sent, first=self.sent, flipped=flipped)
             events = [event | {"red": event["features"]["colour"] == "red"} for event in events]
+            events = [event | {"known": time.time()} for event in events]
             self._site.produce([*events, b"not JSON"], producer=self._producer)
             self.sent += len(events)
 

@@ -60,15 +60,14 @@ def test_a_score_that_needs_labels_at_once_says_so_and_an_ordinary_one_does_not(
     assert ordinary["verdict"] == "default is clearly better than predicting the base rate."
 
 
-def test_under_negative_a_label_that_gives_no_time_is_known_only_at_the_close():
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_under_negative_a_label_that_gives_no_time_is_known_only_at_the_close(has_ids):
     """No prediction of the first window can then depend on any label."""
-    first, flipped = (
-        LABELLED[:700],
-        [each | {"label": 1 - each["label"]} for each in LABELLED[:700]],
-    )
+    first = [each | {"id": each["id"] if has_ids else None} for each in LABELLED[:700]]
+    flipped = [each | {"label": 1 - each["label"]} for each in first]
     ours, theirs = (Pipeline(settings(entity="card", **LATE)) for _ in range(2))
     assert said(ours, first) == said(theirs, flipped)
-    assert not any(each.model.step for each in (ours, theirs))
+    assert not any(each.model.age for each in (ours, theirs))
     tables = (each.model.entities.save().learned["values"].view() for each in (ours, theirs))
     assert np.array_equal(*tables)
 
@@ -76,13 +75,40 @@ def test_under_negative_a_label_that_gives_no_time_is_known_only_at_the_close():
 def test_under_drop_a_row_is_learned_when_its_label_became_known():
     rows = [
         event("soon", 0, label=1, known=START + 20),
-        event("never", 0, label=0, known=""),
         event("too late", 0, label=1, known=START + 101),
-        event("bad", 0, label=1, known="yesterday"),
+        event("unreadable", 0, label=1, known="yesterday"),
+        event("before its event", 0, label=1, known=7),
+        event("never", 0, label=0, known=""),
+        event("no sooner than negatives", 0, label=1, known=START + 20),
     ]
     runs = [Run([*rows, *ticks(1, end)], labels_time="known") for end in (20, 22, 103)]
-    assert [each.learned for each in runs] == [[], [("soon", 1)], [("soon", 1), ("never", 0)]]
-    assert (runs[-1].counts["unmatched"], runs[-1].rejected) == (1, ["bad_time"])
+    assert [len(each.learned) for each in runs] == [0, 1, 5]
+    assert runs[1].learned == [("soon", 1)]
+    assert (runs[-1].counts["unmatched"], runs[-1].rejected) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("flags", "caution"),
+    [
+        ([*FLAGS, "--labels-time", "reported_at"], "have no time at --labels-time reported_at"),
+        (["--label-window", "10m", *FLAGS[2:], "--labels-time", "reported"], "became known after"),
+        ([*FLAGS[:2], "--labels-time", "reported"], "give --missing-label negative"),
+    ],
+)
+def test_label_times_that_cannot_be_what_was_meant_are_named(tmp_path, flags, caution):
+    history()[:4000].to_csv(tmp_path / "t.csv", index=False)
+    report = cli("replay", tmp_path / "t.csv", "--json", *flags).json
+    assert any(caution in each for each in report["cautions"])
+    assert report["verdict"].startswith("No verdict: --labels-time") == ("negative" in flags)
+    assert not (report["models"][0]["calibration"] or 1) > 2
+
+
+def test_candidates_are_scored_on_the_same_events(tmp_path):
+    file = write_events(tmp_path / "in", [each for each in STREAM if each["id"] < 4000])
+    cli("replay", file, *FLAGS, "--save", tmp_path / "model")
+    others = "waits:no-learn-early", f"grown:load={tmp_path / 'model'}", "new"
+    report = cli("replay", file, "--json", *FLAGS, *(f"--candidate={each}" for each in others)).json
+    assert len({each["labels"] for each in report["models"]}) == 1
 
 
 def test_the_path_does_not_follow_a_model_to_a_labels_topic():

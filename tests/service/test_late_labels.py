@@ -63,7 +63,8 @@ def test_waiting_events_and_outcomes_survive_kill_9(kafka, topic, records_and_re
     outcomes = values_in(site, outcomes_topic, model["step"])
     assert len(outcomes) == len({each["id"] for each in outcomes}) == model["step"]
     assert all(each["probability"] == published[each["id"]]["probability"] for each in outcomes)
-    assert log_loss(outcomes) == pytest.approx(model["log_loss"], rel=1e-12)
+    later = [each for each in outcomes if each["step"]]
+    assert log_loss(later) == pytest.approx(model["log_loss"], rel=1e-12)
     assert log_loss(outcomes[-counted:]) == pytest.approx(loss, rel=1e-12)
 
 

@@ -37,7 +37,10 @@ def means(monitor, name, label):
 
 
 def test_slices_and_challengers_have_the_losses_of_a_replay(tmp_path):
-    events, candidate = list(delayed(stream(600))), "fast:learning-rate=0.1"
+    # One is learned at once, since a replay leaves out what is scored before that.
+    events = [*stream(1, first=10**6), *delayed(stream(600))]
+    events[0] |= {"id": None, "time": events[1]["time"]}
+    candidate = "fast:learning-rate=0.1"
     monitor = watch(challenged(Pipeline(settings(label_window="1h")), candidate), events)
     flags = ["--label-window", "1h", "--slice", "colour", "--candidate", candidate, "--json"]
     base, fast = cli("replay", write_events(tmp_path / "events", events), *flags).json["models"]
