@@ -28,6 +28,7 @@ KNOTS = 2 + 256 // STEPS  # the first is for `UNKNOWN`
 TRUST, TRUST_VARIANCE = range(2)
 
 _BIAS_VARIANCE, _FIRST_LOGIT_VARIANCE, _SLOPE_VARIANCE = 1.0, 0.1, 0.02
+_OPENED_VARIANCE = _SLOPE_VARIANCE / 20
 _KNOT_VARIANCE, _KNOT_GROWTH = 0.01, 0.7
 # Trust starts at 0. While no published logit has been judged, it rises over so many labels.
 _FIRST_TRUST_VARIANCE, _UNTRIED_TRUST, _UNTRIED_LABELS = 0.25, 0.75, 8192
@@ -78,6 +79,9 @@ class Weights(NamedTuple):
         for reading in np.flatnonzero(layout.of_labels):
             self.usual[:, layout.aspect_of[reading]] -= self.knots[:, reading, 0, WEIGHT]
         self.knots[:, layout.of_labels] = 0
+        # With a new model's doubt, the first few labels would throw a grown one far off.
+        places = FIRST_READING + np.flatnonzero(layout.of_labels)
+        self.covariance[:, places, places] = _OPENED_VARIANCE
 
     def strongest(self, layout: Layout, count: int) -> list[tuple[str, int, float]]:
         """Each as a name, an output and a weight. A knot is ranked by how sure it is as well."""
