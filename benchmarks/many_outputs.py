@@ -1,4 +1,4 @@
-"""Peak memory with the default caps reached, by the number of outputs."""
+"""Peak memory with the default caps reached and no entities, by the number of outputs."""
 
 import json
 import os
@@ -27,6 +27,7 @@ def events(outputs: list[str], waiting: int) -> Iterator[dict]:
 def peak_mb(count: int, joins: bool) -> str:
     outputs = [f"y{number}" for number in range(count)]
     flags = [f"--label={name}" for name in outputs] + ["--label-window=30d"] * joins
+    flags.append("--entity=none")
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with tempfile.TemporaryDirectory() as folder:
         command = [*OURS, "run", "-", *ANY_PORT, "--save", f"{folder}/model", *flags]
