@@ -51,16 +51,18 @@ def _in_views_of(new: Pipeline, live: Pipeline, features: Objects) -> Objects:
 def carry_progress(model: Model, former: Pipeline, present: Pipeline) -> None:
     """`model` learned beside the join of `former`, and now takes on the events that wait in
     `present`. Of those that waited in both, it is not taught again what it has learned."""
-    then, now = (
-        dict(zip(zip(own.id_texts, own.time_ms.tolist(), strict=True), own.ticket, strict=True))
-        if (own := each.join and each.join.entries())
-        else {}
-        for each in (former, present)
-    )
+    then, now = _tickets_by_event(former), _tickets_by_event(present)
     pairs = [(ticket, now[event]) for event, ticket in then.items() if event in now]
     old, new = np.array(pairs, np.int64).reshape(-1, 2).T
     model.reserve(0, int(np.append(old, new).max(initial=-1)) + 1)
     model.progress = model.progress.moved(old, new)
+
+
+def _tickets_by_event(pipeline: Pipeline) -> dict[tuple[str, int], int]:
+    if not pipeline.join:
+        return {}
+    waiting = pipeline.join.entries()
+    return dict(zip(waiting.identities, waiting.ticket.tolist(), strict=True))
 
 
 def notes_on_waiting_events(live: Pipeline, new: Pipeline) -> list[str]:

@@ -1,7 +1,6 @@
 """A model that takes a live one's place takes over the events that wait for labels, too."""
 
 import copy
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -74,14 +73,10 @@ def _note_lost_labels(past: JoinState, present: SavedJoin, forgotten: int) -> No
 
 def _with_labels_of(past: SavedJoin, present: SavedJoin) -> tuple[SavedJoin, int]:
     """The present join with the past one's labels, and how many of its own that leaves out."""
-
-    def events_of(join: SavedJoin) -> Iterator[tuple[str, int]]:
-        return zip(join.waiting.id_texts, join.waiting.time_ms.tolist(), strict=True)
-
-    then = {event: row for row, event in enumerate(events_of(past))}
+    then = {event: row for row, event in enumerate(past.waiting.identities)}
     early = {label_id: row for row, label_id in enumerate(past.early.id_texts)}
     labels = np.full_like(present.waiting.labels, np.nan)
-    for row, event in enumerate(events_of(present)):
+    for row, event in enumerate(present.waiting.identities):
         early_row = early.pop(event[0], None)
         if event in then:
             labels[row] = past.waiting.labels[then[event]]

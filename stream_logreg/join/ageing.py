@@ -2,7 +2,7 @@
 
 import math
 
-from stream_logreg.arrays import Floats
+from stream_logreg.arrays import Element, Floats
 from stream_logreg.compiled import compiled, subroutine
 from stream_logreg.events.batch import AFTER, REPORT, SHARE
 from stream_logreg.join import delays, watch
@@ -19,13 +19,19 @@ def is_positive(turn: Turn, slot: int, output: int) -> bool:
     return bool(turn.pool.labels[slot, output] == 1 and not turn.pool.entries[slot].known_ms)
 
 
+@compiled
+def _weight_among_its_like(entry: Element) -> float:
+    """How many events of its own score it stands for."""
+    return float(float(entry.stands_for) / entry.thinning)
+
+
 @subroutine
 def note_arrival(turn: Turn, slot: int, labels: Floats) -> None:
     """Of labels for a waiting event, before it is given them."""
     entry = turn.pool.entries[slot]
     for output, own in enumerate(turn.state.delays):
         if entry.age != AGELESS and labels[output] == 1 and not is_positive(turn, slot, output):
-            delays.note_arrival(own, entry.age, float(entry.stands_for) / entry.thinning)
+            delays.note_arrival(own, entry.age, _weight_among_its_like(entry))
 
 
 @subroutine
@@ -35,19 +41,14 @@ def pass_age(turn: Turn, slot: int) -> None:
     age, entry.age = entry.age, entry.age + 1 if entry.age < AGES else AGELESS
     if not entry.weight > 0 or watch.is_in_gap(own, entry.time_ms, entry.arrival):
         return
-    is_current = age < AGES and next_age_ms(turn.rules, entry) > now_ms
-    is_telling = watch.are_labels_coming(turn.state, now_ms, turn.rules.window_ms)
-    if turn.rules.gives_shares and is_current and is_telling:
+    may_share = turn.rules.gives_shares and age < AGES and next_age_ms(turn.rules, entry) > now_ms
+    if may_share and watch.are_labels_coming(turn.state, now_ms, turn.rules.window_ms):
         _give_share(turn, slot, age)
     were_known, entry.known_positives = entry.known_positives, 0
     for output, estimate in enumerate(turn.state.delays):
         if is_positive(turn, slot, output):
-            delays.observe(
-                estimate,
-                age,
-                were_known >> output & 1 == 1,
-                float(entry.stands_for) / entry.thinning,
-            )
+            was_known = were_known >> output & 1 == 1
+            delays.observe(estimate, age, was_known, _weight_among_its_like(entry))
             entry.known_positives |= 1 << output
 
 

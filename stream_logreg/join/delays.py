@@ -17,10 +17,8 @@ _MEMORY = 2000.0  # positives
 _FEWEST = 4.0  # positives that were known at an age, before anything is learned there
 # A ratio starts as if from so many positives.
 _PRIOR_POSITIVES, _PRIOR_RATIO = 2.0, 0.7
-_RECENT, _SHIFT = (
-    32.0,
-    0.35,
-)  # positives; and how far their share by an age may be from the ladder's
+_RECENT = 32.0  # positives
+_SHIFT = 0.35  # how far their share by an age may be from the ladder's
 _GREATEST_SHARE = 0.99  # a later positive must not be infinitely unlikely
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from stream_logreg.arrays import Floats, Indices, Mask
+from stream_logreg.draws import even_draw
 from stream_logreg.join import delays, watch
 from stream_logreg.join.pool import BY_AGE, WAITING, Pool
 from stream_logreg.join.releasing import BYTES_AN_EVENT
@@ -44,7 +45,7 @@ def choose(
     # Labelled events are sampled apart, and get half of the room if they need it.
     room, others = _room(rules, pool), teaches & ~is_labelled
     own_room = min(max(room // 2, room - int(others.sum())), int(is_labelled.sum()))
-    priorities = importances / _draws(entries["arrival"][slots])
+    priorities = importances / even_draw(entries["arrival"][slots])
     cut = _cut(priorities[others], room - own_room)
     cuts = np.where(is_labelled, _cut(priorities[is_labelled], own_room), cut)
     entries["stands_for"][slots] = np.maximum(entries["stands_for"][slots], cuts / importances)
@@ -80,9 +81,3 @@ def _room(rules: Rules, pool: Pool) -> int:
 def _cut(priorities: Floats, room: int) -> float:
     """The highest that there is no room for, or 0."""
     return float(np.partition(priorities, -room - 1)[-room - 1]) if len(priorities) > room else 0.0
-
-
-def _draws(arrivals: Indices) -> Floats:
-    """Multiples of the golden ratio, in (0, 1]: any run of arrivals, at any stride, spreads
-    evenly."""
-    return ((arrivals * 0x9E3779B97F4A7C1 & 2**60 - 1) + 1) * 2.0**-60

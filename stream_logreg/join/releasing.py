@@ -163,7 +163,7 @@ def _settle(turn: Turn, slot: int) -> None:
     _release(turn, slot, True)
     entry.weight = 1.0
     entry.ticket = NO_TICKET
-    entry.size_bytes, entry.age = 0, AGELESS
+    entry.size_bytes = 0
     turn.pool.labels[slot] = math.nan
     enter_within_cap(turn, SETTLED, slot)
 

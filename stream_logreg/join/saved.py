@@ -54,6 +54,11 @@ class Entries(Table):
     def id_texts(self) -> list[str]:
         return list(map(as_text, self.ids.tolist()))
 
+    @property
+    def identities(self) -> list[tuple[str, int]]:
+        """By which an event is known again in another join."""
+        return list(zip(self.id_texts, self.time_ms.tolist(), strict=True))
+
 
 NUMBER_COLUMNS = [each.name for each in fields(Entries)][3:]
 

@@ -146,9 +146,8 @@ def unmatched_cautions(pipeline: Pipeline, counts: Counts, shows_ids: bool) -> l
     ]
 
 
-def lacks_label_times(pipeline: Pipeline, counts: Counts) -> bool:
-    own = counts.own_positives
-    return bool(pipeline.settings.join.own_label_time and own.total() and not own["in time"])
+def lacks_label_times(counts: Counts) -> bool:
+    return bool(counts.own_positives) and not counts.own_positives["in time"]
 
 
 def label_time_cautions(pipeline: Pipeline, counts: Counts) -> list[str]:

@@ -19,7 +19,7 @@ _FEWEST_OF_A_CLASS = 20  # fewer may be in one place by chance
 
 def verdict(ranking: Ranking, replay: Replay) -> str:
     counts, learners = replay.counts, [each for each in replay.candidates if not each.model.frozen]
-    if lacks_label_times(replay.pipeline, counts):
+    if lacks_label_times(counts):
         text = "No verdict: --labels-time gave no positive a time within its window."
     elif ranking.positive_rate in (0, 1):
         text = ONE_CLASS[int(ranking.positive_rate or 0)].format("")

@@ -1,6 +1,7 @@
 """What an event's label teaches the weights of its readings, and the trials of its fields."""
 
 from stream_logreg.compiled import compiled, subroutine
+from stream_logreg.draws import even_draw
 from stream_logreg.events.batch import LEARN, SCORE
 from stream_logreg.model import ieee, totals
 from stream_logreg.model.entities import regression
@@ -17,7 +18,6 @@ from stream_logreg.model.shares import Share, as_example, share_of
 
 _UNAIDED_SHARE = 1 / 8  # of all events, that those weights learn from for each class at most
 _FIRST_EVENTS = 2**14  # of which they learn all
-_GOLDEN = 0x9E3779B97F4A7C1
 
 
 @compiled
@@ -70,7 +70,7 @@ def _teach_unaided(
     (baseline, first_logit), codes = logits, state.unaided_codes
     chance = _UNAIDED_SHARE / ieee.sigmoid(baseline if share.label else -baseline)
     chance = min(max(chance, _FIRST_EVENTS / (state.clock[0] + 1)), 1.0)
-    if (state.clock[0] * _GOLDEN & 2**60 - 1) * 2.0**-60 >= chance:
+    if even_draw(state.clock[0]) > chance:
         return
     for reading, code in enumerate(state.event.codes[0, output]):
         codes[reading] = UNKNOWN if state.of_labels[reading] else code
