@@ -10,6 +10,7 @@ from typing import Any
 import fastavro
 from fastavro.read import LOGICAL_READERS
 
+from stream_logreg.events.connect import DATES
 from stream_logreg.events.fields import DEBEZIUM_DECIMAL, read_decimal
 from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.registry.values import as_json, undecodable
@@ -51,6 +52,8 @@ class AvroReader:
 def _adapt(node: dict[str, Any]) -> dict[str, Any]:
     if node.get("connect.name") == DEBEZIUM_DECIMAL:
         node["logicalType"] = "decimal"
+    if node.get("connect.name") in DATES:
+        node["logicalType"] = "date"
     if "logicalType" in node:
         node["logicalType"] = f"{_OURS}{node['logicalType']}"
     # A default plays no part in reading, and fastavro refuses some that Java accepts.

@@ -42,6 +42,11 @@ class Schema(msgspec.Struct, rename="camel"):
     subject: str | None = None  # only newer registries say
 
 
+class _Place(msgspec.Struct):
+    context: str
+    id: int
+
+
 class _Refusal(msgspec.Struct):
     error_code: int
 
@@ -73,16 +78,25 @@ class Client:
         """Protobuf comes as a FileDescriptorProto in Base64, here and from `referenced`."""
         name = f"the schema {schema_id}"
         if isinstance(schema_id, int):
-            path = f"schemas/ids/{schema_id}"
-            # Each context has its own ids, and the subject is what leads the registry to one.
-            with suppress(UnknownSchemaError, _DeniedError):
-                return self._schema(path, name, subject=f"{topic}-value")
-            try:
-                return self._schema(path, name)  # subjects need not be named after topics
-            except UnknownSchemaError as error:
-                hint = "if it is in a context, end --schema-registry in /contexts/.NAME"
-                raise UnknownSchemaError(error.reason, f"{error}; {hint}") from None
-        path = f"schemas/guids/{schema_id}"
+            return self._by_id(schema_id, topic, name)
+        schema = self._by_guid(schema_id, name)
+        if any(not each.subject.startswith(":.") for each in schema.references or ()):
+            _qualify(schema, self._context_of(schema_id, topic, name))
+        return schema
+
+    def _by_id(self, number: int, topic: str, name: str) -> Schema:
+        path = f"schemas/ids/{number}"
+        # Each context has its own ids, and the subject is what leads the registry to one.
+        with suppress(UnknownSchemaError, _DeniedError):
+            return self._schema(path, name, subject=f"{topic}-value")
+        try:
+            return self._schema(path, name)  # subjects need not be named after topics
+        except UnknownSchemaError as error:
+            hint = "if it is in a context, end --schema-registry in /contexts/.NAME"
+            raise UnknownSchemaError(error.reason, f"{error}; {hint}") from None
+
+    def _by_guid(self, guid: UUID, name: str) -> Schema:
+        path = f"schemas/guids/{guid}"
         try:
             return self._schema(path, name)
         except _NoSuchPathError:
@@ -94,6 +108,30 @@ class Client:
         except _NoSuchPathError:
             fault = f"the record names {name}, and this registry has no GUIDs"
             raise BadEventError(Reason.MALFORMED, fault) from None
+
+    def _context_of(self, guid: UUID, topic: str, name: str) -> str:
+        """The prefix for its references. A GUID is the same in every context, and they are not."""
+        if "/contexts/" in self._url:
+            return ""
+        places: list[_Place] = []
+        with suppress(UnknownSchemaError, _DeniedError, _NoSuchPathError):
+            places = self._get(f"schemas/guids/{guid}/ids", list[_Place], name)
+        prefixes = {"" if each.context == "." else f":{each.context}:": each.id for each in places}
+        if len(prefixes) > 1:
+            subject = f"{topic}-value"
+            prefixes = {p: n for p, n in prefixes.items() if self._has(p + subject, n)} or prefixes
+        if len(prefixes) > 1:
+            raise FatalError(
+                f"{name} is in several contexts of Schema Registry, whose references may differ;"
+                " end --schema-registry in /contexts/.NAME"
+            )
+        return next(iter(prefixes), "")
+
+    def _has(self, subject: str, number: int) -> bool:
+        with suppress(UnknownSchemaError, _DeniedError):
+            found = self._schema(f"schemas/ids/{number}", f"the schema {number}", subject=subject)
+            return found.subject == subject
+        return False
 
     def referenced(self, reference: Reference) -> Schema:
         subject, version = reference.subject, reference.version
@@ -112,11 +150,8 @@ class Client:
                     f"Schema Registry at {self._url} gives {name} only as .proto text; Protobuf"
                     " needs a registry that takes format=serialized"
                 )
-        # A reference that names no context is in that of the schema which holds it.
         if context := re.match(r":\.[^:]*:", schema.subject or ""):
-            for reference in schema.references or ():
-                if not reference.subject.startswith(":."):
-                    reference.subject = context[0] + reference.subject
+            _qualify(schema, context[0])
         return schema
 
     def _get(self, path: str, form: type[Answer], name: str) -> Answer:
@@ -145,6 +180,13 @@ class Client:
         password = secret(self._settings, "schema_registry_password")
         user = self._settings.schema_registry_username or ""
         return basic_login(user, password) if password else {}
+
+
+def _qualify(schema: Schema, prefix: str) -> None:
+    """A reference that names no context is in that of the schema which holds it."""
+    for reference in schema.references or ():
+        if not reference.subject.startswith(":."):
+            reference.subject = prefix + reference.subject
 
 
 def _parse(body: bytes, form: type[Answer]) -> Answer | None:

@@ -18,6 +18,7 @@ from stream_logreg.events.event import MAX_EVENT_BYTES
 from stream_logreg.events.records import BadEventError, Headers, Reason, Records
 from stream_logreg.registry.avro import AvroReader
 from stream_logreg.registry.client import Client, Schema, UnknownSchemaError
+from stream_logreg.registry.json_schema import JsonSchemaReader
 from stream_logreg.registry.protobuf import ProtobufReader
 
 MAX_SCHEMAS = 1000
@@ -88,7 +89,7 @@ class Decoder:
         schema_id = _schema_id(frame)
         schema, name = self._client.schema(schema_id, topic), f"the schema {schema_id}"
         if schema.schema_type == "JSON":
-            return _json_payload
+            return JsonSchemaReader(schema.schema).to_json
         if schema.schema_type in (None, "AVRO"):
             return AvroReader(name, [text for _, text in self._files(schema, name, set())]).to_json
         if schema.schema_type == "PROTOBUF":
@@ -129,10 +130,6 @@ def _schema_id(frame: bytes) -> int | UUID:
             return number
     fault = f"the bytes {frame[:17].hex(' ')} are no schema id"
     raise BadEventError(Reason.MALFORMED, fault, "its first bytes are no schema id")
-
-
-def _json_payload(payload: bytes) -> bytes:
-    return payload or _refuse("the value holds nothing but its schema id", payload)
 
 
 def _refuse(fault: str, _payload: bytes) -> bytes:

@@ -24,6 +24,7 @@ MAX_FIELDS = 250_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WRAPPER = re.compile(r"google\.protobuf\.(Double|Float|U?Int(32|64)|Bool|String|Bytes)Value")
 _GOOGLES_FILE = re.compile(r"(google/(?:protobuf|type)/\w+)\.proto")
+_VARIANT_FILE = 'syntax: "proto3" package: "confluent.type" message_type { name: "Variant" }'
 _DECIMAL_FILE = """
     syntax: "proto3" package: "confluent.type"
     message_type {
@@ -32,6 +33,11 @@ _DECIMAL_FILE = """
         field { name: "scale" number: 3 type: TYPE_INT32 label: LABEL_OPTIONAL }
     }
 """
+_CONFLUENTS_FILES = {
+    "confluent/type/decimal.proto": _DECIMAL_FILE,
+    "confluent/types/decimal.proto": 'syntax: "proto3" dependency: "confluent/type/decimal.proto"',
+    "confluent/type/variant.proto": _VARIANT_FILE,  # whose bytes are left out
+}
 
 
 class ProtobufReader:
@@ -42,9 +48,14 @@ class ProtobufReader:
         self._pool = descriptor_pool.DescriptorPool()
         self._paths: set[str] = set()
         try:
+            holders: dict[str, Any] = {}  # for each path, the file that has its messages
             for path, text in files:
-                self._file = descriptor_pb2.FileDescriptorProto.FromString(base64.b64decode(text))
-                self._add(path, self._file)
+                file = descriptor_pb2.FileDescriptorProto.FromString(base64.b64decode(text))
+                # One that only passes another on has that one's, as the registry sees it.
+                passed_on = [file.dependency[at] for at in file.public_dependency[:1]]
+                is_empty = passed_on and not file.message_type
+                self._file = holders[path] = holders.get(passed_on[0], file) if is_empty else file
+                self._add(path, file)
         # The library has no one class for a fault in what it is given.
         except Exception as error:
             raise BadEventError(Reason.MALFORMED, f"{name} cannot be used: {error}") from None
@@ -76,16 +87,25 @@ class ProtobufReader:
         file.name, file.dependency[:] = path, [p for p in file.dependency if p in self._paths]
         file.public_dependency[:] = range(len(file.dependency))
         file.ClearField("weak_dependency")
+        _part_json_names(file.message_type)
         if path not in self._paths:
             self._pool.Add(file)
             self._paths.add(path)
 
 
+def _part_json_names(messages: Any) -> None:
+    """The library refuses `user_id` beside `userId`, which proto2 allows. We use no JSON names."""
+    for message in messages:
+        for field in message.field:
+            field.json_name = field.name
+        _part_json_names(message.nested_type)
+
+
 def _built_in(path: str) -> Any:
     """A file that the registry knows by itself, and so gives no reference to. Else None."""
     file = descriptor_pb2.FileDescriptorProto()
-    if path == "confluent/type/decimal.proto":
-        return text_format.Parse(_DECIMAL_FILE, file)
+    if path in _CONFLUENTS_FILES:
+        return text_format.Parse(_CONFLUENTS_FILES[path], file)
     if found := _GOOGLES_FILE.fullmatch(path):
         with suppress(ImportError):
             module = importlib.import_module(f"{found[1].replace('/', '.')}_pb2")

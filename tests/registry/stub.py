@@ -92,6 +92,8 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(200, ["AVRO", "JSON"])
         elif "/guids/" in path and not registry.has_guids:
             self.answer(404, {"error_code": 404})
+        elif path.endswith("/ids"):
+            self.answer(200, entry or [])
         elif entry:
             serialized = registry.serializes and query.get("format") == "serialized"
             as_text = entry.get("schemaType") == "PROTOBUF" and not serialized

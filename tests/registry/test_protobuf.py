@@ -1,11 +1,13 @@
 """Messages from Confluent's Protobuf serializer, as JSON."""
 
+import base64
 import math
 
 import pytest
 from confluent_kafka.schema_registry.confluent import meta_pb2
 from confluent_kafka.schema_registry.confluent.type.decimal_pb2 import Decimal
-from google.protobuf import message_factory
+from confluent_kafka.schema_registry.confluent.type.variant_pb2 import Variant
+from google.protobuf import descriptor_pb2, message_factory, text_format
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.struct_pb2 import Struct
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -66,6 +68,37 @@ def test_each_type_has_a_json_form_and_an_unset_scalar_its_default(registry):
 def test_an_unset_proto2_field_is_absent(registry):
     event = message_class("Event", syntax="proto2", label="bool", x="double")
     assert as_json(registry, event(x=0)) == [{"x": 0}]
+
+
+def test_a_variant_is_left_out_and_costs_its_event_nothing(registry):
+    event = message_class("Event", x="double", free=Variant)
+    assert as_json(registry, event(x=1, free=Variant(value=b"\4"))) == [{"x": 1, "free": {}}]
+
+
+def registered(registry, subject, text, *references):
+    file = text_format.Parse(text, descriptor_pb2.FileDescriptorProto())
+    entry = {
+        "schema": base64.b64encode(file.SerializeToString()).decode(),
+        "schemaType": "PROTOBUF",
+    }
+    entry["references"] = [{"name": each, "subject": each, "version": 1} for each in references]
+    return b"\0" + registry.register(subject, entry)["id"].to_bytes(4) + b"\0"
+
+
+def test_a_file_that_only_passes_another_on_has_that_ones_messages(registry):
+    registered(
+        registry, "a.proto", f'package: "p" message_type {{ name: "A" {field(1, "a", "int32")} }}'
+    )
+    registered(registry, "b.proto", 'dependency: "a.proto" public_dependency: 0', "a.proto")
+    frame = registered(registry, "c", 'dependency: "b.proto" public_dependency: 0', "b.proto")
+    assert decoded(registry, records([frame + b"\x08\7"])) == [{"a": 7}]
+
+
+def test_proto2_may_have_two_names_that_are_one_in_json(registry):
+    inner = f'nested_type {{ name: "I" {field(1, "a_b", "int32")} {field(2, "aB", "int32")} }}'
+    fields = field(1, "user_id", "int32") + field(2, "userId", "int32")
+    frame = registered(registry, "e", f'message_type {{ name: "E" {fields} {inner} }}')
+    assert decoded(registry, records([frame + b"\x08\1\x10\2"])) == [{"user_id": 1, "userId": 2}]
 
 
 @pytest.mark.parametrize("in_header", [False, True])

@@ -7,6 +7,7 @@ import math
 import shutil
 import ssl
 import time
+import uuid
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -119,6 +120,47 @@ def test_an_id_and_its_references_are_found_in_the_topics_context(registry):
     registry.contexts = {"linked-value": {"/schemas/ids/1": inside}, "named-otherwise-value": {}}
     batch = [records([frame + b"\2"], topic)[0] for topic in ("linked", "named-otherwise")]
     assert decoded(registry, batch) == [{"at": {"city": 1}}, {"outside": 1}]
+
+
+def test_the_references_of_a_guid_are_found_in_its_context(registry):
+    for context, name in (("", "age"), (":.eu:", "visits"), (":.us:", "clicks")):
+        registry.register(
+            f"{context}user", {"schema": json.dumps(record_of("User", **{name: "int"}))}
+        )
+    guid, references = uuid.uuid4(), [{"name": "User", "subject": "user", "version": 1}]
+    schema = {"schema": json.dumps(record_of(user="User")), "references": references}
+    registry.schemas[f"/schemas/guids/{guid}"] = schema
+
+    def read(*contexts):
+        places = [{"context": each, "id": 50} for each in contexts]
+        registry.schemas[f"/schemas/guids/{guid}/ids"] = places
+        return list(decoded(registry, records([b"\1" + guid.bytes + b"\2"]))[0]["user"])
+
+    assert [read("."), read(".eu"), read()] == [["age"], ["visits"], ["age"]]
+    with pytest.raises(FatalError, match="several contexts"):
+        read(".eu", ".us")
+    subject = ":.us:events-value"
+    registry.contexts = {subject: {"/schemas/ids/50": schema | {"subject": subject}}}
+    assert read(".", ".eu", ".us") == ["clicks"]
+
+
+def test_connects_decimals_and_dates_are_read_by_a_json_schema_or_an_avro_one(registry):
+    fee = {"title": "org.apache.kafka.connect.data.Decimal", "connect.parameters": {"scale": "2"}}
+    row = {"fee": {"oneOf": [{"type": "null"}, fee]}, "fees": {"items": fee}}
+    row |= {"born": {"type": "integer", "title": "io.debezium.time.Date"}}
+    schema = {"properties": {"after": {"$ref": "#/definitions/Row"}}}
+    frame = registry.frame(schema | {"definitions": {"Row": {"properties": row}}}, "JSON")
+    values = [
+        {"fee": "BNI=", "fees": ["+x4="], "born": 7441, "x": "BNI="},
+        {"fee": 1.5},
+        {"fee": "?"},
+    ]
+    batch = [frame + json.dumps({"after": each}).encode() for each in values]
+    avro = registry.frame(record_of(born={"type": "int", "connect.name": "io.debezium.time.Date"}))
+    first, plain, bad, born = decoded(registry, records([*batch, avro + b"\2"]))
+    assert first["after"] == {"fee": 12.34, "fees": [-12.5], "born": "1990-05-17", "x": "BNI="}
+    assert (plain, born) == ({"after": {"fee": 1.5}}, {"born": "1970-01-02"})
+    assert "'fee' is '?', not the decimal" in str(bad)
 
 
 def test_formats_share_a_topic_and_each_schema_is_fetched_once(registry):
