@@ -3,6 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # Twice the cores of a small machine, since many tests wait for a broker.
 PYTEST := $(BIN)/python -m pytest --numprocesses 4 --dist worksteal
+LONG_TOOLS := $(CURDIR)/build/long-tools
 
 .PHONY: demo test test-long kernels fuzz bench check format broker broker-stop up down monitoring
 
@@ -13,8 +14,9 @@ test: .venv/.dev  ## Every test, with a real broker where Java and Maven are ins
 	$(MAKE) --jobs 2 kernels fuzz
 	$(PYTEST)
 
-test-long: kernels  ## The long forms: 20,000 simulated seeds, 25 kills, a cluster of three, Kafka 3.6
-	$(PYTEST) -m exhaustive
+test-long: kernels  ## The long forms: 20,000 simulated seeds, 25 kills, three brokers, Kafka 3.6, Debezium
+	command -v initdb || test -d $(LONG_TOOLS) || micromamba create -qy -p $(LONG_TOOLS) -c conda-forge postgresql
+	PATH="$$PATH:$(LONG_TOOLS)/bin" $(PYTEST) -m exhaustive
 
 kernels: .venv/.dev  ## Compile once, and not in each process that a test starts
 	$(BIN)/python -m stream_logreg.service.warm_up

@@ -96,7 +96,9 @@ def scrapes_of(records: Records, settings: ModelSettings, count: int) -> dict[st
             events = result.events.take(result.events.has_features)
             events.features[:, 0] = [pack(change(unpack(each))) for each in events.features[:, 0]]
             events.weights[:] = 0
-            monitors[case].count(frozen, frozen.score(Parsed(part, events, {}, {})))
+            monitors[case].count(
+                frozen, frozen.score(Parsed(part, events, {}, {}, events.places[:0]))
+            )
         for case, monitor in monitors.items() if at % BATCHES_IN_A_SCRAPE == 0 else ():
             for name, labels, value, *_ in (
                 s for f in monitor.readings.collect() for s in f.samples

@@ -252,6 +252,13 @@ class Pipeline:
             saved.expect_other_input(self.join.rules)
             self.join.state = saved.state
 
+    def add_time_formats(self, formats: tuple[str, ...]) -> None:
+        """Those that the input has shown, before any of it is read."""
+        self.settings = self.settings.with_time_formats(formats)
+        for each in self.challengers.values():
+            each.settings = each.settings.with_time_formats(formats)
+        self._admit(self.challengers)
+
     def forget_waiting_events(self) -> None:
         """For a model that will not be given their labels."""
         self.join = self.new_join()

@@ -40,10 +40,16 @@ class StepResult(NamedTuple):
     records: Records = NO_RECORDS
     rejections: Sequence[Rejection] = ()
     fields: Mapping[str, Objects] = {}
+    passed_over: int = 0
 
     def with_input(self, parsed: Parsed) -> Self:
         rejections = list(parsed.rejections.values())
-        return self._replace(records=parsed.records, rejections=rejections, fields=parsed.fields)
+        return self._replace(
+            records=parsed.records,
+            rejections=rejections,
+            fields=parsed.fields,
+            passed_over=len(parsed.passed_over),
+        )
 
     @property
     def batch(self) -> Batch:

@@ -88,7 +88,7 @@ class LocalKafka:
         self._detached = detached
         self._cluster_id = base64.urlsafe_b64encode(b"\0" + uuid.uuid4().bytes[1:]).decode()[:22]
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
-        free = iter(_free_ports(nodes * len(self._listeners)))
+        free = iter(free_ports(nodes * len(self._listeners)))
         self._ports = [{name: next(free) for name in self._listeners} for _ in self.nodes]
         if port is not None:
             self._ports[0]["plain"] = port
@@ -264,7 +264,7 @@ class LocalKafka:
         return BrokerError(f"Kafka node {node} {what}. Its log ends:\n{log[-3000:]}")
 
 
-def _free_ports(count: int) -> list[int]:
+def free_ports(count: int) -> list[int]:
     # Below the range of outgoing connections, any of which could take a stopped node's port.
     candidates = random.SystemRandom().sample(range(20_000, 32_000), count + 100)
     return [port for port in candidates if _is_free(port)][:count]

@@ -38,32 +38,32 @@ def missing_tools(version: str = DEFAULT_VERSION) -> list[str]:
     return missing
 
 
-def classpath(version: str = DEFAULT_VERSION) -> str:
-    """The broker's class path. The first call for a release downloads about 45 MB."""
+def classpath(version: str = DEFAULT_VERSION, pom: Path = POM) -> str:
+    """By default, the broker's class path. The first call for a release downloads about 45 MB."""
     if missing := missing_tools(version):
         raise BrokerError(f"the local Kafka broker needs {' and '.join(missing)}")
-    jars = _jar_directory(version)
+    jars = _jar_directory(version, pom)
     if not jars.is_dir():
         jars.parent.mkdir(parents=True, exist_ok=True)
         # Two Mavens at once can damage the repository that they share.
         with (jars.parent / "fetch.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not jars.is_dir():
-                _fetch(jars, version)
+                _fetch(jars, version, pom)
     return str(jars / "*")
 
 
-def _jar_directory(version: str) -> Path:
+def _jar_directory(version: str, pom: Path = POM) -> Path:
     if not re.fullmatch(r"\d+\.\d+\.\d+", version):
         raise BrokerError(f"{version!r} is not a release of Kafka, such as {OLDEST_VERSION}")
-    digest = hashlib.sha256(POM.read_bytes()).hexdigest()[:12]
+    digest = hashlib.sha256(pom.read_bytes()).hexdigest()[:12]
     return cache_directory() / f"kafka-{version}-{digest}"
 
 
-def _fetch(jars: Path, version: str) -> None:
+def _fetch(jars: Path, version: str, pom: Path) -> None:
     print(f"Fetching Apache Kafka {version} with Maven. This happens once.", file=sys.stderr)
     with tempfile.TemporaryDirectory(dir=jars.parent) as scratch:
-        shutil.copy(POM, scratch)
+        shutil.copy(pom, scratch)
         options = ["--batch-mode", "--quiet", "-DincludeScope=runtime", "-DoutputDirectory=jars"]
         maven = subprocess.run(
             ["mvn", *options, f"-Dkafka.version={version}", "dependency:copy-dependencies"],

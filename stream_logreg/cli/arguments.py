@@ -159,8 +159,9 @@ def parse(arguments: Sequence[str]) -> tuple[str, str | None, Config]:
             raise SettingError(f"{flag(key)} adds to the predictions: give --predictions FILE")
     if file and name in ("run", "replay"):
         # A file has no labels topic, whatever a loaded model or the service's config file has.
-        unset = {"labels_topic": None} | OF_LABELS_TOPIC
-        unset |= {"labels_time": None} if config.values.get("labels_topic") else {}
+        unset = {"labels_topic": None}
+        if config.values.get("labels_topic"):
+            unset |= OF_LABELS_TOPIC
         config.values |= {key: value for key, value in unset.items() if key not in flags}
     return name, file, config
 

@@ -12,7 +12,7 @@ RIVER = "river"
 MODEL_GROUPS: tuple[SettingsChoice, ...] = (EventSettings, LearningSettings, JoinSettings)
 # These decide which labels there are and what each weighs, so losses compare only if they agree.
 COMMON = {"label", "positive", "id", "features", "weight", "time", "negative_sample_rate"}
-COMMON |= set(JoinSettings.__struct_fields__)
+COMMON |= {"time_format", "where"} | set(JoinSettings.__struct_fields__)
 
 
 def tables_of(specifications: tuple[str, ...]) -> dict[str, dict[str, Any]]:

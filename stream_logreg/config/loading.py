@@ -24,6 +24,7 @@ from stream_logreg.config.base import (
 from stream_logreg.config.model import (
     CAPS,
     LEFT_OUT,
+    OF_LABELS_TOPIC,
     EventSettings,
     JoinSettings,
     LearningSettings,
@@ -34,7 +35,7 @@ from stream_logreg.errors import SettingError
 
 # Kubernetes sets these in every pod of a namespace that has a Service named stream-logreg.
 _SERVICE_LINK = re.compile(r"(.*_)?(service_host|service_port(_.*)?|port(_\d+_.*)?)")
-_KEYS_AND_VALUES = ("client_property", "sasl_extension")
+_KEYS_AND_VALUES = ("client_property", "sasl_extension", "where", "labels_where")
 
 Group = TypeVar("Group", bound=Settings)
 # A whole group, or the names of some of the `ProcessSettings`, with spaces between.
@@ -105,7 +106,9 @@ class Config:
         if name == "candidate":
             keys = "|".join(re.sub("_", "[-_]", each) for each in self._options)
             return rf"(?<!\\),(?![^,:]*=|\s*(?:--)?(?:no[-_])?(?:{keys})(?:,|$))"
-        return r",(?=[\w.-]+=)" if name in _KEYS_AND_VALUES else ","
+        if name == "time_format":
+            return r",(?=%|spreadsheet)"
+        return r",(?=[\w.@-]+=)" if name in _KEYS_AND_VALUES else ","
 
     def set(self, key: str, value: Any, origin: str) -> None:
         name = key.replace("-", "_")
@@ -191,7 +194,7 @@ class Config:
         base = base or ModelSettings()
         former = base.join
         if bool(self.values.get("labels_topic", former.labels_topic)) != bool(former.labels_topic):
-            former = structs.replace(former, labels_time=None)  # it was a path in other records
+            former = structs.replace(former, labels_topic=None, **OF_LABELS_TOPIC)
         join = self(JoinSettings, former)
         if self.values.get("implied_label") and "missing_label" not in self.values:
             join = structs.replace(join, missing_label="negative")  # or there would be none

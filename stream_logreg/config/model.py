@@ -1,18 +1,32 @@
 """The settings that define a model. They are stored with it, and only `change` alters them."""
 
+import re
 from collections.abc import Container, Iterator
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
-from stream_logreg.config.base import FieldPath, FieldPaths, OptionalPath, Settings, flag, spell
+from stream_logreg.config.base import (
+    FieldPath,
+    FieldPaths,
+    OptionalPath,
+    Placeholder,
+    Settings,
+    flag,
+    spell,
+)
 from stream_logreg.errors import SettingError
 from stream_logreg.printable import shell_word
 
-OF_LABELS_TOPIC = {"implied_label": False, "labels_id": None}
+# These describe the records of a labels topic, and go with it.
+OF_LABELS_TOPIC: dict[str, Any] = {"labels_where": (), "implied_label": False}
+OF_LABELS_TOPIC |= {"labels_id": None, "labels_time": None}
+HEADER_PREFIX = "@header."  # of a path to a Kafka header
+SPREADSHEET = "spreadsheet"  # the time format of serial days
+Conditions = Annotated[tuple[str, ...], Placeholder("PATH=VALUE")]
 # Left unset, these agree with whatever a stored model has.
-_UNSTATED_AGREES = ("weight", "derive", "entity", "learn_early")
+_UNSTATED_AGREES = ("weight", "derive", "interpret", "entity", "learn_early")
 # Every output adds to what a feature, an entity and a waiting event take. With more than so many
 # outputs, the defaults of these caps fall in proportion, so that memory does not grow.
 CAPS, OUTPUTS_AT_FULL_CAPS = ("max_features", "max_entities", "max_pending"), 2
@@ -30,11 +44,19 @@ class EventSettings(Settings, frozen=True):
         str | None, "The label value that means true; all others are then false"
     ] = None
     id: Annotated[FieldPath, "Path to the event's id"] = "id"
-    features: Annotated[FieldPath, "Path to the features"] = "features"
+    features: Annotated[FieldPath, "Path to the features, or none if all events are flat"] = (
+        "features"
+    )
     weight: Annotated[
         OptionalPath, "Path to the event's weight, or none [default: weight, beside the features]"
     ] = None
     time: Annotated[FieldPath, "Path to the event's time"] = "time"
+    time_format: Annotated[
+        tuple[str, ...],
+        Placeholder("FORMAT"),
+        "How dates are written, as strptime has it, or spreadsheet [default: as the data shows]",
+    ] = ()
+    where: Annotated[Conditions, "Take only such records, and pass over the others"] = ()
     ignore: Annotated[FieldPaths, "Drop this field, besides those that a model drops already"] = ()
     only: Annotated[FieldPaths, "Drop every field but this"] = ()
     missing: Annotated[tuple[str, ...], "A value that means there is none, such as -9999"] = ()
@@ -47,6 +69,11 @@ class EventSettings(Settings, frozen=True):
     derive: Annotated[
         bool | None,
         "Read bins, words, hours and crosses from raw values [default: on with logistic auto]",
+    ] = None
+    interpret: Annotated[
+        bool | None,
+        "Read a list of keys and values as an object, and text as the number, date or fields that"
+        " it spells [default: on]",
     ] = None
     max_features: Annotated[
         int,
@@ -67,6 +94,14 @@ class EventSettings(Settings, frozen=True):
     def paths(self) -> tuple[str, ...]:
         return self.features, self.id, self.time, self.weight or "weight", *self.label
 
+    @property
+    def interprets(self) -> bool:
+        return self.interpret is not False
+
+    @property
+    def may_be_flat(self) -> bool:
+        return self.features in ("features", "none")
+
     def feature_name(self, path: str) -> str:
         """A field may be named from the top of the event, or from its features."""
         return path.removeprefix(self.features + ".")
@@ -82,6 +117,28 @@ class EventSettings(Settings, frozen=True):
             fields = cross.split(":")
             if len(fields) < 2 or not all(fields):
                 raise SettingError(f"--cross {cross}: name two or more fields, as in city:os")
+        _check_conditions("where", self.where)
+        for form in set(self.time_format) - {SPREADSHEET}:
+            _check_time_format(form)
+
+
+def _check_conditions(name: str, conditions: tuple[str, ...]) -> None:
+    for each in conditions:
+        if each.find("=") < 1 or each.partition("=")[0].endswith(("!", "<", ">")):
+            raise SettingError(f"{flag(name)} {each}: give a path and its value, as in type=order")
+
+
+def _check_time_format(form: str) -> None:
+    moment = datetime(2031, 12, 25, tzinfo=UTC)
+    try:
+        is_sound = "%y" in form.lower() and datetime.strptime(moment.strftime(form), form)
+    except (ValueError, re.error):
+        is_sound = False
+    if not is_sound:
+        raise SettingError(
+            f"--time-format {form}: give a date's format as strptime has it, such as"
+            f" '%d/%m/%Y %H:%M', or {SPREADSHEET}"
+        )
 
 
 class LearningSettings(Settings, frozen=True):
@@ -146,8 +203,11 @@ class JoinSettings(Settings, frozen=True):
     labels_topic: Annotated[
         str | None, "The topic that labels arrive on, if not the events' own"
     ] = None
-    implied_label: Annotated[bool, "Each record on the labels topic is a positive"] = False
-    labels_id: Annotated[OptionalPath, "Path to the id on the labels topic [default: --id]"] = None
+    labels_where: Annotated[Conditions, "Take only such records as labels"] = ()
+    implied_label: Annotated[
+        bool, "Each record of --labels-topic or --labels-where is a positive"
+    ] = False
+    labels_id: Annotated[OptionalPath, "Path to the id in those records [default: --id]"] = None
     labels_time: Annotated[
         OptionalPath,
         "Path to the time on the labels topic [default: --time], or to when a row's own label"
@@ -163,12 +223,13 @@ class JoinSettings(Settings, frozen=True):
         return None if self.labels_topic else self.labels_time
 
     def __post_init__(self) -> None:
-        for name in ("labels_topic", "labels_time"):
+        _check_conditions("labels_where", self.labels_where)
+        for name in ("labels_topic", "labels_where", "labels_time"):
             if self.label_window is None and getattr(self, name):
                 raise SettingError(f"{flag(name)} needs --label-window, as in --label-window 1h")
-        for name in OF_LABELS_TOPIC:
-            if getattr(self, name) and not self.labels_topic:
-                raise SettingError(f"{flag(name)} needs --labels-topic")
+        for name in ("implied_label", "labels_id"):
+            if getattr(self, name) and not (self.labels_topic or self.labels_where):
+                raise SettingError(f"{flag(name)} needs --labels-topic or --labels-where")
         if self.label_window is None and self.missing_label == "negative":
             raise SettingError("--missing-label needs --label-window, as in --label-window 1h")
 
@@ -206,6 +267,14 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
         return *self.events.paths, *filter(None, [self.join.own_label_time])
 
     @property
+    def condition_paths(self) -> tuple[str, ...]:
+        return tuple(each.partition("=")[0] for each in self.events.where + self.join.labels_where)
+
+    def with_time_formats(self, more: tuple[str, ...]) -> "ModelSettings":
+        events = structs.replace(self.events, time_format=self.events.time_format + more)
+        return structs.replace(self, events=events)
+
+    @property
     def learns_early(self) -> bool:
         return self.learning.takes_shares and self.join.missing_label == "negative"
 
@@ -217,7 +286,12 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     def resolved(self) -> dict[str, object]:
         """The settings whose defaults depend on others, with those filled in."""
         entity = entity_setting(self.events, self.learning)
-        return {"derive": self.derives, "entity": entity, "learn_early": self.learns_early}
+        return {
+            "derive": self.derives,
+            "interpret": self.events.interprets,
+            "entity": entity,
+            "learn_early": self.learns_early,
+        }
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -277,4 +351,7 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
 def _agree(name: str, stored: Any, given: Any) -> bool:
     if name in _UNSTATED_AGREES and given in (None, ()):
         return True
-    return set(stored) == set(given) if name in (*LEFT_OUT, "entity") else bool(stored == given)
+    if name == "time_format":  # the model adds those that its first records show
+        return set(given) <= set(stored)
+    is_set = name in (*LEFT_OUT, "entity", "where", "labels_where")
+    return set(stored) == set(given) if is_set else bool(stored == given)

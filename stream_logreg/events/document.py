@@ -1,9 +1,7 @@
 """Records' bytes as JSON objects, out of their envelopes. What is no such object is named."""
 
-import base64
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 from itertools import chain
 from typing import Any
 
@@ -12,14 +10,15 @@ import numpy as np
 from jiter import from_json
 
 from stream_logreg.buffers import joined
+from stream_logreg.config.model import HEADER_PREFIX
+from stream_logreg.events.connect import by_connect_schema
 from stream_logreg.events.event import MAX_DEPTH, MAX_EVENT_BYTES, MAX_KEY_BYTES
-from stream_logreg.events.fields import DEBEZIUM_DECIMAL, as_object, quote, read_decimal
+from stream_logreg.events.fields import as_object
 from stream_logreg.events.records import BadEventError, Faults, Reason, Record, Records
 
 _decode = msgspec.json.Decoder().decode
 _DEEPEST_TEXT = 200  # jiter's limit. msgspec's is what is left of the interpreter's stack
 _NESTED = (dict, list)
-_DECIMALS = ("org.apache.kafka.connect.data.Decimal", DEBEZIUM_DECIMAL)
 _CONVERT = "convert it to CSV, Parquet or JSON Lines"
 # How the files and records of other formats begin.
 _OTHER_FORMATS = {
@@ -32,9 +31,12 @@ _OTHER_FORMATS = {
 }
 
 
-def read_documents(records: Records, paths: Iterable[str], faults: Faults) -> list[dict[str, Any]]:
+def read_documents(
+    records: Records, paths: Collection[str], faults: Faults
+) -> list[dict[str, Any]]:
     """Kafka Connect's `schema` and `payload` wrapping is taken off, unless `paths` go through it.
-    A record that holds no object gets an empty one, and a fault."""
+    A record that holds no object gets an empty one, and a fault. A header that a path names is
+    put in, with that path as its key."""
     texts = records.values.tolist()
     if any(decoded := records.decoded.tolist()):
         texts = [own or text for own, text in zip(decoded, texts, strict=True)]
@@ -64,7 +66,18 @@ def read_documents(records: Records, paths: Iterable[str], faults: Faults) -> li
             except BadEventError as error:
                 faults.note(row, error)
                 documents[row] = {}
+    add_headers(documents, records, paths)
     return documents
+
+
+def add_headers(documents: list[dict[str, Any]], records: Records, paths: Iterable[str]) -> None:
+    """As in Kafka's own clients, the last header of a name is the one that counts."""
+    named = {p.removeprefix(HEADER_PREFIX): p for p in paths if p.startswith(HEADER_PREFIX)}
+    for row in np.flatnonzero(records.headers).tolist() if named else ():
+        for name, value in records.headers[row]:
+            if name in named:
+                text = None if value is None else value.decode(errors="backslashreplace")
+                documents[row][named[name]] = text
 
 
 def _decode_leniently(text: bytes, records: Records, row: int, faults: Faults) -> Any:
@@ -84,7 +97,7 @@ def _may_be_too_deep(texts: list[bytes]) -> list[int]:
     return list(np.flatnonzero(np.diff(openings.searchsorted(starts)) >= _DEEPEST_TEXT).tolist())
 
 
-def read_document(record: Record, paths: Iterable[str] = ()) -> dict[str, Any]:
+def read_document(record: Record, paths: Collection[str] = ()) -> dict[str, Any]:
     """Raises `BadEventError`.
 
     >>> read_document(Record("", 0, 0, None, None, b'{"schema": null, "payload": {"x": NaN}}'))
@@ -151,35 +164,9 @@ def too_deep() -> BadEventError:
 def _unwrap(wrapped: dict[str, Any], paths: Iterable[str]) -> Any:
     if wrapped["payload"] is None:
         raise BadEventError(Reason.DELETED, "a tombstone teaches nothing")
-    payload = _with_decimals(wrapped["schema"], as_object(wrapped["payload"]))
+    payload = by_connect_schema(wrapped["schema"], as_object(wrapped["payload"]))
     is_named = any(f"{path}.".startswith("payload.") for path in paths)
     return {"payload": payload} if is_named else payload
-
-
-def _with_decimals(schema: Any, value: Any) -> Any:
-    match schema, value:
-        case {"name": name}, str() | dict() if name in _DECIMALS:
-            return _decimal(schema, value)
-        case {"fields": list(fields)}, dict():
-            for field in fields:
-                if type(field) is dict and (name := str(field.get("field"))) in value:
-                    value[name] = _with_decimals(field, value[name])
-        case {"items": items}, list():
-            return [_with_decimals(items, each) for each in value]
-        case {"values": values}, dict():
-            return {key: _with_decimals(values, each) for key, each in value.items()}
-    return value
-
-
-def _decimal(schema: dict[str, Any], value: Any) -> float:
-    """Its digits are a whole number in Base64. Its scale is in the schema, or beside them."""
-    with suppress(ValueError, TypeError, KeyError, ArithmeticError):
-        parts = value if type(value) is dict else schema["parameters"] | {"value": value}
-        scale = int(str(parts["scale"]))
-        number = read_decimal(base64.b64decode(parts["value"], validate=True), scale)
-        return float(number) if scale else int(number)
-    subject, fault = f"{quote(schema.get('field'))} is ", ", not the decimal that its schema says"
-    raise BadEventError.quoting(Reason.BAD_FEATURE, subject, value, fault)
 
 
 def _why_no_json(text: bytes, record: Record, error: ValueError) -> BadEventError:
@@ -201,5 +188,7 @@ def _describe(text: bytes, record: Record, error: ValueError) -> str:
         return fault
     if text.strip() in (b"[", b"{") or b"}\r{" in text:
         return f"{fault}; each line holds one whole event, as `jq -c` writes them"
+    if b"}{" in text and "trailing characters" in fault:
+        return f"{fault}; it holds several events, so put each on its own line with `jq -c`"
     is_table = not text.lstrip().startswith(b"{")
     return fault + "; to read a table, name the file .csv or give --separator" * is_table

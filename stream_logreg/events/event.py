@@ -1,5 +1,7 @@
 """Validated events, and the limits that every event is held to."""
 
+import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,6 +23,13 @@ MAX_TEXT_LENGTH = 16_000  # words are taken from no more of a text
 MAX_WEIGHT = 1e9
 
 NO_TICKET = NO_PLACE = -1
+NESTED, FLAT = 0, -1  # whether its features had a member of their own, or stood beside its id
+SIZE_BITS = 24  # the low ones of a shape
+
+
+def shape_of(names: Iterable[str]) -> int:
+    """A hash of a record's names. Its size in bytes is to be added."""
+    return zlib.crc32("\0".join(sorted(names)).encode(errors="replace")) + 1 << SIZE_BITS
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +48,16 @@ class Events(Table):
     known_ms: Indices  # when its own label became known, or 0 if it does not say
     partitions: Indices
     on_labels_topic: Mask
-    is_flat: Mask  # its features stood beside its id, not under a member of their own
+    shapes: Indices  # `NESTED`, `FLAT`, or the `shape_of` a flat record that has a label
 
     @classmethod
     def blank(cls, count: int, outputs: int, views: int) -> Self:
         ids, features = np.empty(count, object), np.empty((count, views), object)
         labels, weights = np.empty((count, outputs)), np.empty(count)
-        numbers, flags = np.zeros((4, count), np.int64), np.zeros((2, count), bool)
-        labels[:], weights[:], numbers[0] = np.nan, 1, NO_PLACE
-        return cls(ids, features, labels, weights, np.full(count, np.nan), *numbers, *flags)
+        places, times_ms, known_ms, partitions, shapes = np.zeros((5, count), np.int64)
+        labels[:], weights[:], places[:] = np.nan, 1, NO_PLACE
+        arrivals = times_ms, known_ms, partitions, np.zeros(count, bool), shapes
+        return cls(ids, features, labels, weights, np.full(count, np.nan), places, *arrivals)
 
     @classmethod
     def of(cls, features: list[bytes], labels: Floats) -> Self:

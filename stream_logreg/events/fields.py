@@ -9,6 +9,7 @@ from typing import Any
 
 from jiter import from_json
 
+from stream_logreg.events.containers import from_text
 from stream_logreg.events.event import MAX_ID_LENGTH, MAX_WEIGHT
 from stream_logreg.events.numbers import MISSING, read_number
 from stream_logreg.events.records import BadEventError, Reason
@@ -21,6 +22,10 @@ _LABELS: dict[object, float] = {
     **dict.fromkeys([1, "1", "1.0", "+1", "+1.0", "true", "yes"], 1.0),
     **dict.fromkeys([0, -1, "0", "0.0", "-1", "-1.0", "−1", "false", "no"], 0.0),
 }
+_SYNONYMS = {"true": "1", "yes": "1", "+1": "1", "false": "0", "no": "0"}
+# Ids that are the same in any letter case, as a UUID is, and whole numbers that were floats.
+_HEXADECIMAL = re.compile(r"[0-9A-Fa-f][0-9A-Fa-f-]{19,}")
+_WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
 
 # Avro's JSON form of a union is an object whose one key is the value's type.
 AVRO_BRANCH = re.compile(r"boolean|int|long|float|double|string|array|map|(\w++\.)++[A-Z]\w*+")
@@ -56,7 +61,12 @@ def unwrapped(value: Any) -> Any:
 
 def as_object(value: Any) -> Any:
     """Unwrapped, if an object or a list is then found. Any other value as it is."""
-    return inner if type(inner := unwrapped(value)) in (dict, list) else value
+    return inner if type(inner := unpacked(value)) in (dict, list) else value
+
+
+def unpacked(value: Any) -> Any:
+    """As `unwrapped`, and out of the text that Python, NumPy and Postgres write."""
+    return from_text(inner) if type(inner := unwrapped(value)) is str else inner
 
 
 def missing_values(texts: tuple[str, ...]) -> frozenset[object]:
@@ -90,7 +100,7 @@ def read_label(value: object, positive: str | None, missing: frozenset[object]) 
         if value in missing and type(value) is not bool:
             return math.nan
         if positive is not None:
-            return float(_label_text(value) == _label_text(positive))
+            return float(class_of(value) == class_of(positive))
         label = _LABELS.get(value.strip().lower() if type(value) is str else value)
         if label is not None:
             return label
@@ -102,8 +112,10 @@ def read_label(value: object, positive: str | None, missing: frozenset[object]) 
     )
 
 
-def _label_text(value: object) -> str:
-    return canonical(as_text(value)).strip().casefold().removesuffix(".0")
+def class_of(label: object) -> str:
+    """One spelling for a label, as `--positive` compares them."""
+    text = canonical(as_text(label)).strip().casefold().removesuffix(".0")
+    return _SYNONYMS.get(text, text)
 
 
 def read_weight(value: object) -> float:
@@ -121,6 +133,20 @@ def are_ids(values: list[Any]) -> bool:
     """True only if `read_id` would give each as it is."""
     kinds = set(map(type, values))
     return kinds == {int} or (kinds == {str} and max(map(len, values)) <= MAX_ID_LENGTH)
+
+
+def id_texts(ids: list[Any]) -> list[str]:
+    """One spelling for each id. Other ids keep their case, since it can be all that parts them.
+
+    >>> id_texts([7, 7.0, "7.0", "F81D4FAE-7DEC-11D0-A765-00A0C91E6BF6", "Ab"])
+    ['7', '7', '7', 'f81d4fae-7dec-11d0-a765-00a0c91e6bf6', 'Ab']
+    """
+    texts = list(map(as_text if float in map(type, ids) else str, ids))
+    if ".0" in (every := "".join(texts)):
+        texts = [found[1] if (found := _WHOLE.fullmatch(each)) else each for each in texts]
+    if every != every.lower():
+        texts = [each.lower() if _HEXADECIMAL.fullmatch(each) else each for each in texts]
+    return texts
 
 
 def read_id(value: object, key: bytes | None) -> str | int | float | None:

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_logreg.arrays import Indices, Objects, lengths, objects
-from stream_logreg.config.model import ModelSettings
-from stream_logreg.events.document import read_document, read_documents
+from stream_logreg.arrays import Indices, Mask, Objects, lengths, objects
+from stream_logreg.config.model import HEADER_PREFIX, ModelSettings
+from stream_logreg.events.conditions import Conditions
+from stream_logreg.events.document import add_headers, read_document, read_documents
 from stream_logreg.events.event import Events
-from stream_logreg.events.paths import Document, find, take_scalars
+from stream_logreg.events.paths import Document, find, take, take_scalars
 from stream_logreg.events.records import (
     NO_TIME,
     BadEventError,
@@ -35,6 +36,7 @@ class Parsed(NamedTuple):
     events: Events
     rejections: dict[int, Rejection]  # by the record's place, in order
     fields: dict[str, Objects]  # for each path that was asked for, each record's value
+    passed_over: Indices  # the places of the records that no condition selects
 
     def before(self, place: int) -> "Parsed":
         """What the records before this one gave."""
@@ -43,15 +45,36 @@ class Parsed(NamedTuple):
             self.events.take(self.events.places < place),
             {at: each for at, each in self.rejections.items() if at < place},
             {path: values[:place] for path, values in self.fields.items()},
+            self.passed_over[self.passed_over < place],
         )
 
 
+class _Group(NamedTuple):
+    """The records of a run that one reader takes."""
+
+    reader: RoleReader
+    rows: Any  # in the batch
+    records: Records
+    documents: list[Document]
+    faults: Faults
+
+    def part(self, reader: RoleReader, kept: Mask) -> "_Group":
+        places = np.flatnonzero(kept).tolist()
+        rows = np.r_[self.rows][kept]
+        faults = Faults(
+            {new: self.faults[at] for new, at in enumerate(places) if at in self.faults}
+        )
+        documents = [self.documents[at] for at in places]
+        return _Group(reader, rows, self.records.take(kept), documents, faults)
+
+
 class _Run(NamedTuple):
-    """Of records of one topic: a row for each of the first, even for one that has a fault."""
+    """Of a group: a row for each of the first, even for one that has a fault."""
 
     events: Events
     faults: dict[int, BadEventError]
     fields: list[list[Any]]
+    is_taken: Mask
 
 
 class Parser:
@@ -62,22 +85,32 @@ class Parser:
         self.settings = settings
         self.views = ViewPacker([settings, *others])
         self.flattener = self.views.flatteners[0]
-        self.roles, self._label_roles = RoleReader(settings, False), RoleReader(settings, True)
+        self.roles, self.label_roles = RoleReader(settings, False), RoleReader(settings, True)
+        events, join = settings.events, settings.join
+        self._where = Conditions(events.where, events.features)
+        self._labels_where = Conditions(join.labels_where, events.features)
+        self._has_labels_apart = bool(join.labels_where) and not join.labels_topic
 
     def parse(
-        self, records: Records, max_bytes: float = math.inf, fields: Sequence[str] = ()
+        self,
+        records: Records,
+        max_bytes: float = math.inf,
+        fields: Sequence[str] = (),
+        selects: bool = True,
     ) -> Parsed:
-        """Stops once it has read and packed about `max_bytes`. `fields` need not be features."""
+        """Stops once it has read and packed about `max_bytes`. `fields` need not be features.
+        Unless it `selects`, no condition applies."""
         events, places = self._blank(len(records)), np.arange(len(records))
         found = {path: np.empty(len(records), object) for path in fields}
         faults: dict[int, BadEventError] = {}
-        start = 0
+        start, is_taken = 0, np.zeros(len(records), bool)
         while start < len(records) and max_bytes >= 0:
             read_bytes = records.sizes[start : start + _RUN_RECORDS].cumsum()
             end = start + _count_within(read_bytes, min(_RUN_BYTES, max_bytes))
-            for reader, rows in self._by_topic(records, start, end):
-                run = self._parse_run(reader, records.take(rows), max_bytes, fields)
+            for group in self._groups(records, start, end, selects):
+                run, rows = self._parse_run(group, max_bytes, fields, selects), group.rows
                 own = places[rows]
+                is_taken[own] = run.is_taken
                 if len(run.events) < len(own):
                     end, rows = int(own[len(run.events)]), own[: len(run.events)]
                 events.put(rows, run.events)
@@ -92,8 +125,9 @@ class Parser:
 
         events.places[:] = places
         rejections = {at: Rejection.of(records[at], faults[at]) for at in sorted(faults)}
-        events = events.take(np.delete(places, list(faults))) if faults else events
-        parsed = Parsed(records, events, rejections, found)
+        passed_over, is_taken[list(faults)] = places[~is_taken], False
+        events = events if is_taken.all() else events.take(is_taken)
+        parsed = Parsed(records, events, rejections, found, passed_over)
         return parsed if start == len(records) else parsed.before(start)
 
     def parse_to_score(self, texts: list[bytes], fields: Sequence[str] = ()) -> Parsed:
@@ -101,7 +135,7 @@ class Parser:
         `BadEventError` says which is the first at fault."""
         records = Records.of_lines(range(len(texts)), texts)
         records.times_ms[:] = 0  # they never reach a join, and so need no time of their own
-        parsed = self.parse(records, fields=fields)
+        parsed = self.parse(records, fields=fields, selects=False)
         faults = dict(parsed.rejections)
         for at in parsed.events.places[~parsed.events.has_features].tolist():
             faults[at] = Rejection(
@@ -118,36 +152,63 @@ class Parser:
 
     def times_ms(self, records: Records) -> Indices:
         """For records of one topic: the times that `parse` would give them, or else `NO_TIME`."""
-        times_ms = np.empty(len(records), np.int64)
+        times_ms = np.full(len(records), NO_TIME)
         for start in range(0, len(records), _RUN_RECORDS):
-            run, faults = records[start : start + _RUN_RECORDS], Faults()
-            reader, own = self._reader_of(run.topics[0]), times_ms[start : start + _RUN_RECORDS]
-            given = take_scalars(read_documents(run, reader.paths, faults), reader.time_path)
-            own[:] = reader.times_ms(given, run, faults)
-            own[list(faults)] = NO_TIME
+            end = min(start + _RUN_RECORDS, len(records))
+            for reader, rows, own, documents, faults in self._groups(records, start, end, True):
+                given = reader.times_ms(take_scalars(documents, reader.time_path), own, faults)
+                given[list(faults)] = NO_TIME
+                times_ms[rows] = given
         return times_ms
 
     def _reader_of(self, topic: str) -> RoleReader:
-        return self._label_roles if topic == self.settings.join.labels_topic else self.roles
+        return self.label_roles if topic == self.settings.join.labels_topic else self.roles
+
+    def _groups(self, records: Records, start: int, end: int, selects: bool) -> Iterator[_Group]:
+        """The events of a run, and the labels that have paths of their own. It leaves out the
+        records that no condition selects."""
+        for reader, rows in self._by_topic(records, start, end):
+            own, faults = records.take(rows), Faults()
+            paths = reader.paths + (self.label_roles.paths if self._has_labels_apart else ())
+            group = _Group(reader, rows, own, read_documents(own, paths, faults), faults)
+            if not (selects and self.settings.condition_paths):
+                yield group
+                continue
+            add_headers(group.documents, own, self.settings.condition_paths)
+            conditions = self._labels_where if reader.reads_labels else self._where
+            is_own, is_label = conditions.are_met(group.documents, faults), np.zeros(len(own), bool)
+            if self._has_labels_apart:
+                is_label = self._labels_where.are_met(group.documents, faults)
+            for taker, kept in ((reader, is_own & ~is_label), (self.label_roles, is_label)):
+                if kept.any():
+                    yield group.part(taker, kept)
 
     def _by_topic(self, records: Records, start: int, end: int) -> Iterator[tuple[RoleReader, Any]]:
-        """The rows of a run, for each topic that has paths of its own."""
         if not (topic := self.settings.join.labels_topic):
             yield self.roles, slice(start, end)
             return
         on_topic = records.topics[start:end] == topic
-        for reader, is_own in ((self.roles, ~on_topic), (self._label_roles, on_topic)):
+        for reader, is_own in ((self.roles, ~on_topic), (self.label_roles, on_topic)):
             if is_own.any():
                 yield reader, start + np.flatnonzero(is_own)
 
-    def _parse_run(
-        self, reader: RoleReader, records: Records, max_bytes: float, fields: Sequence[str]
-    ) -> _Run:
-        faults, settings = Faults(), self.settings.events
-        whole = documents = read_documents(records, reader.paths, faults)
+    def _find(self, group: _Group, fields: Sequence[str]) -> list[list[Any]]:
+        """Also takes out the headers that have no role, since a header is no feature."""
+        whole, records = group.documents, group.records
+        add_headers(whole, records, fields)
         if fields and any(records.cells):
-            whole = [d | (cells or {}) for d, cells in zip(documents, records.cells, strict=True)]
-        found = [find(whole, path, settings.features) for path in fields]
+            whole = [d | (cells or {}) for d, cells in zip(whole, records.cells, strict=True)]
+        found = [find(whole, path, self.settings.events.features) for path in fields]
+        for path in {*fields, *self.settings.condition_paths, *self.label_roles.paths}:
+            if path.startswith(HEADER_PREFIX) and path not in group.reader.paths:
+                take(group.documents, path)
+        return found
+
+    def _parse_run(
+        self, group: _Group, max_bytes: float, fields: Sequence[str], selects: bool
+    ) -> _Run:
+        reader, _, records, documents, faults = group
+        found = self._find(group, fields)
         roles = reader.take(documents, records, faults)
 
         events, count = self._blank(len(records)), len(records)
@@ -155,7 +216,7 @@ class Parser:
         events.weights[:] = np.where(roles.weights >= 0, roles.weights, 1)
         events.label_weights[:], events.partitions[:] = roles.label_weights, records.partitions
         events.on_labels_topic[:] = reader.on_labels_topic
-        if not reader.on_labels_topic:
+        if not reader.reads_labels:
             count = self.views.pack(events, documents, roles, faults, max_bytes)
         has_labels, joins = events.has_labels, self.settings.join.label_window is not None
         for row in np.flatnonzero(~events.has_features).tolist():
@@ -166,8 +227,13 @@ class Parser:
             events.times_ms[:] = reader.times_ms(roles.times, records, faults)
         if roles.label_times:
             events.known_ms[:] = reader.known_ms(roles.label_times, events.times_ms)
-        own = {row: error for row, error in faults.items() if row < count}
-        return _Run(events if count == len(events) else events.take(slice(count)), own, found)
+        is_taken = np.ones(len(records), bool)
+        if selects and self._has_labels_apart and not (reader.reads_labels or self._where):
+            # These are labels of another type, unless --where says that they are events.
+            is_taken = ~has_labels | np.array([each is not None for each in roles.fields])
+        own = {row: error for row, error in faults.items() if row < count and is_taken[row]}
+        events = events if count == len(events) else events.take(slice(count))
+        return _Run(events, own, found, is_taken)
 
     def _blank(self, count: int) -> Events:
         return Events.blank(count, len(self.settings.events.label), len(self.views.flatteners))

@@ -1,9 +1,15 @@
-"""The values at a dotted path, in a run of documents at a time. A key may itself hold dots."""
+"""The values at a dotted path, in a run of documents at a time. A key may itself hold dots.
+
+A path enters a list by a position, or by a key if the list is one of keys and values.
+"""
 
 import copy
+from collections.abc import Iterator
 from itertools import repeat
 from typing import Any
 
+from stream_logreg.events.containers import from_pairs
+from stream_logreg.events.event import MAX_DEPTH
 from stream_logreg.events.fields import as_object, as_scalar, unwrapped
 
 Document = dict[str, Any]
@@ -14,6 +20,8 @@ def take(documents: list[Document], path: str, remove: bool = True) -> list[Any]
 
     >>> take([{"user": '{"geo.city": "Oslo"}'}, {"user": 7}], "user.geo.city")
     ['Oslo', None]
+    >>> take([{"a": [{"b": 1}]}, {"a": [{"key": "0", "value": {"b": 2}}]}], "a.0.b")
+    [1, 2]
     """
     if "." not in path:
         return list(map(dict.pop if remove else dict.get, documents, repeat(path), repeat(None)))
@@ -38,12 +46,20 @@ def take(documents: list[Document], path: str, remove: bool = True) -> list[Any]
 
 def _take_inside(documents: list[Document], key: str, path: str, remove: bool) -> list[Any]:
     holders: list[Any] = list(map(dict.get, documents, repeat(key)))
+    first, lists = path.partition(".")[0], {}
     for row in [row for row, each in enumerate(holders) if type(each) is not dict or len(each) < 2]:
         inner = holders[row] and as_object(holders[row])
+        if type(inner) is list:
+            inner = from_pairs(inner) or inner
         if remove and inner is not holders[row]:
             documents[row][key] = inner
+        if type(inner) is list and first.isdecimal() and int(first) < len(inner):
+            lists[row], inner = inner, {first: inner[int(first)]}
         holders[row] = inner if type(inner) is dict else {}
     values = take(holders, path, remove)
+    for row, items in lists.items() if remove else ():
+        items[int(first)] = holders[row].get(first)  # the others keep their positions
+        holders[row] = items.count(None) < len(items)
     if remove and not all(holders):
         for document, holder, value in zip(documents, holders, values, strict=True):
             if not holder and value is not None:
@@ -78,6 +94,24 @@ def find(documents: list[Document], path: str, features: str) -> list[Any]:
 
 def _detached(value: Any) -> Any:
     return copy.deepcopy(unwrapped(value) if type(value) is dict else value)
+
+
+def leaves_of(value: Any, path: str = "", depth: int = MAX_DEPTH) -> Iterator[tuple[str, Any]]:
+    """Each value that holds no others, with its path. A list's items have the list's.
+
+    >>> list(leaves_of({"a": [{"b": 1}, {"b": None}], "c": "{'d': 'x'}"}))
+    [('a.b', 1), ('c.d', 'x')]
+    """
+    value = as_object(value) if type(value) is str else value
+    value = (from_pairs(value) or value) if type(value) is list else value
+    if type(value) is dict:
+        for key, inner in value.items() if depth else ():
+            yield from leaves_of(inner, f"{path}.{key}" if path else key, depth - 1)
+    elif type(value) is list:
+        for inner in value if depth else ():
+            yield from leaves_of(inner, path, depth - 1)
+    elif value is not None:
+        yield path, value
 
 
 def paths_in(document: Document, prefix: str = "") -> list[str]:

@@ -2,6 +2,7 @@
 change to a row. Each is taken out of the documents, so none can leak into the features."""
 
 import functools
+from collections import Counter
 from contextlib import suppress
 from itertools import repeat
 from operator import contains
@@ -11,10 +12,13 @@ import numpy as np
 
 from stream_logreg.arrays import Floats, Indices
 from stream_logreg.config.model import ModelSettings
+from stream_logreg.events.containers import from_pairs
 from stream_logreg.events.fields import (
     CHANGE_MARKS,
     are_ids,
+    as_object,
     as_scalar,
+    as_text,
     missing_values,
     read_id,
     read_label,
@@ -23,10 +27,11 @@ from stream_logreg.events.fields import (
 )
 from stream_logreg.events.paths import Document, take, take_scalars
 from stream_logreg.events.records import NO_TIME, BadEventError, Faults, Reason, Records
-from stream_logreg.events.times import LAST_EPOCH_MS, read_times_ms
+from stream_logreg.events.times import LAST_EPOCH_MS, TimeReader
 
 ONLY_A_LABEL = "the record has a label but no features"
 _DAY_MS = 86_400_000
+_MOST_NEGATIVES, _LONGEST_NEGATIVE = 100, 100
 _OPERATION, _DELETED = CHANGE_MARKS
 
 
@@ -44,19 +49,23 @@ class Roles(NamedTuple):
 
 
 class RoleReader:
-    """For the events' topic, or for the labels'."""
+    """For events, or for the records that `--labels-topic` and `--labels-where` select."""
 
-    def __init__(self, settings: ModelSettings, on_labels_topic: bool) -> None:
-        self.on_labels_topic = on_labels_topic
+    def __init__(self, settings: ModelSettings, reads_labels: bool) -> None:
+        self.reads_labels = reads_labels
+        self.on_labels_topic = on_labels_topic = reads_labels and bool(settings.join.labels_topic)
+        # For the cautions: the labels that `--positive` made false. It changes no result.
+        self.negatives: Counter[str] = Counter()
+        self.times = TimeReader(settings.events.time_format)
         self._settings = events = settings.events
         join, self._joins = settings.join, settings.join.label_window is not None
         self._missing = missing_values(events.missing)
-        self.id_path = (on_labels_topic and join.labels_id) or events.id
+        self.id_path = (reads_labels and join.labels_id) or events.id
         self.time_path = (on_labels_topic and join.labels_time) or events.time
-        self._label_paths = () if on_labels_topic and join.implied_label else events.label
+        self._label_paths = () if reads_labels and join.implied_label else events.label
         own = self.id_path, self.time_path, *self._label_paths
-        self._known_path = join.own_label_time
-        self.paths = own if on_labels_topic else settings.paths
+        self._known_path = None if reads_labels else join.own_label_time
+        self.paths = own if on_labels_topic else (*settings.paths, *own)
         # Debezium says what happened to a row beside its "after", or in the row once flattened.
         envelope, after, _ = f".{events.features}.".partition(".after.")
         self._operation_path = f"{envelope}.op".lstrip(".") if after else None
@@ -73,6 +82,8 @@ class RoleReader:
         label_times = take_scalars(documents, self._known_path) if self._known_path else []
         weights = take_scalars(documents, named) if named and named != "none" else []
         fields = take(documents, self._settings.features)
+        if self._settings.interprets and not {dict, type(None)}.issuperset(map(type, fields)):
+            fields = list(map(self._held_features, documents, fields))
         doubtful: list[int] = []
         if named is None and any(map(contains, documents, repeat("weight"))):
             weights, doubtful = self._unnamed_weights(documents, fields, labels)
@@ -85,6 +96,20 @@ class RoleReader:
                 of_labels[row] = read_weight(as_scalar(documents[row]["weight"]))
         return Roles(ids, labels, times, own, of_labels, label_times, fields, updates)
 
+    def _held_features(self, document: Document, value: Any) -> Any:
+        """Among other fields, `features` is one of them unless it is an object or a vector. It is
+        then put back, and None is returned."""
+        held = as_object(value)
+        if value is None or type(held) is dict:
+            return held
+        if type(held) is list and from_pairs(held):
+            return from_pairs(held)
+        is_vector = type(held) is list and not {int, float}.isdisjoint(map(type, held))
+        if is_vector or not self._settings.may_be_flat or document.keys() <= {"weight"}:
+            return value
+        document[self._settings.features] = value
+        return None
+
     def _unnamed_weights(
         self, documents: list[Document], fields: list[Any], labels: Floats
     ) -> tuple[list[Any], list[int]]:
@@ -94,7 +119,7 @@ class RoleReader:
         holders, doubtful = documents.copy(), []
         for row, each in enumerate(documents):
             withdraws = self._joins and each.get("weight") in (0, "0")
-            is_label = self.on_labels_topic or (len(each) == 1 and (may_be_label[row] or withdraws))
+            is_label = self.reads_labels or (len(each) == 1 and (may_be_label[row] or withdraws))
             if fields[row] is None and not is_label:
                 holders[row] = {}
                 doubtful += [row] * (may_be_label[row] and "weight" in each)
@@ -107,10 +132,11 @@ class RoleReader:
         """A record that says none has its timestamp."""
         times_ms = np.minimum(records.times_ms, LAST_EPOCH_MS)
         if None not in times:
-            times_ms[:] = read_times_ms(times, faults)
+            times_ms[:] = self.times.times_ms(times, faults)
         elif rows := [row for row, time in enumerate(times) if time is not None]:
-            given = [0 if time is None else time for time in times]
-            times_ms[rows] = np.take(read_times_ms(given, faults), rows)
+            times_ms[rows] = self.times.times_ms([times[row] for row in rows], refused := Faults())
+            for place, error in refused.items():
+                faults.note(rows[place], error)
         for row in np.flatnonzero(times_ms == NO_TIME).tolist():
             fault = f"a label join needs a time, and there is none at {self._settings.time!r}"
             faults.note(row, BadEventError(Reason.BAD_TIME, f"{fault}; see --time"))
@@ -122,7 +148,7 @@ class RoleReader:
         earlier than its event's date."""
         known_ms = np.zeros(len(label_times), np.int64)
         rows = [row for row, each in enumerate(label_times) if each is not None]
-        known_ms[rows] = read_times_ms([label_times[row] for row in rows], Faults())
+        known_ms[rows] = self.times.times_ms([label_times[row] for row in rows], Faults())
         return np.where(known_ms > np.maximum(times_ms - _DAY_MS, 0), known_ms, 0)
 
     def why_no_late_label(self, has_label: bool, is_update: bool) -> BadEventError:
@@ -132,20 +158,28 @@ class RoleReader:
             return BadEventError(Reason.LATE_LABEL, fault)
         if has_label:
             fault = f"a late label needs its event's id, at {self.id_path!r} or as key"
-            return BadEventError(Reason.BAD_ID, fault + "; see --labels-id" * self.on_labels_topic)
+            return BadEventError(Reason.BAD_ID, fault + "; see --labels-id" * self.reads_labels)
         return BadEventError(
-            Reason.UPDATED if is_update and not self.on_labels_topic else Reason.BAD_LABEL,
+            Reason.UPDATED
+            if (is_update or self.reads_labels) and not self.on_labels_topic
+            else Reason.BAD_LABEL,
             "the record brings no features, and has no label at "
             + ", ".join(map(repr, self._settings.label))
-            + "; --implied-label makes each record of the labels topic a positive"
-            * self.on_labels_topic,
+            + "; --implied-label makes each such record a positive" * self.reads_labels,
         )
 
     def _labels(self, values: list[Any], faults: Faults) -> list[float]:
         are_hashable = {dict, list}.isdisjoint(map(type, values))
         remember = functools.lru_cache(None, typed=True)
         rule = remember(self.read_label) if are_hashable and len(values) > 8 else self.read_label
-        return faults.map(rule, values, instead=np.nan)
+        labels = faults.map(rule, values, instead=np.nan)
+        if self._settings.positive is not None:
+            found = Counter(v for v, label in zip(values, labels, strict=True) if label == 0)
+            for value, count in found.items():
+                text = as_text(value)[:_LONGEST_NEGATIVE]
+                if text in self.negatives or len(self.negatives) < _MOST_NEGATIVES:
+                    self.negatives[text] += count
+        return labels
 
     def _updates(self, documents: list[Document], faults: Faults) -> list[int]:
         features, marks = self._settings.features, {}

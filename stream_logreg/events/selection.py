@@ -78,6 +78,13 @@ class Selection:
         """Those whose patterns could match a field inside this one."""
         return {flag for flag, each in self._patterns if may_hold(name, canonical(each))}
 
+    def ignores(self, name: str) -> bool:
+        matched = {
+            each for each in self._patterns if each[0] == "ignore" and matcher(each[1])(name)
+        }
+        self.unmatched -= matched
+        return bool(matched)
+
     def keeps_field(self, name: str) -> bool:
         flags = self.flags_of(name, frozenset())
         return flags is not None and self.keeps(flags)

@@ -8,9 +8,11 @@ from itertools import chain, compress
 
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import FatalError
-from stream_logreg.events.fields import quote
+from stream_logreg.events.connect import paths_with_hidden_nulls
+from stream_logreg.events.date_survey import DateSurvey
+from stream_logreg.events.fields import as_object, class_of, quote
 from stream_logreg.events.parser import Parser
-from stream_logreg.events.paths import paths_in, take
+from stream_logreg.events.paths import paths_in, take, take_scalars
 from stream_logreg.events.records import (
     NO_FAULT,
     NO_RECORDS,
@@ -20,6 +22,7 @@ from stream_logreg.events.records import (
     Records,
     Rejection,
 )
+from stream_logreg.events.times import format_choices
 
 FIRST_RECORDS, FIRST_BYTES = 5000, 8 * 2**20  # of each topic
 # Fewer than this may be strays: records that fail for one reason, and labels of one value.
@@ -57,8 +60,12 @@ def gathered(batches: Iterable[Records], waits: bool = False) -> Iterator[Record
 class Setup:
     """It judges only until the model has learned something, so a refusal never costs a model."""
 
-    def __init__(self, settings: ModelSettings, keep_going: bool, step: int = 0) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: ModelSettings, keep_going: bool, step: int = 0, has_report: bool = False
+    ) -> None:
+        """What a report will tell is no reason to stop."""
+        self._settings, self._has_report = settings, has_report
+        self._dates = DateSurvey(settings)
         self._keep_going = keep_going
         self._first_step = step
         self._parser = Parser(settings)
@@ -91,6 +98,8 @@ class Setup:
         parsed = self._parser.parse(
             records := records[: FIRST_RECORDS - sample.records], FIRST_BYTES
         )
+        if self._settings.join.label_window:
+            self._dates.add(parsed.records)
         sample.records += len(parsed.records)
         sample.size_bytes += records.size_bytes
         sample.accepted += records.take(parsed.events.places)
@@ -111,7 +120,14 @@ class Setup:
                     + f" would be rejected as {why}, the first at {first.record.place}:"
                     f" {first.redacted}{labels or self._fields(first.record)}"
                 )
-        return self._envelope(sample)
+        for path, forms in self._dates.unsettled.items():
+            if path in self._dates.time_paths:
+                return (
+                    f"the times at {path!r} have dates that could be read in two ways, as"
+                    f" 01/02/2024 can: give {format_choices(forms)}"
+                )
+        classes = None if self._has_report else other_classes(self._parser)
+        return classes or self._envelope(sample) or self._hidden_nulls(sample)
 
     def _unread_class(self, rejected: list[Rejection], sample: _Sample) -> str | None:
         """An output's labels, if but one class of them is read, and a value that recurs is not."""
@@ -156,6 +172,39 @@ class Setup:
                 f" give --label {inside[0]}, and see --features and --id"
             )
         return None
+
+    def _hidden_nulls(self, sample: _Sample) -> str | None:
+        """Under `negative`, a default of false is what no label means anyway."""
+        if not sample.accepted or self._settings.join.missing_label == "negative":
+            return None
+        record, labels = sample.accepted[0], self._settings.events.label
+        wrapped = as_object((record.value or b"").decode(errors="replace").lstrip())
+        hidden = set(paths_with_hidden_nulls(type(wrapped) is dict and wrapped.get("schema")))
+        for path in (each for each in labels if each.removeprefix("payload.") in hidden):
+            if None not in take_scalars(list(map(self._parser.document, sample.accepted)), path):
+                return (
+                    f"the column {path!r} has a default, which Kafka Connect writes in place of"
+                    " NULL, so rows with no label yet would be learned. If the default means"
+                    " negative until an update, give --label-window and --missing-label negative;"
+                    " otherwise set value.converter.replace.null.with.default=false"
+                )
+        return None
+
+
+def other_classes(parser: Parser) -> str | None:
+    """What to say if `--positive` has made several different labels false."""
+    spellings = parser.roles.negatives + parser.label_roles.negatives
+    counts, names = Counter[str](), dict[str, str]()
+    for text, count in spellings.most_common():
+        counts[names.setdefault(class_of(text), quote(text))] += count
+    commonest = max(counts.values(), default=0)
+    if counts.total() - commonest < FEWEST_OF_A_CLASS:
+        return None
+    return (
+        f"--positive {parser.settings.events.positive} makes several labels negative:"
+        f" {_classes(counts)}. Name any that means no label yet with --missing, and correct any"
+        " that means the positive"
+    )
 
 
 def _classes(counts: Counter[str]) -> str:

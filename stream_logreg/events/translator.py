@@ -7,12 +7,13 @@ from stream_logreg.config.model import EventSettings, ModelSettings
 from stream_logreg.events.flattener.flattener import Flattener
 from stream_logreg.events.packed import NO_FEATURES, Fields, unpack
 from stream_logreg.events.selection import Selection
-from stream_logreg.events.times import time_as_text
+from stream_logreg.events.times import TimeReader
 from stream_logreg.events.unflatten import FlagsOf, unflatten
 
 _NO_FLAGS: frozenset[str] = frozenset()
 _AS_TEXT = frozenset(["text", "numeric", "categorical"])
 _RUN_EVENTS = 500
+_as_minute = TimeReader().minute
 
 
 def flags_by_name(settings: EventSettings) -> FlagsOf:
@@ -81,7 +82,7 @@ class Translator:
     def _take_time(self, flat: Fields) -> str | None:
         """Takes the event's own time out, and returns it if the target reads the same one."""
         name = self._time_name or ""
-        if not (name and type(text := flat.get(name)) is str and time_as_text(text) == text):
+        if not (name and type(text := flat.get(name)) is str and _as_minute(text) == text):
             return None
         del flat[name]
         return text if name == self._flattener.time_name else None

@@ -120,10 +120,10 @@ class Vocabulary:
         """In the order of their slots."""
         return [_read(text) for text in self.save().split(bytes([END]))[:-1]]
 
-    def count_by_field(self, kind: str, start: bytes = b"") -> Counter[str]:
-        """The names of one kind, other than sizes, whose values begin with the pattern `start`."""
+    def count_by_field(self, kind: str) -> Counter[str]:
+        """The names of one kind, other than sizes."""
         mark = rb"\xff" if kind == "category" else rb"\xfc" + KINDS[kind].encode()
-        pattern = rb"\xfe([^\xfb-\xff]*+)%s(?:%s)" % (mark, start)
+        pattern = rb"\xfe([^\xfb-\xff]*+)%s" % mark
         fields = Counter(re.findall(pattern, bytes([END]) + self.save()))
         return Counter({field.decode(): count for field, count in fields.items()})
 

@@ -1,4 +1,5 @@
-"""JSON text as batches of records: an event to a line, or a file that is one array of events."""
+"""JSON text as batches of records: an event to a line, one array of events, or events with
+nothing between them."""
 
 import codecs
 import json
@@ -7,6 +8,8 @@ import re
 import select
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -14,20 +17,21 @@ import numpy as np
 
 from stream_logreg.errors import FatalError
 from stream_logreg.events.records import NO_RECORDS, Records
-from stream_logreg.files.opening import decoding, opened, wrong_encoding
+from stream_logreg.files.opening import decoding, opened, parts_of, wrong_encoding
 
 _READ_BYTES = 2**20
 # A longer line is cut here, which keeps memory bounded and still leaves it too large to accept.
 _MAX_LINE_BYTES = 2 * 2**20
 _IDLE_S = 0.25
 _ARRAY_OR_INDENTED = re.compile(rb'\s*(\[\s*(\{|"\{|\]\s*\Z)|\{\r?\n\s*")')
+_LINES_TRIED = 10
 _BETWEEN_EVENTS = re.compile(r"[\s,\[\]]*")
 # It only finds where an event ends, so it need not compute numbers.
 _scan = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
 
 
 class JsonFile:
-    """With no path, it is standard input."""
+    """With no path, it is standard input. In a folder, offsets count on from part to part."""
 
     partitions = ()
 
@@ -35,29 +39,49 @@ class JsonFile:
         self._path = path
         self._encoding = encoding
         self.share_read = 0.0
+        self.can_restart = bool(path and (path.is_file() or path.is_dir()))
         self.fields: dict[str, str] = {}
 
     def batches(self) -> Iterator[Records]:
-        blocks = self._blocks(self._path) if self._path else _standard_input()
+        if not self._path:
+            yield from self._split(_standard_input(), "the input")
+            return
+        parts, end = parts_of(self._path), 0
+        for number, part in enumerate(parts):
+            first = end
+            for records in self._split(self._blocks(part, number, len(parts)), str(part)):
+                yield (records := replace(records, offsets=records.offsets + first))
+                end = int(records.offsets.max(initial=end - 1)) + 1
+
+    def _split(self, blocks: Iterator[bytes], name: str) -> Iterator[Records]:
         if codecs.lookup(self._encoding).name != "utf-8":
             blocks = map(str.encode, _decoded(blocks, self._encoding))
-        with decoding(name := str(self._path or "the input"), self._encoding):
+        with decoding(name, self._encoding):
             while (first := next(blocks, None)) == b"":
                 yield NO_RECORDS
             first = (first or b"").removeprefix(codecs.BOM_UTF8)
             if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 raise wrong_encoding(name, self._encoding)
             blocks = chain([first], blocks)
-            if _ARRAY_OR_INDENTED.match(first):
+            lines = first.split(b"\n", _LINES_TRIED)[:_LINES_TRIED]
+            if _ARRAY_OR_INDENTED.match(first) or any(map(_holds_several, lines)):
                 yield from split_values(_decoded(blocks, "utf-8"), name)
             else:
                 yield from split_lines(blocks)
 
-    def _blocks(self, path: Path) -> Iterator[bytes]:
+    def _blocks(self, path: Path, number: int, count: int) -> Iterator[bytes]:
         with opened(path) as file:
             while block := file.content.read(_READ_BYTES):
-                self.share_read = file.share_read
+                self.share_read = (number + file.share_read) / count
                 yield block
+
+
+def _holds_several(line: bytes) -> bool:
+    """Whether an object is followed by another, as Firehose writes them."""
+    with suppress(ValueError, RecursionError):
+        if (text := line.decode(errors="replace").lstrip()).startswith("{"):
+            return text[_scan(text)[1] :].lstrip(" \t,").startswith("{")
+    return False
 
 
 def _decoded(blocks: Iterable[bytes], encoding: str) -> Iterator[str]:

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import os
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,6 +31,29 @@ class OpenFile(NamedTuple):
     def share_read(self) -> float:
         size = os.fstat(self.raw.fileno()).st_size
         return self.raw.tell() / size if size and self.raw.seekable() else 0.0
+
+
+def parts_of(path: Path) -> list[Path]:
+    """The file itself, or those in a folder, in the order of their names and of the numbers in
+    those. Spark's marks and checksums, such as _SUCCESS, are left out."""
+    if not path.is_dir():
+        return [path]
+    parts = [
+        each
+        for each in path.rglob("*")
+        if not any(name.startswith((".", "_")) for name in each.relative_to(path).parts)
+        and each.is_file()
+        and each.stat().st_size
+    ]
+    if not parts:
+        raise FatalError(f"the folder {path} holds no file with data")
+    return sorted(parts, key=lambda each: re.sub(r"\d+", lambda n: n[0].zfill(20), str(each)))
+
+
+def format_suffix(path: Path) -> str:
+    """Its last, but for one of compression. Spark puts that of Parquet's pages before it."""
+    plain = Path(path.stem) if path.suffix.lower() in (*DECOMPRESSORS, ".gzip") else path
+    return plain.suffix.lower()
 
 
 def wrong_encoding(what: str, encoding: str) -> FatalError:

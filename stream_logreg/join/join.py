@@ -16,7 +16,7 @@ from stream_logreg.arrays import Floats, Indices, Objects, lengths
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.batch import REPORT, Batch
 from stream_logreg.events.event import NO_PLACE, Events
-from stream_logreg.events.fields import as_text
+from stream_logreg.events.fields import id_texts
 from stream_logreg.events.packed import NO_FEATURES
 from stream_logreg.join import clocks, eviction, matching, pool, watch
 from stream_logreg.join.delays import AGE_DIVISORS
@@ -293,9 +293,8 @@ class LabelJoin:
 
 
 def _keys_of(ids: Objects) -> Indices:
-    """7, 7.0 and "7" are one id."""
     given = ids.tolist()
-    texts = list(map(as_text if float in map(type, given) else str, given))
+    texts = id_texts(given)
     keys = np.empty((len(texts), 2), np.int64)
     for column, spellings in enumerate((texts, map("#".__add__, texts))):
         keys[:, column] = np.fromiter(map(hash, spellings), np.int64, len(texts))

@@ -19,12 +19,10 @@ from stream_logreg.join.pool import (
     IdHash,
     has_label,
 )
+from stream_logreg.join.sorting import is_known, is_label, is_sent_again
 from stream_logreg.join.state import EVENTS, LABELS, NEVER, Arrival
 from stream_logreg.join.stream_clock import latest_ms
 from stream_logreg.join.turn import NO_CUT, Given, Turn, add_row, due_ms
-
-# So many unmatched flat records in a row are events after all; far fewer nested ones turn it back.
-MIN_NESTING, MAX_NESTING = -100, 10_000
 
 
 @entry_point
@@ -55,13 +53,10 @@ def process(turn: Turn, given: Given, evicted: Indices, last_cut: int, final_ms:
         if not _close_due(turn, arrival, last_cut if event == count - 1 else NO_CUT):
             return
         weight = given.label_weights[event]
-        if _is_label(turn, given, event, key):
+        if is_sent_again(turn, given, event, key) and weight != given.weights[event]:
+            weight = math.nan  # a field of that name is one of its features
+        if is_label(turn, given, event, key) or not _on_event(turn, given, event, key):
             _on_label(turn, given, event, key, weight)
-        elif not _on_event(turn, given, event, key):
-            # It was read as an event, so a field called "weight" may have been a feature.
-            _on_label(
-                turn, given, event, key, weight if weight == given.weights[event] else math.nan
-            )
         elif releasing.is_overfull(turn):
             progress.is_full = True
             return
@@ -141,24 +136,6 @@ def _close_due(turn: Turn, arrival: Arrival, most: int) -> bool:
 
 
 @compiled
-def _is_known(turn: Turn, key: IdHash) -> bool:
-    return entries.find(turn.pool, WAITING, key) + entries.find(turn.pool, SETTLED, key) != NO_SLOT
-
-
-@compiled
-def _is_label(turn: Turn, given: Given, event: int, key: IdHash) -> bool:
-    """Where events have a member for their features, a label may bring other fields along."""
-    if not given.size_bytes[event]:
-        return True
-    own, is_flat = turn.state.watch[0], given.is_flat[event]
-    could_be = is_flat and given.has_id[event] and has_label(given.labels[event])
-    is_label = could_be and own.nesting > 0
-    if not (could_be and _is_known(turn, key)):
-        own.nesting = min(max(own.nesting + (-1 if is_flat else 1), MIN_NESTING), MAX_NESTING)
-    return bool(is_label)
-
-
-@compiled
 def _on_event(turn: Turn, given: Given, event: int, key: IdHash) -> bool:
     """Score it, and let it wait. False if it only brings the label of an earlier one."""
     own, counts, labels = turn.state.watch[0], turn.out.counts[0], given.labels[event]
@@ -174,7 +151,7 @@ def _on_event(turn: Turn, given: Given, event: int, key: IdHash) -> bool:
         return True
     row = add_row(turn, SCORE, event, weight, labels)
     own.arrivals += 1
-    if _is_known(turn, key):
+    if is_known(turn, key):
         # Some producers label an event by sending it again. The first one's features count.
         counts.duplicate += not is_labelled
         return not is_labelled

@@ -13,6 +13,7 @@ IN_A_ROW = 100  # records that agree on a time, before they outweigh one that do
 FEW_DUE = 5  # a silence in which no more records were due is only a lull
 MANY_DUE = 12  # chance does not explain a silence in which so many records were due
 DAY_MS = 24 * 3600 * 1000
+LABEL_SHAPES = 8
 NEVER = -1  # in place of a time
 MAX_PARTITIONS = 2**20
 
@@ -79,7 +80,8 @@ WATCH = record_type(
     seam_ms="i8",
     usual_pause_ms="i8",  # the longest between the events that wait
     is_bridged="?",  # by labels that reach back to the seam, wherever the events begin
-    nesting="i8",  # recent events that had a member for their features, less those that had none
+    has_flat_events="?",  # that came with no label
+    label_shapes=("i8", LABEL_SHAPES),  # of the latest flat labels that found their events
     has_taught="?",
     has_evicted="?",
     has_untimed_negatives="?",  # under `drop`, among rows that say when their labels became known

@@ -61,7 +61,7 @@ class Given(NamedTuple):
     times_ms: Indices
     partitions: Indices
     on_labels_topic: Mask
-    is_flat: Mask
+    shapes: Indices
     label_weights: Floats
     known_ms: Indices
 

@@ -1,6 +1,6 @@
 """A fixed range of topics, read like a file: no group, no writes, the same order every time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 
 from stream_logreg.clock import Clock
@@ -13,13 +13,16 @@ from stream_logreg.kafka.stream import Decode, TopicStream, partitions_of, requi
 
 
 class TopicRange:
-    """`bounds` are `--from` and `--to`, which is not included. Both are fixed when it is made."""
+    """`bounds` are `--from` and `--to`, which is not included. Both are fixed when it is made.
+    `settings` gives the model's as they are when a reading begins."""
+
+    can_restart = True
 
     def __init__(
         self,
         cluster: Cluster,
         topic: str,
-        settings: ModelSettings,
+        settings: Callable[[], ModelSettings],
         bounds: tuple[str | None, str | None],
         decode: Decode | None,
     ) -> None:
@@ -28,7 +31,7 @@ class TopicRange:
         self._decode = decode
         self.share_read = 0.0
         self.fields: dict[str, str] = {}
-        self.topics = require_topics(cluster, settings.input_topics(topic))
+        self.topics = require_topics(cluster, settings().input_topics(topic))
         self.partitions = partitions = partitions_of(self.topics)
         now_ms = Clock().wall_ms()
         oldest, newest = cluster.start_offsets(partitions), cluster.end_offsets(partitions)
@@ -46,7 +49,7 @@ class TopicRange:
 
     def batches(self) -> Iterator[Records]:
         stream = TopicStream(
-            self._cluster, Clock(), self._settings, self.starts, self.ends, self._decode
+            self._cluster, Clock(), self._settings(), self.starts, self.ends, self._decode
         )
         total = max(sum(stream.lag.values()), 1)
         with closing(stream):

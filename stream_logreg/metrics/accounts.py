@@ -23,6 +23,7 @@ class Counts:
 
     def __init__(self) -> None:
         self.events = self.predictions = self.learned = self.numbers_read_from_text = 0
+        self.passed_over = 0  # of the records, by --where and --labels-where
         self.join_labels = 0  # that came to a join, with or without their events
         self.rejected: Counter[Reason] = Counter()
         self.join: Counter[JoinOutcome] = Counter()
@@ -40,6 +41,7 @@ class Counts:
     def add(self, result: StepResult) -> None:
         events = result.events
         self.events += len(result.records)
+        self.passed_over += result.passed_over
         self.predictions += int(result.batch.scored.sum())
         self.learned += int(result.batch.learns.sum())
         self.numbers_read_from_text += result.published.numbers_read_from_text

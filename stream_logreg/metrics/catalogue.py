@@ -132,6 +132,7 @@ INPUTS = [
 
 STREAM = [
     Metric("events", "counter", "Records read."),
+    Metric("passed_over", "counter", "Those that --where and --labels-where did not select."),
     Metric("predictions", "counter", "Predictions published, or given by `serve`."),
     Metric("learned", "counter", "Events learned."),
     Metric("rejected", "counter", "Records rejected.", ("reason",)),

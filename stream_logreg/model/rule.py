@@ -46,7 +46,7 @@ class Constants(Struct, frozen=True, forbid_unknown_fields=True):
 class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     lanes: tuple[Lane, ...]
     constants: Constants
-    reads_intervals: bool = False  # between an event's times
+    reads_intervals: bool = False  # between an event's times, and dates such as 20240131
 
 
 _CONSTANTS = Constants(

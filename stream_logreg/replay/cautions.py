@@ -24,6 +24,7 @@ from stream_logreg.pipeline import Pipeline
 FEWEST_EVENTS = 200
 # Of labels, before a service says that they are of one class, or that they find no events.
 FEWEST_OF_ONE_CLASS, FEWEST_UNMATCHED = 500, 50
+MOST_UNMATCHED = 0.1  # the share of labels that may find no event without a word
 ONE_CLASS = (
     "Every label{} was negative: all are of one class. Check --label, --positive and --missing.",
     "Every label{} was positive: all are of one class. If negatives get no label, see"
@@ -34,11 +35,6 @@ UNWATCHED = (
     " for negatives. The labels began after the events, or some were skipped, forgotten or dropped."
 )
 _FIELDS_SHOWN, _CROSSES_READ = 30, 100_000
-# As spreadsheets write them. Few of these say by themselves whether the day or the month is first.
-_LOCAL_DATE = (
-    rb"\d\d?/\d\d?/\d\d|\d\d?[-.]\d\d?[-.]\d{4}|\d{4}(?:\.\d\d?\.|/\d/|/\d\d/(?!\d\d))\d"
-    rb"|(?i:(?:\d\d?[ -])?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ -]\d[\d, ]*\d)"
-)
 
 
 def reading_cautions(pipeline: Pipeline) -> list[str]:
@@ -78,13 +74,6 @@ def _of_features(settings: EventSettings, model: Model) -> list[str]:
             for cross in patterns_of_crosses(settings)
             if not any(map(matcher(CROSS_MARK.join(cross)), crossed))
         ]
-    dates = model.vocabulary.count_by_field("category", _LOCAL_DATE) if model.deriver else {}
-    found += [
-        f"The field {field!r} has dates that are read as text. Write them as 2024-01-31, and the"
-        " model also learns from their weekday and month."
-        for field, count in dates.items()
-        if 2 * count > sizes[field]
-    ]
     unique = [field for field, size in sizes.most_common() if 0.9 * step < size <= step]
     cure = "If it is an id, --ignore it. If it is text, a time or a number, give --derive."
     if unique and model.deriver:  # which has read what it could from them
@@ -125,9 +114,14 @@ def withheld_cautions(pipeline: Pipeline) -> list[str]:
 def unmatched_cautions(pipeline: Pipeline, counts: Counts, shows_ids: bool) -> list[str]:
     """A service's log holds nothing from an event, so only a replay `shows_ids`."""
     joined, join = counts.join[JoinOutcome.JOINED], pipeline.join
+    if not join:
+        return []
     # The labels of evicted events find none, so only the share that stayed is expected to.
     kept = 1 - counts.join[JoinOutcome.EVICTED] / max(counts.predictions, 1)
-    if not join or counts.join_labels * kept < max(FEWEST_UNMATCHED, 10 * joined):
+    labels = joined + counts.join[JoinOutcome.UNMATCHED]
+    # A label that is early may yet find its event, but not if hardly any have.
+    labels = counts.join_labels if counts.join_labels * kept >= 10 * joined else labels
+    if labels * kept < FEWEST_UNMATCHED or joined >= (1 - MOST_UNMATCHED) * labels * kept:
         return []
     examples = [
         f" {whose} id is {quote(as_text(join.entries(table).ids[-1]))}."
@@ -137,12 +131,24 @@ def unmatched_cautions(pipeline: Pipeline, counts: Counts, shows_ids: bool) -> l
     advice = "Check --id, --labels-id and --time."
     if not (shows_ids or counts.has_seen_a_window_close):
         return [
-            f"So far {joined:,} of {counts.join_labels:,} labels have found their events. That is"
+            f"So far {joined:,} of {labels:,} labels have found their events. That is"
             f" as it should be if the others are for events from before the start. If not: {advice}"
         ]
     return [
-        f"Labels do not match their events' ids: {joined:,} of {counts.join_labels:,} found"
+        f"Labels do not match their events' ids, or come too late: {joined:,} of {labels:,} found"
         f" one within --label-window.{''.join(examples)} {advice}"
+        + " Labels of events from before the start find none either."
+        * (not shows_ids)
+    ]
+
+
+def self_labelled_cautions(pipeline: Pipeline, counts: Counts) -> list[str]:
+    count, join = counts.join[JoinOutcome.SELF_LABELLED], pipeline.settings.join
+    if not (count and counts.join[JoinOutcome.EXPIRED]) or join.own_label_time or join.labels_where:
+        return []
+    return [
+        f"{count:,} records had both features and a label, and were learned as events. If they are"
+        " late labels, select them with --labels-where."
     ]
 
 
@@ -173,7 +179,7 @@ def label_time_cautions(pipeline: Pipeline, counts: Counts) -> list[str]:
     return found
 
 
-def report_cautions(report: dict[str, Any], has_label_times: bool) -> list[str]:
+def report_cautions(report: dict[str, Any]) -> list[str]:
     models, join = report["models"], report["join"]
     found = [
         f"{model['name']} had already read about {model['seen_before']:,} of these events."
@@ -221,11 +227,6 @@ def report_cautions(report: dict[str, Any], has_label_times: bool) -> list[str]:
             f"{join['only_positives']:,} events were not learned, since too few negatives came with"
             " them: see --missing-label."
         )
-    if join["self_labelled"] and join["expired"] and not has_label_times:
-        found.append(
-            f"{join['self_labelled']:,} records had both features and a label, and were learned as"
-            " events. If they are late labels, --ignore their other fields."
-        )
     if 10 * (blind := models[0]["blind_guesses"]) > max(models[0]["learned"], 100):
         is_all = blind >= models[0]["learned"]
         found.append(
@@ -240,12 +241,16 @@ def why_nothing_was_learned(counts: Counts, pipeline: Pipeline) -> str:
     settings = pipeline.settings
     if not counts.events:
         return "the input holds no events"
+    if counts.passed_over == counts.events:
+        return "no record meets --where or --labels-where; a value must match in letter case too"
     causes = [
         f"{count:,} of {counts.events:,} records were rejected as {reason}, the first at"
         f" {counts.first_rejections[reason].record.place}:"
         f" {counts.first_rejections[reason].message}"
         for reason, count in counts.rejected.most_common(2)
     ]
+    if counts.passed_over:
+        causes.append(f"--where or --labels-where passed over {counts.passed_over:,} records")
     if count := counts.join[JoinOutcome.UNWATCHED]:
         causes.append(f"labels may be missing for all {count:,} events whose windows closed")
     elif (

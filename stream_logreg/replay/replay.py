@@ -20,6 +20,7 @@ from stream_logreg.model.trace import Tracing
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.replay.candidate import Candidate
 from stream_logreg.replay.hindsight import Hindsight
+from stream_logreg.replay.signs.signs import Signs
 from stream_logreg.result import StepResult
 
 
@@ -28,7 +29,7 @@ class Replay:
 
     def __init__(self, candidates: list[Candidate], slice_fields: Sequence[str]) -> None:
         self.candidates = first, *others = candidates
-        self.counts = Counts()
+        self.counts, self.signs = Counts(), Signs(first.model.outputs)
         # Learned events that had waited, and were scored before any was learned. They say nothing
         # of a model, so they count in the scores only while there are no others.
         self.blind_guesses = 0
@@ -52,7 +53,7 @@ class Replay:
     ) -> None:
         pipeline = self.pipeline
         tracing: Tracing = "all" if any(each.river_check for each in self.candidates) else "none"
-        setups = [Setup(each, keep_going, pipeline.model.age) for each in pipeline.views.values()]
+        prepare = partial(self._prepare, keep_going, pipeline.model.age)
         fields = (*sinks.fields, *(each.field for each in self.slicers))
         # The compiled loops release the interpreter's lock, so candidates learn side by side.
         with ThreadPoolExecutor(os.cpu_count()) as threads:
@@ -65,7 +66,7 @@ class Replay:
                 reasons = 0 if epoch else sinks.reasons
                 step = partial(pipeline.step, tracing=tracing, reasons=reasons, fields=fields)
                 split = self.hindsight.split if self.hindsight and not epoch else None
-                for result in play(source, pipeline, setups, step, split):
+                for result in play(source, pipeline, prepare, step, split):
                     if result:
                         self._observe(result, None if epoch else sinks)
                     show_progress((epoch + source.share_read) / epochs)
@@ -73,6 +74,13 @@ class Replay:
                 for each in self.candidates:
                     if not each.model.frozen:
                         each.model.finish_batch()
+
+    def _prepare(self, keep_going: bool, step: int, time_formats: tuple[str, ...]) -> list[Setup]:
+        if time_formats:
+            for pipeline in {self.pipeline, *(each.pipeline for each in self.candidates)}:
+                pipeline.add_time_formats(time_formats)
+        views = self.pipeline.views.values()
+        return [Setup(each, keep_going, step, has_report=True) for each in views]
 
     def _observe(self, result: StepResult, sinks: Sinks | None) -> None:
         """Only the first pass has `sinks`, and is counted."""
@@ -82,6 +90,7 @@ class Replay:
         if sinks:
             sinks.write(result)
             self.counts.add(result)
+            self.signs.add(result)
             if self.hindsight:
                 self.hindsight.add(result)
             for recognizer in filter(None, (each.recognizer for each in self.candidates)):

@@ -14,6 +14,7 @@ from stream_logreg.replay.cautions import (
     label_time_cautions,
     reading_cautions,
     report_cautions,
+    self_labelled_cautions,
     unmatched_cautions,
     withheld_cautions,
 )
@@ -30,11 +31,14 @@ SLICES_SHOWN = 20
 
 def build_report(replay: Replay, ranking: Ranking | None, source: Report) -> Report:
     """`source` says what was read. The models stay in the order that they were given in."""
-    counts = replay.counts
+    counts, pipeline, signs = replay.counts, replay.pipeline, replay.signs
+    doubts = [*signs.of_labels(pipeline, counts).values(), *signs.of_leaks(pipeline)]
+    doubts += unmatched_cautions(pipeline, counts, shows_ids=True)
     report = {
         **source,
         "events": counts.events,
         "predictions": counts.predictions,
+        "passed_over": counts.passed_over,
         "rejected": counts.rejected.total(),
         "rejects": [
             {
@@ -47,16 +51,15 @@ def build_report(replay: Replay, ranking: Ranking | None, source: Report) -> Rep
         ],
         "numbers_read_from_text": counts.numbers_read_from_text,
         "models": [_model(each, replay, ranking) for each in replay.candidates],
-        "verdict": ranking and verdict(ranking, replay),
+        "verdict": ranking and verdict(ranking, replay, has_doubts=bool(doubts)),
         "ranked_by": ranking and ranking.name,
         "ranking": msgspec.to_builtins(ranking.places) if ranking else [],
         "join": {outcome.value: counts.join[outcome] for outcome in JoinOutcome}
         | {"pending": replay.pipeline.pending},
     }
-    of_reading = reading_cautions(replay.pipeline)
-    of_join = unmatched_cautions(replay.pipeline, counts, shows_ids=True)
-    of_join += withheld_cautions(replay.pipeline) + label_time_cautions(replay.pipeline, counts)
-    of_report = report_cautions(report, bool(replay.pipeline.settings.join.own_label_time))
+    of_reading = reading_cautions(pipeline) + signs.of_first_events(pipeline) + doubts
+    of_join = withheld_cautions(pipeline) + label_time_cautions(pipeline, counts)
+    of_report = self_labelled_cautions(pipeline, counts) + report_cautions(report)
     return report | {"cautions": [*dict.fromkeys(of_reading), *of_join, *of_report]}
 
 

@@ -52,7 +52,7 @@ def run_replay(
     ranking = rank(candidates)
     report = build_report(replay, ranking, description | {"fields": source.fields})
     try:
-        _refuse_failure(replay)
+        _refuse_failure(replay, config.process.keep_going)
         if save_path and first.recognizer:
             files.save(save_path, Snapshot(first.pipeline, first.recognizer.provenance))
         if html_path and ranking:
@@ -92,7 +92,9 @@ def _open(
     options, topic = config(ReplaySettings), input_topic(config.process)
     cluster = stack.enter_context(closing(connect(config(ConnectionSettings))))
     decode = registry_decoder(config(RegistrySettings))
-    source = TopicRange(cluster, topic, settings, (options.from_, options.to), decode)
+    source = TopicRange(
+        cluster, topic, lambda: pipeline.settings, (options.from_, options.to), decode
+    )
     ranges = {str(part): [source.starts[part], end] for part, end in source.ends.items()}
     ends, starts = (positions_at(each, source.topics) for each in (source.ends, source.starts))
     if starts != first.provenance.topics:
@@ -101,8 +103,12 @@ def _open(
     return source, Provenance(ends, starts), {"source": topic, "ranges": ranges}
 
 
-def _refuse_failure(replay: Replay) -> None:
+def _refuse_failure(replay: Replay, keep_going: bool) -> None:
     first = replay.candidates[0]
+    if replay.signs.is_mostly_out_of_order and not keep_going:
+        raise FatalError(
+            "--label-window needs a file in order of time: sort it, or give --keep-going"
+        )
     if not first.timeline.count:
         cause = why_nothing_was_learned(replay.counts, first.pipeline)
         raise FatalError(f"nothing could be learned: {cause}")

@@ -159,7 +159,9 @@ def input_tables(report: Report) -> list[ReportTable]:
 def counts(report: Report) -> str:
     events, rejected, labels = report["events"], report["rejected"], report["models"][0]["labels"]
     rate = _percent(report["models"][0]["positive_rate"])
-    return f"{events:,} records read, {rejected:,} rejected, {labels:,} labels, {rate} positive."
+    passed = f" {report['passed_over']:,} passed over," * bool(report["passed_over"])
+    read = f"{events:,} records read,{passed} {rejected:,} rejected"
+    return f"{read}, {labels:,} labels, {rate} positive."
 
 
 def notes(report: Report) -> list[str]:

@@ -17,9 +17,12 @@ _GROSS_FACTOR = 3.0
 _FEWEST_OF_A_CLASS = 20  # fewer may be in one place by chance
 
 
-def verdict(ranking: Ranking, replay: Replay) -> str:
+def verdict(ranking: Ranking, replay: Replay, has_doubts: bool) -> str:
+    """`has_doubts` says that a caution tells of labels that may be wrong, lost or given away."""
     counts, learners = replay.counts, [each for each in replay.candidates if not each.model.frozen]
-    if lacks_label_times(counts):
+    if replay.signs.is_mostly_out_of_order:
+        text = "No verdict: the file is not in order of time."
+    elif lacks_label_times(counts):
         text = "No verdict: --labels-time gave no positive a time within its window."
     elif ranking.positive_rate in (0, 1):
         text = ONE_CLASS[int(ranking.positive_rate or 0)].format("")
@@ -36,8 +39,9 @@ def verdict(ranking: Ranking, replay: Replay) -> str:
     else:
         text = _miscalibration(_best(ranking, replay)) or _comparison(ranking)
         text += _reliance_on_prompt_labels(replay)
+        text += " But the scores may mislead: see the cautions." * has_doubts
     rejected = sum(count for why, count in counts.rejected.items() if why not in NO_FAULT)
-    if (share := rejected / counts.events) > MANY_REJECTS:
+    if (share := rejected / max(counts.events - counts.passed_over, 1)) > MANY_REJECTS:
         text += f" But {share:.0%} of the records were rejected, and count in no score."
     return text
 

@@ -113,9 +113,10 @@ class Job:
         """For `change`. They never have a field read again that these settings do not name."""
         ours, defaults = dict(self.settings.items()), self.settings.defaults
         words = [] if ours == defaults else [self.settings.describe()]
+        kept = "derive", "interpret", "time_format", "weight", *LEFT_OUT
         words += [
             f"--unset {flag(name)[2:]}"
             for name, value in stored.items()
-            if value != ours[name] == defaults[name] and name not in ("derive", "weight", *LEFT_OUT)
+            if value != ours[name] == defaults[name] and name not in kept
         ]
         return " ".join(words)

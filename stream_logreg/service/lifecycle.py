@@ -75,7 +75,7 @@ class Service:
         if follower.replica is None:
             inputs = require_topics(cluster, job.input_topics)
             refuse_other_family(log, inputs)
-            judge_backlog(job, log, inputs)
+            job = judge_backlog(job, log, inputs)
         if not self._stand_by(follower, state_topic):
             return follower.replica.snapshot if follower.replica else None
 

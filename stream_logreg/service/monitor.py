@@ -30,9 +30,11 @@ from stream_logreg.replay.cautions import (
     UNWATCHED,
     one_class_cautions,
     reading_cautions,
+    self_labelled_cautions,
     unmatched_cautions,
     withheld_cautions,
 )
+from stream_logreg.replay.signs.signs import Signs
 from stream_logreg.result import StepResult
 from stream_logreg.service.comparisons import Comparisons
 from stream_logreg.service.spot_check import SpotCheck
@@ -91,6 +93,7 @@ class Monitor:
 
     def _start_scores(self, settings: ModelSettings) -> None:
         self._settings, self._scorecard = settings, Scorecard(settings, self._threshold)
+        self._signs = Signs(len(settings.events.label))
         self._loss = LOSS_NAMES[settings.learning.model]
         self._probable = settings.events.label if settings.learning.model == "logistic" else ()
         for metric in catalogue.QUALITY:
@@ -209,6 +212,7 @@ class Monitor:
         self._tell_of_join(pipeline, result)
         for name in result.overflowed:
             log.warning("the challenger %s is dropped, because its weights overflowed", name)
+        self._signs.add(result)
         self.advise(pipeline)
         if result.published.numbers_read_from_text:
             log.warning("a numeric field arrives as strings, which are read as numbers")
@@ -244,6 +248,12 @@ class Monitor:
         found = {"one class": one_class_cautions(pipeline, fewest)}
         kind = "unmatched" if counts.has_seen_a_window_close else "not matched yet"
         found[kind] = unmatched_cautions(pipeline, counts, shows_ids=False)
+        found["self-labelled"] = self_labelled_cautions(pipeline, counts)
+        found |= {kind: [text] for kind, text in self._signs.of_labels(pipeline, counts).items()}
+        if (is_over or self._signs.leaks.is_ample) and "leaks" not in self._advised:
+            self._advised.add("leaks")
+            for caution in self._signs.of_leaks(pipeline):
+                log.warning("%s", caution)
         # Settings are likeliest to be wrong in a new model, which is also quick to look through.
         if counts.predictions >= ADVISE_AFTER_EVENTS and "reading" not in self._advised:
             self._advised.add("reading")
@@ -251,7 +261,8 @@ class Monitor:
                 log.warning(
                     "no event so far had a label; `replay` lists the fields, and see --label"
                 )
-            for caution in reading_cautions(pipeline) if step < 100_000 else ():
+            cautions = reading_cautions(pipeline) if step < 100_000 else []
+            for caution in cautions + self._signs.of_first_events(pipeline):
                 log.warning("%s", caution)
         for kind, cautions in found.items():
             if cautions and kind not in self._advised:
@@ -264,6 +275,7 @@ class Monitor:
         if counts.events > self._reported_events:
             rate = (counts.events - self._reported_events) / max(now_s - self._reported_s, 1e-3)
             parts = [f"{counts.events:,} events ({rate:,.0f}/s)", f"{counts.learned:,} learned"]
+            parts += [f"{counts.passed_over:,} passed over"] * bool(counts.passed_over)
             parts += [f"{count:,} rejected as {why}" for why, count in counts.rejected.items()]
             if (recent := self._scorecard.scores.summary(recent=True)).loss is not None:
                 name = self._loss.replace("_", " ")
@@ -275,7 +287,7 @@ class Monitor:
 
     def _show_accounts(self) -> None:
         show, counts, card, role = self.readings.set, self._counts, self._scorecard, self.role
-        for name in ("events", "predictions", "learned", "numbers_read_from_text"):
+        for name in ("events", "passed_over", "predictions", "learned", "numbers_read_from_text"):
             show(name, getattr(counts, name))
         for reason in Reason:
             show("rejected", counts.rejected[reason], reason)

@@ -85,8 +85,12 @@ def _run_file(
     monitor.show_model(pipeline)
     monitor.become(Role.LEARNER)
 
-    setup = Setup(pipeline.settings, options.keep_going, pipeline.model.age)
     fields = (*options.carry, *monitor.slice_fields)
+
+    def prepare(time_formats: tuple[str, ...]) -> list[Setup]:
+        if time_formats:
+            pipeline.add_time_formats(time_formats)
+        return [Setup(pipeline.settings, options.keep_going, pipeline.model.age)]
 
     def step(records: Records) -> StepResult:
         return pipeline.step(
@@ -94,7 +98,7 @@ def _run_file(
         )
 
     with Sinks(options, predictions="-") as sinks:
-        for result in play(source, pipeline, [setup], step):
+        for result in play(source, pipeline, prepare, step):
             monitor.turned()
             if result:
                 sinks.write(result)

@@ -63,7 +63,7 @@ class _Events(msgspec.Struct, forbid_unknown_fields=True):
 
 
 _COLUMNS = ("labels", "weights")
-_ARRIVAL_COLUMNS = ("times_ms", "known_ms", "partitions", "on_labels_topic", "is_flat")
+_ARRIVAL_COLUMNS = ("times_ms", "known_ms", "partitions", "on_labels_topic", "shapes")
 _JOIN_COLUMNS = (*_COLUMNS, "label_weights", *_ARRIVAL_COLUMNS)
 _encode = msgspec.msgpack.Encoder().encode
 

@@ -19,7 +19,6 @@ from stream_logreg.events.selection import canonical
 from stream_logreg.features.as_given import NUMERIC_STREAK
 from stream_logreg.features.names import END
 from stream_logreg.join.join import LabelJoin
-from stream_logreg.join.matching import MAX_NESTING
 from stream_logreg.join.pool import Pool
 from stream_logreg.join.saved import SavedJoin
 from stream_logreg.model.layout import ROWS_USED, UNFINISHED
@@ -40,7 +39,7 @@ class _Join(msgspec.Struct):
     event_clock: format_2.OldClock
     label_clock: format_2.OldClock
     arrivals: int
-    events_nest: bool
+    events_nest: bool  # not used
     waiting: _Changes
     early: _Changes
     settled: _Changes
@@ -113,8 +112,7 @@ class _Unfolded(LabelJoin):
 
     def apply(self, old: _Join, has_taught: bool) -> None:
         clocks = format_2.OldClocks(old.event_clock, old.label_clock)
-        nesting = MAX_NESTING * old.events_nest
-        self._state = format_2.OldState(clocks, old.arrivals, nesting, has_taught)
+        self._state = format_2.OldState(clocks, old.arrivals, has_taught)
         self.state = format_2.upgrade_state(self._state, self._outputs)
         packed.check([each.features for each in old.waiting.written])
         old.waiting.written[:] = map(_canonical_features, old.waiting.written)

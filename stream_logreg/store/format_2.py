@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from stream_logreg.arrays import Floats, Objects, objects
 from stream_logreg.config.model import EventSettings, LearningSettings, ModelSettings
-from stream_logreg.events.event import NO_TICKET, Events
+from stream_logreg.events.event import FLAT, NO_TICKET, Events
 from stream_logreg.events.packed import NO_FEATURES
 from stream_logreg.join.pool import AGELESS, EARLY, ENTRY
 from stream_logreg.join.saved import Entries, Id, SavedJoin
@@ -58,7 +58,6 @@ class OldClocks(Struct):
 class OldState(Struct):
     clock: OldClocks
     arrivals: int
-    nesting: int
     has_taught: bool
     labels_lost_until_ms: int = NEVER
     observed: tuple[bool, int] | None = None
@@ -91,8 +90,8 @@ class _Commit(Struct, array_like=True):
 
 
 def upgrade_settings(events: EventSettings) -> EventSettings:
-    """A stored model goes on as it was, with no entities."""
-    unchosen = ModelSettings(msgspec.structs.replace(events, entity=("none",)))
+    """A stored model goes on as it was, with no entities, and reads values as it did."""
+    unchosen = ModelSettings(msgspec.structs.replace(events, entity=("none",), interpret=False))
     return unchosen.with_default_caps(["max_entities"]).events
 
 
@@ -110,8 +109,9 @@ def read_commit(body: bytes, outputs: int, views: int) -> tuple[Events, int]:
     if not old.arrivals:
         return events, NO_CUT
     events.ids[:] = objects(old.ids)
-    *columns, cuts = zip(*map(msgspec.structs.astuple, old.arrivals), strict=True)
-    events.times_ms[:], events.partitions[:], events.on_labels_topic[:], events.is_flat[:] = columns
+    *columns, are_flat, cuts = zip(*map(msgspec.structs.astuple, old.arrivals), strict=True)
+    events.times_ms[:], events.partitions[:], events.on_labels_topic[:] = columns
+    events.shapes[:] = np.multiply(are_flat, FLAT)
     return events, NO_CUT if cuts[-1] is None else cuts[-1]
 
 
@@ -130,7 +130,7 @@ def upgrade_state(old: OldState, outputs: int) -> JoinState:
         raise ValueError("a partition is out of range")
     state = JoinState.new(outputs, max(numbers, default=-1) + 1)
     watch = state.watch[0]
-    watch.arrivals, watch.nesting, watch.has_taught = old.arrivals, old.nesting, old.has_taught
+    watch.arrivals, watch.has_taught = old.arrivals, old.has_taught
     watch.labels_lost_until_ms, watch.has_opening = old.labels_lost_until_ms, False
     watch.observed = 1 + old.observed[0] + 2 * old.observed[1] if old.observed else 0
     for at, (old_clock, old_topic) in enumerate(zip(clocks, topics, strict=True)):

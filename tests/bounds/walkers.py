@@ -148,6 +148,7 @@ def test_a_join_stays_in_bounds_at_any_times_and_from_any_state_that_passes():
             events.times_ms[random.random(count) < 0.03] = rng.choice([0, LAST_EPOCH_MS])
             events.known_ms[:] = (events.times_ms + 5000) * random.integers(0, 2, count)
             events.label_weights[:] = random.choice([0, 2, math.nan, math.nan], count)
+            events.shapes[:] = random.choice([0, -1, 2**24, 2**25 + 9, -(2**63)], count)
             events.partitions[:] = random.integers(0, rng.choice([1, 3, 50]), count)
             events.on_labels_topic[:] = ~events.has_features & bool(given["labels_topic"])
             learned += join.process(events, models, rng.choice([math.inf, 5000])).batch.learns.sum()

@@ -186,28 +186,3 @@ def test_a_reader_that_has_had_enough_costs_no_saved_model(file, tmp_path, comma
     with subprocess.Popen(arguments, stdout=subprocess.PIPE) as process:
         process.stdout.close()
     assert cli("inspect", tmp_path / "model", "--json").json["fingerprint"] == model_of(EVENTS)
-
-
-def test_a_caution_names_each_field_whose_dates_have_no_weekday(tmp_path):
-    local = [
-        "31.01.2024",
-        "1/31/24 6:11 PM",
-        "31-01-2024",
-        "2 Feb 2024",
-        "Feb 2, 2024",
-        "2024/1/31",
-    ]
-    others = [
-        "2024-01-31",
-        "2024/01/31",
-        "2024-01-31T18:11",
-        "1.12.10",
-        "10.0.0.1",
-        "mary 1",
-        "may",
-    ]
-    features = {f"f{at}": value for at, value in enumerate([*local, *others])}
-    file = write_events(tmp_path / "dates.jsonl", [{"features": features, "label": 1}])
-    cautions = cli("replay", file, "--json").json["cautions"]
-    named = [each.split("'")[1] for each in cautions if "dates that are read as text" in each]
-    assert named == list(features)[: len(local)]

@@ -22,13 +22,14 @@ def meaning_of(parser, record):
     if not len(events):
         return "rejected"
     labels = tuple(events.labels[0].tolist()) if events.has_labels[0] else None
-    arrival = parser.settings.join.label_window and (events.times_ms.item(), events.is_flat.item())
+    is_flat = bool(events.shapes.item())
+    arrival = parser.settings.join.label_window and (events.times_ms.item(), is_flat)
     return repr((events.ids[0], events.features[0, 0], labels, events.weights.item(), arrival))
 
 
-def digest_of(name, derive):
+def digest_of(name, derive, interpret):
     given, records = mutants(name, seed=0, count=400)
-    parser = Parser(settings(derive=derive, **given))
+    parser = Parser(settings(derive=derive, interpret=interpret, **given))
     meanings = [meaning_of(parser, record) for record in records]
     assert 0 < meanings.count("rejected") < 380
     return hashlib.sha256(repr(meanings).encode()).hexdigest()[:16]
@@ -36,4 +37,8 @@ def digest_of(name, derive):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_mutated_records_mean_what_they_did(name):
-    assert [digest_of(name, True), digest_of(name, False)] == json.loads(PINNED.read_text())[name]
+    """The first two are as a model of release 0.2.0 reads them."""
+    digests = [
+        digest_of(name, each, interpret) for interpret in (False, True) for each in (True, False)
+    ]
+    assert digests == json.loads(PINNED.read_text())[name]

@@ -10,7 +10,7 @@ from stream_logreg.events.packed import unpack
 from stream_logreg.events.parser import Parser
 from stream_logreg.events.predictions import MAX_DEAD_LETTER_BYTES, dead_letter, encode_json
 from stream_logreg.events.records import Record, Records
-from stream_logreg.events.times import read_time_ms, time_as_text
+from stream_logreg.events.times import TimeReader
 from stream_logreg.pipeline import Pipeline
 from tests import support
 from tests.support import fingerprint_of, learn, model_of, stream
@@ -193,4 +193,7 @@ def test_the_order_of_keys_and_tokens_changes_nothing():
     "text", ["2026-03-01T02:00Z", "2026-03-01t02:00:00z", "2026-03-01 02:00:00 UTC", "20260301T02"]
 )
 def test_a_time_is_read_in_the_forms_that_are_written(text):
-    assert (read_time_ms(text), time_as_text(text)) == (1_772_330_400_000, "2026-03-01T02:00")
+    assert (TimeReader().time_ms(text), TimeReader().minute(text)) == (
+        1_772_330_400_000,
+        "2026-03-01T02:00",
+    )

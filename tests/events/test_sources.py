@@ -36,7 +36,7 @@ def as_csv(rows):
 
 
 def replayed(path, **given):
-    flags = [f"--{name}={value}" for name, value in given.items()]
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
     report = cli("replay", path, "--json", *flags).json
     assert not report["rejected"], f"{report['rejected']} rejected"
     assert report["cautions"] == []
@@ -77,6 +77,7 @@ TYPED = {
     "array": from_text("t.json", json.dumps),
     "indented array": from_text("t.json", lambda rows: json.dumps(rows, indent=1)),
     "indented": from_text("t.json", lambda rows: "".join(json.dumps(r, indent=1) for r in rows)),
+    "end to end": from_text("t.json", lambda rows: "".join(map(json.dumps, rows))),
     "encoded twice": from_text("t.jsonl", lines(json.dumps)),
     "connect": from_text("t.jsonl", lines(lambda row: {"schema": None, "payload": row})),
     "python": from_python,
@@ -123,6 +124,34 @@ KINDS = {
     "--only": (ROWS, {"only": "amount"}, without("city")),
     "--only *": (ROWS, {"only": "c*y"}, without("amount")),
     "--ignore *": (each(lambda row: {"C1": 1, "C2": "a"}), {"ignore": "C*"}, ROWS),
+    "a currency": (each(lambda row: {"amount": f"${row['amount']}"}), {}, ROWS),
+    "thousands": (
+        each(lambda row: {"amount": f"{row['amount'] + 999:,.2f}"}),
+        {},
+        each(lambda row: {"amount": round(row["amount"] + 999, 2)}),
+    ),
+    "a decimal comma": (
+        each(lambda row: {"amount": f"{row['amount']} €".replace(".", ",")}),
+        {},
+        ROWS,
+    ),
+    "an accountant's minus": (every_third(amount="(12.50)"), {}, every_third(amount=-12.5)),
+    "a named month": (every_third(city="Jan 31, 2024"), {}, every_third(city="2024-01-31")),
+    "a local time": (
+        every_third(city="2/1/24 6:11 PM"),
+        {"time_format": "%d/%m/%y"},
+        every_third(city="2024-01-02T18:11"),
+    ),
+    "Python's dict": (every_third(city="{'a': True}"), {}, every_third(city='{"a": true}')),
+    "NumPy's vector": (every_third(city="[1.  2.5]"), {}, every_third(city="[1.0, 2.5]")),
+    "Postgres' array": (every_third(city='{a,"b c"}'), {}, every_third(city='["a", "b c"]')),
+    "pairs in text": (
+        every_third(city='[{"key": "a", "value": 2}]'),
+        {},
+        every_third(city='{"a": 2}'),
+    ),
+    "words like JSON": (every_third(city="[1e21]"), {}, every_third(city=" [1e21]")),
+    "true for 1": (each(lambda row: {"label": str(row["label"] == 1)}), {"positive": "1"}, ROWS),
     "Debezium's marks": (each(lambda row: {"__op": "c", "__deleted": "false"}), {}, ROWS),
 }
 
@@ -142,6 +171,23 @@ def test_a_list_of_objects_gives_its_count_and_its_fields(tmp_path, source):
     clean = {"items": {"#": 3, "sku": ["a", "b"], "n": 3.5}}
     found = TYPED[source](each(lambda row: {"items": items}), tmp_path)
     assert found == model_of(each(lambda row: clean))
+
+
+def ga4(name, value):
+    slots = dict.fromkeys(["string_value", "double_value"])
+    return {
+        "key": name,
+        "value": slots | {f"{'string' if name == 'city' else 'double'}_value": value},
+    }
+
+
+@pytest.mark.parametrize("source", TYPED)
+def test_a_list_of_keys_and_values_is_an_object(tmp_path, source):
+    rows = [
+        {"p": [ga4(k, row[k]) for k in ("amount", "city")], "label": row["label"]} for row in ROWS
+    ]
+    clean = [{"p": beside_the_label(row)["features"], "label": row["label"]} for row in ROWS]
+    assert TYPED[source](rows, tmp_path) == model_of(clean)
 
 
 @pytest.mark.parametrize("source", TYPED)

@@ -9,7 +9,7 @@ from stream_logreg.events.records import Record, Records
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import state_digest
 from tests.store.test_files import follow, restored
-from tests.support import encoded, fingerprint_of, model_of, settings
+from tests.support import encoded, fingerprint_of, learn, model_of, settings
 
 START = 1_700_000_000
 FAR = 10**9
@@ -149,9 +149,18 @@ class TestHardCases:
         assert run.pipeline.pending == 3
 
     def test_a_late_label_with_other_fields_is_no_event(self, policy):
-        stream = [event("a", 0), *ticks(1, 200), label("a", 200) | {"source": "web"}]
-        run = Run(stream, True, missing_label=policy)
-        assert run.counts == {"expired": 1, "unmatched": 1}
+        late = label("a", 200) | {"source": "web"}
+        stream = [event("a", 0), event("b", 0), label("b", 1) | {"source": "app"}, *ticks(1, 200)]
+        run = Run([*stream, late], True, missing_label=policy)
+        assert run.counts == {"joined": 1, "expired": 1, "unmatched": 1}
+        run = Run(
+            [event("a", 0), *ticks(1, 200), late],
+            True,
+            missing_label=policy,
+            labels_where="source=web",
+        )
+        assert run.counts["unmatched"] == 1
+        assert "self_labelled" not in run.counts
         flat = [{"id": "a", "time": START, "x": 1}, label("a", 500) | {"source": "web"}]
         run = Run(flat, True, missing_label=policy, ignore="source")
         assert run.counts == {"expired": 1, "unmatched": 1}
@@ -179,11 +188,11 @@ def test_an_event_that_brings_its_label_needs_no_place():
     assert (len(run.learned), run.pipeline.pending, run.counts.get("evicted")) == (101, 5, None)
 
 
-@pytest.mark.parametrize(("place", "lost"), [(50, 0), (0, 1)])
-def test_one_nested_record_does_not_turn_flat_events_into_labels(place, lost):
+@pytest.mark.parametrize("place", [0, 50])
+def test_one_nested_record_does_not_turn_flat_events_into_labels(place):
     stream = [{"id": n, "time": START + n, "x": n, "label": n % 2} for n in range(100)]
     stream.insert(place, event("odd", place))
-    assert len(Run(stream).learned) == 100 - lost
+    assert len(Run(stream).learned) == 100
 
 
 def test_labels_that_come_before_any_event_do_not_hold_the_clock_in_1970():
@@ -278,3 +287,28 @@ def test_waiting_events_survive_any_restart(policy, seed):
             learner, follower = follower, restored(learner)
     assert predictions == expected
     assert fingerprint_of(follower) == fingerprint_of(unbroken)
+
+
+def test_flat_events_among_nested_ones_are_events():
+    flat = [{"id": n, "time": START + n, "x": n, "label": n % 2} for n in range(200)]
+    stream = [
+        each if each["id"] % 3 == 2 else event(each["id"], each["id"], label=1) for each in flat
+    ]
+    assert len(Run(stream).learned) == 200
+
+
+def test_a_flat_label_with_other_fields_gets_no_prediction():
+    stream = [{"id": n, "time": START + n, "amount": 1.5, "country": "DE"} for n in range(3)]
+    stream += [label(n, 5) | {"by": "app"} for n in (0, 0, 7)]
+    pipeline, predictions, _ = learn(stream, label_window="1m")
+    assert ([each.id for each in predictions], pipeline.model.step) == ([0, 1, 2], 1)
+
+
+def test_an_event_that_is_sent_again_does_not_make_labels_of_those_that_bring_theirs():
+    first = {"id": "a", "time": START, "x": 1}
+    stream = [
+        first,
+        first | {"label": 1, "closed": 1},
+        first | {"id": "b", "label": 0, "closed": 1},
+    ]
+    assert Run(stream).learned == [("a", 1), ("b", 0)]

@@ -24,8 +24,8 @@ LATER = ticks(60, 130)
 )
 def test_it_counts_wherever_the_label_comes(policy, given, name, beside):
     stream = [event(each, 0, **{name: 3}) for each in "abc"]
-    stream += [label("d", 1) | {name: 5} | beside, event("d", 1)]
-    stream += [label("a", 2) | {name: 0} | beside, label("b", 2) | {name: "2.5"} | beside]
+    stream += [label("a", 1) | {name: 0} | beside, label("b", 1) | {name: "2.5"} | beside]
+    stream += [label("d", 2) | {name: 5} | beside, event("d", 2)]
     run = Run([*stream, label("c", 2) | beside, *LATER], True, missing_label=policy, **given)
     weights = dict(zip([name for name, _ in run.learned], run.weights, strict=True))
     assert weights == {"b": 2.5, "c": 3, "d": 5}

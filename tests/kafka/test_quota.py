@@ -94,7 +94,7 @@ def read_a_backlog(cluster, topic):
     sent = [random.Random(number).randbytes(100) for number in range(2400)]
     write(cluster, topic, plain(*sent[:2300]) + plain(*sent[2300:], partition=1))
     await_end(cluster, partitions[1], 100)
-    batches = TopicRange(cluster, topic, settings(), (None, None), None).batches()
+    batches = TopicRange(cluster, topic, settings, (None, None), None).batches()
     assert sorted(value for batch in batches for value in values(batch)) == sorted(sent)
 
 

@@ -52,7 +52,12 @@ def expected_of(version, name):
 def as_stored(pipeline):
     """Its summary. Each model must now say that it does without what format 2 did not have."""
     text = json.dumps(summary(pipeline))
-    for flag in (" --entity none", " --no-learn-early", " --max-pending 1000000"):
+    for flag in (
+        " --no-interpret",
+        " --entity none",
+        " --no-learn-early",
+        " --max-pending 1000000",
+    ):
         assert text.count(flag) == 1 + len(pipeline.challengers)
         text = text.replace(flag, "")
     return json.loads(text)

@@ -5,14 +5,23 @@ import math
 from typing import Any
 
 from stream_logreg.config.model import EventSettings
+from stream_logreg.events.containers import from_pairs
 from stream_logreg.events.event import (
     EXACT_WHOLE,
+    MAX_DEPTH,
     MAX_FEATURES,
     MAX_NAME_LENGTH,
     MAX_TEXT_LENGTH,
     MAX_VALUE,
 )
-from stream_logreg.events.fields import AVRO_BRANCH, as_text, missing_values, quote, unwrapped
+from stream_logreg.events.fields import (
+    AVRO_BRANCH,
+    as_text,
+    missing_values,
+    quote,
+    unpacked,
+    unwrapped,
+)
 from stream_logreg.events.flattener.workspace import (
     CATEGORICAL,
     IGNORE,
@@ -26,6 +35,7 @@ from stream_logreg.events.flattener.workspace import (
 from stream_logreg.events.numbers import is_missing, read_number
 from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.events.selection import FLAGS, Selection, canonical
+from stream_logreg.events.times import MAX_TIME_LENGTH, TimeReader
 from stream_logreg.events.words import TEXT_MARK, words_of
 
 
@@ -33,6 +43,7 @@ class Answers:
     def __init__(self, settings: EventSettings, derives: bool, selection: Selection) -> None:
         self.missing = missing_values(settings.missing)
         self._derives, self._selection = derives, selection
+        self._interprets, self._times = settings.interprets, TimeReader(settings.time_format)
         self.top_flags = KEPT * selection.keeps(frozenset()) | PATTERN_INSIDE * bool(selection)
 
     def answer(self, kind: int, flags: int, name: str, value: Any = None) -> Any:
@@ -53,7 +64,11 @@ class Answers:
             case Question.IS_BRANCH:
                 return bool(AVRO_BRANCH.fullmatch(name))
             case Question.JSON:
-                return unwrapped(value)
+                return unpacked(value) if self._interprets else unwrapped(value)
+            case Question.PAIRS:
+                return from_pairs(self._unignored(name, value) if flags & IGNORE_INSIDE else value)
+            case Question.DATE:
+                return self._times.feature(value)
         return _by_position(value)
 
     def _flags(self, name: str, inherited: int) -> int:
@@ -69,6 +84,30 @@ class Answers:
             | IGNORE_INSIDE * ("ignore" in inside)
         )
 
+    def _unignored(self, name: str, value: Any, depth: int = MAX_DEPTH) -> Any:
+        """`--ignore` may name the members of a list's objects, which lose those names as pairs."""
+        if depth and type(value) is list:
+            return [self._unignored(name, each, depth - 1) for each in value]
+        if not depth or type(value) is not dict:
+            return value
+        paths = {key: canonical(f"{name}.{key}") for key in value}
+        return {
+            key: None
+            if self._selection.ignores(path)
+            else self._unignored(path, value[key], depth - 1)
+            for key, path in paths.items()
+        }
+
+    def _spelled(self, text: str) -> float | str:
+        """The number or the date that a table's cell would be, or else the text."""
+        if len(text) > MAX_TIME_LENGTH:
+            return text
+        number = read_number(cell := text.strip(), "point")
+        number = read_number(cell, "comma") if number is None else number
+        if number is not None and abs(number) < EXACT_WHOLE:
+            return number
+        return self._times.feature(cell) or text
+
     def _scalar(self, name: str, flags: int, value: Any) -> Any:
         if self._is_absent(value):
             return None
@@ -83,6 +122,9 @@ class Answers:
             return _words([value])
         if flags & CATEGORICAL:
             return [_token(value)] if self._derives else _token(value)
+        is_interpreted = self._derives and self._interprets and type(value) is str
+        if is_interpreted and self._is_absent(value := self._spelled(value)):
+            return None
         if self._derives and (
             type(value) is str or (type(value) is int and EXACT_WHOLE <= abs(value) <= MAX_VALUE)
         ):

@@ -17,9 +17,10 @@ from stream_logreg.events.flattener import walk, workspace
 from stream_logreg.events.flattener.answers import Answers, too_many_features
 from stream_logreg.events.flattener.crosses import with_crosses
 from stream_logreg.events.flattener.fields import RepeatedNameError, TooManyFeaturesError
+from stream_logreg.events.flattener.plain_text import with_plain_texts
 from stream_logreg.events.flattener.workspace import NoRoomError, Workspace
 from stream_logreg.events.records import BadEventError, Reason
-from stream_logreg.events.selection import Selection, patterns_of_crosses
+from stream_logreg.events.selection import Selection, patterns_of, patterns_of_crosses
 
 _USUAL_BYTES = 2**16  # of a new workspace
 _MAX_ANSWER_BYTES = 2 * 2**20  # past this they are forgotten
@@ -52,6 +53,8 @@ class Flattener:
         events, self._derives = settings.events, settings.derives
         self.selection = Selection(events) if selection is None else selection
         self._answers = Answers(events, self._derives, self.selection)
+        self.interprets = events.interprets
+        self._ignores_inside = any("." in p or "*" in p for p in patterns_of(events, "ignore"))
         self._crosses = patterns_of_crosses(events)
         name = events.feature_name(events.time)
         # Where features are derived, the event's own time is read as any other.
@@ -81,6 +84,18 @@ class Flattener:
         `max_bytes`, since features can be far larger than their record."""
         times = times if self.time_name else repeat(None)
         run = list(zip(events, repeat(self.time_name or ""), times, strict=False))
+        done = self._flatten(run, max_bytes)
+        for row in list(done.faults) if self.interprets and self._derives else ():
+            event, *time = run[row]
+            copies = with_plain_texts(event, drops=self._ignores_inside)
+            again = self._flatten([(each, *time) for each in copies], math.inf)
+            if sound := [place for place in range(len(copies)) if place not in again.faults]:
+                done.features[row] = again.features[sound[0]]
+                done.has_features[row] = again.has_features[sound[0]]
+                del done.faults[row]
+        return done
+
+    def _flatten(self, run: list[Any], max_bytes: float) -> Flattened:
         done = Flattened([None] * len(run), [False] * len(run), {})
         left, first_is_new = list(range(len(run))), True
         while left and (max_bytes >= 0 or left[0] == 0):
@@ -174,7 +189,9 @@ class Flattener:
             self._forget_answers()
 
     def _forget_answers(self) -> None:
-        self._work = Workspace.of(_USUAL_BYTES, np.zeros(1, np.int64), self._derives)
+        self._work = Workspace.of(
+            _USUAL_BYTES, np.zeros(1, np.int64), self._derives, self.interprets
+        )
         # The walk compares bytes, so each number is there in every form that equals it.
         numbers = [float(each) for each in self._answers.missing if isinstance(each, int | float)]
         forms = [*numbers, *(int(n) for n in numbers if n % 1 == 0), *[-0.0] * (0 in numbers)]
@@ -191,7 +208,7 @@ class Flattener:
 
     def _resize(self, size_bytes: int, kept_bytes: int) -> None:
         former = self._work
-        self._work = Workspace.of(size_bytes, former.questions, self._derives)
+        self._work = Workspace.of(size_bytes, former.questions, self._derives, self.interprets)
         self._work.text[:kept_bytes] = former.text[:kept_bytes]
 
 

@@ -17,6 +17,7 @@ from stream_logreg.events.event import (
     MAX_VALUE,
 )
 from stream_logreg.events.flattener.fields import TooManyFeaturesError, compare, push, sort
+from stream_logreg.events.flattener.hints import may_spell
 from stream_logreg.events.flattener.workspace import (
     CATEGORICAL,
     NOTHING,
@@ -70,12 +71,15 @@ def scalar(work: Workspace, name: Span, flags: int, value: Span) -> Span:
     text, tag = work.text, byte_at(work.text, value[0])
     if _is_absent(text, value):
         return NOTHING
-    is_parsed = msgpack.is_text(tag) and flags & NUMERIC
+    is_parsed = msgpack.is_text(tag) and flags & NUMERIC != 0
     if flags & CATEGORICAL and not (flags & TEXT or is_parsed):
         return _category(work, value)
     if msgpack.is_text(tag):
         start, end = msgpack.text_span(text, value[0])
         longest = MAX_TEXT_LENGTH if work.derives else MAX_NAME_LENGTH
+        is_parsed = is_parsed or (
+            work.derives and work.interprets and not flags & TEXT and may_spell(text, start, end)
+        )
         if not is_parsed and end - start <= longest and is_canonical(text, (start, end)):
             if flags & TEXT and work.derives:
                 return _marked_as_text(work, start, end)

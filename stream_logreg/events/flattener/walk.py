@@ -24,6 +24,7 @@ from stream_logreg.events.flattener.fields import (
     refuse_repeated,
     sort,
 )
+from stream_logreg.events.flattener.hints import may_be_date, may_be_pair
 from stream_logreg.events.flattener.totals import total_up
 from stream_logreg.events.flattener.values import is_canonical, is_null, scalar, tokens
 from stream_logreg.events.flattener.workspace import (
@@ -228,6 +229,14 @@ def _open_list(work: Workspace, parent: Frame, name: Span, flags: int, value: Sp
         kinds |= 0 if is_null(text, at) else _kind_of(tag)
         at, objects = msgpack.skip(text, at), objects + msgpack.is_map(tag)
 
+    if kinds == _HAS_OBJECT and work.interprets and may_be_pair(text, first):
+        answer = ask(work, Question.PAIRS, name, flags, value)
+        if answer == NO_ANSWER:
+            return
+        if text[answer] != msgpack.NIL:
+            _open(work, (answer, answer), name, flags, parent.depth + 1, parent.item)
+            return
+
     if kinds == _HAS_OBJECT:
         frame = work.frames[progress.frames]
         frame.kind, frame.at, frame.left, frame.position = _OBJECTS, first, count, 0
@@ -244,7 +253,12 @@ def _open_list(work: Workspace, parent: Frame, name: Span, flags: int, value: Sp
     if is_vector:
         _open(work, value, name, flags, parent.depth + 1, parent.item)
     may_be_codes = work.derives and kinds == _HAS_INTEGER and count <= MAX_CODES
-    if flags & KEPT and (may_be_codes or not is_vector):
+    date = NOTHING
+    if may_be_codes and work.interprets and is_vector and may_be_date(text, first, count):
+        date = ask_for_value(work, Question.DATE, NOTHING, 0, value)
+    if flags & KEPT and date[1]:
+        put(work, name, date, parent.item)
+    elif flags & KEPT and (may_be_codes or not is_vector):
         found = tokens(work, value, flags, True)
         if is_vector and found[1]:  # they are counted as its positions
             progress.features -= msgpack.header(text, found[0])[0]

@@ -37,6 +37,8 @@ class Question(IntEnum):
     IS_BRANCH = 6  # whether a name is that of a type in an Avro union
     JSON = 7  # what a text holds
     VECTOR = 8  # an object that may be one of Spark's sparse vectors, by position
+    PAIRS = 9  # the object that a list of keys and values stands for
+    DATE = 10  # the date or time that a list of numbers stands for
 
 
 class NoRoomError(Exception):
@@ -70,14 +72,17 @@ class Workspace(NamedTuple):
     out: Bytes
     progress: NDArray[Any]  # [1]
     derives: bool
+    interprets: bool
 
     @classmethod
-    def of(cls, size_bytes: int, questions: Indices, derives: bool) -> Self:
+    def of(cls, size_bytes: int, questions: Indices, derives: bool, interprets: bool) -> Self:
         """It takes no memory until it is written."""
         (text, out), fields = np.empty((2, size_bytes), np.uint8), np.empty(size_bytes // 16, FIELD)
         order, spare = np.zeros((2, len(fields)), np.int64)
         frames, progress = np.empty(2 * MAX_DEPTH + 2, FRAME), np.zeros(1, PROGRESS)
-        return cls(text, questions, fields, order, spare, frames, out, progress, derives)
+        return cls(
+            text, questions, fields, order, spare, frames, out, progress, derives, interprets
+        )
 
 
 @compiled

@@ -64,7 +64,7 @@ DATE = record_type(key="u8", field="i8", field_end="i8", minutes="i8")
 class ValueReader(NamedTuple):
     readings: NDArray[Reading]  # [MAX_READINGS + 1]
     spellings: Bytes
-    dates: NDArray[Element]  # none, for a model that reads no intervals
+    dates: NDArray[Element]  # none, for a model that reads no intervals and no dates in digits
     # For the event in hand: of the readings, of the spellings, plain readings, and of the dates.
     used: Indices
     profiles: NDArray[Element]  # by slot, and then one that stays empty
@@ -157,6 +157,9 @@ def _read_number(
             end = reader.used[1] = write_whole(hundredths, spellings, start)
             _add(reader, field, DECIMAL, (start, end), 1.0)
 
+    is_date, days, minute = text.read_digits(value)
+    if is_date and len(reader.dates):
+        _add_time(reader, field, True, days, minute)
     if value >= FIRST_EPOCH_S:
         for unit in (1.0, 1e3, 1e6, 1e9):
             if FIRST_EPOCH_S * unit <= value < LAST_EPOCH_S * unit:

@@ -100,11 +100,26 @@ def read_minute(text: Bytes, start: int, end: int) -> int:
         if 0 < colon - first <= 2:
             hour = _digits(text, first, colon, end)
             minutes = min(_digits(text, colon + 1, colon + 3, end), 59)
-            half = _lower(text[end - 2]) if _lower(text[end - 1]) == ord("m") else 0
+            half = _half_of_day(text, colon, end)
             if half == ord("a") or half == ord("p"):
                 hour = hour % 12 + 12 * (half == ord("p"))
             return 60 * hour + minutes if hour < 24 else -1
     return -1
+
+
+@compiled
+def _half_of_day(text: Bytes, at: int, end: int) -> int:
+    """The first letter of the next word, if that is such as PM or p.m., and otherwise 0."""
+    while at < end and not _is_letter(text, at, end):
+        at += 1
+    last = at + 1 + (at + 1 < end and text[at + 1] == ord("."))
+    is_half = last < end and _lower(text[last]) == ord("m") and not _is_letter(text, last + 1, end)
+    return _lower(text[at]) if is_half else 0
+
+
+@compiled
+def _is_letter(text: Bytes, at: int, end: int) -> bool:
+    return at < end and ord("a") <= _lower(text[at]) <= ord("z")
 
 
 @compiled
@@ -115,10 +130,33 @@ def read_date(text: Bytes, at: int, end: int) -> tuple[bool, int]:
     year, month = _digits(text, at, at + 4, end), _digits(text, at + 5, at + 7, end)
     day = _digits(text, at + 8, at + 10, end)
     is_date = year > 0 and 1 <= month <= 12 and 1 <= day <= 31 and _digit(text, at + 10, end) < 0
+    return is_date, _days_of(year, month, day)
+
+
+@compiled
+def read_digits(value: float) -> tuple[bool, int, int]:
+    """Whether a number is such as 20240131, alone or with 1405 or 140500 after it. If so, the days
+    since 1970, and the minute of the day or −1."""
+    if not (1.9e7 < value < 2.1e13 and value == int(value)):
+        return False, 0, -1
+    digits, minute, is_clock = int(value), -1, True
+    if digits > 10**13:
+        digits, is_clock = digits // 100, digits % 100 < 60
+    if digits > 10**11:
+        hour, minutes = digits // 100 % 100, digits % 100
+        digits, minute = digits // 10_000, 60 * hour + minutes
+        is_clock &= hour < 24 and minutes < 60
+    year, month, day = digits // 10_000, digits // 100 % 100, digits % 100
+    is_date = 1900 <= year < 2100 and 1 <= month <= 12 and 1 <= day <= 31
+    return is_date and is_clock, _days_of(year, month, day), minute
+
+
+@compiled
+def _days_of(year: int, month: int, day: int) -> int:
     # In years that start in March, a leap day comes last.
     year, month = year - (month < 3), (month + 9) % 12
     days = 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + day
-    return is_date, days - 719_469
+    return days - 719_469
 
 
 @compiled

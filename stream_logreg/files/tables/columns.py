@@ -22,7 +22,7 @@ from stream_logreg.events.selection import canonical, matcher, may_hold, pattern
 
 # What pandas calls its row numbers, in CSV that it has read back and in Parquet.
 _INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
-_OTHER_ROLES = ("label", "id", "time", "label time", "weight")
+_OTHER_ROLES = ("label", "id", "time", "label time", "weight", "condition")
 _FEATURE_ROLES = ("", "number", "category", "text")
 _encode = msgspec.json.Encoder().encode
 
@@ -73,6 +73,16 @@ def plan_columns(
             if not is_dropped:
                 columns[place] = Column(title, title if "*" in name else name, role or former)
 
+    for path in model.condition_paths:  # a field that is no feature may still select rows
+        for place in (
+            p for s in _starts_of(path) for p in places_of(settings.feature_name(s), titles)
+        ):
+            title, name, role = columns[place]
+            if role == "ignored":
+                columns[place] = Column(title, name, "condition")
+            elif name == title and path.casefold() == title.casefold():
+                columns[place] = Column(title, path, role)
+
     for place, title in enumerate(titles):
         if title in CHANGE_MARKS:  # no flag drops what says that a row is a delete
             columns[place] = Column(title, title, "")
@@ -98,6 +108,10 @@ def places_of(name: str, titles: list[str]) -> list[int]:
     return exact or [place for place, title in enumerate(titles) if title.casefold() == folded]
 
 
+def _starts_of(path: str) -> Iterable[str]:
+    return itertools.accumulate(path.split("."), "{}.{}".format)
+
+
 def carried_places(
     paths: Iterable[str], columns: list[Column], settings: EventSettings
 ) -> dict[str, int]:
@@ -109,7 +123,7 @@ def carried_places(
     titles = [column.title for column in columns]
     found: dict[str, int] = {}
     for path in paths:
-        for start in itertools.accumulate(path.split("."), "{}.{}".format):
+        for start in _starts_of(path):
             for name in (canonical(start), canonical(settings.feature_name(start))):
                 for place in places_of(name, titles):
                     if titles[place].casefold() == name.casefold():  # `*` is no pattern here

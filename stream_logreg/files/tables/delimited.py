@@ -1,9 +1,10 @@
 """CSV and TSV, in two passes: the first types the columns, and the second makes the events.
 
-Every row below the header becomes a record, unless it is blank or repeats the header. A row that
-cannot be an event keeps its text and says why, so it is counted and reported like any reject.
+Every row below the header becomes a record, unless it is blank, a ruler or the header again. A row
+that cannot be an event keeps its text and says why, so it is counted and reported like any reject.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import compress, repeat
@@ -28,8 +29,11 @@ from stream_logreg.files.tables.columns import (
     plan_columns,
     with_bad_rows,
 )
-from stream_logreg.files.tables.rows import Block, Row, find_header
+from stream_logreg.files.tables.header import find_header, has_row_names
+from stream_logreg.files.tables.rows import Block, Row
 from stream_logreg.files.tables.survey import NUMBERS, Survey
+
+_RULER = re.compile(r"(?=.*(--|==))[-=+:|,; \t]+\n?")
 
 # A cell's value in the event, or None if it has none. It may raise `BadEventError`.
 Read = Callable[[str], object]
@@ -55,7 +59,7 @@ class _Chunk(NamedTuple):
 
 
 class DelimitedFile:
-    partitions = ()
+    partitions, can_restart = (), True
 
     def __init__(
         self, path: Path, model: ModelSettings, settings: FileSettings, carry: Sequence[str]
@@ -63,6 +67,9 @@ class DelimitedFile:
         self._events = events = model.events
         self._settings = settings
         self._reader, self._header = find_header(path, events.label, settings)
+        self._titles = self._header.cells  # as a repeated header has them
+        if has_row_names(self._reader, self._header, events.label):
+            self._header = self._header._replace(cells=["", *self._titles])
         self._least_cells = self._header.extent
         columns = plan_columns(self._header.cells, model)
         self._carried = [
@@ -102,21 +109,22 @@ class DelimitedFile:
         for block in self._reader.blocks():
             lines = [block.first_line + start for start in block.starts]
             rows, chunk = block.cells.copy(), _Chunk(block, [], [], [])
-            # These may be blank, ragged, a repeated header, above it, or of several lines.
-            firsts = "", header.cells[0]
+            # These may be blank, ragged, a header, above or just below one, or of several lines.
+            firsts = "", self._titles[0]
             for at, (cells, line, next_line) in enumerate(
                 zip(rows, lines, lines[1:], strict=False)
             ):
                 if (
                     len(cells) == width
-                    and header.line < line == next_line - 1
+                    and header.line + 1 < line == next_line - 1
                     and cells[0].strip() not in firsts
                 ):
                     chunk.places.append(at)
                 elif (
                     any((row := block.row(at)).cells)
-                    and row.cells != header.cells
+                    and row.cells != self._titles
                     and line > header.line
+                    and not (line == header.line + 1 and _RULER.fullmatch(row.text))
                 ):
                     self._reader.refuse_swallowed_rows(row, header)
                     (chunk.places if self._fits(row) else chunk.ragged).append(at)
@@ -136,7 +144,7 @@ class DelimitedFile:
 
     def _survey(self, columns: list[Column]) -> dict[int, Survey]:
         surveys = {
-            place: Survey(column.title, self._events.missing)
+            place: Survey(column.title, self._events.missing, self._header.line)
             for place, column in enumerate(columns)
             if column.role != "ignored"
         }
@@ -217,7 +225,7 @@ class DelimitedFile:
         return BadEventError(
             Reason.MALFORMED,
             f"the row has {len(cells)} cells and the header {self._least_cells}; keep a"
-            " blank cell's separator, and quote a cell that holds one",
+            " blank cell's separator, and quote a cell that holds one: no backslash escapes it",
         )
 
 

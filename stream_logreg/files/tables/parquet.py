@@ -2,11 +2,10 @@
 
 Strings are first surveyed as cells of CSV are, because numbers are often stored in them.
 
-No text of the user's reaches SQL: columns go by position, and the file by its descriptor.
+No text of the user's reaches SQL: columns go by position, and files by their descriptors.
 """
 
 import json
-import os
 import re
 import shutil
 import tempfile
@@ -22,7 +21,7 @@ from stream_logreg.events.event import MAX_EVENT_BYTES
 from stream_logreg.events.fields import CHANGE_MARKS
 from stream_logreg.events.numbers import is_missing, read_number
 from stream_logreg.events.records import BadEventError, Reason, Records
-from stream_logreg.files.opening import opened
+from stream_logreg.files.opening import opened, parts_of
 from stream_logreg.files.tables.columns import (
     Column,
     EventWriter,
@@ -59,7 +58,7 @@ _KINDS = {
 
 
 class ParquetFile:
-    partitions = ()
+    partitions, can_restart = (), True
 
     def __init__(
         self, path: Path, model: ModelSettings, given: FileSettings, carry: Sequence[str]
@@ -80,7 +79,7 @@ class ParquetFile:
             for column, kind in zip(columns, kinds, strict=True)
             if kind in ("object", "vector") and _is_within(settings.features, column.name)
         ]
-        paths = [*model.paths, *CHANGE_MARKS]
+        paths = [*model.paths, *model.condition_paths, *CHANGE_MARKS]
         self.fields: dict[str, str] = {}
         for column, kind in zip(columns, kinds, strict=True):
             # As in JSON, what stands beside the features is no feature.
@@ -173,25 +172,19 @@ class ParquetFile:
         except ImportError:
             raise SettingError("Parquet needs `pip install '.[parquet]'` in the clone") from None
 
-        with opened(self._path) as file, ExitStack() as stack:
-            # A name such as x.parquet.gz often means only that the pages inside are compressed.
-            is_plain = file.raw.read(len(_MAGIC)) == _MAGIC or file.content is file.raw
-            file.raw.seek(0)
-            source: Any = file.raw
-            if not is_plain:
-                source = stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(file.content, source)
-                source.flush()
+        with ExitStack() as stack:
+            parts = parts_of(self._path)
             # DuckDB would take a name for a pattern, or for a URL.
-            descriptor = f"/dev/fd/{source.fileno()}"
-            limit_mb = _LEAST_MB + _UNPACKS_TIMES * os.fstat(file.raw.fileno()).st_size // 10**6
+            names = {f"/dev/fd/{_descriptor(each, stack)}": each.name for each in parts}
+            size_mb = sum(each.stat().st_size for each in parts) / 10**6
+            limit_mb = _LEAST_MB + int(_UNPACKS_TIMES * size_mb)
             try:
                 config = _CONFIG | {"memory_limit": f"{limit_mb}MB"}
                 database = stack.enter_context(duckdb.connect(config=config))
                 database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
                 database.execute("SET enable_external_file_cache = false")
                 yield lambda select: database.execute(
-                    f"{select} FROM read_parquet(?)", [descriptor]
+                    f"{select} FROM read_parquet(?, union_by_name = true)", [list(names)]
                 )
             except duckdb.OutOfMemoryException:
                 raise FatalError(
@@ -199,8 +192,25 @@ class ParquetFile:
                     " at a time; drop the column of long lists or texts with --ignore"
                 ) from None
             except duckdb.Error as error:
-                cause = str(error).partition("\n")[0].replace(descriptor, self._path.name)
+                cause = re.sub(
+                    r"/dev/fd/\d+",
+                    lambda each: names.get(each[0], ""),
+                    str(error).partition("\n")[0],
+                )
                 raise FatalError(f"cannot read {self._path} as Parquet: {cause}") from None
+
+
+def _descriptor(path: Path, stack: ExitStack) -> int:
+    file = stack.enter_context(opened(path))
+    # A name such as x.parquet.gz often means only that the pages inside are compressed.
+    is_plain = file.raw.read(len(_MAGIC)) == _MAGIC or file.content is file.raw
+    file.raw.seek(0)
+    if is_plain:
+        return file.raw.fileno()
+    unpacked = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(file.content, unpacked)
+    unpacked.flush()
+    return unpacked.fileno()
 
 
 def _kind(type_name: str) -> str:

@@ -1,31 +1,23 @@
-"""Delimited text as rows of cells, each with the line that it starts on; and finding the header.
+"""Delimited text as rows of cells, each with the line that it starts on.
 
 Python's own csv module does the splitting. It tells the line, and keeps every cell of a ragged row.
+The parts of a folder are read as one file, and its lines count on from part to part.
 """
 
 import csv
 import io
 import itertools
-import logging
 import re
-from collections import Counter
 from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 from stream_logreg.config.sources import FileSettings
 from stream_logreg.errors import FatalError
 from stream_logreg.events.event import MAX_EVENT_BYTES
-from stream_logreg.events.fields import quote
-from stream_logreg.events.numbers import read_number
-from stream_logreg.files.opening import decoding, opened, wrong_encoding
+from stream_logreg.files.opening import decoding, opened, parts_of, wrong_encoding
 
-log = logging.getLogger(__name__)
-
-# A comma comes last because it is the likeliest to be part of a cell.
-_SEPARATORS = "\t;|,"
-_SAMPLE_ROWS = 100
 BLOCK_CHARACTERS = 2**18
 _MAX_ROW_CHARACTERS = 4 * MAX_EVENT_BYTES
 
@@ -59,6 +51,8 @@ class RowReader:
         self.share_read = 0.0
         self._path = path
         self._quotes, self._encoding = given.quotes, given.encoding
+        self._is_usual = _row_pattern(separator, r'[^"]|""').fullmatch
+        self._is_escaped = _row_pattern(separator, r'[^"\\]|\\.').fullmatch
 
     def rows(self) -> Generator[Row]:
         """Every row that is not blank."""
@@ -121,26 +115,41 @@ class RowReader:
             )
 
     def _lines(self) -> Iterator[list[str]]:
-        with opened(self._path) as file, decoding(str(self._path), self._encoding):
+        parts = parts_of(self._path)
+        for number, path in enumerate(parts):
+            for lines, share_read in self._lines_of(path):
+                self.share_read = (number + share_read) / len(parts)
+                yield lines
+        self.share_read = 1.0
+
+    def _lines_of(self, path: Path) -> Iterator[tuple[list[str], float]]:
+        with opened(path) as file, decoding(str(path), self._encoding):
             # Bad bytes are let through as surrogates, so that the message can name their line.
             text, first = io.TextIOWrapper(file.content, self._encoding, "surrogateescape"), 1
             while part := text.read(BLOCK_CHARACTERS) + text.readline(_MAX_ROW_CHARACTERS):
                 # Files that are joined end to end keep their byte-order marks.
                 part = part.removeprefix("\ufeff").replace("\n\ufeff", "\n")
                 if "\0" in part or not part.isascii():
-                    self._refuse_bad_bytes(part, first)
+                    self._refuse_bad_bytes(path, part, first)
                 lines = io.StringIO(part).readlines()
-                first, self.share_read = first + len(lines), file.share_read
+                first += len(lines)
                 if lines and len(lines[-1]) >= _MAX_ROW_CHARACTERS:
-                    raise FatalError(f"line {first - 1} of {self._path} is too long to be an event")
-                yield lines
-        self.share_read = 1.0
+                    raise FatalError(f"line {first - 1} of {path} is too long to be an event")
+                has_escapes = self._quotes and r"\"" in part
+                yield list(map(self._unescaped, lines)) if has_escapes else lines, file.share_read
 
-    def _refuse_bad_bytes(self, text: str, first_line: int) -> None:
+    def _unescaped(self, line: str) -> str:
+        """Spark and MySQL put a backslash before a quote. That is meant only if the line is no row
+        otherwise."""
+        if r"\"" not in line or self._is_usual(line) or not self._is_escaped(line):
+            return line
+        return re.sub(r'\\(["\\])', lambda each: '""' if each[1] == '"' else "\\", line)
+
+    def _refuse_bad_bytes(self, path: Path, text: str, first_line: int) -> None:
         if bad := re.search("[\0\udc80-\udcff]", text):
             line = first_line + text.count("\n", 0, bad.start())
             nul = " has a NUL, so it is damaged or" * (bad[0] == "\0")
-            raise wrong_encoding(f"line {line} of {self._path}{nul}", self._encoding)
+            raise wrong_encoding(f"line {line} of {path}{nul}", self._encoding)
 
     def _closes_its_quotes(self, text: str) -> bool:
         """A stray quote would swallow the rows below it. The strict reader can tell, but it cannot
@@ -155,72 +164,11 @@ class RowReader:
     def _runs_on(self, line: int) -> FatalError:
         return FatalError(
             f"a quote on line {line} of {self._path} is not closed at the end of a cell;"
-            " close it, or give --no-quotes if quotes are plain text in this file"
+            " close it, or give --no-quotes if quotes are plain text in this file. In a cell of"
+            " several lines, double a quote, and do not escape it by a backslash"
         )
 
 
-def find_header(path: Path, labels: tuple[str, ...], given: FileSettings) -> tuple[RowReader, Row]:
-    """The reader whose separator splits the first rows most evenly, and the header among them."""
-    readers = [RowReader(path, each, given) for each in given.separator or _SEPARATORS]
-    samples = {reader: _sample(reader, given.header_line or 1) for reader in readers}
-    names = {label.casefold() for label in labels}
-
-    def merit(reader: RowReader) -> tuple[bool, int]:
-        split = [row for row in samples[reader] if len(row.cells) > 1]
-        widths = Counter(len(row.cells) for row in split)
-        return any(_names_one(row, names) for row in split), max(widths.values(), default=0)
-
-    reader = max(readers, key=merit)
-    # A fault in the text comes first: it may be why no header would be found.
-    with closing(reader.rows()) as rows:
-        all(itertools.islice(rows, _SAMPLE_ROWS))
-    sample = samples[reader]
-    if not sample or (given.header_line and sample[0].line != given.header_line):
-        where = f" on line {given.header_line}" if given.header_line else ": it is empty"
-        raise FatalError(f"{path} has no header{where}")
-    if not given.separator and not merit(reader)[1] and not _names_one(sample[0], names):
-        raise FatalError(
-            f"no comma, semicolon, tab or | splits line {sample[0].line} of {path},"
-            f" {quote(sample[0].text.strip())}; give --separator"
-        )
-    header = sample[0] if given.header_line else _choose_header(sample, names)
-    if header is not sample[0]:
-        log.info("the header is on line %d; what is above it is taken as a title", header.line)
-    return reader, header
-
-
-def _sample(reader: RowReader, first_line: int) -> list[Row]:
-    sample: list[Row] = []
-    # With the wrong separator, quotes may seem to be out of place.
-    with closing(reader.rows()) as rows, suppress(FatalError):
-        sample.extend(itertools.islice((r for r in rows if r.line >= first_line), _SAMPLE_ROWS))
-    return sample
-
-
-def _choose_header(sample: list[Row], labels: set[str]) -> Row:
-    """The row that names the label, if it is above the data; else the first of full width."""
-    extents = Counter(row.extent for row in sample)
-    width = max(extents, key=lambda extent: (extents[extent], extent))
-    for row in sample:
-        if _names_one(row, labels) and row.extent >= width - 1 and row.extent >= min(width, 2):
-            return row
-        if row.extent >= max(width, 3) and _first_number(row):
-            break
-    header = next(row for row in sample if row.extent >= width)
-    if number := _first_number(header):
-        raise FatalError(
-            f"line {header.line} should name the columns, but has the number {quote(number)} and"
-            " no label's name; add a header, or give --label or --header-line"
-        )
-    return header
-
-
-def _names_one(row: Row, names: set[str]) -> bool:
-    return any(cell.casefold() in names for cell in row.cells)
-
-
-def _first_number(row: Row) -> str | None:
-    for cell in row.cells:
-        if read_number(cell, "point") is not None or read_number(cell, "comma") is not None:
-            return cell
-    return None
+def _row_pattern(separator: str, inside_quotes: str) -> re.Pattern[str]:
+    cell = rf'(?: *+"(?:{inside_quotes})*+" *+|[^"{re.escape(separator)}]*+)'
+    return re.compile(rf"{cell}(?:{re.escape(separator)}{cell})*+\n?")

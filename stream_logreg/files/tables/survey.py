@@ -38,8 +38,8 @@ class Example(NamedTuple):
 class Survey:
     """What one column holds."""
 
-    def __init__(self, title: str, missing: Iterable[str]) -> None:
-        self._title = title
+    def __init__(self, title: str, missing: Iterable[str], header_line: int = -2) -> None:
+        self._title, self._header_line = title, header_line
         self._missing = frozenset(missing)
         self._counts: Counter[Look] = Counter()
         self._examples: dict[Look, list[Example]] = {look: [] for look in Look}
@@ -143,11 +143,13 @@ class Survey:
             is_mixed = False
         if not is_mixed and self._outweigh(NUMBERS, WORDS):
             stray = words[0]
+            is_at_the_top = words[-1].line <= self._header_line + 2
             raise self._doubt(
                 f"has numbers, such as {numbers[0]}, but also {stray}",
                 "--numeric",
                 f" If that cell means no value, give --missing={shlex.quote(stray.cell[:80])}."
-                * stray.cell.isprintable(),
+                * stray.cell.isprintable()
+                + " If it is part of a second header, delete that line." * is_at_the_top,
             )
         if numbers:
             self._warn(f"words, but also numbers such as {numbers[0]}")

@@ -11,7 +11,7 @@ import numpy as np
 from stream_logreg.arrays import Bytes, Indices, Mask, Objects
 from stream_logreg.buffers import joined
 from stream_logreg.compiled import compiled, entry_point
-from stream_logreg.events.fields import as_text
+from stream_logreg.events.fields import id_texts
 from stream_logreg.features.names import EMPTY_KEY, Key, key_of
 from stream_logreg.model.entities import table
 from stream_logreg.model.entities.layout import common_places
@@ -59,7 +59,7 @@ class Evicted:
 
 
 def _spelled(ids: Objects) -> tuple[Bytes, Indices]:
-    return joined([as_text(each).encode() for each in ids.tolist()])
+    return joined(list(map(str.encode, id_texts(ids.tolist()))))
 
 
 def _bits(by_output: Mask) -> Keys:

@@ -1,0 +1,1 @@
+"""Signs that an input is misread, gathered from each step's result in bounded memory."""
