@@ -210,7 +210,7 @@ class JoinSettings(Settings, frozen=True):
     labels_id: Annotated[OptionalPath, "Path to the id in those records [default: --id]"] = None
     labels_time: Annotated[
         OptionalPath,
-        "Path to the time on the labels topic [default: --time], or to when a row's own label"
+        "Path to the time in those records [default: --time], or to when a row's own label"
         " became known",
     ] = None
     max_pending: Annotated[
@@ -220,7 +220,7 @@ class JoinSettings(Settings, frozen=True):
     @property
     def own_label_time(self) -> str | None:
         """The path to when the label that an event brings became known."""
-        return None if self.labels_topic else self.labels_time
+        return None if self.labels_topic or self.labels_where else self.labels_time
 
     def __post_init__(self) -> None:
         _check_conditions("labels_where", self.labels_where)

@@ -8,6 +8,7 @@ import numpy as np
 from stream_logreg.arrays import Mask
 from stream_logreg.config.model import HEADER_PREFIX
 from stream_logreg.events.fields import as_scalar, as_text
+from stream_logreg.events.numbers import read_number
 from stream_logreg.events.paths import Document, find
 from stream_logreg.events.records import Faults
 from stream_logreg.events.selection import canonical, matcher
@@ -18,6 +19,7 @@ class Conditions:
 
     def __init__(self, conditions: tuple[str, ...], features: str) -> None:
         self._features = features
+        self.unmet = set(conditions)  # for the cautions; it changes no result
         self._patterns: dict[str, tuple[str, ...]] = {}
         for path, _, pattern in (each.partition("=") for each in conditions):
             self._patterns[path] = (*self._patterns.get(path, ()), pattern)
@@ -31,7 +33,9 @@ class Conditions:
         are_met = np.ones(len(documents), bool)
         for path, patterns in self._patterns.items():
             values = find(documents, path, self._features)
-            own = np.array([_matches(patterns, _spelled(each)) for each in values], bool)
+            found = [_matching(patterns, _spelled(each), type(each).__name__) for each in values]
+            self.unmet -= {f"{path}={each}" for met in set(found) for each in met}
+            own = np.array(list(map(bool, found)), bool)
             own[list(faults)] |= not path.startswith(HEADER_PREFIX)
             are_met &= own
         return are_met
@@ -45,5 +49,14 @@ def _spelled(value: Any) -> str:
 
 
 @functools.lru_cache(2**10)
-def _matches(patterns: tuple[str, ...], text: str) -> bool:
-    return any(matcher(each)(canonical(text)) if text else not each for each in patterns)
+def _matching(patterns: tuple[str, ...], text: str, kind: str) -> tuple[str, ...]:
+    """A number or a flag matches however the pattern spells it, as in 1.10 or False."""
+
+    def matches(pattern: str) -> bool:
+        if kind in ("int", "float") and (number := read_number(pattern, "point")) is not None:
+            return as_text(number) == text
+        if not text:
+            return not pattern
+        return bool(matcher(pattern.lower() if kind == "bool" else pattern)(canonical(text)))
+
+    return tuple(filter(matches, patterns))

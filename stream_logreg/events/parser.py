@@ -147,6 +147,12 @@ class Parser:
         parsed.events.weights[:] = 0
         return parsed
 
+    @property
+    def unmet_conditions(self) -> list[str]:
+        """As flags: those that no record has met so far."""
+        flags = {"--where": self._where, "--labels-where": self._labels_where}
+        return [f"{flag} {each}" for flag, own in flags.items() for each in sorted(own.unmet)]
+
     def document(self, record: Record) -> Document:
         return read_document(record, self._reader_of(record.topic).paths)
 

@@ -4,8 +4,8 @@ change to a row. Each is taken out of the documents, so none can leak into the f
 import functools
 from collections import Counter
 from contextlib import suppress
-from itertools import repeat
-from operator import contains
+from itertools import compress, repeat
+from operator import contains, not_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,14 +54,14 @@ class RoleReader:
     def __init__(self, settings: ModelSettings, reads_labels: bool) -> None:
         self.reads_labels = reads_labels
         self.on_labels_topic = on_labels_topic = reads_labels and bool(settings.join.labels_topic)
-        # For the cautions: the labels that `--positive` made false. It changes no result.
+        # For the cautions: the values that were read as false. It changes no result.
         self.negatives: Counter[str] = Counter()
         self.times = TimeReader(settings.events.time_format)
         self._settings = events = settings.events
         join, self._joins = settings.join, settings.join.label_window is not None
         self._missing = missing_values(events.missing)
         self.id_path = (reads_labels and join.labels_id) or events.id
-        self.time_path = (on_labels_topic and join.labels_time) or events.time
+        self.time_path = (reads_labels and join.labels_time) or events.time
         self._label_paths = () if reads_labels and join.implied_label else events.label
         own = self.id_path, self.time_path, *self._label_paths
         self._known_path = None if reads_labels else join.own_label_time
@@ -165,7 +165,7 @@ class RoleReader:
             else Reason.BAD_LABEL,
             "the record brings no features, and has no label at "
             + ", ".join(map(repr, self._settings.label))
-            + "; --implied-label makes each such record a positive" * self.reads_labels,
+            + "; if every such record is a positive, give --implied-label" * self.reads_labels,
         )
 
     def _labels(self, values: list[Any], faults: Faults) -> list[float]:
@@ -173,12 +173,10 @@ class RoleReader:
         remember = functools.lru_cache(None, typed=True)
         rule = remember(self.read_label) if are_hashable and len(values) > 8 else self.read_label
         labels = faults.map(rule, values, instead=np.nan)
-        if self._settings.positive is not None:
-            found = Counter(v for v, label in zip(values, labels, strict=True) if label == 0)
-            for value, count in found.items():
-                text = as_text(value)[:_LONGEST_NEGATIVE]
-                if text in self.negatives or len(self.negatives) < _MOST_NEGATIVES:
-                    self.negatives[text] += count
+        for value, count in Counter(compress(values, map(not_, labels))).items():
+            text = as_text(value)[:_LONGEST_NEGATIVE]
+            if text in self.negatives or len(self.negatives) < _MOST_NEGATIVES:
+                self.negatives[text] += count
         return labels
 
     def _updates(self, documents: list[Document], faults: Faults) -> list[int]:

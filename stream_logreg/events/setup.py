@@ -126,7 +126,8 @@ class Setup:
                     f"the times at {path!r} have dates that could be read in two ways, as"
                     f" 01/02/2024 can: give {format_choices(forms)}"
                 )
-        classes = None if self._has_report else other_classes(self._parser)
+        is_judged = self._settings.events.positive is not None and not self._has_report
+        classes = other_classes(self._parser) if is_judged else None
         return classes or self._envelope(sample) or self._hidden_nulls(sample)
 
     def _unread_class(self, rejected: list[Rejection], sample: _Sample) -> str | None:
@@ -192,7 +193,7 @@ class Setup:
 
 
 def other_classes(parser: Parser) -> str | None:
-    """What to say if `--positive` has made several different labels false."""
+    """What to say if several different labels have been read as false."""
     spellings = parser.roles.negatives + parser.label_roles.negatives
     counts, names = Counter[str](), dict[str, str]()
     for text, count in spellings.most_common():
@@ -200,9 +201,11 @@ def other_classes(parser: Parser) -> str | None:
     commonest = max(counts.values(), default=0)
     if counts.total() - commonest < FEWEST_OF_A_CLASS:
         return None
+    positive = parser.settings.events.positive
+    cause = "The usual reading makes" if positive is None else f"--positive {positive} makes"
     return (
-        f"--positive {parser.settings.events.positive} makes several labels negative:"
-        f" {_classes(counts)}. Name any that means no label yet with --missing, and correct any"
+        f"{cause} several labels negative: {_classes(counts)}."
+        " Name any that means no label yet with --missing, and correct any"
         " that means the positive"
     )
 

@@ -27,7 +27,7 @@ _MARKS = slice(4, 14, 3)  # between the parts of a date and time
 
 _NUMBER = re.compile(r"\d+(?:\.\d*)?(?:[eE]\+?\d\d?)?", re.ASCII)
 # 20240131, and that with a minute, a second or a millisecond. No real epoch time is so written.
-_DIGITS = re.compile(r"((?:19|20)\d{6})(?:(\d{4}(?:\d\d)?)|(\d{6})(\d{3}))?", re.ASCII)
+_DIGITS = re.compile(r"((?:19|20)\d{6})(?:(\d{4})?(?:\.0*)?|(\d{6})(?:\.(\d*)|(\d{3}))?)", re.ASCII)
 _CLOCK = re.compile(
     r"(?ia)(?<!\d)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?(?:[ \u202f]?([ap])\.?m\b\.?)?"
 )
@@ -134,6 +134,7 @@ class TimeReader:
     def _read(self, value: Any) -> _Written | int:
         """An epoch time is in milliseconds. Raises `ValueError` or `OverflowError`."""
         if type(value) is int or type(value) is float:
+            # Only these can be a year and more, in 12, 14 or 17 digits.
             if self._formats or 1.9e11 < value < 2.1e11 or 1.9e13 < value < 2.1e13 or value > 1e16:
                 text = as_text(value)
                 if written := self._by_format(text) or (len(text) > 8 and _from_digits(text)):
@@ -223,7 +224,7 @@ def _time_of_day(clock: re.Match[str]) -> time:
 def _from_digits(text: str) -> _Written | None:
     with suppress(ValueError):
         if found := _DIGITS.fullmatch(text):
-            clock = found[2] or (f"{found[3]}.{found[4]}" if found[3] else "0000")
+            clock = f"{found[3]}.{found[4] or found[5] or 0}" if found[3] else found[2] or "0000"
             return _Written(datetime.fromisoformat(f"{found[1]}T{clock}"), "", len(text) > 8)
     return None
 

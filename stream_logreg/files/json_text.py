@@ -24,7 +24,8 @@ _READ_BYTES = 2**20
 _MAX_LINE_BYTES = 2 * 2**20
 _IDLE_S = 0.25
 _ARRAY_OR_INDENTED = re.compile(rb'\s*(\[\s*(\{|"\{|\]\s*\Z)|\{\r?\n\s*")')
-_LINES_TRIED = 10
+_JOINT = re.compile(rb"\}[ \t\r]*\{")  # in JSON, only a string can hold it
+_OBJECT_START = re.compile(r"\s*\{")
 _BETWEEN_EVENTS = re.compile(r"[\s,\[\]]*")
 # It only finds where an event ends, so it need not compute numbers.
 _scan = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
@@ -63,8 +64,9 @@ class JsonFile:
             if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 raise wrong_encoding(name, self._encoding)
             blocks = chain([first], blocks)
-            lines = first.split(b"\n", _LINES_TRIED)[:_LINES_TRIED]
-            if _ARRAY_OR_INDENTED.match(first) or any(map(_holds_several, lines)):
+            line = first.partition(b"\n")[0]
+            is_endless = len(line) == len(first) and _holds_several(line)
+            if _ARRAY_OR_INDENTED.match(first) or is_endless:
                 yield from split_values(_decoded(blocks, "utf-8"), name)
             else:
                 yield from split_lines(blocks)
@@ -103,12 +105,27 @@ def split_lines(blocks: Iterable[bytes]) -> Iterator[Records]:
     """A record's offset is its line's number, from 0. Blank lines are passed over."""
     unfinished, first = b"", 0
     for block in chain(blocks, [b"\n"]):
-        *lines, unfinished = (unfinished + block).split(b"\n")
+        *lines, unfinished = (text := unfinished + block).split(b"\n")
         unfinished = unfinished[:_MAX_LINE_BYTES]
-        records = Records.of_lines(np.arange(first, first + len(lines)), lines)
+        numbers, first = np.arange(first, first + len(lines)), first + len(lines)
+        if _JOINT.search(text):
+            parts = list(map(_objects_in, lines))
+            numbers, lines = numbers.repeat(list(map(len, parts))), list(chain(*parts))
+        records = Records.of_lines(numbers, lines)
         is_blank = (records.sizes == 0) | np.fromiter(map(bytes.isspace, lines), bool, len(lines))
         yield records.take(~is_blank) if is_blank.any() else records
-        first += len(lines)
+
+
+def _objects_in(line: bytes) -> list[bytes]:
+    """Those that stand end to end, and then any rest. Most lines are returned whole."""
+    found, at = [], 0
+    with suppress(ValueError, RecursionError):
+        text = line.decode() if _JOINT.search(line) else ""
+        while start := _OBJECT_START.match(text, at):
+            end = _scan(text, start.end() - 1)[1]
+            found.append(text[at:end].encode())
+            at = end
+    return [*found, text[at:].encode()] if len(found) > 1 else [line]
 
 
 def split_values(blocks: Iterable[str], source: str) -> Iterator[Records]:
@@ -131,7 +148,7 @@ def split_values(blocks: Iterable[str], source: str) -> Iterator[Records]:
                 line = lines + text.count("\n", 0, start) + 1
                 raise FatalError(
                     f"event {count + 1} of {source}, on line {line}, is too long or is not JSON:"
-                    f" {getattr(error, 'msg', 'it is nested too deep')}"
+                    f" {getattr(error, 'msg', 'it is nested too deep').removesuffix(' at')}"
                 ) from None
             events.append(text[start:at].encode())
             count += 1

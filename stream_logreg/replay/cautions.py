@@ -45,6 +45,7 @@ def reading_cautions(pipeline: Pipeline) -> list[str]:
         for flattener in views.flatteners
         for flag, name in sorted(flattener.selection.unmatched)
     ]
+    found += [f"No record so far has met {each}." for each in pipeline.parser.unmet_conditions]
     if views.saw_ambiguous_weight:
         found.append(
             "The field 'weight' is read as a feature. If it is each event's weight in learning,"

@@ -32,6 +32,11 @@ def flat(event, **given):
             "{'a': 'True (x) 1.', 'b': (1, 2), 'é': '\\xa0'}",
             {"a": "True (x) 1.", "b": [1, 2], "é": "\xa0"},
         ),
+        (
+            "{u'at': datetime.datetime(2024, 1, 3, 4, 5), 'v': array([1., 2.], dtype=float32),"
+            " 'n': -inf}",
+            {"at": [2024, 1, 3, 4, 5], "v": [1.0, 2.0], "n": None},
+        ),
         ("(59.9, 10.7)", [59.9, 10.7]),
         ("['a b', 'c']", ["a b", "c"]),
         (str(np.array([1.0, -2.5, np.nan])), [1.0, -2.5, None]),
@@ -187,3 +192,43 @@ def test_a_flat_field_may_be_named_time():
     assert flat({"time": 7200}) == {"time": "1970-01-01T02:00", "time.value": 7200}
     assert flat({"time": 1_700_000_000}) == {"time": "2023-11-14T22:13"}
     assert flat({"time": 7200, "x": 1}, ignore="time") == {"x": 1}
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        [{"key": "email", "value": "secret"}, {"key": None, "value": 2}],
+        [{"key": "email", "value": "secret", "namespace": "a", "type": "text"}],
+        "{'email': 'secret', 'n': inf}",
+        "{'email': 'secret', 'n': <Money 3>}",
+        '{"email": "secret", "cut',
+    ],
+)
+def test_an_ignored_field_stays_out_of_a_container_that_is_not_whole(held):
+    found = flat({"p": held, "note": "(no such field)"}, ignore=["p.email", "note.email"])
+    assert "secret" not in repr(found)
+    assert found["note"] == "(no such field)"
+
+
+@pytest.mark.parametrize("unit", ["\\'", '\\"', "a(", "a('", "(", "'\\\\"])
+@pytest.mark.parametrize("ends", ["[]", "{}"])
+def test_the_longest_text_of_unclosed_quotes_is_left_as_it_is(unit, ends):
+    """A scan from each of them would take an hour."""
+    text = ends[0] + unit * 200_000 + "'" * (unit == "'\\\\") + ends[1]
+    assert type(from_text(text)) in (str, list)
+
+
+@pytest.mark.parametrize("key", ["ParameterKey", "key", "Name", "id"])
+def test_any_usual_name_holds_a_pairs_key(key):
+    assert flat({"p": [{key: "size", "ParameterValue": "XL"}]}) == {"p.size": "XL"}
+
+
+def test_line_items_keep_their_total():
+    found = flat({"items": [{"name": "hat", "value": 9.5}, {"name": "cap", "value": 2}]})
+    assert (found["items.value"], found["items.#"], found["items.hat"]) == (11.5, 2, 9.5)
+    assert found["items.name"] == ["cap", "hat"]
+
+
+@pytest.mark.parametrize("text", ["20240131T143000Z", "2024/01/31 14:30"])
+def test_other_spellings_of_an_iso_time_are_that_time(text):
+    assert flat({"at": text}) == {"at": "2024-01-31T14:30"}

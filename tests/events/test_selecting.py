@@ -119,3 +119,23 @@ def test_what_a_path_takes_from_a_list_is_no_feature():
     parsed = Parser(settings(label="p.won")).parse(records([{"p": pairs}]))
     assert (unpack(parsed.events.features[0, 0]), parsed.events.labels.item()) == ({"p.a": 2}, 1)
     assert unpack(features_of({"v": [1.5]}, label="v.7")) == {"v.0": 1.5}
+
+
+@pytest.mark.parametrize("condition", ["region=NA", "test=False", "v=1.10"])
+def test_a_condition_matches_a_cell_as_it_is_written(tmp_path, condition):
+    rows = (f"{n},{n % 2},{('NA,False,1.10', 'EMEA,True,2')[n % 3 > 0]}\n" for n in range(300))
+    (path := tmp_path / "t.csv").write_text("x,label,region,test,v\n" + "".join(rows))
+    assert cli("replay", path, "--json", "--where", condition).json["predictions"] == 100
+
+
+def test_a_condition_that_no_record_meets_is_named(tmp_path):
+    path = write_events(tmp_path / "t", [row | {"land": "DE"} for row in ROWS])
+    report = cli("replay", path, "--json", "--where", "land=DE", "--where", "land=fr").json
+    assert "No record so far has met --where land=fr." in report["cautions"]
+
+
+def test_selected_labels_may_have_their_own_time():
+    events = [{"id": n, "time": n, "type": "view", "x": 1} for n in (1, 2, 9000)]
+    events.insert(2, {"id": 1, "clicked_at": 5, "type": "click"})
+    given = {"labels_where": "type=click", "implied_label": True, "labels_time": "clicked_at"}
+    assert learned(events, **JOIN, **given) == {1: 1, 2: 0}

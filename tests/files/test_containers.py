@@ -9,6 +9,7 @@ import pytest
 from stream_logreg.errors import FatalError
 from tests.events.test_sources import ROWS, as_csv, lines, replayed
 from tests.files.support import read
+from tests.harness import cli
 from tests.support import model_of, write_events
 
 
@@ -88,3 +89,10 @@ def test_a_second_header_is_named(tmp_path):
 def test_objects_may_have_nothing_between_them(tmp_path):
     (path := tmp_path / "t").write_text('{"a": "}{"}\n{"a": 1}{"a": 2} {"a": 3}\n{"a": 4}')
     assert read(path).column("a") == ["}{", 1, 2, 3, 4]
+
+
+def test_a_joined_line_does_not_make_a_later_fault_fatal(tmp_path):
+    lines = ['{"a": 1, "label": 1}{"a": 2, "label": 0}', '{"a": "cut', '{"a": 3, "label": 1}'] * 9
+    (path := tmp_path / "t").write_text("\n".join(lines))
+    report = cli("replay", path, "--json", "--keep-going").json
+    assert (report["predictions"], report["rejected"]) == (27, 9)

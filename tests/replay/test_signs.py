@@ -134,6 +134,13 @@ def test_a_wrong_time_is_no_disorder(save):
 LEAKS = {
     "filled": lambda label, rng: "late" if label and rng.random() < 0.7 else None,
     "a copy": lambda label, rng: f"status {label}{rng.randrange(3)}",
+    "a word": lambda label, rng: f"Case {rng.randrange(9999)} is {('fine', 'fraud')[label]}",
+    "a refund": lambda label, rng: rng.randrange(1, 99) if label and rng.random() < 0.9 else 0,
+    "a date": lambda label, rng: (
+        f"2024-0{rng.randrange(1, 9)}-{rng.randrange(10, 28)}T{rng.randrange(10, 24)}:00"
+        if label or rng.random() < 0.005
+        else None
+    ),
     "a size": lambda label, rng: round(rng.uniform(0.5, 9) + 9 * label, 3),
 }
 
@@ -170,12 +177,36 @@ def test_with_a_rare_class_a_clock_is_no_leak_and_a_leak_is_still_found(tmp_path
             "Fields beside 'features' are not read: 'x', 'y', 'colour'",
         ),
         (lambda at: {"fee": "1,5" if at % 2 else "1.234"}, "'fee' has decimal commas"),
+        (lambda at: {"fee": f"USD {at}.20"}, "'fee' has numbers with text attached"),
+        (lambda at: {"fee": f"{at * 17:,}".replace(",", ".")}, "'fee' has values such as 1.234"),
+        (lambda at: {"p": f"Row(a={at}, b=1)"}, "'p' seems to hold other fields"),
+        (lambda at: {"p": f'"a"=>"{at}"'}, "'p' seems to hold other fields"),
+        (lambda at: {"at": f"01-JAN-24 02.{at % 60:02}.00 PM"}, "'at' seems to hold times"),
+        (lambda at: {} if at % 3 else {"label": -1}, "several labels negative"),
     ],
 )
 def test_what_may_not_be_read_as_it_is_meant_is_named(tmp_path, change, words):
     assert words in said(
         write_events(tmp_path / "t", [r | change(at) for at, r in enumerate(ROWS)])
     )
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda at: {"time": ("Lunch", "Dinner")[at % 2]},
+        lambda at: {"app_version": f"10.1{at % 3}.11"},
+        lambda at: {"note": f"order {at % 50} (see: terms)"},
+    ],
+)
+def test_what_is_read_rightly_is_not_named(tmp_path, change):
+    path = write_events(tmp_path / "t", [r | change(at) for at, r in enumerate(ROWS)])
+    assert cli("replay", path, "--json").json["cautions"] == []
+
+
+def test_rows_after_the_first_of_a_record_are_named(tmp_path):
+    path = write_events(tmp_path / "t", [{"data": [row, row]} for row in ROWS])
+    assert "only the first" in said(path, "--features", "data.0", "--label", "data.0.label")
 
 
 def test_a_live_service_names_them_too(kafka, topic):

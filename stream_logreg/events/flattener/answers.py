@@ -34,7 +34,7 @@ from stream_logreg.events.flattener.workspace import (
 )
 from stream_logreg.events.numbers import is_missing, read_number
 from stream_logreg.events.records import BadEventError, Reason
-from stream_logreg.events.selection import FLAGS, Selection, canonical
+from stream_logreg.events.selection import FLAGS, Selection, canonical, patterns_of
 from stream_logreg.events.times import MAX_TIME_LENGTH, TimeReader
 from stream_logreg.events.words import TEXT_MARK, words_of
 
@@ -44,6 +44,9 @@ class Answers:
         self.missing = missing_values(settings.missing)
         self._derives, self._selection = derives, selection
         self._interprets, self._times = settings.interprets, TimeReader(settings.time_format)
+        inner = (each for each in patterns_of(settings, "ignore") if "." in each or "*" in each)
+        self._ignored_keys = [max(each.split(".")[-1].split("*"), key=len) for each in inner]
+        self.ignores_inside = bool(self._ignored_keys)
         self.top_flags = KEPT * selection.keeps(frozenset()) | PATTERN_INSIDE * bool(selection)
 
     def answer(self, kind: int, flags: int, name: str, value: Any = None) -> Any:
@@ -64,9 +67,11 @@ class Answers:
             case Question.IS_BRANCH:
                 return bool(AVRO_BRANCH.fullmatch(name))
             case Question.JSON:
-                return unpacked(value) if self._interprets else unwrapped(value)
+                return self._unpacked(flags, value) if self._interprets else unwrapped(value)
             case Question.PAIRS:
-                return from_pairs(self._unignored(name, value) if flags & IGNORE_INSIDE else value)
+                if flags & IGNORE_INSIDE:  # a total would hold what is ignored
+                    return from_pairs(self._unignored(name, value))
+                return from_pairs(value, may_be_items=True)
             case Question.DATE:
                 return self._times.feature(value)
         return _by_position(value)
@@ -83,6 +88,12 @@ class Answers:
             | PATTERN_INSIDE * bool(inside)
             | IGNORE_INSIDE * ("ignore" in inside)
         )
+
+    def _unpacked(self, flags: int, text: str) -> Any:
+        """Text that cannot be unpacked is dropped if it mentions a field that is ignored."""
+        value = unpacked(text)
+        is_opaque = flags & IGNORE_INSIDE and type(value) is str
+        return None if is_opaque and any(key in text for key in self._ignored_keys) else value
 
     def _unignored(self, name: str, value: Any, depth: int = MAX_DEPTH) -> Any:
         """`--ignore` may name the members of a list's objects, which lose those names as pairs."""

@@ -20,7 +20,7 @@ from stream_logreg.events.flattener.fields import RepeatedNameError, TooManyFeat
 from stream_logreg.events.flattener.plain_text import with_plain_texts
 from stream_logreg.events.flattener.workspace import NoRoomError, Workspace
 from stream_logreg.events.records import BadEventError, Reason
-from stream_logreg.events.selection import Selection, patterns_of, patterns_of_crosses
+from stream_logreg.events.selection import Selection, patterns_of_crosses
 
 _USUAL_BYTES = 2**16  # of a new workspace
 _MAX_ANSWER_BYTES = 2 * 2**20  # past this they are forgotten
@@ -54,7 +54,6 @@ class Flattener:
         self.selection = Selection(events) if selection is None else selection
         self._answers = Answers(events, self._derives, self.selection)
         self.interprets = events.interprets
-        self._ignores_inside = any("." in p or "*" in p for p in patterns_of(events, "ignore"))
         self._crosses = patterns_of_crosses(events)
         name = events.feature_name(events.time)
         # Where features are derived, the event's own time is read as any other.
@@ -87,7 +86,7 @@ class Flattener:
         done = self._flatten(run, max_bytes)
         for row in list(done.faults) if self.interprets and self._derives else ():
             event, *time = run[row]
-            copies = with_plain_texts(event, drops=self._ignores_inside)
+            copies = with_plain_texts(event, drops=self._answers.ignores_inside)
             again = self._flatten([(each, *time) for each in copies], math.inf)
             if sound := [place for place in range(len(copies)) if place not in again.faults]:
                 done.features[row] = again.features[sound[0]]

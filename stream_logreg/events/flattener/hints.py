@@ -9,6 +9,7 @@ from stream_logreg.arrays import Bytes
 from stream_logreg.buffers import byte_at, read_big_endian
 from stream_logreg.compiled import compiled, subroutine
 from stream_logreg.events import messagepack as msgpack
+from stream_logreg.events.containers import MAX_BESIDE_VALUE
 from stream_logreg.events.times import MAX_TIME_LENGTH
 
 _DIGIT, _LETTER, _DRESS, _PARTING = 1, 2, 4, 8
@@ -34,6 +35,8 @@ def may_spell(text: Bytes, start: int, end: int) -> bool:
         kinds |= _KINDS[byte_at(text, at)]
     if not kinds & _DIGIT:
         return False
+    if end - start > 8 and byte_at(text, start + 8) == ord("T"):  # as in 20240131T1430
+        return _past_digits(text, start, end) == start + 8 or _may_spell(text, start, end, True, 0)
     is_marked = kinds & (_DRESS | _PARTING) or (end - start in _SAS_LENGTHS and kinds & _LETTER)
     return bool(is_marked) and _may_spell(text, start, end, bool(kinds & _LETTER), kinds & _DRESS)
 
@@ -45,11 +48,11 @@ def _may_spell(text: Bytes, start: int, end: int, has_letters: bool, dress: int)
         mark, second = byte_at(text, first), _past_digits(text, first + 1, end)
         if first + 1 < second < end and byte_at(text, second) == mark:
             third = _past_digits(text, second + 1, end)
-            is_iso = (first - start, second - start, third - start) == (4, 7, 10)
+            is_year_first = (first - start, second - start, third - start) == (4, 7, 10)
             if mark == ord("."):  # an address has a fourth part
                 return third == end or byte_at(text, third) != mark
             if second - first <= 3 and first - start <= 4:
-                return not is_iso
+                return not (is_year_first and mark == ord("-"))
     if has_letters:
         return _has_month(text, start, end)
     return bool(dress or byte_at(text, end - 1) == ord("-"))
@@ -76,15 +79,14 @@ def _has_month(text: Bytes, start: int, end: int) -> bool:
 
 @compiled
 def may_be_pair(text: Bytes, at: int) -> bool:
-    """Whether the value at `at` is an object with a member such as `value`, and two others at
-    most."""
+    """Whether the value at `at` is an object with a member such as `value`, and few others."""
     if not msgpack.is_map(byte_at(text, at)):
         return False
     (members, at), others = msgpack.header(text, at), 0
     for _ in range(members):
         start, end = msgpack.text_span(text, at)
         others += end - start < 5 or read_big_endian(text, end - 4, 4) not in _ENDS_OF_VALUE
-        if others > 2:
+        if others > MAX_BESIDE_VALUE:
             return False
         at = msgpack.skip(text, end)
     return others < members

@@ -183,7 +183,7 @@ def _unwrapped(work: Workspace, flags: int, value: Span) -> Span:
     if unwraps and msgpack.is_text(byte_at(text, at)):
         start = msgpack.header(text, at)[1]
         if start < end and byte_at(text, start) in (ord("{"), ord("["), ord("(")):
-            return ask_for_value(work, Question.JSON, NOTHING, 0, (at, end))
+            return ask_for_value(work, Question.JSON, NOTHING, flags & IGNORE_INSIDE, (at, end))
     return at, end
 
 

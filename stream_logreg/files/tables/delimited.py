@@ -65,7 +65,7 @@ class DelimitedFile:
         self, path: Path, model: ModelSettings, settings: FileSettings, carry: Sequence[str]
     ) -> None:
         self._events = events = model.events
-        self._settings = settings
+        self._settings, self._conditions = settings, (*events.where, *model.join.labels_where)
         self._reader, self._header = find_header(path, events.label, settings)
         self._titles = self._header.cells  # as a repeated header has them
         if has_row_names(self._reader, self._header, events.label):
@@ -159,7 +159,8 @@ class DelimitedFile:
         declared = frozenset(["", *self._events.missing])
         # Among two-letter codes NA is one of them: Namibia, or North America.
         is_code = survey.width == 2 and not survey.has_only(*NUMBERS)
-        absent = declared | (MISSING - {"NA"} if is_code else MISSING)
+        selected = {each for each in MISSING if f"{column.name}={each}" in self._conditions}
+        absent = declared | (MISSING - selected - ({"NA"} if is_code else set()))
         if kind == "boolean":
             return _Reader(lambda cell: None if cell in declared else BOOLEANS.get(cell.lower()))
         if kind in ("id", "category") and survey.has_only(Look.WHOLE, Look.POINT):

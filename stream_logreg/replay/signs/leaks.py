@@ -1,5 +1,6 @@
 """Fields that all but give the label away, each judged alone on a sample of both classes."""
 
+import re
 from collections import Counter, defaultdict
 from typing import Any
 
@@ -13,6 +14,7 @@ _FEWEST, _AMPLE = 30, 200  # of each class
 _MOST_ERRORS = 0.01  # the mean of the two classes' rates
 # A field that is filled in afterwards is never there for one class, and often for the other.
 _LEAST_FILLED = 0.5
+_WORD, _LONGEST_TEXT = re.compile(r"[^\W\d_]+"), 1000
 
 
 class _Sample:
@@ -67,11 +69,39 @@ def _gives_away(values: tuple[list[Any], list[Any]], counts: list[int]) -> bool:
     filled = np.divide(list(map(len, values)), counts)
     if filled.max() < _LEAST_FILLED:
         return False
-    if not filled.min():
+    if not filled.min() or _is_zero_until_filled(values, counts):
+        return True
+    # Its mere presence, or that of one of its words or tokens.
+    tallies = [_tally_of_parts(each) for each in values]
+    gaps = (
+        tallies[0][part] / counts[0] - tallies[1][part] / counts[1]
+        for part in tallies[0] | tallies[1]
+    )
+    if (1 - max(map(abs, gaps))) / 2 <= _MOST_ERRORS:
         return True
     absent_errors = min(1 - filled)
     errors = min(_errors_by_category(values, counts), _errors_by_threshold(values, counts))
     return bool((absent_errors + errors) / 2 <= _MOST_ERRORS)
+
+
+def _is_zero_until_filled(values: tuple[list[Any], list[Any]], counts: list[int]) -> bool:
+    """As a refund is. A flag may honestly be unset for a whole class."""
+    sizes = [[each for each in own if each] for own in values]
+    shares = np.divide(list(map(len, sizes)), counts)
+    return bool(
+        not shares.min() and shares.max() >= _LEAST_FILLED and len({*sizes[0], *sizes[1]}) > 2
+    )
+
+
+def _tally_of_parts(values: list[Any]) -> Counter[str | None]:
+    """How many values have each word or token. All have None."""
+    tally = Counter[str | None]({None: len(values)})
+    for value, count in Counter(each for each in values if type(each) in (str, tuple)).items():
+        for part in set(
+            _WORD.findall(value[:_LONGEST_TEXT].lower()) if type(value) is str else value
+        ):
+            tally[part] += count
+    return tally
 
 
 def _errors_by_category(values: tuple[list[Any], list[Any]], counts: list[int]) -> float:
