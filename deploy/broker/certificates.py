@@ -23,7 +23,8 @@ class Certificates:
         self.directory.mkdir(parents=True, exist_ok=True)
         # An empty configuration, so that the system's adds no extensions of its own.
         (self.directory / "openssl.cnf").write_text("[req]\ndistinguished_name = name\n[name]\n")
-        self._issue("ca", "basicConstraints=critical,CA:TRUE", "keyUsage=critical,keyCertSign")
+        # Like many a private authority it has no keyUsage, which a strict check would refuse.
+        self._issue("ca", "basicConstraints=critical,CA:TRUE")
         self._issue("broker", "subjectAltName=IP:127.0.0.1", "authorityKeyIdentifier=keyid")
         self._issue("client", "extendedKeyUsage=clientAuth", "authorityKeyIdentifier=keyid")
         parts = [self.directory / name for name in ("broker.key", "broker.crt")]

@@ -27,17 +27,24 @@ def read_secret(path: str, given_as: str) -> str:
     return text
 
 
-def tls_context(settings: ConnectionSettings) -> ssl.SSLContext:
+def trusting(ca: str | None, given_as: str) -> ssl.SSLContext:
+    """The context of all our TLS. It trusts the file's authorities, or else the system's."""
+    # Not `create_default_context`, which from Python 3.13 is stricter than librdkafka.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
-    context.check_hostname = settings.tls_verify_host
     try:
-        if settings.tls_ca:
-            context.load_verify_locations(settings.tls_ca)
+        if ca:
+            context.load_verify_locations(ca)
         else:
             context.load_default_certs()
     except OSError as error:
-        raise SettingError(f"cannot load --tls-ca {settings.tls_ca}: {error.strerror}") from None
+        raise SettingError(f"cannot load {given_as} {ca}: {error.strerror}") from None
+    return context
+
+
+def tls_context(settings: ConnectionSettings) -> ssl.SSLContext:
+    context = trusting(settings.tls_ca, "--tls-ca")
+    context.check_hostname = settings.tls_verify_host
     if settings.tls_cert:
         # Given no password at all, OpenSSL would ask the terminal for one.
         password = secret(settings, "tls_key_password") or ""

@@ -9,7 +9,8 @@ import urllib.request
 from concurrent.futures import Future
 from typing import Any
 
-from stream_logreg.errors import FatalError, SettingError, UnavailableError
+from stream_logreg.errors import FatalError, UnavailableError
+from stream_logreg.kafka.credentials import trusting
 
 _MAX_ANSWER_BYTES = 16 * 2**20
 
@@ -26,11 +27,7 @@ class WebServer:
 
     def __init__(self, title: str, ca: str | None, ca_flag: str) -> None:
         self._title, self._ca_flag = title, ca_flag
-        try:
-            context = ssl.create_default_context(cafile=ca)
-        except OSError as error:
-            raise SettingError(f"cannot load {ca_flag}: {error.strerror}") from None
-        https = urllib.request.HTTPSHandler(context=context)
+        https = urllib.request.HTTPSHandler(context=trusting(ca, ca_flag))
         self._opener = urllib.request.build_opener(https, _NoRedirects)
 
     def ask(self, request: urllib.request.Request, deadline_s: float) -> tuple[int, bytes]:
