@@ -7,7 +7,6 @@ kafka-python also leaves a cycle at each fetch, and the collector is set to wait
 
 import ctypes
 import gc
-import operator
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,10 +21,11 @@ def returning_free_memory() -> Iterator[None]:
     ended = threading.Event()
 
     def trim() -> None:
+        ticks = 0
         while not ended.wait(TRIM_EVERY_S):
-            # The oldest generation that is due, as the collector itself would choose.
-            _, middle, oldest = map(operator.ge, gc.get_count(), gc.get_threshold())
-            gc.collect(2 if oldest else 1 if middle else 0)
+            # The collector's usual ratios. Its own counts mean other things in early Python 3.14.
+            ticks += 1
+            gc.collect(0 if ticks % 10 else 1 if ticks % 100 else 2)
             if _trim:
                 _trim(ctypes.c_size_t(0))
 

@@ -34,3 +34,13 @@ def test_a_cycle_is_collected_though_too_few_objects_were_made_to_start_the_coll
             wait_for(lambda: gone() is None, "the cycle to be collected")
     finally:
         gc.enable()
+
+
+def test_full_collections_are_rare_even_with_no_third_threshold(monkeypatch):
+    generations = []
+    monkeypatch.setattr(memory, "TRIM_EVERY_S", 0.001)
+    monkeypatch.setattr(gc, "get_threshold", lambda: (2000, 10, 0))  # as in early Python 3.14
+    monkeypatch.setattr(gc, "collect", generations.append)
+    with memory.returning_free_memory():
+        wait_for(lambda: len(generations) >= 200, "many collections")
+    assert 1 <= generations[:200].count(2) <= 2
