@@ -103,6 +103,7 @@ def board(
 ) -> str:
     """The dashboard's JSON. The first row is one line of tiles; the others have three to a line."""
     link = dashboard.DashboardLink("Dashboards").type(models.DashboardLinkType.DASHBOARDS)
+    link.build().placement = None  # the SDK's default hides it in a menu
     source = dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
     built = (
         dashboard.Dashboard(title)
@@ -137,6 +138,7 @@ def marks(name: str, colour: str, moments_s: str, title: str) -> dashboard.Annot
     """A line across every graph, at each moment that the query has as a value."""
     model = _PrometheusMarks(name=name, datasource=_SOURCE, enable=True, icon_color=colour)
     model.options = {"expr": f"1000 * {moments_s}", "useValueForTime": True, "titleFormat": title}
+    model.placement = None  # the SDK's default hides its toggle in a menu
     builder = dashboard.AnnotationQuery()
     builder._internal = model
     return builder

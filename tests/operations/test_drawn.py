@@ -53,6 +53,11 @@ def test_panels_have_their_own_ids_and_places(name):
     assert max(x for x, _ in cells) == 23
 
 
+@each_dashboard
+def test_no_link_or_toggle_is_hidden_in_a_menu(name):
+    assert "inControlsMenu" not in str(dashboards()[name])
+
+
 def test_the_runbook_has_an_entry_for_each_alert():
     headings = re.findall(r"^### (\w+)$", (ROOT / "docs/runbook.md").read_text(), re.M)
     assert headings == [alert.name for alert in ALERTS]
