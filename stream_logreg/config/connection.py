@@ -45,6 +45,8 @@ class ConnectionSettings(Settings, frozen=True):
     ] = None
     sasl_token_ca: Annotated[File, "PEM file of that URL's authorities, if not the system's"] = None
     sasl_scope: Annotated[str | None, "The scope to ask that URL for"] = None
+    sasl_audience: Annotated[str | None, "The audience to ask that URL for"] = None
+    sasl_header_urlencode: Annotated[bool, "URL-encode the user and password for that URL"] = True
     sasl_extension: Annotated[tuple[str, ...], "KEY=VALUE, sent to the broker with a token"] = ()
     client_property: Annotated[tuple[str, ...], "KEY=VALUE, passed to the Kafka client"] = ()
 
@@ -71,8 +73,10 @@ class ConnectionSettings(Settings, frozen=True):
                 "--sasl oauthbearer needs --sasl-token-file or else --sasl-token-url"
             )
         if not self.sasl_token_url:
-            if self.sasl_scope or self.sasl_token_ca:
-                raise SettingError("--sasl-scope and --sasl-token-ca need --sasl-token-url")
+            if self.sasl_scope or self.sasl_audience or self.sasl_token_ca:
+                raise SettingError(
+                    "--sasl-scope, --sasl-audience and --sasl-token-ca need --sasl-token-url"
+                )
         elif not is_url(self.sasl_token_url, ("https", *["http"] * self.sasl_without_tls), "@"):
             # Not quoted, because people paste URLs that hold passwords.
             raise SettingError(

@@ -70,8 +70,11 @@ class Tokens:
         form = {"grant_type": "client_credentials"}
         if settings.sasl_scope:
             form["scope"] = settings.sasl_scope
-        client = settings.sasl_username, secret(settings, "sasl_password")
-        headers = basic_login(*(quote_plus(part or "") for part in client))
+        if settings.sasl_audience:
+            form["audience"] = settings.sasl_audience
+        client = settings.sasl_username or "", secret(settings, "sasl_password") or ""
+        # The standard asks for the encoding, but some endpoints do not undo it.
+        headers = basic_login(*map(quote_plus if settings.sasl_header_urlencode else str, client))
         headers["Accept"] = "application/json"
         request = urllib.request.Request(
             settings.sasl_token_url or "", urlencode(form).encode(), headers
@@ -83,7 +86,7 @@ class Tokens:
             cause = code[0].decode() if (code := _REFUSAL.search(body)) else f"HTTP {status}"
             raise FatalError(
                 f"{title} refused to give a token ({cause}); check --sasl-username, its password,"
-                " and --sasl-scope"
+                " --sasl-scope and --sasl-audience, or try --no-sasl-header-urlencode"
             )
         try:
             grant = msgspec.json.decode(body, type=_Grant, strict=False)  # some quote the number
@@ -94,3 +97,13 @@ class Tokens:
                 f"{title} gave HTTP {status} and no bearer token; if it is up, check the URL"
             )
         return grant.access_token, ASSUMED_LIFE_S if grant.expires_in is None else grant.expires_in
+
+
+# They outlive connections, so that reconnecting neither needs the endpoint nor uses up its quota.
+kept_tokens: dict[ConnectionSettings, Tokens] = {}
+
+
+def tokens_for(settings: ConnectionSettings) -> Tokens:
+    if settings not in kept_tokens:
+        kept_tokens[settings] = Tokens(settings)
+    return kept_tokens[settings]

@@ -4,6 +4,7 @@ import base64
 import json
 import ssl
 import threading
+import uuid
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote_plus
@@ -20,11 +21,12 @@ class Issuer(ThreadingHTTPServer):
         context.load_cert_chain(certificates.broker)
         self.socket = context.wrap_socket(self.socket, server_side=True)
         self.life_s = life_s
-        self.forms = []
+        self.forms, self.logins = [], []
         self.fault = None  # (status, body) to answer with
         self.settings = {
             "sasl": "oauthbearer",
-            "sasl_token_url": f"https://127.0.0.1:{self.server_port}/token",
+            # Tokens are kept by their settings, and a later test may be given this port.
+            "sasl_token_url": f"https://127.0.0.1:{self.server_port}/{uuid.uuid4()}",
             "sasl_token_ca": str(certificates.ca),
             "sasl_username": CLIENT[0],
             "sasl_password": CLIENT[1],
@@ -41,6 +43,7 @@ class Handler(BaseHTTPRequestHandler):
         issuer = self.server
         issuer.forms.append(parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode()))
         login = base64.b64decode(self.headers["Authorization"].removeprefix("Basic ")).decode()
+        issuer.logins.append(login)
         answer = 200, {"access_token": LocalKafka.token(issuer.life_s), "expires_in": issuer.life_s}
         if [unquote_plus(part) for part in login.split(":")] != CLIENT:
             answer = 401, {"error": "invalid_client", "error_description": login}

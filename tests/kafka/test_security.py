@@ -4,6 +4,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 
 import pytest
 from kafka import KafkaAdminClient
@@ -183,6 +184,30 @@ def test_an_expired_token_is_final_only_on_a_new_connection(
         connect_to(secured.address("sasl_tls"), client, **settings)
     assert token not in str(caught.value) + caplog.text
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_token_outlives_its_connection(secured, client):
+    with Issuer(secured.certificates, life_s=3600) as issuer:
+        settings = trusting(secured) | issuer.settings
+        for _ in range(2):
+            connect_to(secured.address("sasl_tls"), client, **settings).close()
+            issuer.fault = 503, {}
+    assert len(issuer.forms) == 1
+
+
+def test_a_kept_token_that_the_broker_refuses_is_replaced(secured, client):
+    with Issuer(secured.certificates, life_s=3600) as issuer:
+        settings = trusting(secured) | issuer.settings
+        reconnect = partial(connect_to, secured.address("sasl_tls"), client, **settings)
+        issuer.fault = 200, {"access_token": LocalKafka.token(-60), "expires_in": 3600}
+        with refused("refused .* the token"):
+            reconnect()
+        issuer.fault = 503, {}
+        with refused("HTTP 503", UnavailableError):
+            reconnect()
+        issuer.fault = None
+        reconnect().close()
+    assert len(issuer.forms) == 3
 
 
 @pytest.mark.parametrize("code", LOGIN_REFUSALS)

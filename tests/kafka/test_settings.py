@@ -48,6 +48,7 @@ def test_the_protocol_follows_from_the_settings(given, protocol):
         (OAUTH | {"sasl_token_url": "https://u:hunter2@127.0.0.1/token"}, "no login in it"),
         (OAUTH | {"sasl_extension": ("hunter2",)}, "KEY=VALUE"),
         (LOGIN | {"sasl_scope": "kafka"}, "need --sasl-token-url"),
+        (LOGIN | {"sasl_audience": "kafka"}, "need --sasl-token-url"),
         ({"tls_key": "key.pem"}, "--tls-cert"),
         ({"client_property": ("hunter2",)}, "KEY=VALUE"),
     ],

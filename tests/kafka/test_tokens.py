@@ -59,6 +59,18 @@ def test_a_token_of_unknown_life_is_kept_for_a_while(issuer):
     assert len(issuer.forms) == 1
 
 
+def test_the_audience_is_asked_for(issuer):
+    Tokens(ConnectionSettings(**issuer.settings, sasl_audience="https://kafka/"))
+    assert issuer.forms == [{"grant_type": ["client_credentials"], "audience": ["https://kafka/"]}]
+
+
+def test_the_login_is_url_encoded_unless_that_is_turned_off(issuer):
+    issuer.fault = 200, {"access_token": "first"}
+    Tokens(ConnectionSettings(**issuer.settings))
+    Tokens(ConnectionSettings(**issuer.settings, sasl_header_urlencode=False))
+    assert issuer.logins == ["the%3Aclient:hunter2+%2B%25", "the:client:hunter2 +%"]
+
+
 def test_a_file_must_hold_only_a_token(tmp_path):
     (tmp_path / "token").write_text('{"access_token": "hunter2"}')
     with pytest.raises(SettingError, match="nothing else") as caught:

@@ -12,7 +12,7 @@ from stream_logreg.kafka.credentials import secret, tls_context
 from stream_logreg.kafka.handle import DEADLINE_S, REQUEST_TIMEOUT_MS, TRANSACTION_TIMEOUT_MS
 from stream_logreg.kafka.properties import ClientProperties, Properties, client_properties
 from stream_logreg.kafka.reading import FETCH_BYTES, FETCH_WAIT_MS
-from stream_logreg.kafka.tokens import Tokens
+from stream_logreg.kafka.tokens import Tokens, tokens_for
 from stream_logreg.kafka.writing import LARGEST_MESSAGE_BYTES, LINGER_MS, WRITER_BATCH_BYTES
 
 DEADLINE_MS = int(DEADLINE_S * 1000)
@@ -90,7 +90,7 @@ def _connection(settings: ConnectionSettings) -> Properties:
     if settings.sasl != "none":
         config["sasl_mechanism"] = settings.sasl.upper()
     if settings.sasl == "oauthbearer":
-        config["sasl_oauth_token_provider"] = _TokenProvider(Tokens(settings))
+        config["sasl_oauth_token_provider"] = _TokenProvider(tokens_for(settings))
     elif settings.sasl != "none":
         config["sasl_plain_username"] = settings.sasl_username
         config["sasl_plain_password"] = secret(settings, "sasl_password")

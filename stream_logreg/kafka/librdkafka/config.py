@@ -7,7 +7,7 @@ from stream_logreg.kafka.credentials import secret, tls_context
 from stream_logreg.kafka.handle import REQUEST_TIMEOUT_MS, TRANSACTION_TIMEOUT_MS
 from stream_logreg.kafka.properties import ClientProperties, Properties, client_properties
 from stream_logreg.kafka.reading import FETCH_BYTES, FETCH_WAIT_MS
-from stream_logreg.kafka.tokens import Tokens
+from stream_logreg.kafka.tokens import tokens_for
 from stream_logreg.kafka.writing import LARGEST_MESSAGE_BYTES, LINGER_MS, WRITER_BATCH_BYTES
 
 COMMON = {
@@ -90,7 +90,7 @@ def _connection(settings: ConnectionSettings) -> Properties:
     if settings.sasl != "none":
         config["sasl.mechanism"] = settings.sasl.upper()
     if settings.sasl == "oauthbearer":
-        tokens = Tokens(settings)
+        tokens = tokens_for(settings)
         config["oauth_cb"] = lambda _: (
             tokens.token(),
             time.time() + TOKEN_LEASE_S,
