@@ -12,13 +12,18 @@ from contextlib import contextmanager
 from stream_logreg.errors import UnavailableError
 from stream_logreg.kafka.failures import ClientError, name_topics
 from stream_logreg.kafka.handle import DEADLINE_S, Handle
-from stream_logreg.kafka.protocol import Message, Offsets
+from stream_logreg.kafka.protocol import Cluster, Message, Offsets
 
 LINGER_MS = 20  # a flush does not wait for it
 # Before compression. What a `Writer` sends is input, which must fit through a consumer quota.
 WRITER_BATCH_BYTES = 64 << 10
 # The broker is the judge of size: it knows the topic's limit, and measures after compression.
 LARGEST_MESSAGE_BYTES = 64 << 20
+
+
+def largest_batch_bytes(cluster: Cluster, topic: str) -> int:
+    """What the topic takes in one record batch. Raises `FatalError` without DescribeConfigs."""
+    return int(cluster.config(topic).get("max.message.bytes", LARGEST_MESSAGE_BYTES))
 
 
 class Producer(ABC):

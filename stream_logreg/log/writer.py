@@ -7,12 +7,14 @@ model in memory, which may be ahead of the log.
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 from stream_logreg.errors import FatalError
 from stream_logreg.kafka.fetch_quota import SMALL_BYTES
 from stream_logreg.kafka.pace import RecentTotal
 from stream_logreg.kafka.protocol import Message
+from stream_logreg.kafka.writing import largest_batch_bytes
 from stream_logreg.log.entries import (
     Chunk,
     Commit,
@@ -185,9 +187,16 @@ class LogWriter:
             elif index and readable_bytes < CHUNK_BYTES:
                 self._transactor.flush()  # or the client would join the chunks in one batch
             size = math.ceil(min(readable_bytes, CHUNK_BYTES * pace.share))
+            if size > SMALL_BYTES:  # so that a takeover seldom waits for the topic's settings
+                size = min(size, self._largest_chunk_bytes)
             self._send([Chunk(index, view[sent : sent + size])])
             index, sent = index + 1, sent + size
         return index
+
+    @cached_property
+    def _largest_chunk_bytes(self) -> int:
+        """Half of what the topic takes, which leaves ample room for framing."""
+        return largest_batch_bytes(self._log.cluster, self._address.state.topic) // 2
 
     def _send(self, entries: Iterable[Entry]) -> None:
         messages = [(0, None, encode_entry(entry), None) for entry in entries]

@@ -120,7 +120,9 @@ def test_more_than_a_broker_lends_at_once_is_read_with_no_stall(kafka, topic, mo
             unlimited = stack.enter_context(closing(connect_to(kafka.bootstrap, client)))
             for work, *more in ((read_a_backlog,), (restore_a_model, pipeline, unlimited)):
                 limit(kafka, name := f"{topic}.{len(jobs)}", *CONSUMER_QUOTA)
-                cluster = connect_to(kafka.bootstrap, client, client_property=[f"client.id={name}"])
+                cluster = connect_to(
+                    kafka.bootstrap, client, client_property=(f"client.id={name}",)
+                )
                 jobs.append(pool.submit(work, stack.enter_context(closing(cluster)), name, *more))
         for job in jobs:
             job.result(90)
@@ -169,7 +171,7 @@ def test_a_call_ends_although_a_request_quota_delays_each_of_its_requests(kafka,
     limit(kafka, topic, "request_percentage", 1e-6)
 
     def end_offsets(client):
-        cluster = connect_to(kafka.bootstrap, client, client_property=[f"client.id={topic}"])
+        cluster = connect_to(kafka.bootstrap, client, client_property=(f"client.id={topic}",))
         with closing(cluster):
             return cluster.end_offsets(partitions)
 

@@ -10,6 +10,7 @@ from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.kafka.protocol import MAX_MESSAGE_BYTES
 from tests.conftest import CLIENTS
 from tests.kafka.support import (
+    await_end,
     connect_to,
     eventually,
     make,
@@ -123,6 +124,20 @@ def test_the_largest_record_that_a_topic_takes(real, topic, size, limit):
     sent = [b"before", os.urandom(size), b"after"]
     write(real, topic, plain(*sent))
     assert values(read_all(real, partitions)) == sent
+
+
+def test_messages_that_each_fit_a_topic_are_written_however_many_they_are(real, topic):
+    partitions = make(real, topic, max_message_bytes=128 << 10)
+    sent = [
+        (0, os.urandom(size), os.urandom(size), [("trace", os.urandom(size))])
+        for size in [1] * 10_000 + [300] * 500 + [40_000] * 3
+    ]
+    transactor = real.fence(topic)
+    for part in (sent[:-2], sent[-2:-1], sent[-1:]):
+        transactor.send(topic, part)
+    transactor.commit(topic, {})
+    await_end(real, partitions[0], len(sent) + 1)
+    assert [(0, each.key, each.value, each.headers) for each in read_all(real, partitions)] == sent
 
 
 def test_a_message_too_large_fails_the_commit_and_names_its_topic(real, topic):

@@ -1,5 +1,6 @@
 """TLS, logins and ACLs on a real broker. Each refusal is fatal, prompt, and names its cause."""
 
+import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -258,6 +259,24 @@ def test_a_missing_or_untrusted_client_certificate(secured, stranger, client):
     for settings in ({}, presenting(stranger)):
         with refused("--tls-cert"):
             connect_to(secured.address("mtls"), client, **trusting(secured), **settings)
+
+
+def test_a_topic_whose_limit_is_hidden_is_taken_to_have_that_of_another(secured, client, topic):
+    state, sent = f"{topic}.state", [os.urandom(1000) for _ in range(1000)]
+    allow(secured, state, topic="WRITE DESCRIBE_CONFIGS", transactional_id="WRITE")
+    allow(secured, topic, topic="WRITE")
+    address, settings = secured.address("sasl_plaintext"), login(sasl_without_tls=True)
+    with (
+        closing(connect_to(secured.bootstrap, client)) as admin,
+        closing(connect_to(address, client, **settings)) as cluster,
+    ):
+        [_], [partition] = (make(admin, name, max_message_bytes=2**17) for name in (state, topic))
+        transactor = cluster.fence(state)
+        transactor.send(state, plain(b"v"))
+        transactor.send(topic, plain(*sent))
+        transactor.commit(state, {})
+        await_end(admin, partition, len(sent) + 1)
+        assert values(read_all(admin, [partition])) == sent
 
 
 def commit(cluster, partition):

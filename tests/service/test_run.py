@@ -1,10 +1,13 @@
 """The service on a real broker, when nothing goes wrong with either."""
 
+import random
 import socket
 import time
+from string import ascii_letters
 
 import pytest
 
+from stream_logreg.log import writer
 from tests.conftest import CLIENTS
 from tests.harness import Site, cli, wait_for
 from tests.support import (
@@ -50,6 +53,21 @@ def test_from_feed_to_predictions_and_metrics(kafka, topic, client, tmp_path):
         "source_offset": b"3001",
         "reason": b"bad_label",
     }
+
+
+def test_topics_that_take_only_small_batches(kafka, topic, client, monkeypatch):
+    monkeypatch.setattr(writer, "_CHUNK_SHARE", 1)  # as after a fast backlog
+    site, rng = Site(kafka, topic, client), random.Random(0)
+    small = {"max.message.bytes": 64 << 10}
+    site.create(f"{topic}.state", config=small | {"retention.ms": -1})
+    site.create(f"{topic}.predictions", config=small)
+    events = [
+        {"id": rng.randbytes(100).hex(), "label": n % 2} | {x: rng.random() for x in ascii_letters}
+        for n in range(2000)
+    ]
+    site.produce(events)
+    assert site.learn_all()["fingerprint"] == model_of(events)
+    assert len(site.predictions(2000)) == 2000
 
 
 def test_partitions_are_merged_by_time_live_and_in_replay(kafka, topic, client):

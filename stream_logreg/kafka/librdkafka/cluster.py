@@ -30,6 +30,7 @@ from stream_logreg.kafka.librdkafka.config import configure
 from stream_logreg.kafka.librdkafka.handle import LISTEN_EVERY_S, LibrdkafkaHandle
 from stream_logreg.kafka.librdkafka.producer import LibrdkafkaProducer
 from stream_logreg.kafka.librdkafka.reader import LibrdkafkaReader
+from stream_logreg.kafka.properties import Properties
 from stream_logreg.kafka.protocol import Offsets, Partition, Topic
 
 TIMEOUT = {"request_timeout": REQUEST_TIMEOUT_MS / 1000}
@@ -37,7 +38,12 @@ TIMEOUT = {"request_timeout": REQUEST_TIMEOUT_MS / 1000}
 
 class LibrdkafkaCluster(BaseCluster[LibrdkafkaHandle]):
     new_handle, new_reader = LibrdkafkaHandle, LibrdkafkaReader
-    new_producer, configure = LibrdkafkaProducer, staticmethod(configure)
+    configure = staticmethod(configure)
+
+    def new_producer(
+        self, handle: LibrdkafkaHandle, config: Properties, transactional_id: str | None
+    ) -> LibrdkafkaProducer:
+        return LibrdkafkaProducer(handle, config, transactional_id, self)
 
     def _connect(self) -> None:
         self._admin.open(AdminClient, self._properties.admin)

@@ -42,6 +42,7 @@ PRODUCER = {
     "partitioner": "murmur2_random",  # Java's
     "compression.type": "lz4",
     "linger.ms": LINGER_MS,
+    "batch.size": 1_000_000,
     "message.max.bytes": LARGEST_MESSAGE_BYTES,
     "queue.buffering.max.messages": 0,
     "queue.buffering.max.kbytes": 2**31 - 1,
