@@ -7,6 +7,7 @@ from stream_logreg.config.loading import Config
 from stream_logreg.files.sinks import refuse_overwriting
 from stream_logreg.service import run as running
 from stream_logreg.service import serve as serving
+from stream_logreg.service.compiling import watching_compilation
 from stream_logreg.service.memory import returning_free_memory
 
 
@@ -19,7 +20,9 @@ def run(file: str | None, config: Config) -> None:
 
 @returning_free_memory()
 def serve(file: str | None, config: Config) -> None:
-    serving.serve(file, config, _stop_on_signals())
+    stop = _stop_on_signals()
+    with watching_compilation(stop.is_set):
+        serving.serve(file, config, stop)
 
 
 def _stop_on_signals() -> threading.Event:

@@ -20,7 +20,6 @@ from stream_logreg.log.address import Address, input_topic
 from stream_logreg.log.entries import Kind
 from stream_logreg.log.replica import Replica
 from stream_logreg.log.retention import History
-from stream_logreg.model import reasons
 from stream_logreg.registry import registry_decoder
 from stream_logreg.store import files
 from stream_logreg.store.format import Snapshot
@@ -51,8 +50,6 @@ class Job:
             raise SettingError("--rejects is for files: from a topic they go to NAME.dead-letters")
         if config.process.outcomes:
             raise SettingError("--outcomes is for files: with a topic, give --outcomes-topic")
-        if config.process.reasons:
-            reasons.warm_up()
         return cls(
             topic=input_topic(config.process),
             address=Address.of(config.process, sharded=True),

@@ -18,8 +18,10 @@ from stream_logreg.events.setup import Setup
 from stream_logreg.files.sinks import Sinks, refuse_overwriting, writable
 from stream_logreg.files.source import open_file, play
 from stream_logreg.kafka.connect import connect
+from stream_logreg.model import reasons
 from stream_logreg.pipeline import DEFAULT_NAME, Pipeline
 from stream_logreg.result import StepResult
+from stream_logreg.service.compiling import watching_compilation
 from stream_logreg.service.http import serving
 from stream_logreg.service.job import Job
 from stream_logreg.service.lifecycle import Service
@@ -44,12 +46,18 @@ def run(file: str | None, config: Config, stop: threading.Event) -> None:
     slices = config(RunSettings).slice
     monitor = Monitor(name, settings, config.threshold_for(settings), Clock(), slices)
 
+    def should_abandon() -> bool:
+        return stop.is_set() and not monitor.is_ready()  # one that is ready has a model to keep
+
+    snapshot = None
     probes = {"/livez": monitor.is_alive, "/readyz": monitor.is_ready}
     with serving(config.process.listen, monitor.readings, probes) as url:
         log.info("metrics are at %s/metrics", url)
-        with monitor.spot_check.running():
+        with monitor.spot_check.running(), watching_compilation(should_abandon, monitor.turned):
             if job:
                 warm_up()
+                if job.reasons:
+                    reasons.warm_up()
                 connect_anew = functools.partial(connect, config(ConnectionSettings))
                 snapshot = Service(job, connect_anew, monitor, Clock(), stop, first.release).run()
             else:
@@ -83,7 +91,6 @@ def _run_file(
     source = open_file(file, pipeline.settings, config(FileSettings), options.carry)
     recognizer = Recognizer(provenance, Provenance())
     monitor.show_model(pipeline)
-    monitor.become(Role.LEARNER)
 
     fields = (*options.carry, *monitor.slice_fields)
 
@@ -99,6 +106,7 @@ def _run_file(
 
     with Sinks(options, predictions="-") as sinks:
         for result in play(source, pipeline, prepare, step):
+            monitor.become(Role.LEARNER)  # not before the first step, which may compile
             monitor.turned()
             if result:
                 sinks.write(result)

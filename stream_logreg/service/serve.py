@@ -57,8 +57,6 @@ def serve(file: str | None, config: Config, stop: threading.Event) -> None:
     scorer, uploads = Scorer(readings, options), _Uploads()
     workers = _Workers(scorer)
     sys.setswitchinterval(SWITCH_INTERVAL_S)
-    if file:
-        scorer.use(files.load(Path(file)).pipeline, round(Path(file).stat().st_mtime * 1000))
 
     async def predict(request: web.Request) -> web.Response:
         started_s = time.perf_counter()
@@ -70,6 +68,8 @@ def serve(file: str | None, config: Config, stop: threading.Event) -> None:
     probes = {"/livez": lambda: True, "/readyz": lambda: scorer.pipeline is not None}
     routes = [web.post("/predict", predict)]
     with closing(workers), serving(options.listen, readings, probes, routes) as url:
+        if file:
+            scorer.use(files.load(Path(file)).pipeline, round(Path(file).stat().st_mtime * 1000))
         log.info("POST events to %s/predict", url)
         if file:
             stop.wait()

@@ -1,6 +1,9 @@
 """Compiling the loops at the start. A learner that did so at an event would seem to be dead."""
 
 import functools
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from operator import attrgetter
 
@@ -46,10 +49,21 @@ def warm_up() -> None:
         pipeline.step(records)
         pipeline.step(odd)
         pipeline.step(waiting)
-        Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.step(records[:1]))
+        with _unlogged():
+            Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.step(records[:1]))
         pipeline.model.retain(np.ones(len(pipeline.model.vocabulary), bool))
         references_of(pipeline.model)
         Pipeline.restore(pipeline.save()).finish()
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """What a monitor says of made-up events would be taken for news of the user's model."""
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 if __name__ == "__main__":  # `make kernels`, and the image's build
