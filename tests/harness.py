@@ -11,7 +11,7 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
-from contextlib import closing, redirect_stderr, redirect_stdout
+from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -61,6 +61,20 @@ def wait_for(condition, what, timeout_s=90):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.05)
     return result
+
+
+@contextmanager
+def running(command, log, **options):
+    with log.open("ab") as file:
+        process = subprocess.Popen(list(map(str, command)), stdout=file, stderr=file, **options)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(30)
+        finally:
+            process.kill()
 
 
 class Process:

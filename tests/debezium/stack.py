@@ -9,24 +9,10 @@ from pathlib import Path
 
 from deploy.broker import cluster
 from deploy.broker.jars import classpath
-from tests.harness import wait_for
+from tests.harness import running, wait_for
 
 POM = Path(__file__).with_name("pom.xml")
 JSON = "org.apache.kafka.connect.json.JsonConverter"
-
-
-@contextmanager
-def running(command, log, **options):
-    with log.open("ab") as file:
-        process = subprocess.Popen(list(map(str, command)), stdout=file, stderr=file, **options)
-    try:
-        yield process
-    finally:
-        process.terminate()
-        try:
-            process.wait(30)
-        finally:
-            process.kill()
 
 
 class Postgres:
