@@ -1,10 +1,12 @@
 """What is installed must run the service with no help from the checkout."""
 
 import os
+import re
 import shutil
 import site
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 from tests.harness import Site
@@ -20,6 +22,13 @@ def lend_machine_code(installed):
     for cached in ROOT.glob("stream_logreg/**/*.nb[ci]"):
         (copy := installed / cached.relative_to(ROOT)).parent.mkdir(exist_ok=True)
         shutil.copy(cached, copy)
+
+
+def test_the_same_pythons_are_named_everywhere():
+    oldest, newest = re.findall(r"EST_PYTHON := 3\.(\d+)", (ROOT / "Makefile").read_text())
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert project["requires-python"] == f">=3.{oldest},<3.{int(newest) + 1}"
+    assert f"Python 3.{oldest} to 3.{newest}" in (ROOT / "README.md").read_text()
 
 
 def test_the_wheel_runs_the_service_from_elsewhere(kafka, topic, tmp_path):
