@@ -147,6 +147,16 @@ def promoted(live: Pipeline, name: str, now_ms: int) -> Changed:
     return Changed(new, (*notes, *_fields_read_again(live.settings, winner.settings)))
 
 
+def alone(live: Pipeline, name: str) -> Pipeline:
+    """To score with the model of this name. It shares that, and so learns as `live` does."""
+    if name == live.name:
+        return live
+    chosen = _challenger(live, name)
+    pipeline = Pipeline(chosen.settings, chosen.model, name=name)
+    pipeline.step_offset = live.step_count - chosen.model.step
+    return pipeline
+
+
 def recorded(
     new: Pipeline, live: Pipeline | None, kind: ChangeKind, now_ms: int, token: str = ""
 ) -> Pipeline:
@@ -184,6 +194,7 @@ def _in_place_of(
 ) -> Pipeline:
     new = Pipeline(settings, model, challengers, name)
     new.changes, new.step_offset = live.changes, live.step_count - model.step
+    new.recorded = live.recorded
     new.overflowed = [each for each in live.overflowed if each not in challengers]
     if live.join and new.join:
         hand_over(live.join.save(), live, new)

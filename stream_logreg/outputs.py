@@ -5,8 +5,6 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from stream_logreg.events.predictions import Prediction, by_output
 from stream_logreg.result import StepResult
 
@@ -61,9 +59,3 @@ def _add_reasons(result: StepResult, predictions: list[Prediction]) -> None:
     own = itertools.compress(zip(*columns, strict=True), scored)
     for prediction, (reasons, intercept) in zip(predictions, own, strict=True):
         prediction.reasons, prediction.intercept = reasons, intercept
-
-
-def without_extras(prediction: Prediction) -> Prediction:
-    """For one that would not fit in a record."""
-    unset = dict.fromkeys(("carried", "reasons", "intercept"), msgspec.UNSET)
-    return msgspec.structs.replace(prediction, **unset, truncated=True)

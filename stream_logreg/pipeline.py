@@ -7,17 +7,19 @@ records, never on where batches were cut or when state was saved.
 """
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, Self, TypeVar
 
 from msgspec import Struct
 
+from stream_logreg.arrays import StoredArray
 from stream_logreg.config.change import Change
 from stream_logreg.config.model import EventSettings, JoinSettings, ModelSettings
 from stream_logreg.events.batch import Batch
-from stream_logreg.events.event import Events
+from stream_logreg.events.event import CARRIED, Events
+from stream_logreg.events.notes import carried_of
 from stream_logreg.events.parser import Parsed, Parser
+from stream_logreg.events.recorded import Recorded
 from stream_logreg.events.records import Records
 from stream_logreg.events.views import View, view_of
 from stream_logreg.join.join import Joined, LabelJoin
@@ -45,6 +47,7 @@ class SavedPipeline(Struct, Generic[AnyJoin], forbid_unknown_fields=True):
     overflowed: list[str]
     changes: list[Change]
     step_offset: int = 0
+    recorded: StoredArray | None = None
 
 
 class Pipeline:
@@ -67,6 +70,7 @@ class Pipeline:
         self.model = model or Model(settings.learning, settings.events)
         self._admit(challengers or {})
         self.join = self.new_join()
+        self.recorded = Recorded()
         self.overflowed: list[str] = []  # the challengers that were dropped for it
         self.changes: list[Change] = []
         self.step_offset = 0  # lets the step count on when a model of another age is promoted
@@ -102,15 +106,22 @@ class Pipeline:
         max_work: float = math.inf,
         reasons: int = 0,
         fields: Sequence[str] = (),
+        in_outcomes: Sequence[str] | None = None,
     ) -> StepResult:
         """Predict and learn. A record that is no event is rejected, and changes nothing.
 
         Parsing and the join each stop after about `max_work` bytes. The result has the records that
         were taken, which may be none. The rest must be given again. It also has so many `reasons`
-        for each prediction, and each record's values of the `fields`.
+        for each prediction, and each record's values of the `fields`. If outcomes are wanted,
+        `in_outcomes` are those of the fields that they carry.
         """
-        parsed = self.parser.parse(records, max_work, fields)
+        parsed = self.parser.parse(records, max_work, fields, is_timed=in_outcomes is not None)
+        parsed = parsed.without(self.recorded.repeats(parsed.events, bool(self.join)))
         events = parsed.events
+        if in_outcomes:
+            [rows] = events.has_features.nonzero()
+            columns = {path: parsed.fields[path][events.places[rows]] for path in in_outcomes}
+            events.notes[rows, CARRIED] = carried_of(columns)
         if self.join and self.partitions:
             notices = self.join.notices(self.partitions, self.first_labels_ms)
             events, self.partitions = Events.concatenate([notices, events]), ()
@@ -139,9 +150,7 @@ class Pipeline:
         """Predictions for what `parse_to_score` gave. This changes nothing."""
         events, models = parsed.events, self._models("none", reasons)
         models.run(batch := Batch.of(events).only_to_score())
-        return self._result(events, Joined(batch, Counter(), len(events)), models).with_input(
-            parsed
-        )
+        return self._result(events, Joined.without_join(events, batch), models).with_input(parsed)
 
     def finish(self, tracing: Tracing = "none") -> StepResult:
         """Learn the events whose windows close because the stream is over for good."""
@@ -167,10 +176,16 @@ class Pipeline:
     ) -> StepResult:
         if not self.join:
             models.run(batch := Batch.of(events))
-            return self._result(events, Joined(batch, Counter(), len(events)), models)
-        if len(events) and not self.join.state.runs[0].has_first_share:
-            self.join.note_shares(self.model.positive_shares())
-        return self._result(events, self.join.process(events, models, max_work, cut_after), models)
+            joined = Joined.without_join(events, batch)
+        else:
+            if len(events) and not self.join.state.runs[0].has_first_share:
+                self.join.note_shares(self.model.positive_shares())
+            joined = self.join.process(events, models, max_work, cut_after)
+        done = joined.taken - (joined.cut_after != NO_CUT)
+        self.recorded.add(
+            events if done == len(events) else events.take(slice(done)), bool(self.join)
+        )
+        return self._result(events, joined, models)
 
     def _result(self, events: Events, joined: Joined, models: Lineup) -> StepResult:
         events = events if joined.taken == len(events) else events.take(slice(joined.taken))
@@ -222,8 +237,16 @@ class Pipeline:
         models = {self.name: self.model.save()}
         settings = self.settings.events, self.settings.join
         challengers = {name: each.save() for name, each in self.challengers.items()}
+        recorded = StoredArray.of(self.recorded.keys) if len(self.recorded) else None
         return SavedPipeline(
-            *settings, join, models, challengers, self.overflowed, self.changes, self.step_offset
+            *settings,
+            join,
+            models,
+            challengers,
+            self.overflowed,
+            self.changes,
+            self.step_offset,
+            recorded,
         )
 
     @classmethod
@@ -235,6 +258,9 @@ class Pipeline:
         pipeline = cls(ModelSettings(events, model.settings, join), model, challengers, name)
         pipeline.overflowed, pipeline.changes = saved.overflowed, saved.changes
         pipeline.step_offset = saved.step_offset
+        pipeline.recorded = Recorded(
+            saved.recorded.view().ravel().tolist() if saved.recorded else ()
+        )
         if pipeline.join and saved.join:
             pipeline.join.restore(SavedJoin.of(saved.join, len(events.label), len(pipeline.views)))
         return pipeline
@@ -247,6 +273,7 @@ class Pipeline:
 
     def expect_other_input(self) -> None:
         """For a model that reads on elsewhere. Its events wait on if that input takes up there."""
+        self.recorded = Recorded()
         if self.join:
             saved = self.join.save()
             saved.expect_other_input(self.join.rules)
@@ -261,7 +288,7 @@ class Pipeline:
 
     def forget_waiting_events(self) -> None:
         """For a model that will not be given their labels."""
-        self.join = self.new_join()
+        self.join, self.recorded = self.new_join(), Recorded()
         for model in self.every_model:
             model.tickets_used = 0
             if model.entities:

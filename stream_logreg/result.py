@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+from msgspec import UNSET, Raw
 from numpy.typing import NDArray
 
 from stream_logreg.arrays import Floats, Indices, Mask, Objects, objects
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.batch import Batch
-from stream_logreg.events.event import Events
+from stream_logreg.events.event import CARRIED, SERVED, Events
+from stream_logreg.events.notes import read_served
 from stream_logreg.events.parser import Parsed
 from stream_logreg.events.predictions import (
     Outcome,
@@ -18,7 +21,7 @@ from stream_logreg.events.predictions import (
     ScoredPrediction,
     by_output,
 )
-from stream_logreg.events.records import NO_RECORDS, Records, Rejection
+from stream_logreg.events.records import NO_RECORDS, NO_TIME, Records, Rejection
 from stream_logreg.join.join import Joined
 from stream_logreg.model.ieee import probabilities
 from stream_logreg.model.stages import ModelResult
@@ -41,6 +44,7 @@ class StepResult(NamedTuple):
     rejections: Sequence[Rejection] = ()
     fields: Mapping[str, Objects] = {}
     passed_over: int = 0
+    served_by: Objects | None = None  # for each row, the model whose score `serve` gave, if any
 
     def with_input(self, parsed: Parsed) -> Self:
         rejections = list(parsed.rejections.values())
@@ -50,6 +54,23 @@ class StepResult(NamedTuple):
             fields=parsed.fields,
             passed_over=len(parsed.passed_over),
         )
+
+    def as_served(self, live_name: str) -> Self:
+        """With the scores that this live model's `serve --record` gave, in place of its own. They
+        are the ones that were acted on, and so the ones to publish and to judge."""
+        if not any(texts := self.joined.notes[:, SERVED]):
+            return self
+        forecasts, served_by = self.published.forecasts, np.empty(len(texts), object)
+        logits, steps = forecasts.logits.copy(), forecasts.steps.copy()
+        ours = live_name, self.settings.learning.model, logits.shape[1]
+        for row in np.flatnonzero(texts).tolist():
+            served = read_served(texts[row])
+            if (served.name, served.kind, len(served.logits)) == ours:
+                logits[row], steps[row], served_by[row] = served.logits, served.step, served.model
+        published = self.published._replace(
+            forecasts=forecasts._replace(logits=logits, steps=steps)
+        )
+        return self._replace(published=published, served_by=served_by)
 
     @property
     def batch(self) -> Batch:
@@ -79,7 +100,7 @@ class StepResult(NamedTuple):
                 forecasts.steps[rows].tolist(),
                 self.records.partitions[places].tolist(),
                 self.records.offsets[places].tolist(),
-                repeat(self.name),
+                repeat(self.name) if self.served_by is None else self._models(rows, self.name),
             )
         )
 
@@ -87,6 +108,7 @@ class StepResult(NamedTuple):
         """One for each event that was learned, with the forecast that its loss is counted from."""
         rows, forecasts = self.batch.learns, self.published.forecasts
         is_logistic, logits = self.settings.learning.model == "logistic", forecasts.logits[rows]
+        times_ms, carried = self.joined.times_ms[rows], self.joined.notes[rows, CARRIED].tolist()
         return list(
             map(
                 Outcome if is_logistic else ScoredOutcome,
@@ -95,8 +117,15 @@ class StepResult(NamedTuple):
                 self._shown(self.batch.labels[rows]),
                 self.batch.score_weights[rows].tolist(),
                 forecasts.steps[rows].tolist(),
+                np.where(times_ms == NO_TIME, None, times_ms).tolist(),  # type: ignore[call-overload]
+                repeat(UNSET) if self.served_by is None else self._models(rows, UNSET),
+                [Raw(each) if each else UNSET for each in carried],
             )
         )
+
+    def _models(self, rows: Mask, otherwise: object) -> list[Any]:
+        assert self.served_by is not None
+        return [otherwise if each is None else each for each in self.served_by[rows].tolist()]
 
     def _shown(self, labels: Floats) -> list[Any]:
         return self._by_output(_LABELS[(labels >= 0).astype(int) + (labels > 0)])

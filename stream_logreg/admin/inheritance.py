@@ -39,7 +39,7 @@ def inherit(model: Pipeline, live: Pipeline, is_earlier: bool = False) -> Inheri
         _note_lost_labels(past_state, join, forgotten)
 
     heir = copy.copy(model)
-    heir.join = model.new_join()
+    heir.join, heir.recorded = model.new_join(), live.recorded
     hand_over(join, live, heir)
     for each in heir.every_model:
         carry_progress(each, model, heir)

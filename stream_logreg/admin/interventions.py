@@ -1,7 +1,8 @@
 """What an operator can do to a live model while instances run.
 
 Each takes over the log as an instance would, makes one commit and resigns. The learner is fenced,
-reads that commit as any other, and carries on from it. Nothing is erased, so a rollback undoes it.
+reads that commit as any other, and carries on from it. Only `forget` erases anything, so a
+rollback undoes any other.
 """
 
 import copy
@@ -148,7 +149,7 @@ def skip(log: StateLog, past: Offsets) -> Skipped:
             if offset >= ends.get(partition, 0):
                 raise FatalError(f"the model's input has no offset {offset} in {partition}")
         switch = _switch(log, replica.head, topics, replica.events_topic)
-        address = switch[0] if switch else _address_of(log, replica.head)
+        address = switch[0] if switch else replica.address
         ensure_output_topics(cluster, address, topics[replica.events_topic].partitions)
         saved, offsets, passed_over = offsets_in(inputs), {}, []
         for partition in partitions:
@@ -187,7 +188,7 @@ def inputs_for(
     inputs, names = replica.head.inputs, settings.input_topics(replica.events_topic)
     if inputs.keys() >= set(names):
         return {name: inputs[name] for name in names}
-    address = _address_of(log, replica.head)
+    address = replica.address
     address.refuse_own(names)
     topics = require_topics(log.cluster, names)
     refuse_unshardable(address, topics)
@@ -196,18 +197,11 @@ def inputs_for(
     return positions_at(offsets, topics) | {name: inputs[name] for name in names if name in inputs}
 
 
-def _address_of(log: StateLog, head: Commit) -> Address:
-    """The live model's own, whatever output topics the command was given."""
-    name = log.address.name
-    base = name.rpartition(".")[0] if head.shard else name
-    return Address(base, head.shard).following(head.outputs)
-
-
 def _switch(
     log: StateLog, head: Commit, topics: dict[str, Topic], events_topic: str
 ) -> tuple[Address, int] | None:
     """None unless the command was given other output topics than the model has."""
-    base = _address_of(log, head).base
+    base = log.address.as_of(head.shard, head.outputs).base
     address = replace(log.address, base=base, shard=head.shard).following(head.outputs)
     address.refuse_own(list(topics))
     if address.output_topics == head.outputs:
@@ -219,6 +213,7 @@ def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
     """`decide` may refuse. It is asked before the learner is fenced, and again after."""
     token = secrets.token_hex(8)
     attempts: list[Done] = []  # a commit that seemed to fail may have happened
+    kinds: list[ChangeKind | None] = []
 
     def has_happened(replica: Replica | None) -> bool:
         return bool(replica and any(each.token == token for each in replica.pipeline.changes))
@@ -238,11 +233,12 @@ def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
             attempts.append(Done(attempts[0].before if attempts else head, inputs, None))
             writer.commit_note(Kind.SKIP, inputs)
             return
+        kinds.append(kind)
         heir = make_state()
         now_ms = log.clock.wall_ms()
         pipeline = recorded(heir.pipeline, live, kind, now_ms, token) if kind else heir.pipeline
         attempts.append(Done(head, inputs, heir._replace(pipeline=pipeline)))
-        writer.commit_snapshot(Kind.REPLACE, pipeline, inputs)
+        writer.commit_snapshot(Kind.REPLACE, pipeline, inputs, is_first=kind == "forget")
 
     for attempts_left in reversed(range(ATTEMPTS)):
         try:
@@ -259,7 +255,9 @@ def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
                 writer = LogWriter(follower, COMMAND_PREFIX + secrets.token_hex(8))
             if not has_happened(follower.replica):
                 commit(writer, follower.replica)
-            if attempts[-1].inheritance:
+            if (heir := attempts[-1].inheritance) and kinds[-1] == "forget":
+                writer.trim()
+            if heir:
                 writer.hand_back()
             else:  # with no snapshot to go on from, a standby is ready sooner than the learner
                 writer.commit_note(Kind.RESIGN)

@@ -1,20 +1,24 @@
-"""`feed`, `inspect`, `export`, `change`, `promote`, `rollback`, `reset` and `skip`"""
+"""`feed`, `inspect`, `export`, `change`, `promote`, `forget`, `rollback`, `reset` and `skip`"""
 
 import logging
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from stream_logreg.admin import change as changing
+from stream_logreg.admin import forget as forgetting
 from stream_logreg.admin import interventions
 from stream_logreg.admin.feed import feed as feed
 from stream_logreg.admin.inheritance import Inheritance
 from stream_logreg.admin.inspect import inspect_model, read_model
+from stream_logreg.changes import alone
 from stream_logreg.cli import terminal
 from stream_logreg.config.loading import Config
-from stream_logreg.config.process import RollbackSettings, SkipSettings
+from stream_logreg.config.process import ChoiceSettings, RollbackSettings, SkipSettings
 from stream_logreg.errors import SettingError
+from stream_logreg.events.fields import quote
 from stream_logreg.kafka.places import show_moment
 from stream_logreg.kafka.protocol import Partition
 from stream_logreg.log.inputs import offsets_in
@@ -92,6 +96,29 @@ def promote(name: str | None, config: Config) -> None:
         _say_done(log, changing.promote(log, name))
 
 
+def forget(target: str | None, config: Config) -> None:
+    field, _, value = (target or "").partition("=")
+    if not (field and value.strip()):
+        raise SettingError("give FIELD=VALUE, as in card=c-17")
+    with StateLog.open(config) as log:
+        terminal.say("This cannot be undone: `rollback` and `--at` will reach no earlier state.")
+        sys.stdout.flush()
+        _, counts, other_fields = forgetting.forget(log, field, value)
+    removed = (f"{counts[each]:,} {each}" for each in ("features", "histories", "waiting events"))
+    terminal.say(
+        f"Removed from {log.address.name}: {', '.join(removed)}."
+        f" The log of {log.address.state.topic} now begins here.",
+        *(
+            f"The field {quote(each)} has the same value, and keeps it."
+            for each in other_fields[:10]
+        ),
+        "It may remain in the broker's segment files until they are deleted; in the input,"
+        " predictions, outcomes and dead-letter topics; in saved files and exports; in what"
+        " Prometheus has scraped of --slice; and in any other shard. An event that has it and is"
+        " read from now on brings it back.",
+    )
+
+
 def _say_done(log: StateLog, done: interventions.Done) -> None:
     if not (done.inheritance and done.before):
         terminal.say("Nothing had to change.")
@@ -109,7 +136,8 @@ def _say_done(log: StateLog, done: interventions.Done) -> None:
 
 def export(file: str | None, config: Config) -> None:
     snapshot, _ = read_model(file, config)
-    terminal.print_json(exported := export_weights(snapshot.pipeline))
+    chosen = alone(snapshot.pipeline, config(ChoiceSettings).name or snapshot.pipeline.name)
+    terminal.print_json(exported := export_weights(chosen))
     if fields := exported.get("without_history_of"):
         logger.warning(
             "an export holds no history of %s. It scores as the model does without that, which is"

@@ -82,7 +82,12 @@ COMMANDS = {
         only_flags=("save",),
         common="brokers name event at save",
     ),
-    "export": Command("Print the served weights as JSON", _MODEL_FILE, ("topic name at load",)),
+    "export": Command(
+        "Print the served weights as JSON",
+        _MODEL_FILE,
+        ("topic name at load", process.ChoiceSettings),
+        only_flags=("candidate",),
+    ),
     "change": Command(
         "Change a live model's settings or its challengers, and keep what it has learned",
         None,
@@ -106,7 +111,15 @@ COMMANDS = {
     "serve": Command(
         "Score events over HTTP, with a live model or a model file",
         _MODEL_FILE,
-        (f"topic name load {_PREDICTING} listen",),
+        (f"topic name load {_PREDICTING} listen", process.ServeSettings, process.ChoiceSettings),
+        only_flags=("candidate",),
+        common="brokers name record threshold listen",
+    ),
+    "forget": Command(
+        "Erase all that a live model holds of one value, and its history before that",
+        "such as card=c-17. A * in the field stands for any characters",
+        ("topic name",),
+        metavar="FIELD=VALUE",
     ),
     "reset": Command(
         "Replace a live model with a new one, of any settings",
@@ -152,10 +165,12 @@ def parse(arguments: Sequence[str]) -> tuple[str, str | None, Config]:
     if "unset" in flags:
         config.apply_unset()
     needs_broker = flags.keys() & _NEED_A_BROKER
-    if file and needs_broker and name not in ("feed", "rollback", "promote"):
+    if file and needs_broker and name not in ("feed", "rollback", "promote", "forget"):
         raise SettingError(f"give a file or {flag(min(needs_broker))}, not both")
     if name == "replay" and "predictions" not in config.values:
-        for key in sorted(flags.keys() & {"carry", "reasons"}):
+        for key in sorted(
+            flags.keys() & {"reasons", *["carry"] * ("outcomes" not in config.values)}
+        ):
             raise SettingError(f"{flag(key)} adds to the predictions: give --predictions FILE")
     if file and name in ("run", "replay"):
         # A file has no labels topic, whatever a loaded model or the service's config file has.
@@ -252,7 +267,7 @@ def _how(option: Option) -> dict[str, Any]:
     if isinstance(kind, inspect.BoolType):
         how = {"action": argparse.BooleanOptionalAction if option.can_be_negated else "store_true"}
     elif isinstance(kind, inspect.VarTupleType):
-        how["action"], text = "append", f"{text}. Repeatable"
+        how["action"], text = "append", text + ". Repeatable" * (placeholder != "NAME")
     elif isinstance(kind, inspect.TimeDeltaType):
         how["metavar"] = "DURATION"
     elif isinstance(kind, inspect.LiteralType):

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from stream_logreg.config.model import ModelSettings
 
-ChangeKind = Literal["change", "challenger", "promotion", "rollback", "reset"]
+ChangeKind = Literal["change", "challenger", "promotion", "rollback", "reset", "forget"]
 MAX_CHANGES = 1000
 
 

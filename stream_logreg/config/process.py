@@ -107,6 +107,29 @@ class ChangeSettings(Settings, frozen=True):
     drop: Annotated[tuple[str, ...], "Remove the challenger of this name"] = ()
 
 
+class ChoiceSettings(Settings, frozen=True):
+    """Choosing a model"""
+
+    # A list, as every other command has it.
+    candidate: Annotated[
+        tuple[str, ...], Placeholder("NAME"), "Use this challenger in place of the published model"
+    ] = ()
+
+    @property
+    def name(self) -> str | None:
+        if len(self.candidate) > 1:
+            raise SettingError("--candidate names one challenger here")
+        return next(iter(self.candidate), None)
+
+
+class ServeSettings(Settings, frozen=True):
+    """Serving"""
+
+    record: Annotated[bool, "Put each scored event on the model's input topic, with its score"] = (
+        False
+    )
+
+
 class SkipSettings(Settings, frozen=True):
     """Skipping"""
 

@@ -23,6 +23,7 @@ MAX_TEXT_LENGTH = 16_000  # words are taken from no more of a text
 MAX_WEIGHT = 1e9
 
 NO_TICKET = NO_PLACE = -1
+SERVED, CARRIED, NOTES = range(3)  # the columns of its notes, and their count
 NESTED, FLAT = 0, -1  # whether its features had a member of their own, or stood beside its id
 SIZE_BITS = 24  # the low ones of a shape
 
@@ -49,6 +50,7 @@ class Events(Table):
     partitions: Indices
     on_labels_topic: Mask
     shapes: Indices  # `NESTED`, `FLAT`, or the `shape_of` a flat record that has a label
+    notes: Objects  # [events, NOTES]: see notes.py
 
     @classmethod
     def blank(cls, count: int, outputs: int, views: int) -> Self:
@@ -57,7 +59,8 @@ class Events(Table):
         places, times_ms, known_ms, partitions, shapes = np.zeros((5, count), np.int64)
         labels[:], weights[:], places[:] = np.nan, 1, NO_PLACE
         arrivals = times_ms, known_ms, partitions, np.zeros(count, bool), shapes
-        return cls(ids, features, labels, weights, np.full(count, np.nan), places, *arrivals)
+        label_weights, notes = np.full(count, np.nan), np.empty((count, NOTES), object)
+        return cls(ids, features, labels, weights, label_weights, places, *arrivals, notes)
 
     @classmethod
     def of(cls, features: list[bytes], labels: Floats) -> Self:

@@ -14,7 +14,8 @@ from stream_logreg.arrays import Indices, Mask, Objects, lengths, objects
 from stream_logreg.config.model import HEADER_PREFIX, ModelSettings
 from stream_logreg.events.conditions import Conditions
 from stream_logreg.events.document import add_headers, read_document, read_documents
-from stream_logreg.events.event import Events
+from stream_logreg.events.event import SERVED, Events
+from stream_logreg.events.notes import served_in
 from stream_logreg.events.paths import Document, find, take, take_scalars
 from stream_logreg.events.records import (
     NO_TIME,
@@ -36,7 +37,14 @@ class Parsed(NamedTuple):
     events: Events
     rejections: dict[int, Rejection]  # by the record's place, in order
     fields: dict[str, Objects]  # for each path that was asked for, each record's value
-    passed_over: Indices  # the places of the records that no condition selects
+    passed_over: Indices  # the places of the records that no condition selects, or that repeat
+
+    def without(self, rows: Mask) -> "Parsed":
+        """These events are passed over."""
+        if not rows.any():
+            return self
+        passed_over = np.sort(np.append(self.passed_over, self.events.places[rows]))
+        return self._replace(events=self.events.take(~rows), passed_over=passed_over)
 
     def before(self, place: int) -> "Parsed":
         """What the records before this one gave."""
@@ -97,18 +105,21 @@ class Parser:
         max_bytes: float = math.inf,
         fields: Sequence[str] = (),
         selects: bool = True,
+        is_timed: bool = False,
     ) -> Parsed:
         """Stops once it has read and packed about `max_bytes`. `fields` need not be features.
-        Unless it `selects`, no condition applies."""
+        Unless it `selects`, no condition applies. Events have times only for a join, or if it
+        `is_timed`."""
         events, places = self._blank(len(records)), np.arange(len(records))
         found = {path: np.empty(len(records), object) for path in fields}
+        fields = list(found)  # one may be both carried and sliced
         faults: dict[int, BadEventError] = {}
         start, is_taken = 0, np.zeros(len(records), bool)
         while start < len(records) and max_bytes >= 0:
             read_bytes = records.sizes[start : start + _RUN_RECORDS].cumsum()
             end = start + _count_within(read_bytes, min(_RUN_BYTES, max_bytes))
             for group in self._groups(records, start, end, selects):
-                run, rows = self._parse_run(group, max_bytes, fields, selects), group.rows
+                run, rows = self._parse_run(group, max_bytes, fields, selects, is_timed), group.rows
                 own = places[rows]
                 is_taken[own] = run.is_taken
                 if len(run.events) < len(own):
@@ -211,7 +222,7 @@ class Parser:
         return found
 
     def _parse_run(
-        self, group: _Group, max_bytes: float, fields: Sequence[str], selects: bool
+        self, group: _Group, max_bytes: float, fields: Sequence[str], selects: bool, is_timed: bool
     ) -> _Run:
         reader, _, records, documents, faults = group
         found = self._find(group, fields)
@@ -223,14 +234,17 @@ class Parser:
         events.label_weights[:], events.partitions[:] = roles.label_weights, records.partitions
         events.on_labels_topic[:] = reader.on_labels_topic
         if not reader.reads_labels:
+            events.notes[:, SERVED] = served_in(records.headers, faults)
             count = self.views.pack(events, documents, roles, faults, max_bytes)
         has_labels, joins = events.has_labels, self.settings.join.label_window is not None
         for row in np.flatnonzero(~events.has_features).tolist():
             says_something = has_labels[row] or events.label_weights[row] == 0
             if not (joins and says_something and roles.ids[row] is not None):
                 faults.note(row, reader.why_no_late_label(has_labels[row], row in roles.updates))
-        if joins:
-            events.times_ms[:] = reader.times_ms(roles.times, records, faults)
+        if joins or is_timed:  # only a join needs them
+            events.times_ms[:] = reader.times_ms(
+                roles.times, records, faults if joins else Faults()
+            )
         if roles.label_times:
             events.known_ms[:] = reader.known_ms(roles.label_times, events.times_ms)
         is_taken = np.ones(len(records), bool)

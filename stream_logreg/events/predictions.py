@@ -50,6 +50,11 @@ class Outcome(msgspec.Struct, gc=False):
     label: Any
     weight: float  # the event's own
     step: int  # its prediction's
+    time: int | None  # its event's, in milliseconds since 1970
+    # These are left out unless they are set.
+    served_by: Any = msgspec.UNSET
+    carried: Any = msgspec.UNSET
+    truncated: Any = msgspec.UNSET
 
 
 class ScoredOutcome(Outcome, rename={"probability": "score"}):

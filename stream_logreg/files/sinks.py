@@ -21,7 +21,9 @@ class Sinks(ExitStack):
         self._maker = PredictionMaker(settings.threshold, settings.carry)
         self.callback(self._maker.warn_of_unseen)
         # For the step to give.
-        self.reasons, self.fields = (settings.reasons, settings.carry) if predictions else (0, ())
+        self.reasons = settings.reasons if predictions else 0
+        self.fields = settings.carry if predictions or settings.outcomes else ()
+        self.in_outcomes = settings.carry if settings.outcomes else None
         self._predictions = self._open(predictions)
         self._outcomes = self._open(settings.outcomes)
         self._rejects = self._open(settings.rejects)

@@ -1,7 +1,7 @@
 """The label join: an event is scored at once, waits for its label, and is learned at most once.
 
 Time is the stream's, never the wall clock's, so a replay does what the service did. Compiled code
-decides, by numbers alone. The ids and features stay here, at the slots that it gives them.
+decides, by numbers alone. The ids, features and notes stay here, at the slots that it gives them.
 """
 
 import math
@@ -12,11 +12,12 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from stream_logreg.arrays import Floats, Indices, Objects, lengths
+from stream_logreg.arrays import Floats, Indices, Objects
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.batch import REPORT, Batch
-from stream_logreg.events.event import NO_PLACE, Events
+from stream_logreg.events.event import NO_PLACE, NOTES, Events
 from stream_logreg.events.fields import id_texts
+from stream_logreg.events.notes import sizes_of
 from stream_logreg.events.packed import NO_FEATURES
 from stream_logreg.join import clocks, eviction, matching, pool, watch
 from stream_logreg.join.delays import AGE_DIVISORS
@@ -41,12 +42,19 @@ _KEYS_AT_ONCE = 2**16  # their spellings take more memory than their entries
 
 class Joined(NamedTuple):
     batch: Batch
+    # Of each row's event:
+    times_ms: Indices
+    notes: Objects
     counts: Counter[JoinOutcome]
     taken: int  # of the events, from the first
     # If it stopped at the last of those, which must be given again: the windows that it had closed.
     cut_after: int = NO_CUT
     # For each label that was its event's first: milliseconds since that, and what that stands for.
     delays: Floats = np.zeros((0, 2))
+
+    @classmethod
+    def without_join(cls, events: Events, batch: Batch) -> Self:
+        return cls(batch, events.times_ms, events.notes, Counter(), len(events))
 
 
 class Models(Protocol):
@@ -136,7 +144,8 @@ class LabelJoin:
         """A copy."""
         slots = self._slots(table)
         numbers = (self._pool.entries[name][slots] for name in NUMBER_COLUMNS)
-        return Entries(self._ids[slots], self._features[slots], self._pool.labels[slots], *numbers)
+        contents = self._ids[slots], self._features[slots], self._notes[slots]
+        return Entries(*contents, self._pool.labels[slots], *numbers)
 
     def _slots(self, table: int) -> Indices:
         """The oldest first."""
@@ -193,12 +202,13 @@ class LabelJoin:
         self._allocate(_LEAST_CAPACITY + max(len(entries), tickets) * 3 // 2)
         slots = slice(1, len(entries) + 1)
         self._ids[slots], self._features[slots] = entries.ids, entries.features
+        self._notes[slots] = entries.notes
         self._pool.labels[slots], own = entries.labels, self._pool.entries[slots]
         for name in NUMBER_COLUMNS:
             own[name] = getattr(entries, name)
         for first in range(0, len(entries), _KEYS_AT_ONCE):
             own["key"][first:][:_KEYS_AT_ONCE] = _keys_of(entries.ids[first:][:_KEYS_AT_ONCE])
-        own["size_bytes"] = lengths(entries.features[:, 0])
+        own["size_bytes"] = sizes_of(entries.features, entries.notes)
         own["table"] = np.repeat([WAITING, EARLY, SETTLED], list(map(len, saved[1:])))
         own["event"] = NO_PLACE
         self._pool.totals[0].slots, self._pool.totals[0].tickets = len(entries), tickets
@@ -208,15 +218,16 @@ class LabelJoin:
         self._pool, self._events = Pool.of(capacity, self._outputs), 0
         self._ids = np.empty(capacity, object)
         self._features = np.empty((capacity, self._views), object)
+        self._notes = np.empty((capacity, NOTES), object)
 
     def _make_room(self, events: Events) -> None:
         """Each event makes one entry at most, and takes one ticket."""
         needed = max(self._entry_count, int(self._pool.totals[0].tickets)) + len(events)
         if needed >= len(self._ids):
             self._pool = self._pool.grown(capacity := needed * 3 // 2)
-            self._ids, self._features = (
+            self._ids, self._features, self._notes = (
                 np.concatenate([each, np.empty((capacity - len(each), *each.shape[1:]), object)])
-                for each in (self._ids, self._features)
+                for each in (self._ids, self._features, self._notes)
             )
         if (partitions := events.partitions.max(initial=-1) + 1) > len(self.state.partitions):
             self.state = self.state.copied(partitions)
@@ -230,7 +241,7 @@ class LabelJoin:
         given = Given(
             _keys_of(ids),
             np.not_equal(ids, None),  # type: ignore[call-overload]
-            lengths(events.features[:, 0]),
+            sizes_of(events.features, events.notes),
             *(np.ascontiguousarray(getattr(events, name)) for name in Given._fields[3:]),
         )
         out, progress = Output.of(len(events), self.count(), self._outputs), np.zeros(1, PROGRESS)
@@ -245,10 +256,17 @@ class LabelJoin:
             models.run(batches[-1])
             if own.is_full:
                 evicted = self._evict(models, events, int(own.now_ms))
-        self._keep(ids, events.features, out.slots, out.released[: own.released])
+        rows = out.rows[: own.rows]
+        times_ms, notes = rows["time_ms"].copy(), self._notes[rows["slot"]]
+        [new] = (rows["event"] >= 0).nonzero()
+        times_ms[new], notes[new] = (
+            events.times_ms[rows["event"][new]],
+            events.notes[rows["event"][new]],
+        )
+        self._keep(events, out.slots, out.released[: own.released])
         counts = +Counter(dict(zip(JoinOutcome, out.counts.item(), strict=True)))
         batch, delays = Batch.concatenate(batches), out.delays[out.delays[:, 1] > 0]
-        return Joined(batch, counts, int(own.taken), int(own.cut_after), delays)
+        return Joined(batch, times_ms, notes, counts, int(own.taken), int(own.cut_after), delays)
 
     def _batch(self, out: Output, places: slice, given: Events) -> Batch:
         rows = out.rows[places]
@@ -282,13 +300,14 @@ class LabelJoin:
         models.note_evicted(own["ticket"], ids, own["deadline_ms"].copy(), now_ms)
         return slots
 
-    def _keep(self, ids: Objects, features: Objects, slots: Indices, released: Indices) -> None:
+    def _keep(self, events: Events, slots: Indices, released: Indices) -> None:
         """Of the events that have made entries. A slot may have changed hands within the call."""
-        entries, self._features[released] = self._pool.entries, None
+        entries, self._features[released], self._notes[released] = self._pool.entries, None, None
         is_kept = entries["event"][slots] == self._events + np.arange(len(slots))
         is_kept &= slots != pool.NO_SLOT
         waits = is_kept & (entries["table"][slots] == WAITING)
-        self._ids[slots[is_kept]], self._features[slots[waits]] = ids[is_kept], features[waits]
+        self._ids[slots[is_kept]], held = events.ids[is_kept], slots[waits]
+        self._features[held], self._notes[held] = events.features[waits], events.notes[waits]
         self._events += len(slots)
 
 

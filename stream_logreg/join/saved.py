@@ -8,7 +8,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from stream_logreg.arrays import Floats, Indices, Objects, StoredArray, Table, objects
-from stream_logreg.events import packed
+from stream_logreg.events import notes, packed
 from stream_logreg.events.fields import as_text
 from stream_logreg.join import clocks, stream_clock, watch
 from stream_logreg.join.delays import AGES
@@ -35,6 +35,7 @@ class Entries(Table):
 
     ids: Objects
     features: Objects  # [entries, views]: packed, or None
+    notes: Objects  # as an event's
     labels: Floats
     deadline_ms: Indices
     arrival: Indices
@@ -60,13 +61,14 @@ class Entries(Table):
         return list(zip(self.id_texts, self.time_ms.tolist(), strict=True))
 
 
-NUMBER_COLUMNS = [each.name for each in fields(Entries)][3:]
+NUMBER_COLUMNS = [each.name for each in fields(Entries)][4:]
 
 
-class StoredEntries(Struct, forbid_unknown_fields=True):
+class StoredEntries(Struct, forbid_unknown_fields=True, omit_defaults=True):
     ids: list[Id | None]
     features: list[list[bytes]]  # for each view, if they have any
     columns: dict[str, StoredArray]
+    notes: list[list[bytes | None]] = []
 
 
 class StoredJoin(Struct, forbid_unknown_fields=True):
@@ -138,6 +140,7 @@ class SavedJoin(NamedTuple):
                 each.ids.tolist(),
                 each.features.T.tolist() if each is self.waiting else [],
                 {name: StoredArray.of(getattr(each, name)) for name in ("labels", *NUMBER_COLUMNS)},
+                notes.stored(each.notes),
             )
             for each in self[1:]
         )
@@ -172,7 +175,9 @@ def _entries(stored: StoredEntries, outputs: int, views: int) -> Entries:
         raise ValueError("a join's entries have other columns")
     numbers = (stored.columns[n].view().reshape(count).astype(ENTRY[n]) for n in NUMBER_COLUMNS)
     labels = stored.columns["labels"].view().reshape(count, outputs).astype(np.float64)
-    entries = Entries(objects(stored.ids), features, labels, *numbers)
+    entries = Entries(
+        objects(stored.ids), features, notes.restored(stored.notes, count), labels, *numbers
+    )
     ages = np.append(entries.age, entries.shared_ages)
     if not ((ages >= AGELESS) & (ages <= AGES)).all():
         raise ValueError("an entry's age is out of range")

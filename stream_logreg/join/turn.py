@@ -34,7 +34,14 @@ NO_CUT = -1
 
 # `event` counts from the call's first. One that came earlier is negative, and is found by `slot`.
 ROW = record_type(
-    kind="i8", event="i8", slot="i8", ticket="i8", weight="f8", stands_for="f8", thinning="f8"
+    kind="i8",
+    event="i8",
+    slot="i8",
+    ticket="i8",
+    time_ms="i8",
+    weight="f8",
+    stands_for="f8",
+    thinning="f8",
 )
 COUNTS = record_type(**{outcome.value: "i8" for outcome in JoinOutcome})
 PROGRESS = record_type(
@@ -55,7 +62,7 @@ class Given(NamedTuple):
 
     keys: Indices  # [events, 2]: the hashes of the id
     has_id: Mask
-    size_bytes: Indices  # of the features; 0 for none
+    size_bytes: Indices  # of the features and the notes; 0 for no features
     labels: Floats
     weights: Floats
     times_ms: Indices
@@ -115,7 +122,7 @@ def add_waiting_row(turn: Turn, kind: int, slot: int) -> int:
     event = entry.event - progress.first_event
     row = add_row(turn, kind, event, entry.weight, turn.pool.labels[slot])
     row.slot, row.ticket, row.stands_for = slot, entry.ticket, entry.stands_for
-    row.thinning = entry.thinning
+    row.thinning, row.time_ms = entry.thinning, entry.time_ms
     progress.work_left -= entry.size_bytes + BYTES_AN_ENTRY
     return int(progress.rows - 1)
 

@@ -111,6 +111,11 @@ class Address:
             outcomes_topic=self.outcomes_topic or last.outcomes,
         )
 
+    def as_of(self, shard: tuple[int, int] | None, outputs: OutputTopics) -> Self:
+        """The live model's own, by what its log says, whatever a command was given."""
+        base = self.name.rpartition(".")[0] if shard else self.name
+        return type(self)(base, shard).following(outputs)
+
     def with_default_outputs(self) -> Self:
         return replace(self, predictions_topic=None, outcomes_topic=None)
 

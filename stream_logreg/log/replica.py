@@ -7,6 +7,7 @@ import logging
 from contextlib import AbstractContextManager
 from typing import Any
 
+from stream_logreg.log.address import Address
 from stream_logreg.log.entries import Commit, Kind
 from stream_logreg.log.reader import Committed, StateLog
 from stream_logreg.model.rule import RULE_VERSION
@@ -53,6 +54,10 @@ class Replica:
         return Snapshot(
             self.pipeline, Provenance(self.head.inputs, live_name=self._log.address.name)
         )
+
+    @property
+    def address(self) -> Address:
+        return self._log.address.as_of(self.head.shard, self.head.outputs)
 
     @property
     def events_topic(self) -> str:

@@ -105,8 +105,12 @@ class LogWriter:
         """Resign in favour of the learner that this command fenced, so no standby races it."""
         self._commit(Kind.RESIGN, self.inputs, 0, successor=self._successor)
 
-    def commit_snapshot(self, kind: Kind, pipeline: Pipeline, inputs: Positions) -> None:
-        """Takes several transactions if it is large. Until the last, its chunks do not count."""
+    def commit_snapshot(
+        self, kind: Kind, pipeline: Pipeline, inputs: Positions, is_first: bool = False
+    ) -> None:
+        """Takes several transactions if it is large. Until the last, its chunks do not count.
+
+        If it `is_first`, no earlier state is retained."""
         payload, digest = format.encode_with_digest(format.Snapshot(pipeline, Provenance(inputs)))
         offset = self._log.end_offset()
         self._step, self._work_s, now_ms = pipeline.step_count, 0.0, self._log.clock.wall_ms()
@@ -115,12 +119,17 @@ class LogWriter:
         )
         chunks = self._send_chunks(payload, may_commit=True)
 
-        kept = [*self._snapshots, new]
+        kept = [new] if is_first else [*self._snapshots, new]
         self._snapshots = self._history.retained(kept) if self._history else kept
         self._commit(kind, inputs, chunks, digest=digest, snapshots=self._snapshots)
         if self._history:
-            # Never past this snapshot, even if the older offsets came with a copied log.
-            self._log.cluster.trim(self._address.state, min(self._snapshots[0].offset, offset))
+            self.trim()
+
+    def trim(self) -> None:
+        """Delete what is before the oldest snapshot that is retained."""
+        # Never past the latest, even if the older offsets came with a copied log.
+        offset = min(self._snapshots[0].offset, self._snapshots[-1].offset)
+        self._log.cluster.trim(self._address.state, offset)
 
     @property
     def tail(self) -> Tail:

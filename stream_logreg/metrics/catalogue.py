@@ -132,7 +132,7 @@ INPUTS = [
 
 STREAM = [
     Metric("events", "counter", "Records read."),
-    Metric("passed_over", "counter", "Those that --where and --labels-where did not select."),
+    Metric("passed_over", "counter", "Those that --where left out, or that were recorded twice."),
     Metric("predictions", "counter", "Predictions published, or given by `serve`."),
     Metric("learned", "counter", "Events learned."),
     Metric("rejected", "counter", "Records rejected.", ("reason",)),
@@ -193,6 +193,9 @@ SERVING = [
         "gauge",
         "When the served model's last commit was written, heartbeats included.",
     ),
+    Metric("recorded", "counter", "Events that --record has put on the input topic."),
+    Metric("unrecorded", "counter", "Those that a full buffer or a refusal has kept from it."),
+    Metric("recording_buffer_bytes", "gauge", "Of those that wait to be written."),
 ]
 
 CATALOGUE = {

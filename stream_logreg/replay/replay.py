@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_logreg.arrays import Mask
 from stream_logreg.errors import FatalError
+from stream_logreg.events.recorded import Recorded
 from stream_logreg.events.setup import Setup
 from stream_logreg.files.sinks import Sinks
 from stream_logreg.files.source import Source, play
@@ -63,8 +64,16 @@ class Replay:
                     each.training.append(Scores(each.judged.learning, each.model.outputs))
                     if each.model.entities:  # or it would hold these events' future
                         each.model.entities.forget_history()
+                if epoch:
+                    pipeline.recorded = Recorded()
                 reasons = 0 if epoch else sinks.reasons
-                step = partial(pipeline.step, tracing=tracing, reasons=reasons, fields=fields)
+                step = partial(
+                    pipeline.step,
+                    tracing=tracing,
+                    reasons=reasons,
+                    fields=fields,
+                    in_outcomes=sinks.in_outcomes,
+                )
                 split = self.hindsight.split if self.hindsight and not epoch else None
                 for result in play(source, pipeline, prepare, step, split):
                     if result:

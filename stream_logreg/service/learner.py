@@ -183,13 +183,15 @@ class Learner:
         max_work = MAX_STEP_BYTES / (1 + len(self._pipeline.challengers))
         tracing = self._monitor.spot_check.tracing
         fields = *self._job.carry, *self._monitor.slice_fields
-        result = self._pipeline.step(records, tracing, max_work, self._job.reasons, fields)
+        extras = self._job.reasons, fields, self._job.carry if self._address.outcomes else None
+        result = self._pipeline.step(records, tracing, max_work, *extras)
+        served = result.as_served(self._address.base)
         self._stream.give_back(records[len(result.records) :])
-        took_s, outputs = self._log.clock.monotonic_s() - started_s, self._outputs(result)
+        took_s, outputs = self._log.clock.monotonic_s() - started_s, self._outputs(served)
         with self._monitor.committing(Kind.LEARN, self._writer):
             self._writer.commit_step(self._pipeline, result, took_s, self._positions(), outputs)
         # Only what was committed is counted.
-        self._monitor.count(self._pipeline, result)
+        self._monitor.count(self._pipeline, served)
 
     def _commit_snapshot(self) -> None:
         with self._monitor.committing(Kind.SNAPSHOT, self._writer):

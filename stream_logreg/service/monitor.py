@@ -8,6 +8,7 @@ from enum import StrEnum
 import numpy as np
 
 from stream_logreg.clock import Clock
+from stream_logreg.config.change import Change
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.events.fields import quote
 from stream_logreg.events.records import Reason
@@ -82,6 +83,7 @@ class Monitor:
         self._advised: set[str] = set()
         self._holdups: dict[str, str] = {}
         self._entity_fields: list[str] = []
+        self._last_forgetting: Change | None = None
         self._start_scores(settings)
         self._adopt(settings)
 
@@ -145,6 +147,7 @@ class Monitor:
             if pipeline.settings != self._settings:
                 self._adopt(pipeline.settings)
             self._comparisons.show(pipeline)
+            self._heed_forgetting(pipeline)
             for action, time_ms in {each.kind: each.time_ms for each in pipeline.changes}.items():
                 show("last_change_timestamp_seconds", time_ms / 1000, action)
             show("step", pipeline.step_count)
@@ -164,6 +167,15 @@ class Monitor:
             self.readings.clear("lane_share")
             for lane, share in model.lane_shares().items():
                 show("lane_share", share, lane)
+
+    def _heed_forgetting(self, pipeline: Pipeline) -> None:
+        """The log cannot say which value was forgotten, so every slice begins anew."""
+        last = next((each for each in reversed(pipeline.changes) if each.kind == "forget"), None)
+        if last != self._last_forgetting:
+            self._last_forgetting = last
+            self._slicers = {field: LiveSlicer(field) for field in self.slice_fields}
+            for sums in self._scorecard.slice_sums.values():
+                sums[0], sums[1:] = sums.sum(axis=0), 0
 
     def _show_entities(self, entities: Entities | None) -> None:
         self.readings.clear("entities")

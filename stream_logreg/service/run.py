@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 import threading
 from dataclasses import replace
 
@@ -100,9 +101,8 @@ def _run_file(
         return [Setup(pipeline.settings, options.keep_going, pipeline.model.age)]
 
     def step(records: Records) -> StepResult:
-        return pipeline.step(
-            records, monitor.spot_check.tracing, reasons=options.reasons, fields=fields
-        )
+        extras = options.reasons, fields, sinks.in_outcomes
+        return pipeline.step(records, monitor.spot_check.tracing, math.inf, *extras)
 
     with Sinks(options, predictions="-") as sinks:
         for result in play(source, pipeline, prepare, step):

@@ -13,9 +13,10 @@ from typing import Any
 import msgspec
 
 from stream_logreg.arrays import lengths
+from stream_logreg.changes import alone
 from stream_logreg.config.model import EventSettings, ModelSettings
 from stream_logreg.config.process import ProcessSettings
-from stream_logreg.errors import UnavailableError
+from stream_logreg.errors import SettingError, UnavailableError
 from stream_logreg.events.parser import Parsed, Parser
 from stream_logreg.events.predictions import encode_json
 from stream_logreg.log.follower import Follower
@@ -24,6 +25,7 @@ from stream_logreg.log.topics import require_unchanged
 from stream_logreg.metrics.readings import Readings
 from stream_logreg.outputs import PredictionMaker
 from stream_logreg.pipeline import Pipeline
+from stream_logreg.service.recorder import Recorder
 from stream_logreg.service.recovery import Recovery
 
 logger = logging.getLogger(__name__)
@@ -53,8 +55,16 @@ class _AllOf:
 
 
 class Scorer:
-    def __init__(self, readings: Readings, options: ProcessSettings) -> None:
+    def __init__(
+        self,
+        readings: Readings,
+        options: ProcessSettings,
+        candidate: str | None = None,
+        recorder: Recorder | None = None,
+    ) -> None:
         self.pipeline: Pipeline | None = None
+        self._live: Pipeline | None = None  # which `pipeline` is, or is a part of
+        self._candidate, self._recorder = candidate, recorder
         self._readings = readings
         self._maker = PredictionMaker(options.threshold, options.carry)
         self._reasons = options.reasons
@@ -69,14 +79,26 @@ class Scorer:
         self._commit_lock.locks.insert(0, lock := threading.Lock())
         return lock
 
-    def use(self, pipeline: Pipeline, written_ms: int) -> None:
-        if pipeline is not self.pipeline:
+    def use(self, live: Pipeline, written_ms: int) -> None:
+        """Raises `SettingError` if the first model lacks the challenger that is wanted."""
+        has_overflowed = self.pipeline and self.pipeline.name in live.overflowed
+        if live is not self._live or has_overflowed:
+            pipeline = self._chosen(live)
             # So that no request waits for a compiler.
             parser = Parser(ModelSettings(EventSettings(label=pipeline.outputs)))
             pipeline.score(parser.parse_to_score([b"{}"]), self._reasons).predictions(0.5)
-            self.pipeline = pipeline
-        self._readings.set("step", pipeline.step_count)
+            self.pipeline, self._live = pipeline, live
+        self._readings.set("step", live.step_count)
         self._readings.set("model_timestamp_seconds", written_ms / 1000)
+
+    def _chosen(self, live: Pipeline) -> Pipeline:
+        try:
+            return alone(live, self._candidate or live.name)
+        except SettingError as error:
+            if self.pipeline is None:
+                raise SettingError(f"--candidate: {error}") from None
+            logger.warning("scoring with the published model: %s", error)
+            return live
 
     def predict(self, texts: list[bytes], state_lock: Lock) -> bytes:
         """The answers as JSON, with commas between. `state_lock` is `turn`, or a new one.
@@ -86,6 +108,8 @@ class Scorer:
         pipeline = self.pipeline
         assert pipeline is not None
         parsed = self._parser(pipeline).parse_to_score(texts, self._maker.carry)
+        if self._recorder:
+            self._recorder.recall(parsed.events, texts)
         with state_lock:
             parts = [self._answers(pipeline, each) for each in _slices(parsed)]
         self._readings.add("predictions", len(texts))
@@ -101,6 +125,9 @@ class Scorer:
     def _answers(self, pipeline: Pipeline, parsed: Parsed) -> bytes:
         with self.turn:
             result = pipeline.score(parsed, self._reasons)
+        if self._recorder:
+            self._recorder.add(result)
+            result = result.as_served(self._recorder.name)
         answers: list[Any] = self._maker.of(result)
         for answer in answers:
             answer.label = answer.partition = answer.offset = msgspec.UNSET
@@ -124,6 +151,8 @@ class Scorer:
         recovery.succeeded()
         checked_s = log.clock.monotonic_s()
         while True:
+            if self._recorder:
+                self._recorder.follow(replica)
             self.use(replica.pipeline, replica.head.time_ms)
             follower.poll()
             if log.clock.monotonic_s() - checked_s > CHECK_EVERY_S:

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager, closing
 from http import HTTPStatus
 from pathlib import Path
 
@@ -20,12 +20,15 @@ from jiter import from_json
 from stream_logreg.clock import Clock
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.config.loading import Config
+from stream_logreg.config.process import ChoiceSettings, ServeSettings
+from stream_logreg.errors import SettingError
 from stream_logreg.events.predictions import encode_json
 from stream_logreg.events.records import BadEventError, Reason
 from stream_logreg.kafka.connect import connect
 from stream_logreg.log.address import Address
 from stream_logreg.metrics.readings import Readings
 from stream_logreg.service.http import serving
+from stream_logreg.service.recorder import Recorder
 from stream_logreg.service.recovery import Recovery
 from stream_logreg.service.scorer import Lock, Scorer
 from stream_logreg.service.warm_up import warm_up
@@ -54,7 +57,10 @@ def serve(file: str | None, config: Config, stop: threading.Event) -> None:
     """Returns once `stop` is set."""
     options = config.process
     readings = Readings(options.name or Path(file).stem if file else Address.of(options).name)
-    scorer, uploads = Scorer(readings, options), _Uploads()
+    recorder = Recorder(readings) if config(ServeSettings).record else None
+    if recorder and file:
+        raise SettingError("--record needs a live model: give --brokers and --name, and no file")
+    scorer, uploads = Scorer(readings, options, config(ChoiceSettings).name, recorder), _Uploads()
     workers = _Workers(scorer)
     sys.setswitchinterval(SWITCH_INTERVAL_S)
 
@@ -67,7 +73,12 @@ def serve(file: str | None, config: Config, stop: threading.Event) -> None:
 
     probes = {"/livez": lambda: True, "/readyz": lambda: scorer.pipeline is not None}
     routes = [web.post("/predict", predict)]
-    with closing(workers), serving(options.listen, readings, probes, routes) as url:
+    with ExitStack() as stack:
+        connect_anew = functools.partial(connect, config(ConnectionSettings))
+        if recorder:  # it stops last, and so has every event that was answered
+            stack.enter_context(recorder.running(connect_anew, Address.of(options)))
+        stack.enter_context(closing(workers))
+        url = stack.enter_context(serving(options.listen, readings, probes, routes))
         if file:
             scorer.use(files.load(Path(file)).pipeline, round(Path(file).stat().st_mtime * 1000))
         log.info("POST events to %s/predict", url)
@@ -75,7 +86,6 @@ def serve(file: str | None, config: Config, stop: threading.Event) -> None:
             stop.wait()
         else:
             warm_up()
-            connect_anew = functools.partial(connect, config(ConnectionSettings))
             scorer.follow(Recovery(connect_anew, Address.of(options), Clock(), stop, readings))
 
 

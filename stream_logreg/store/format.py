@@ -21,7 +21,8 @@ import zstandard
 
 from stream_logreg.arrays import StoredArray, objects
 from stream_logreg.errors import FatalError
-from stream_logreg.events.event import NO_PLACE, Events
+from stream_logreg.events import notes
+from stream_logreg.events.event import CARRIED, NO_PLACE, Events
 from stream_logreg.events.packed import NO_FEATURES
 from stream_logreg.features.derived import encode
 from stream_logreg.join.saved import Id, StoredJoin, storable
@@ -56,10 +57,10 @@ class _Snapshot(msgspec.Struct, Generic[AnyJoin], forbid_unknown_fields=True):
 class _Events(msgspec.Struct, forbid_unknown_fields=True):
     features: list[list[bytes | None]]  # for each view
     columns: dict[str, StoredArray]
-    # Only a join needs these two.
-    ids: list[Id | None]
+    ids: list[Id | None]  # if there is a join, or a note
     cut_after: int
     sightings: dict[str, tuple[StoredArray, StoredArray, StoredArray]] = {}  # by model
+    notes: list[list[bytes | None]] = []
 
 
 _COLUMNS = ("labels", "weights")
@@ -136,8 +137,11 @@ def encode_events(result: StepResult) -> bytes:
     columns = {
         n: StoredArray.of(getattr(events, n)) for n in (_JOIN_COLUMNS if joins else _COLUMNS)
     }
-    ids = storable(events.ids).tolist() if joins else []
-    logged = _Events(events.features.T.tolist(), columns, ids, result.joined.cut_after, sightings)
+    own_notes = events.notes.copy()
+    own_notes[:, CARRIED] = own_notes[:, CARRIED] if joins else None  # their outcomes are out
+    kept_notes, features = notes.stored(own_notes), events.features.T.tolist()
+    ids = storable(events.ids).tolist() if joins or kept_notes else []
+    logged = _Events(features, columns, ids, result.joined.cut_after, sightings, kept_notes)
     return _seal(_encode(logged)) if len(events) else b""
 
 
@@ -173,6 +177,7 @@ def _read_events(body: bytes, outputs: int, views: int) -> tuple[Events, int, di
     for name, column in logged.columns.items():
         getattr(events, name)[:] = column.view().reshape(getattr(events, name).shape)
     events.ids[:] = objects(logged.ids or [None])
+    events.notes[:] = notes.restored(logged.notes, len(events))
     sightings = {n: Sightings(*(a.view() for a in own)) for n, own in logged.sightings.items()}
     return events, logged.cut_after, sightings
 
@@ -199,7 +204,7 @@ def state_digest(pipeline: Pipeline) -> int:
 
 
 def _digest(join: bytes, saved: SavedPipeline[Any]) -> int:
-    digest = zlib.crc32(join)
+    digest = zlib.crc32(saved.recorded.data if saved.recorded else b"", zlib.crc32(join))
     for model in _models_in(saved):
         digest = zlib.crc32(model.names, digest)
         groups = [model.parameters, model.waiting, model.progress, model.deriver, model.groups]

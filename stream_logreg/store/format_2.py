@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from stream_logreg.arrays import Floats, Objects, objects
 from stream_logreg.config.model import EventSettings, LearningSettings, ModelSettings
+from stream_logreg.events import notes
 from stream_logreg.events.event import FLAT, NO_TICKET, Events
 from stream_logreg.events.packed import NO_FEATURES
 from stream_logreg.join.pool import AGELESS, EARLY, ENTRY
@@ -160,6 +161,7 @@ def _entries(old: list[Pending], outputs: int, views: int) -> Entries:
     return Entries(
         objects([each.id if each.number is None else each.number for each in old]),
         _features([each.features or None for each in old], [each.views for each in old], views),
+        notes.restored([], len(old)),
         _labels([each.labels for each in old], outputs),
         deadline_ms=column("deadline_ms"),
         arrival=column("arrival"),

@@ -134,6 +134,15 @@ class Deriver:
         cells[:] = np.append(0, slots + 1)[cells]
         self._vocabulary.retain(kept)
 
+    def forget_number(self, slots: Indices, value: float) -> Indices:
+        """It stops being an extreme of these numbers. Returns those that had no other value."""
+        profiles = self._reader.profiles
+        means = profiles["sizes"][:, scaling.MEAN]
+        for name in ("lowest", "highest", "stand_in"):
+            own = slots[profiles[name][slots] == value]
+            profiles[name][own] = math.inf if name == "stand_in" else means[own]
+        return np.asarray(slots[means[slots] == value])
+
     @property
     def is_search_due(self) -> bool:
         return bool(self._finished == self._counters[SEARCH_AGE])

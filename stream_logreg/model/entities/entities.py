@@ -1,6 +1,6 @@
 """One model's entities: their tables, the regression on them, and the calls into the loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from stream_logreg.arrays import Floats, Indices, Objects, StoredArray
 from stream_logreg.config.model import MAX_ENTITY_FIELDS, EventSettings
 from stream_logreg.events.batch import AFTER, REPORT, Batch
 from stream_logreg.events.event import NO_TICKET
+from stream_logreg.events.packed import pack
 from stream_logreg.events.selection import canonical
 from stream_logreg.events.translator import flags_by_name
 from stream_logreg.features.examples import Lessons
@@ -22,7 +23,7 @@ from stream_logreg.model.entities.regression import Inputs, Weights
 from stream_logreg.model.entities.sample import Sample, SavedSample
 from stream_logreg.model.entities.sightings import MAX_AMOUNTS, FieldFinder, Sightings
 from stream_logreg.model.entities.state import Columns, EntityArrays, FirstModel
-from stream_logreg.model.entities.table import FIELDS, EntityTable
+from stream_logreg.model.entities.table import FIELDS, KEY, EntityTable
 from stream_logreg.model.entities.waiting import Remembered
 
 
@@ -218,6 +219,28 @@ class Entities:
         if self._unaided.slopes.any():
             self.weights, self._unaided = self._unaided, Weights.new(self.layout, self._outputs)
             self.weights.open_to_labels(self.layout)
+
+    def forget(self, is_field: Callable[[str], object], spellings: Iterable[str]) -> int:
+        """Drop all that is held of one value of these fields. Returns how many histories it had,
+        alone and in pairs."""
+        fields = list(filter(is_field, dict.fromkeys([*self.fields, *self._sample.fields])))
+        found = FieldFinder(fields).read([pack(dict.fromkeys(fields, each)) for each in spellings])
+        keys, count = (
+            np.setdiff1d(found[0], np.zeros(1, np.uint64)),
+            len(self._values) + len(self._pairs),
+        )
+        # A pair is known only by a hash of both values, so each value is tried as the other.
+        others = np.append(self._values.words[:, KEY], self._waiting_now.keys)
+        for key in keys.reshape(-1, 1):
+            pairs = [loop.pair_key(key, others), loop.pair_key(others, key)]
+            self._pairs.drop(np.isin(self._pairs.words[:, KEY], pairs))
+        self._values.drop(np.isin(self._values.words[:, KEY], keys))
+        self._evicted.forget(keys)
+        self._sample.forget(keys)
+        tickets = np.isin(self._waiting.keys, keys).any(axis=1)
+        for column in self._waiting:
+            column[tickets] = 0
+        return count - len(self._values) - len(self._pairs)
 
     def forget_history(self) -> None:
         """The weights stay."""

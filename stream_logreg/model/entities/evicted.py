@@ -51,6 +51,10 @@ class Evicted:
         if len(deadlines_ms) and deadlines_ms[len(deadlines_ms) // 8] <= now_ms:
             self.table.restore(self.table.words[deadlines_ms > now_ms])
 
+    def forget(self, keys: Keys) -> None:
+        """The events that have any of these."""
+        self.table.drop(np.isin(self.table.words[:, _KEYS:], keys).sum(axis=1) > 0)
+
     def report(self, ids: Objects, positives: Mask) -> Keys:
         """Returns each event's keys, or zeros if it is unknown, or has been reported before."""
         keys = np.zeros((len(ids), len(self._fields)), np.uint64)

@@ -92,7 +92,13 @@ def _key(subject: Element, keys: Keys) -> Key:
     one, other = keys[subject.one], keys[subject.other]
     if subject.one == subject.other:
         return one
-    return crossed_key(crossed_key(EMPTY_KEY, one), other) if one and other else np.uint64(0)
+    return pair_key(one, other) if one and other else np.uint64(0)
+
+
+@compiled
+def pair_key(one: Key, other: Key) -> Key:
+    """Python may give arrays."""
+    return crossed_key(crossed_key(EMPTY_KEY, one), other)
 
 
 @compiled

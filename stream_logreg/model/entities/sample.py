@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from stream_logreg.arrays import Floats, StoredArray
 from stream_logreg.events.packed import Fields, unpack
 from stream_logreg.features.derived.text import read_date
-from stream_logreg.model.entities.sightings import FieldFinder
+from stream_logreg.model.entities.sightings import FieldFinder, Keys
 
 # So many fields are sampled, by the kind of value that each first had. In a wide event, hundreds of
 # flags or measures then leave room for the ids and the money.
@@ -78,6 +78,11 @@ class Sample:
         kept = np.array(list(map(is_wanted, self.fields)), bool)
         self._keys, self._numbers = self._keys[:, kept], self._numbers[:, kept]
         self._kinds = {field: kind for field, kind in self._kinds.items() if is_wanted(field)}
+
+    def forget(self, keys: Keys) -> None:
+        """All of each event that has any of these values."""
+        rows = np.isin(self._keys, keys >> np.uint64(32)).any(axis=1)
+        self._keys[rows], self._numbers[rows] = 0, np.nan
 
     def _new_fields(self, event: Fields) -> dict[str, str]:
         counts, new = Counter(self._kinds.values()), {}

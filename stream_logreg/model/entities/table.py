@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logreg.arrays import Indices, greatest, grown, keep_rows
+from stream_logreg.arrays import Indices, Mask, greatest, grown, keep_rows
 from stream_logreg.compiled import compiled, entry_point
 from stream_logreg.features.names import Key
 from stream_logreg.features.vocabulary import SCATTER
@@ -76,7 +76,10 @@ class EntityTable:
             self.numbers[:, FIELDS].astype(int), mode="clip"
         )
         if not fields.all():
-            self._hold(self.words[fields > 0], 0)
+            self.drop(fields == 0)
+
+    def drop(self, rows: Mask) -> None:
+        self._hold(self.words[~rows], 0)
 
     def _hold(self, words: NDArray[np.uint64], capacity: int) -> None:
         capacity = max(capacity, len(words), min(_LEAST_CAPACITY, self.max_rows))

@@ -1,0 +1,150 @@
+"""`serve --record`: the events that were scored go to the model's input topic, in the background.
+
+No request waits for a broker. An event stays in a bounded buffer until the broker has it, and may
+be written twice, which the learner allows for.
+"""
+
+import hashlib
+import logging
+import secrets
+import threading
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from stream_logreg.arrays import objects
+from stream_logreg.clock import Clock
+from stream_logreg.errors import FatalError, UnavailableError
+from stream_logreg.events.event import SERVED, Events
+from stream_logreg.events.fields import as_text
+from stream_logreg.events.notes import SERVED_HEADER, Served
+from stream_logreg.events.predictions import encode_json
+from stream_logreg.events.records import OVERHEAD_BYTES
+from stream_logreg.kafka.protocol import Cluster, Message
+from stream_logreg.log.address import Address
+from stream_logreg.log.reader import StateLog
+from stream_logreg.log.replica import Replica
+from stream_logreg.metrics.readings import Readings
+from stream_logreg.result import StepResult
+from stream_logreg.service.recovery import Recovery
+
+logger = logging.getLogger(__name__)
+
+MAX_BUFFER_BYTES = 64 * 2**20
+MAX_RETRIED_EVENTS = 100_000  # whose scores are kept, in case a request comes again
+BATCH_BYTES, BATCH_S = 2**20, 0.02
+DRAIN_S = 10.0  # at a stop
+
+
+class Recorder:
+    def __init__(self, readings: Readings) -> None:
+        self.name = self._topic = ""  # of the live model, and of its events
+        self._readings = readings
+        self._lock = threading.Lock()
+        self._buffer: deque[Message] = deque()
+        self._buffer_bytes = 0
+        self._scores: OrderedDict[bytes, bytes] = OrderedDict()  # by a hash of the event
+        self._is_closing = threading.Event()
+        for name in ("recorded", "unrecorded", "recording_buffer_bytes"):
+            readings.set(name, 0)
+
+    def follow(self, replica: Replica) -> None:
+        self.name, self._topic = replica.address.base, replica.events_topic
+
+    def recall(self, events: Events, texts: list[bytes]) -> None:
+        """Give an id to each event that has none, and its first score to one that is retried. By
+        then its own first try may be in its entities' history."""
+        events.ids[:] = objects([secrets.token_hex(16) if n is None else n for n in events.ids])
+        events.notes[:, SERVED] = objects(
+            [self._scores.get(_key(*each)) for each in zip(events.ids, texts, strict=True)]
+        )
+
+    def add(self, result: StepResult) -> None:
+        """Of events that have been through `recall`. It never blocks."""
+        forecasts, kind = result.published.forecasts, result.settings.learning.model
+        columns = (
+            result.events.ids,
+            result.records.values[result.events.places],
+            result.events.notes[:, SERVED],
+        )
+        scores = forecasts.steps.tolist(), forecasts.logits.tolist()
+        with self._lock:
+            for event_id, text, recalled, *score in zip(*columns, *scores, strict=True):
+                if recalled:
+                    continue
+                served = encode_json(Served(self.name, result.name, kind, *score))
+                message = None, as_text(event_id).encode(), text, [(SERVED_HEADER, served)]
+                if self._buffer_bytes + _size_of(message) > MAX_BUFFER_BYTES:
+                    self._readings.add("unrecorded", 1)
+                    continue
+                self._buffer.append(message)
+                self._buffer_bytes += _size_of(message)
+                self._scores[_key(event_id, text)] = served
+                if len(self._scores) > MAX_RETRIED_EVENTS:
+                    self._scores.popitem(last=False)
+            self._readings.set("recording_buffer_bytes", self._buffer_bytes)
+
+    @contextmanager
+    def running(self, connect: Callable[[], Cluster], address: Address) -> Iterator[None]:
+        """On leaving, it writes what it still can."""
+        gives_up = threading.Event()
+        recovery = Recovery(connect, address, Clock(), gives_up, self._readings)
+        thread = threading.Thread(target=self._run, args=[recovery], name="recorder", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._is_closing.set()
+            thread.join(DRAIN_S if self._buffer else 0)
+            gives_up.set()
+            if count := len(self._buffer):
+                logger.warning("stopping with %d events that may not be recorded", count)
+
+    def _run(self, recovery: Recovery) -> None:
+        def note_failure(error: UnavailableError) -> bool:
+            logger.warning("%d events wait to be recorded: %s", len(self._buffer), error)
+            return True
+
+        recovery.run(lambda log: self._write(log, recovery), note_failure)
+
+    def _write(self, log: StateLog, recovery: Recovery) -> None:
+        batch: list[Message] = []
+        try:
+            writer = log.cluster.writer()
+            while (is_open := not self._is_closing.is_set()) | bool(batch := self._first_batch()):
+                writer.send(self._topic, batch)
+                writer.flush()
+                self._remove(batch, "recorded")
+                recovery.succeeded()
+                if is_open and self._buffer_bytes < BATCH_BYTES:
+                    self._is_closing.wait(BATCH_S)
+        except FatalError as error:
+            # If the cause is an event's size, it is the largest's. The others are tried again.
+            self._remove(sorted(batch, key=_size_of)[-1:], "unrecorded")
+            raise UnavailableError(str(error)) from None
+
+    def _first_batch(self) -> list[Message]:
+        batch, size_bytes = [], 0
+        with self._lock:
+            for message in self._buffer:
+                if size_bytes >= BATCH_BYTES:
+                    break
+                batch.append(message)
+                size_bytes += _size_of(message)
+        return batch
+
+    def _remove(self, messages: list[Message], counter: str) -> None:
+        with self._lock:
+            for message in messages:
+                self._buffer.remove(message)
+                self._buffer_bytes -= _size_of(message)
+            self._readings.add(counter, len(messages))
+            self._readings.set("recording_buffer_bytes", self._buffer_bytes)
+
+
+def _key(event_id: object, text: bytes) -> bytes:
+    return hashlib.blake2b(b"%a%b" % (event_id, text), digest_size=16).digest()
+
+
+def _size_of(message: Message) -> int:
+    return 2 * OVERHEAD_BYTES + len(message[1] or b"") + len(message[2] or b"")

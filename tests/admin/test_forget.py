@@ -1,0 +1,176 @@
+"""After `forget`, no byte that the product keeps or shows spells the value."""
+
+import random
+import struct
+
+import pytest
+import zstandard
+
+from stream_logreg.changes import with_challenger
+from stream_logreg.config.candidates import config_of
+from stream_logreg.errors import SettingError
+from stream_logreg.events.records import Record
+from stream_logreg.forgetting import without_value
+from stream_logreg.log.entries import Chunk, decode_entry
+from stream_logreg.model.entities.sightings import FieldFinder
+from stream_logreg.pipeline import Pipeline
+from stream_logreg.store.format import Snapshot, encode_snapshot, state_digest
+from tests.harness import Process, Site, wait_for
+from tests.support import features_of, records, settings
+
+JOIN = {"label_window": "10m", "missing_label": "negative"}
+SECRET = "zq81secret"
+
+
+def payments(value, count=3000, others=lambda n: f"k{n}"):
+    rng, events = random.Random(0), []
+    for n in range(count):
+        card = value if n % 10 == 0 else others(rng.randrange(200))
+        fields = {"card": card, "shop": f"s{rng.randrange(30)}", "amount": rng.random()}
+        events.append({"id": n, "time": n + 1, "features": fields})
+        events += [{"id": n, "time": n + 1, "label": 1}] * (
+            rng.random() < 0.1 + 0.6 * (n % 10 == 0)
+        )
+    return events
+
+
+def learned(events, **given):
+    pipeline = Pipeline(settings(**JOIN | given))
+    other = config_of("other", {"cross": ["card:shop"], "derive": False, "categorical": ["shop"]})
+    pipeline = with_challenger(pipeline, "other", other, None, 0).pipeline
+    pipeline.step(records(events), fields=["card"], in_outcomes=["card"])
+    return pipeline
+
+
+def stored(pipeline):
+    return zstandard.decompress(encode_snapshot(Snapshot(pipeline))[42:])
+
+
+def score(pipeline, **fields):
+    parsed = pipeline.parser.parse_to_score(records([{"features": fields}]).values.tolist())
+    return pipeline.score(parsed).published.forecasts.logits.item()
+
+
+@pytest.mark.parametrize(
+    ("value", "typed", "given"),
+    [
+        (SECRET, SECRET, {}),
+        (SECRET, SECRET, {"entity": ["card", "shop"], "max_pending": 100}),
+        (SECRET, SECRET, {"cross": "card:shop"}),
+        (SECRET, SECRET, {"derive": False, "cross": "card:shop"}),
+        (SECRET, SECRET, {"ignore": "card"}),
+        (f"Ann.{SECRET.upper()}@example.com", f"Ann.{SECRET.upper()}@example.com", {}),
+        (f"call {SECRET} now", SECRET, {"text": "card"}),
+        (f"call {SECRET} now", SECRET, {"text": "card", "derive": False}),
+        (["new", SECRET], SECRET, {}),
+        (SECRET * 30, SECRET * 30, {}),
+        (f"é{SECRET}", f"e\u0301{SECRET}", {}),
+    ],
+)
+def test_no_model_and_no_waiting_event_spells_it(value, typed, given):
+    live = learned(payments(value), **given)
+    before = state_digest(live)
+    assert SECRET.encode() in stored(live).lower()
+    new, counts, other_fields = without_value(live, "card", typed)
+    assert SECRET.encode() not in stored(new).lower()
+    assert (state_digest(live), other_fields) == (before, [])
+    assert 0 < counts["waiting events"] == live.pending - new.pending
+    if "max_pending" not in given:
+        assert counts["waiting events"] == 60
+    new.step(records([each | {"time": each["time"] + 3000} for each in payments("k1", 1000)]))
+    assert new.model.step > live.model.step
+
+
+@pytest.mark.parametrize("value", [4_111_111_111_111, "4111111111111"])
+def test_a_number_goes_in_each_of_its_forms(value):
+    live = learned(payments(value, others=lambda n: 1000 + n), entity="card")
+    forms = b"4111111111111", *(struct.pack(f"{order}d", 4111111111111) for order in "<>")
+    assert any(each in stored(live) for each in forms)
+    new = without_value(live, "card", "4111111111111").pipeline
+    assert not any(each in stored(new) for each in forms)
+
+
+def test_it_is_scored_as_a_stranger_and_others_as_before():
+    live = learned(payments(SECRET), entity=["card", "shop"], max_pending=300)
+    [[key]] = FieldFinder(["card"]).read([features_of({"card": SECRET})])[0]
+    new, counts, _ = without_value(live, "features.card", SECRET)
+    assert key.tobytes() in stored(live)
+    assert key.tobytes() not in stored(new)
+    assert counts["histories"] >= 1 + 30
+    assert score(new, card=SECRET, shop="s1") == score(new, card="stranger", shop="s1")
+    assert score(live, card=SECRET, shop="s1") > score(new, card=SECRET, shop="s1") + 0.5
+    assert score(new, card="k7", shop="s1") == pytest.approx(score(live, card="k7", shop="s1"))
+
+
+def test_another_field_with_the_value_is_named_and_a_pattern_takes_all():
+    live = learned([*payments(SECRET), {"id": "x", "time": 3000, "features": {"payee": SECRET}}])
+    assert without_value(live, "card", SECRET).other_fields == ["payee"]
+    assert SECRET.encode() not in stored(without_value(live, "*", SECRET).pipeline)
+
+
+def test_an_id_takes_its_event_and_its_early_label():
+    live = learned([*payments("k1", 100), {"id": SECRET, "time": 100, "label": 1}])
+    assert SECRET.encode() not in stored(without_value(live, "id", SECRET).pipeline)
+    assert without_value(live, "id", "99").counts["waiting events"] == 1
+
+
+def test_a_field_that_no_model_has_is_refused():
+    with pytest.raises(SettingError, match=r"no model has a field 'crad'.*card"):
+        without_value(learned(payments(SECRET, 100)), "crad", SECRET)
+
+
+def bodies_in(site):
+    """What the state topic retains, with its snapshots and commits decompressed."""
+    bodies, sealed = [], []
+    for message in site.consume(f"{site.topic}.state"):
+        entry = decode_entry(Record("", 0, 0, None, None, message.value()))
+        if isinstance(entry, Chunk):
+            sealed[:] = [*sealed[: entry.index], bytes(entry.data)]
+        elif getattr(entry, "chunks", 0):
+            bodies.append(zstandard.decompress(b"".join(sealed)[42:]))
+        bodies.append(message.value())
+    return b"".join(bodies)
+
+
+def test_a_live_model_forgets_while_it_runs(kafka, topic, client, tmp_path):
+    site, events = Site(kafka, topic, client), payments(SECRET)
+    flags = ["--label-window", "10m", "--missing-label", "negative", "--entity", "card"]
+    flags += ["--slice", "card", "--carry", "card", "--outcomes-topic", f"{topic}.outcomes"]
+    site.learn_all(*flags)
+    site.produce(events)
+    with (
+        site.start(*flags, "--candidate", "plain:no-derive") as learner,
+        Process("serve", *site.flags) as server,
+    ):
+        wait_for(lambda: learner.metric("events_total") == len(events), "the events")
+        before = site.inspect()
+        assert SECRET in learner.get("/metrics")[1]
+        assert SECRET.encode() in bodies_in(site)
+        assert site.cli("forget", f"crad={SECRET}").status == 2
+
+        result = site.cli("forget", f"card={SECRET}")
+        assert result.status == 0, result.err
+        assert result.out.index("cannot be undone") < result.out.index("60 waiting events")
+        more = [
+            each | {"time": each["time"] + 3000, "id": -each["id"] - 1}
+            for each in payments("k1", 900)
+        ]
+        site.produce(more)
+        wait_for(lambda: learner.metric("events_total") == len(events + more), "more events")
+        server.await_step(learner.metric("step"))
+        assert (
+            learner.metric("state_differences_total")
+            == server.metric("state_differences_total")
+            == 0
+        )
+        shown = [learner.get("/metrics")[1], learner.log, server.log, result.out]
+
+    assert site.inspect("--save", tmp_path / "model")["changes"][-1]["kind"] == "forget"
+    shown += [site.cli("export", "--candidate", name).out for name in ("default", "plain")]
+    assert all(shown)
+    assert SECRET not in "".join(shown)
+    assert SECRET.encode() not in bodies_in(site) + zstandard.decompress(
+        (tmp_path / "model").read_bytes()[42:]
+    )
+    assert site.cli("replay", "--audit").status == 0
+    assert "holds no such state" in site.cli("rollback", "--to", f"commit:{before['commit']}").err
