@@ -5,7 +5,8 @@ import itertools
 import json
 import threading
 import time
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from statistics import median
@@ -96,19 +97,38 @@ def takeover(where: Rig) -> None:
         row(f"SIG{signal}, {client}, after {earlier:,} clicks", f"{longest_s:.1f}")
 
 
+def _poster(server: Running) -> Callable[[bytes], bytes]:
+    link = http.client.HTTPConnection(server.address)
+
+    def post(body: bytes) -> bytes:
+        link.request("POST", "/predict", body)
+        return link.getresponse().read()
+
+    return post
+
+
+def _time_requests(server: Running, size: int, title: str) -> None:
+    """Each event has a new id, so that none is taken for a retry."""
+    post, took_s, requests = _poster(server), [], 5000 if size == 1 else 1000
+    events = [json.loads(value) for _, value in numeric(size)]
+    cpu_s = server.metric("process_cpu_seconds_total")
+    for _ in range(requests):
+        body = json.dumps([each | {"id": uuid.uuid4().hex} for each in events]).encode()
+        started_s = time.perf_counter()
+        post(body)
+        took_s.append(time.perf_counter() - started_s)
+    cpu_s = server.metric("process_cpu_seconds_total") - cpu_s
+    rates = (f"{size * requests / seconds:,.0f}" for seconds in (sum(took_s), cpu_s))
+    row(title, *rates, *(f"{1000 * s:.2f}" for s in np.percentile(took_s, [50, 99])))
+
+
 def serving(where: Rig) -> None:
     where.load(topic := "served", numeric(10_000))
-    events = [value for _, value in numeric(1000)]
     with Running("run", *where.flags(topic)) as learner:
         learner.await_metric("step", 10_000)
         with Running("serve", *where.flags(topic)) as server:
             until(server.is_ready)
-            link = http.client.HTTPConnection(server.address)
-
-            def post(body: bytes) -> bytes:
-                link.request("POST", "/predict", body)
-                return link.getresponse().read()
-
+            post = _poster(server)
             columns = [
                 "Events a second",
                 "Per server CPU second",
@@ -116,16 +136,8 @@ def serving(where: Rig) -> None:
                 "99th percentile ms",
             ]
             header("serve, to one client that waits for each answer", "A request holds", *columns)
-            for size, requests in [(1, 5000), (100, 1000)]:
-                body, took_s = b"[%s]" % b",".join(events[:size]), []
-                cpu_s = server.metric("process_cpu_seconds_total")
-                for _ in range(requests):
-                    started_s = time.perf_counter()
-                    post(body)
-                    took_s.append(time.perf_counter() - started_s)
-                cpu_s = server.metric("process_cpu_seconds_total") - cpu_s
-                rates = (f"{size * requests / seconds:,.0f}" for seconds in (sum(took_s), cpu_s))
-                row(size, *rates, *(f"{1000 * s:.2f}" for s in np.percentile(took_s, [50, 99])))
+            for size in (1, 100):
+                _time_requests(server, size, f"{size}")
 
             behind_s = []
             for step, event in enumerate(numeric(20), 10_001):
@@ -133,6 +145,10 @@ def serving(where: Rig) -> None:
                 where.load(topic, [event])
                 until(lambda step=step: json.loads(post(b"{}"))["step"] == step)
                 behind_s.append(time.monotonic() - started_s)
+        for client, size in [("librdkafka", 1), ("kafka-python", 1), ("librdkafka", 100)]:
+            with Running("serve", *where.flags(topic, client), "--record") as server:
+                until(server.is_ready)
+                _time_requests(server, size, f"{size}, --record, {client}")
     print(
         f"\nAn event changes serve's model within {max(behind_s):.2f} s of being sent (20 tries)."
     )

@@ -248,6 +248,13 @@ def _serving() -> list[Panel]:
             {"{{model}}": Q.served_age()},
             _NO_SERVE,
         ).min(0),
+        graph(
+            "Recording",
+            "Events that `serve --record` has put on the input topic, and those that it has lost.",
+            units.CountsPerSecond,
+            {f"{{{{model}}}}, {name}": Q.rate(name, MODEL) for name in ("recorded", "unrecorded")},
+            "No `serve --record`",
+        ).min(0),
     ]
 
 

@@ -251,6 +251,13 @@ ALERTS = [
         "is served from a state that is {{ $value | humanizeDuration }} old",
     ),
     Alert(
+        "EventsAreNotRecorded",
+        "warning",
+        f"{RECENT.count('unrecorded', MODEL)} > 0",
+        "0m",
+        "has scored {{ $value | humanize }} events that it could not record, and will not learn",
+    ),
+    Alert(
         "ChallengerIsBetter",
         "info",
         f"max by ({CANDIDATE}) ({RECENT.over('last_over_time', 'candidate_least_gain')}) > 0.01",

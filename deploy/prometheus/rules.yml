@@ -265,6 +265,14 @@ groups:
     annotations:
       summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} is served from a state that is {{ $value | humanizeDuration }} old.
       runbook: docs/runbook.md#servedmodelstale
+  - alert: StreamLogregEventsAreNotRecorded
+    expr: sum by (job, model) (increase(stream_logreg_unrecorded_total[10m])) > 0
+    for: 0m
+    labels:
+      severity: warning
+    annotations:
+      summary: The model {{ $labels.model }}{{ with $labels.output }} ({{ . }}){{ end }} has scored {{ $value | humanize }} events that it could not record, and will not learn.
+      runbook: docs/runbook.md#eventsarenotrecorded
   - alert: StreamLogregChallengerIsBetter
     expr: max by (job, model, candidate) (last_over_time(stream_logreg_candidate_least_gain[10m])) > 0.01
     for: 1h

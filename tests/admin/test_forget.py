@@ -119,17 +119,21 @@ def test_a_field_that_no_model_has_is_refused():
         without_value(learned(payments(SECRET, 100)), "crad", SECRET)
 
 
-def bodies_in(site):
-    """What the state topic retains, with its snapshots and commits decompressed."""
+def bodies_of(values):
+    """Of a state topic's records, with its snapshots and commits decompressed."""
     bodies, sealed = [], []
-    for message in site.consume(f"{site.topic}.state"):
-        entry = decode_entry(Record("", 0, 0, None, None, message.value()))
+    for value in values:
+        entry = decode_entry(Record("", 0, 0, None, None, value))
         if isinstance(entry, Chunk):
             sealed[:] = [*sealed[: entry.index], bytes(entry.data)]
         elif getattr(entry, "chunks", 0):
             bodies.append(zstandard.decompress(b"".join(sealed)[42:]))
-        bodies.append(message.value())
+        bodies.append(value)
     return b"".join(bodies)
+
+
+def bodies_in(site):
+    return bodies_of(each.value() for each in site.consume(f"{site.topic}.state"))
 
 
 def test_a_live_model_forgets_while_it_runs(kafka, topic, client, tmp_path):

@@ -143,8 +143,8 @@ def test_with_several_outputs_each_has_its_reasons_and_its_outcome(tmp_path):
     assert predictions[2]["intercept"] == {"a": 1, "b": 0}
     labels = {"a": 1, "b": None}
     assert outcomes == [
-        {"id": 1, "score": {"a": 0, "b": 0}, "label": labels, "weight": 1, "step": 0},
-        {"id": 2, "score": {"a": 2, "b": 0}, "label": labels, "weight": 2, "step": 1},
+        {"id": 1, "score": {"a": 0, "b": 0}, "label": labels, "weight": 1, "step": 0, "time": None},
+        {"id": 2, "score": {"a": 2, "b": 0}, "label": labels, "weight": 2, "step": 1, "time": None},
     ]
 
 

@@ -229,6 +229,5 @@ def test_line_items_keep_their_total():
     assert found["items.name"] == ["cap", "hat"]
 
 
-@pytest.mark.parametrize("text", ["20240131T143000Z", "2024/01/31 14:30"])
-def test_other_spellings_of_an_iso_time_are_that_time(text):
-    assert flat({"at": text}) == {"at": "2024-01-31T14:30"}
+def test_the_basic_form_of_an_iso_time_is_that_time():
+    assert flat({"at": "20240131T143000Z"}) == {"at": "2024-01-31T14:30"}

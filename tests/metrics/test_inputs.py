@@ -107,7 +107,7 @@ def test_blanks_text_and_zeros_are_absent_where_the_model_learned_none():
             each["features"] |= {name: how(each["features"][name]) for name, how in broken.items()}
         return events
 
-    gone = {"colour": lambda _: " ", "amount": "${}".format, "x": lambda _: 0}
+    gone = {"colour": lambda _: " ", "amount": "USD {}".format, "x": lambda _: 0}
     gone[ODD_NAME] = lambda _: [""]
     there = dict.fromkeys(["hour", "rain", "holiday"], lambda _: 0)
     there |= {"code": lambda _: "a", "y": " {} ".format, "debit": lambda old: old / 100}

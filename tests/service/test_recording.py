@@ -1,7 +1,11 @@
 """`serve --record` and `--candidate`: the score that was acted on is the one that counts."""
 
+import itertools
 import json
 import math
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -197,3 +201,49 @@ def test_a_challenger_is_served_and_exported_until_it_is_dropped(kafka, topic):
 def test_a_file_cannot_record(tmp_path):
     result = cli("serve", tmp_path / "model", "--record")
     assert (result.status, "needs a live model" in result.err) == (2, True)
+
+
+@pytest.mark.exhaustive
+def test_no_request_fails_and_none_is_lost_with_no_learner_and_no_broker(
+    private_kafka, topic, client
+):
+    """The window is shorter than the outage, so the join alone would not know a repeat."""
+    site, outcomes = Site(kafka := private_kafka(), topic, client), f"{topic}.outcomes"
+    flags = "--label-window", "5s", "--missing-label", "negative", "--outcomes-topic", outcomes
+    site.learn_all(*flags)
+    answers, is_over = {}, threading.Event()
+
+    def load(server):
+        for number, each in enumerate(itertools.cycle(EVENTS)):
+            event = {"id": number, "features": each["features"], "label": each["label"]}
+            for _ in range(1 + (number % 50 == 0)):
+                status, answers[number] = post(server, event)
+                assert status == 200
+            if is_over.wait(0.005):
+                return
+
+    with Process("serve", *site.flags, "--record") as server, ThreadPoolExecutor() as pool:
+        loading = pool.submit(load, ready(server))
+        try:
+            with site.start(*flags) as learner:
+                learner.await_step(200)
+            with site.start(*flags) as learner:
+                learner.await_role("learner")
+                kafka.kill()
+                time.sleep(30)
+                kafka.start()
+                learner.await_step(len(answers))
+        finally:
+            is_over.set()
+        loading.result()
+        wait_for(lambda: server.metric("recorded_total") == len(answers), "every event")
+        assert server.metric("unrecorded_total") == 0
+
+    now_s = time.time()
+    site.produce({"features": {}, "time": now_s + n / 200} for n in range(4000))  # to close all
+    site.learn_all(*flags)
+    found = [json.loads(each.value()) for each in site.await_messages(outcomes, len(answers))]
+    assert sorted((each["id"], each["probability"]) for each in found) == [
+        (number, each["probability"]) for number, each in answers.items()
+    ]
+    assert site.cli("replay", "--audit").status == 0

@@ -17,6 +17,7 @@ from stream_logreg.service.memory import returning_free_memory
 from tests.simulation.changes import CalmChanges, Changes, EarlyChanges
 from tests.simulation.gaps import FalseNegativeError, Gaps
 from tests.simulation.late_labels import LateLabels
+from tests.simulation.recording import Recording
 from tests.simulation.scenario import Scenario
 from tests.simulation.world import Killed
 
@@ -117,6 +118,13 @@ def test_faults_during_changes_change_nothing(seeds):
 def test_faults_change_nothing_in_early_learning_and_eviction(seeds):
     seen = sum((each.seen for each in run_seeds(seeds, EarlyChanges)), Counter())
     assert min(seen[each] for each in ("share", "taken back", "evicted", "withdrawn")) > 0
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(10), pytest.param(range(1000, 1500), marks=pytest.mark.exhaustive)], ids=str
+)
+def test_faults_change_nothing_in_recording_and_forgetting(seeds):
+    assert sum(each.world.faults.total() for each in run_seeds(seeds, Recording)) > len(seeds)
 
 
 @pytest.mark.parametrize("stride", [19, pytest.param(1, marks=pytest.mark.exhaustive)])

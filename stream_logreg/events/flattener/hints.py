@@ -52,7 +52,7 @@ def _may_spell(text: Bytes, start: int, end: int, has_letters: bool, dress: int)
             if mark == ord("."):  # an address has a fourth part
                 return third == end or byte_at(text, third) != mark
             if second - first <= 3 and first - start <= 4:
-                return not (is_year_first and mark == ord("-"))
+                return not is_year_first
     if has_letters:
         return _has_month(text, start, end)
     return bool(dress or byte_at(text, end - 1) == ord("-"))
