@@ -1,19 +1,23 @@
 """Writes the present format's fixtures, once: `python -m tests.store.make_fixtures`."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
 from stream_logreg import OnlineModel
 from stream_logreg.admin.change import change, promote
+from stream_logreg.admin.forget import forget
+from stream_logreg.events.notes import SERVED_HEADER, Served
+from stream_logreg.events.predictions import encode_json
 from stream_logreg.store import files
 from stream_logreg.store.format import FORMAT_VERSION, Snapshot, fingerprint
 from tests.admin.support import request
-from tests.log.support import STATE, learn, memory_kafka, state_log
-from tests.model.synthetic import card_payments
+from tests.log.support import ADDRESS, STATE, learn, memory_kafka, state_log
+from tests.model.synthetic import card_fraud, card_payments
+from tests.support import encoded, records, settings, stream
 from tests.support import learn as learn_alone
-from tests.support import records, settings, stream
 
 FORMATS = Path(__file__).parent / "formats"
 START_S = 1_700_000_000
@@ -34,6 +38,10 @@ CHALLENGERS = ["blind:ignore=email,ignore=note", "plain:no-derive", "small:max-f
 STAGE_EVENTS, STAGES = 300, 4
 # Model files only, from a stream on which the intercept drifts far from the base rate.
 BURSTS = {"bursts": {}, "bursts_as_given": {"derive": False}}
+# What format 3 added: entities, early learning, a full join, recorded events and a `forget`.
+FRAUD = {"label_window": "10h", "missing_label": "negative", "max_pending": 300}
+FRAUD |= {"entity": ["card", "shop"]}
+FRAUD_JOB = {"address": replace(ADDRESS, outcomes_topic="outcomes"), "carry": ("amount",)}
 
 
 def events(first, count):
@@ -126,6 +134,38 @@ def operate(name):
     return kafka, learn(kafka, stage(name, STAGES - 1), given, killed=True)
 
 
+def fraud_records():
+    """Each payment has been scored by `serve --record`."""
+    served = [(SERVED_HEADER, encode_json(Served("events", "default", "logistic", 0, [-3.0])))]
+    return [
+        (0, None, encoded(each), served if "features" in each else None)
+        for each in card_fraud(0, 3000)
+    ]
+
+
+def fraud_model():
+    """Its log ends in a kill too."""
+    kafka, messages = memory_kafka(), fraud_records()
+    kafka.append("events", messages[:2000])
+    learn(kafka, [], settings(**FRAUD), **FRAUD_JOB)
+    forget(state_log(kafka), "card", "c7")
+    kafka.append("events", messages[2000:2500])
+    return kafka, learn(kafka, [], settings(**FRAUD), killed=True, **FRAUD_JOB)
+
+
+def fraud_summary(pipeline):
+    """What must come out of it as it went in."""
+    waiting = pipeline.join.entries()
+    return summary(pipeline) | {
+        "fingerprint": fingerprint(pipeline.model),
+        "entities": pipeline.model.entities.counts,
+        "learned early": pipeline.model.age - pipeline.model.step,
+        "stands for": waiting.stands_for.tolist(),
+        "notes": [[each.decode() for each in notes] for notes in waiting.notes[:20].tolist()],
+        "recorded": len(pipeline.recorded),
+    }
+
+
 def write(folder, name, kafka, pipeline):
     files.save(folder / f"{name}.model", Snapshot(pipeline))
     log = [record.value for record in kafka.committed(STATE.topic)]
@@ -155,6 +195,10 @@ def main():
         pipeline = learn_alone(card_payments(0, 40_000), **given)[0]
         files.save(folder / f"{name}.model", Snapshot(pipeline))
         expected[name] = {"logits": logits_of(pipeline, card_payments(0, 20))}
+    kafka, pipeline = fraud_model()
+    write(folder, "fraud", kafka, pipeline)
+    probes = [each for each in card_fraud(0, 20) if "features" in each]
+    expected["fraud"] = {"summary": fraud_summary(pipeline), "logits": logits_of(pipeline, probes)}
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 

@@ -14,14 +14,19 @@ from stream_logreg.model.groups import Groups
 from stream_logreg.store import files
 from stream_logreg.store.format import state_digest
 from tests.log.support import ADDRESS, STATE, learn, memory_kafka, state_log
+from tests.model.synthetic import card_fraud
 from tests.store.make_fixtures import (
     FORMATS,
+    FRAUD,
+    FRAUD_JOB,
     MODELS,
     OPERATED,
     PROBE,
     STAGE_EVENTS,
     STAGES,
     events,
+    fraud_records,
+    fraud_summary,
     logits_of,
     raw_events,
     stage,
@@ -49,8 +54,10 @@ def expected_of(version, name):
     return json.loads((FORMATS / version / "expected.json").read_text())[name]
 
 
-def as_stored(pipeline):
-    """Its summary. Each model must now say that it does without what format 2 did not have."""
+def as_stored(pipeline, version):
+    """Its summary. A model of format 2 must now say that it does without what that lacked."""
+    if version != "2":
+        return summary(pipeline)
     text = json.dumps(summary(pipeline))
     for flag in (
         " --no-interpret",
@@ -137,11 +144,12 @@ def test_a_log_of_format_1_is_taken_over_after_a_kill_with_its_history(name):
 def test_a_changed_and_challenged_model_opens_whole(version, name):
     expected = expected_of(version, name)
     pipeline = files.load(FORMATS / version / f"{name}.model").pipeline
-    assert as_stored(pipeline) == expected["summary"]
+    assert as_stored(pipeline, version) == expected["summary"]
     assert fingerprint_of(pipeline) == expected["fingerprint"]
     known = raw_events((STAGES - 1) * STAGE_EVENTS, 20)
-    small = pipeline.challengers["small"].model  # has evicted some of their values, so fills apply
-    small.groups = Groups(*small.plan.lanes.shape, small.step)
+    if version == "2":  # which had no fills for the values that this one has evicted
+        small = pipeline.challengers["small"].model
+        small.groups = Groups(*small.plan.lanes.shape, small.step)
     assert_same_logits(logits_of(pipeline, known), expected["logits"])
 
 
@@ -153,7 +161,7 @@ def test_its_log_is_taken_over_after_a_kill_with_its_history(version, name):
     last, stored = follower.replica.head, expected_of(version, name)["summary"]
     # The last commits are learned again by today's rule, which evicts other names.
     stored["features"]["small"] = ANY
-    assert as_stored(follower.replica.pipeline) == stored
+    assert as_stored(follower.replica.pipeline, version) == stored
 
     whole_input = [each for number in range(STAGES + 1) for each in stage(name, number)]
     learner = learn(kafka, whole_input, settings(**OPERATED[name]))
@@ -161,5 +169,26 @@ def test_its_log_is_taken_over_after_a_kill_with_its_history(version, name):
     follower.catch_up()
     assert follower.replica.first_difference is None
     assert state_digest(follower.replica.pipeline) == state_digest(learner)
-    assert as_stored(state_at(state_log(kafka), Point("number", last.number)).pipeline) == stored
+    assert (
+        as_stored(state_at(state_log(kafka), Point("number", last.number)).pipeline, version)
+        == stored
+    )
     assert state_at(state_log(kafka), Point("number", 1)).pipeline.changes == []
+
+
+@pytest.mark.parametrize("version", VERSIONS[2:])
+def test_a_model_with_history_and_a_full_join_of_recorded_events_opens_whole(version):
+    expected, path = expected_of(version, "fraud"), FORMATS / version / "fraud.model"
+    probes = [each for each in card_fraud(0, 20) if "features" in each]
+    kafka = taken_over(path.with_suffix(".log"))
+    for pipeline in (files.load(path).pipeline, read_live(state_log(kafka)).pipeline):
+        assert fraud_summary(pipeline) == expected["summary"]
+        assert_same_logits(logits_of(pipeline, probes), expected["logits"])
+
+    kafka.connect().create("outcomes", 1, 1, {})
+    kafka.append("events", fraud_records())
+    learn(kafka, [], settings(**FRAUD), **FRAUD_JOB)
+    outcomes = [json.loads(each.value) for each in kafka.committed("outcomes")]
+    waited = [each for each in outcomes if str(each["id"]) in expected["summary"]["waiting"]]
+    assert len(waited) > 100
+    assert all(each["served_by"] == "default" and each["carried"]["amount"] for each in waited)
