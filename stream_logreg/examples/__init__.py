@@ -1,0 +1,1 @@
+"""Data to try things on. Nothing else in the package imports it."""
