@@ -4,6 +4,8 @@ They are never averaged. A category tied to the partition key is seen by one sha
 weight would be divided by their number.
 """
 
+from dataclasses import replace
+
 from stream_logreg.errors import FatalError, SettingError
 from stream_logreg.kafka.protocol import Topic
 from stream_logreg.log.address import Address
@@ -33,10 +35,10 @@ def refuse_unshardable(address: Address, topics: dict[str, Topic]) -> None:
 def refuse_another_count(address: Address, found: Shard | None) -> None:
     """`found` is the shard that a state log of this family was written as."""
     if _count(found) != _count(address.shard):
-        example = Address(address.base, found).name
+        example = replace(address, shard=found)
         raise SettingError(
             f"{address.base!r} runs as {_count(found)}, not as {_count(address.shard)}. To change"
-            f" that, stop every instance, save a model with `stream-logreg inspect --name {example}"
+            f" that, stop every instance, save a model with `{example.command('inspect')}"
             f" --save FILE`, and start the new ones with a new --name, `--load FILE` and"
             f" `--start-after {address.base}`"
         )

@@ -85,7 +85,9 @@ class OnlineModel(MiniBatchClassifier):
         """A copy of a live model as it is now. Learning changes only the copy."""
         settings = Config(ConnectionSettings, keywords={"brokers": brokers, **connection})
         with closing(connect(settings(ConnectionSettings))) as cluster:
-            replica = read_live(StateLog(cluster, Address(name)))
+            replica = read_live(
+                StateLog(cluster, Address(name, connection_flags=cluster.connection_flags))
+            )
         return cls._of(Snapshot(replica.pipeline, Provenance(replica.head.inputs)))
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -3,9 +3,12 @@
 import re
 from typing import Annotated, Literal
 
+from msgspec import structs
+
 from stream_logreg.config.base import File, Settings, flag, variable
 from stream_logreg.config.urls import is_url
 from stream_logreg.errors import SettingError
+from stream_logreg.printable import shell_word
 
 SECRETS = ("sasl_password", "tls_key_password")
 
@@ -109,6 +112,23 @@ class ConnectionSettings(Settings, frozen=True):
     def security_protocol(self) -> str:
         transport = "SSL" if self.uses_tls else "PLAINTEXT"
         return transport if self.sasl == "none" else f"SASL_{transport}"
+
+    def as_flags(self) -> str:
+        """For a command that is printed to be pasted. It leaves out what may hold a secret.
+
+        >>> ConnectionSettings(brokers="a", tls_ca="my ca", client_property=("k=v",)).as_flags()
+        "--brokers a --tls-ca 'my ca'"
+        """
+        words = []
+        for field in structs.fields(self):
+            name, value = field.name, getattr(self, field.name)
+            if value == field.default or name in (*SECRETS, "client_property", "sasl_extension"):
+                continue
+            if isinstance(value, bool):
+                words.append(flag(name if value else f"no_{name}"))
+            elif name != "sasl_token_url" or "?" not in value:
+                words.append(flag(name) + " ="[value.startswith("-")] + shell_word(value))
+        return " ".join(words)
 
     def addresses(self) -> list[str]:
         """The brokers, each once and with its port.

@@ -41,6 +41,7 @@ class BaseCluster(ABC, Generic[H]):
     def __init__(self, settings: ConnectionSettings) -> None:
         self._properties = self.configure(settings)
         self.pace = Pace()
+        self.connection_flags = settings.as_flags()
         self._handles: WeakSet[Handle] = WeakSet()
         self._admin = self.new_handle()
         self._handles.add(self._admin)

@@ -4,6 +4,7 @@ from importlib.util import find_spec
 
 from stream_logreg.config.connection import ConnectionSettings
 from stream_logreg.errors import FatalError, SettingError
+from stream_logreg.extras import install_command
 from stream_logreg.kafka.protocol import Cluster
 from stream_logreg.kafka.tokens import kept_tokens
 
@@ -27,7 +28,7 @@ def _connect(settings: ConnectionSettings) -> Cluster:
 
         return KafkaPythonCluster(settings)
     if not find_spec("confluent_kafka"):
-        raise SettingError("--client librdkafka needs an extra: pip install '.[librdkafka]'")
+        raise SettingError(f"--client librdkafka needs an extra: `{install_command('librdkafka')}`")
     from stream_logreg.kafka.librdkafka.cluster import LibrdkafkaCluster
 
     return LibrdkafkaCluster(settings)

@@ -127,6 +127,7 @@ class Cluster(Protocol):
 
     # Its writers report a quota's delays here. It may be replaced before the first is made.
     pace: Pace
+    connection_flags: str  # for a command in a message
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
         """Those of the topics that exist, from one fresh request."""

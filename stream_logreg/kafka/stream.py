@@ -171,7 +171,8 @@ def require_topics(cluster: Cluster, names: Collection[str]) -> dict[str, Topic]
         if name not in topics:
             raise FatalError(
                 f"the topic {name!r} does not exist; check its name, or create it with"
-                f" `stream-logreg feed FILE --topic {name} --partitions N`"
+                f" `stream-logreg feed FILE {cluster.connection_flags} --topic {name}"
+                " --partitions 1`"
             )
     return topics
 

@@ -1,11 +1,13 @@
 """A live model's name, and the names in Kafka that follow from it."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from msgspec import Struct
 
+from stream_logreg.config.connection import ConnectionSettings
+from stream_logreg.config.loading import Config
 from stream_logreg.config.process import ProcessSettings
 from stream_logreg.errors import SettingError
 from stream_logreg.kafka.protocol import Partition
@@ -29,6 +31,7 @@ class Address:
     # As the flags give them. A live model has its own, which `following` fills in.
     predictions_topic: str | None = None
     outcomes_topic: str | None = None
+    connection_flags: str = field(default="", compare=False)  # for `command`
 
     def __post_init__(self) -> None:
         for name in (self.base, self.predictions_topic, self.outcomes_topic):
@@ -51,21 +54,22 @@ class Address:
             )
 
     @classmethod
-    def of(cls, settings: ProcessSettings, sharded: bool = False) -> Self:
+    def of(cls, config: Config, sharded: bool = False) -> Self:
         """Only `run` and `reset` heed `--shard`. Other commands know a shard by its own name."""
+        settings, flags = config.process, config(ConnectionSettings).as_flags()
         if (name := settings.name or settings.topic) is None:
             raise SettingError(
                 "--name is missing: the name that `run` was given, or else its --topic"
             )
         topics = settings.predictions_topic, settings.outcomes_topic
         if not sharded or settings.shard is None:
-            return cls(name, None, *topics)
+            return cls(name, None, *topics, flags)
         found = re.fullmatch(r"(\d{1,5})/(\d{1,5})", settings.shard)
         if not found or int(found[1]) >= int(found[2]):
             raise SettingError(
                 f"--shard {settings.shard}: give I/N with I from 0 to N − 1, as in 0/4 to 3/4"
             )
-        return cls(name, (int(found[1]), int(found[2])), *topics)
+        return cls(name, (int(found[1]), int(found[2])), *topics, flags)
 
     @property
     def name(self) -> str:
@@ -114,7 +118,7 @@ class Address:
     def as_of(self, shard: tuple[int, int] | None, outputs: OutputTopics) -> Self:
         """The live model's own, by what its log says, whatever a command was given."""
         base = self.name.rpartition(".")[0] if shard else self.name
-        return type(self)(base, shard).following(outputs)
+        return type(self)(base, shard, connection_flags=self.connection_flags).following(outputs)
 
     def with_default_outputs(self) -> Self:
         return replace(self, predictions_topic=None, outcomes_topic=None)
@@ -135,7 +139,7 @@ class Address:
             which = f"{self.base} --shard {self.shard[0]}/{self.shard[1]}"
         else:
             which = self.name
-        return f"stream-logreg {verb} --brokers ... --name {which}"
+        return f"stream-logreg {verb} {self.connection_flags} --name {which}"
 
 
 def input_topic(settings: ProcessSettings) -> str:

@@ -13,13 +13,13 @@ from stream_logreg.store.provenance import Positions, is_same_topic
 Start = Literal["earliest", "latest"]
 
 
-def refuse_if_state_was_lost(log: StateLog, topics: dict[str, Topic]) -> None:
+def refuse_if_state_was_lost(log: StateLog, topic: str, topics: dict[str, Topic]) -> None:
     """Call this only after a takeover, when the log is known to hold no model."""
     cluster, address = log.cluster, log.address
     published = partitions_of(cluster.describe([address.predictions]))
     if address.shard:
         # Shards share that topic. A partition is one shard's alone only if it mirrors the input's.
-        mirrors = len(published) == max(topic.partitions for topic in topics.values())
+        mirrors = len(published) == max(each.partitions for each in topics.values())
         published = [
             p for p in published if mirrors and p.number % address.shard[1] == address.shard[0]
         ]
@@ -33,7 +33,8 @@ def refuse_if_state_was_lost(log: StateLog, topics: dict[str, Topic]) -> None:
         raise FatalError(
             f"the state topic {address.state.topic!r} holds no model, yet {trace}: the state was"
             " deleted, or the name is in other use. Choose another --name, or start anew with"
-            f" `{address.command('reset')} --topic ...` and the model's settings, or `--load FILE`"
+            f" `{address.command('reset')} --topic {topic}` and the model's settings, or"
+            " `--load FILE`"
         )
 
 

@@ -44,7 +44,7 @@ class StateLog(NamedTuple):
     @classmethod
     @contextmanager
     def open(cls, config: Config, sharded: bool = False) -> Iterator[Self]:
-        address = Address.of(config.process, sharded)
+        address = Address.of(config, sharded)
         with closing(connect(config(ConnectionSettings))) as cluster:
             yield cls(cluster, address)
 
@@ -132,7 +132,7 @@ class StateLog(NamedTuple):
     def damaged(self, fault: str) -> FatalError:
         return FatalError(
             f"the state topic {self.address.state.topic!r} is damaged: {fault}. Delete it, then run"
-            f" `{self.address.command('reset')} --topic ...`, with `--load FILE` if you saved the"
+            f" `{self.address.command('reset')} --topic TOPIC`, with `--load FILE` if you saved the"
             " model"
         )
 

@@ -2,6 +2,7 @@
 
 from stream_logreg.config.sources import RegistrySettings
 from stream_logreg.errors import SettingError
+from stream_logreg.extras import install_command
 from stream_logreg.kafka.stream import Decode
 
 
@@ -15,6 +16,6 @@ def registry_decoder(settings: RegistrySettings) -> Decode | None:
         if (error.name or "").partition(".")[0] not in ("fastavro", "google"):
             raise
         raise SettingError(
-            "--schema-registry needs `pip install '.[schema-registry]'` in the clone"
+            f"--schema-registry needs an extra: `{install_command('schema-registry')}`"
         ) from None
     return Decoder(settings).decode

@@ -52,7 +52,7 @@ class Job:
             raise SettingError("--outcomes is for files: with a topic, give --outcomes-topic")
         return cls(
             topic=input_topic(config.process),
-            address=Address.of(config.process, sharded=True),
+            address=Address.of(config, sharded=True),
             settings=settings,
             first_model=lambda: files.first_model(config),
             run=run,

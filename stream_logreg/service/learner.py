@@ -209,7 +209,7 @@ class Learner:
         with self._writer.checking():
             # A topic that a flag names may hold a predecessor's records, and so proves no loss.
             own = self._log._replace(address=job.address.with_default_outputs())
-            refuse_if_state_was_lost(own, self._inputs)
+            refuse_if_state_was_lost(own, self._job.topic, self._inputs)
         for name in job.address.named_outputs if not job.address.shard else ():
             if any(cluster.end_offsets(partitions_of(cluster.describe([name]))).values()):
                 logger.warning("the model is new, and %r holds records already", name)

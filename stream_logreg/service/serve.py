@@ -56,7 +56,7 @@ _STATUS = {
 def serve(file: str | None, config: Config, stop: threading.Event) -> None:
     """Returns once `stop` is set."""
     options = config.process
-    readings = Readings(options.name or Path(file).stem if file else Address.of(options).name)
+    readings = Readings(options.name or Path(file).stem if file else Address.of(config).name)
     recorder = Recorder(readings) if config(ServeSettings).record else None
     if recorder and file:
         raise SettingError("--record needs a live model: give --brokers and --name, and no file")
@@ -76,7 +76,7 @@ def serve(file: str | None, config: Config, stop: threading.Event) -> None:
     with ExitStack() as stack:
         connect_anew = functools.partial(connect, config(ConnectionSettings))
         if recorder:  # it stops last, and so has every event that was answered
-            stack.enter_context(recorder.running(connect_anew, Address.of(options)))
+            stack.enter_context(recorder.running(connect_anew, Address.of(config)))
         stack.enter_context(closing(workers))
         url = stack.enter_context(serving(options.listen, readings, probes, routes))
         if file:
@@ -86,7 +86,7 @@ def serve(file: str | None, config: Config, stop: threading.Event) -> None:
             stop.wait()
         else:
             warm_up()
-            scorer.follow(Recovery(connect_anew, Address.of(options), Clock(), stop, readings))
+            scorer.follow(Recovery(connect_anew, Address.of(config), Clock(), stop, readings))
 
 
 class _RefusedError(Exception):

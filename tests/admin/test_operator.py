@@ -1,5 +1,8 @@
 """What needs an operator stops the service with its cause, and the named command resolves it."""
 
+import re
+import shlex
+
 import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import ConfigResource, NewPartitions
@@ -30,8 +33,8 @@ def test_lost_input_is_skipped_only_when_told(site):
         result = site.run_to_end()
         assert result.status == 1
         assert "offsets 50 to 74" in result.err
-        assert "stream-logreg skip" in result.err
-    assert "from offset 50 to 75" in site.cli("skip").out
+        [named] = re.findall(r"`stream-logreg (skip .*?)`", result.err)
+    assert "from offset 50 to 75" in cli(*shlex.split(named)).out
     assert site.learn_all()["fingerprint"] == model_of(EVENTS[:50] + EVENTS[75:])
 
 

@@ -1,4 +1,6 @@
 import random
+import re
+import shlex
 import time
 from contextlib import ExitStack
 
@@ -82,11 +84,9 @@ def test_a_shard_whose_state_is_deleted_is_mended_by_the_command_it_names(kafka,
     learn_all(site, 2)
     site.delete(f"{topic}.0.state")
     site.admin.delete_consumer_groups([f"{topic}.0"])[f"{topic}.0"].result()
-    assert (
-        f"reset --brokers ... --name {topic} --shard 0/2" in site.run_to_end("--shard", "0/2").err
-    )
+    [named] = re.findall(r"`stream-logreg (reset .*?)`", site.run_to_end("--shard", "0/2").err)
     assert "--shard 0/N" in site.cli("reset", "--name", f"{topic}.0").err
-    assert site.cli("reset", "--name", topic, "--shard", "0/2").status == 0
+    assert cli(*shlex.split(named)).status == 0
     learn_all(site, 2)
 
 

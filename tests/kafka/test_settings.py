@@ -75,7 +75,7 @@ def test_brokers_are_needed():
 
 def test_the_missing_extra_is_named(kafka, monkeypatch):
     monkeypatch.setitem(sys.modules, "confluent_kafka", None)
-    with pytest.raises(SettingError, match=r"install .\.\[librdkafka\]"):
+    with pytest.raises(SettingError, match="pip install 'confluent-kafka>="):
         connect_to(kafka.bootstrap, "librdkafka")
 
 

@@ -146,4 +146,4 @@ def what_it_runs(pod, config_maps, root):
     for path in (given(ConnectionSettings).sasl_password_file, given(ConnectionSettings).tls_ca):
         assert "secret" in mounts[path.rpartition("/")[0]]
     assert given.process.listen == f"0.0.0.0:{container['ports'][0]['containerPort']}"
-    return f"{command} {Address.of(given.process, sharded=True).name}"
+    return f"{command} {Address.of(given, sharded=True).name}"

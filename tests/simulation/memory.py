@@ -99,6 +99,8 @@ class MemoryKafka:
 
 
 class MemoryCluster:
+    connection_flags = ""
+
     def __init__(self, kafka):
         self.kafka = kafka
         self.pace = Pace()

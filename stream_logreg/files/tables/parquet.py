@@ -21,6 +21,7 @@ from stream_logreg.events.event import MAX_EVENT_BYTES
 from stream_logreg.events.fields import CHANGE_MARKS
 from stream_logreg.events.numbers import is_missing, read_number
 from stream_logreg.events.records import BadEventError, Reason, Records
+from stream_logreg.extras import install_command
 from stream_logreg.files.opening import opened, parts_of
 from stream_logreg.files.tables.columns import (
     Column,
@@ -170,7 +171,7 @@ class ParquetFile:
         try:
             import duckdb
         except ImportError:
-            raise SettingError("Parquet needs `pip install '.[parquet]'` in the clone") from None
+            raise SettingError(f"Parquet needs an extra: `{install_command('parquet')}`") from None
 
         with ExitStack() as stack:
             parts = parts_of(self._path)
