@@ -159,6 +159,7 @@ def test_the_guide_works_as_it_is_written(reader, site, tmp_path):
     ]
     quoted = re.findall(r"average precision (?:of|is) (0\.\d+)", GUIDE)
     assert list(map(rounded, precisions)) == quoted
+    assert "known at once" in plain(flattering)
     rows = re.findall(r"^ +([\d.]+ +[\d.]+% +[\d.]+% +[\d.]+%)", GUIDE, re.MULTILINE)
     assert len(rows) == 2
     for row in rows:

@@ -26,6 +26,7 @@ from stream_logreg.result import StepResult
 _FIRST_TRIAL_RECORDS, _GROWTH_DIVISOR, _LENGTH_DIVISOR, _SHORTEST_TRIAL = 1000, 4, 32, 100
 # A copy's loss is higher by these shares of the model's gain over the base rate, and of its loss.
 _LEAST_LOST_GAIN, _LEAST_RISE = 0.25, 0.05
+_AMPLE_RISE = 0.5  # is enough alone, since a strong model keeps most of its gain even then
 
 
 class Reliance(NamedTuple):
@@ -95,5 +96,6 @@ class Hindsight:
         ours, theirs = (float(mean_of(loss, each.total)) for each in (own, copies))
         gain = float(mean_of(column(scores.BASELINE_LOSS), own.total)) - ours
         difference = difference_of((copies, loss), (own, loss))
-        is_large = difference.mean >= max(_LEAST_LOST_GAIN * gain, _LEAST_RISE * ours)
+        least = min(max(_LEAST_LOST_GAIN * gain, _LEAST_RISE * ours), _AMPLE_RISE * ours)
+        is_large = difference.mean >= least
         return Reliance(ours, theirs) if gain > 0 and is_large and difference.significant else None
