@@ -1,177 +1,147 @@
 """Taking one value of a field out of a pipeline: its features, history and waiting events."""
 
 import copy
-import re
+import math
 from collections import Counter
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from stream_logreg.arrays import Mask, Objects
+from stream_logreg.arrays import Mask
 from stream_logreg.config.loading import suggest
 from stream_logreg.config.model import ModelSettings
 from stream_logreg.errors import SettingError
-from stream_logreg.events.event import CARRIED, EXACT_WHOLE
-from stream_logreg.events.fields import as_text, id_texts, quote
-from stream_logreg.events.flattener.answers import shortened
-from stream_logreg.events.flattener.flattener import Flattener
-from stream_logreg.events.packed import CROSS_MARK, NO_FEATURES, Fields, pack, unpack
+from stream_logreg.events.event import CARRIED
+from stream_logreg.events.fields import quote
+from stream_logreg.events.packed import Fields, unpack
 from stream_logreg.events.paths import leaves_of
-from stream_logreg.events.predictions import encode_json
-from stream_logreg.events.selection import canonical, matcher
+from stream_logreg.events.sought import Sought
 from stream_logreg.events.translator import flags_by_name
-from stream_logreg.events.words import MAX_WORD_LENGTH, TEXT_MARK, words_of
+from stream_logreg.features.derived.text import read_number
 from stream_logreg.features.names import END
 from stream_logreg.features.vocabulary import WORD_KINDS, Name
 from stream_logreg.join.saved import Entries, SavedJoin
+from stream_logreg.model.frequencies import Shapes, frequencies_of
 from stream_logreg.model.model import Model
 from stream_logreg.pipeline import Pipeline
+
+# A word of the value is its own if it is at most so many times as common as the value can be.
+_MOST_USES = 2.5
 
 
 class Forgotten(NamedTuple):
     pipeline: Pipeline
     counts: Counter[str]  # of what was removed, over all models
-    other_fields: list[str]  # that have the same value, and keep it
-
-
-class _Value:
-    """A value in each spelling that a model or a waiting event can have it in."""
-
-    def __init__(self, field: str, text: str, settings: ModelSettings) -> None:
-        self.is_field, text = matcher(settings.events.feature_name(field)), canonical(text).strip()
-        [read] = Flattener(ModelSettings()).flatten([{"x": text}], [None]).features
-        own = unpack(read or NO_FEATURES).get("x")
-        # A code such as 007 is not the number 7.
-        is_number = type(own) is float or re.fullmatch(r"-?(0|[1-9]\d{0,15})(\.\d+)?", text)
-        number = float(own if type(own) is float else text) if is_number else EXACT_WHOLE
-        self.number = number if abs(number) < EXACT_WHOLE else None
-        spellings = (text, shortened(text), own if type(own) is str else self.number)
-        self.texts = {as_text(each) for each in spellings if each is not None}
-        self.words = words_of(text)
-        self._parts = {*self.words, *map(" ".join, pairwise(self.words))}
-        self._needles = [each.encode() for each in self.texts]
-        self._needles += [encode_json(text)[1:-1], *[pack(self.number)] * (self.number is not None)]
-        self._flags_of = flags_by_name(settings.events)
-
-    def fields_in_name(self, name: Name) -> list[str]:
-        """Those of a feature's fields that have it."""
-        if isinstance(name.field, int) or name.value is None:
-            return []
-        if name.kind in WORD_KINDS or self._is_split(name.field):
-            is_in_pair = len(self.words) == 1 and self.words[0] in name.value.split()
-            return [name.field] * (name.value in self._parts or is_in_pair)
-        if name.kind == "decimal":
-            return [name.field] * (int(name.value) / 100 == self.number)
-        return self.fields_in({name.field: name.value}) if name.kind == "category" else []
-
-    def fields_in(self, flat: Fields) -> list[str]:
-        """Those of an event's fields that have it."""
-        found = []
-        for name, value in flat.items():
-            tokens = value if type(value) is list else [value]
-            if CROSS_MARK in name:
-                members = (
-                    zip(name.split(CROSS_MARK), as_text(t).split(CROSS_MARK), strict=False)
-                    for t in tokens
-                )
-                found += [field for each in members for field, own in each if own in self.texts]
-            elif any(
-                as_text(each).strip() in self.texts for each in tokens
-            ) or self._is_among_words(name, tokens):
-                found.append(name.removesuffix("[]"))
-        return found
-
-    def _is_split(self, field: str) -> bool:
-        return "text" in (self._flags_of(field) or ())
-
-    def _is_among_words(self, field: str, tokens: list[Any]) -> bool:
-        """In a text, as a phone number may stand in a note."""
-        text = " ".join(map(as_text, tokens))
-        if self._is_split(field) and not text.startswith(TEXT_MARK):  # their order is lost
-            return bool(self.words) and {*self.words} <= {*tokens}
-        is_text = " " in text or text.startswith(TEXT_MARK)
-        return (
-            is_text
-            and type(tokens[0]) is str
-            and f" {' '.join(self.words)} " in f" {' '.join(words_of(text))} "
-        )
-
-    def may_be_in(self, texts: list[bytes | None], any_word: bool = False) -> list[int]:
-        """The places of those that need a closer look. Most are passed over without decoding."""
-        words = self.words if any_word else sorted(self.words, key=len)[-1:]
-        needles = [*self._needles, *(each[:MAX_WORD_LENGTH].encode() for each in words)]
-        if self.number is not None:
-            needles.append(b"%d" % round(self.number * 100))
-        search = re.compile(b"|".join(map(re.escape, needles)), re.IGNORECASE).search
-        return [at for at, text in enumerate(texts) if text and search(text)]
+    remaining: list[str]  # the fields that still have it: others, or inside their values or names
 
 
 def without_value(live: Pipeline, field: str, text: str) -> Forgotten:
-    """`live` is left as it is. `field` may be a pattern. Raises `SettingError` if nothing is found
-    and no model knows of such a field."""
-    new, counts, seen = copy.copy(live), Counter[str](), set[str]()
+    """`live` is left as it is. See `Sought` for the patterns. Raises `SettingError` if nothing is
+    found and no model knows of such a field."""
+    new, counts = copy.copy(live), Counter[str]()
+    value = Sought(live.settings.events.feature_name(field), text, _number_in)
+    if live.join:
+        saved = live.join.save()
+        kept = _without_events(saved, list(live.views.values()), value)
+        counts["waiting events"] = len(saved.waiting) - len(kept.waiting)
+        new.join = new.new_join(kept)
     new.challengers = {name: copy.copy(each) for name, each in live.challengers.items()}
     members: list[Any] = [new, *new.challengers.values()]
     for each in members:
         each.model = Model.restore(each.model.save(), each.settings.events)
-        counts += _from_model(each.model, _Value(field, text, each.settings), seen)
-    if live.join:
-        saved = live.join.save()
-        kept = _without_events(saved, list(live.views.values()), field, text, seen)
-        counts["waiting events"] = len(saved.waiting) - len(kept.waiting)
-        new.join = new.new_join(kept)
-    is_field = _Value(field, text, live.settings).is_field
-    if not any(map(is_field, seen)):
-        _require_field(live, field)
-    return Forgotten(new, counts, sorted(each for each in seen if not is_field(each)))
+        counts["features"] += _drop_features(each.model, each.settings, value)
+    for entities in filter(None, (each.entities for each in new.every_model)):
+        counts["histories"] += entities.forget(value.is_field, value.spellings)
+    if not counts.total():
+        _require_field(live, field, value)
+    return Forgotten(new, counts, sorted(value.remaining))
 
 
-def _from_model(model: Model, value: _Value, seen: set[str]) -> Counter[str]:
-    """Adds to `seen` every field that has the value."""
-    names, counts = model.vocabulary.save().split(bytes([END]))[:-1], Counter[str]()
-    kept = np.ones(len(names), bool)
-    for slot in value.may_be_in(list(names), any_word=True):
-        for member in model.vocabulary.name(slot).members:
-            fields = value.fields_in_name(member)
-            kept[slot] &= not any(map(value.is_field, fields))
-            seen.update(
-                each for each in fields if member.kind == "category" or value.is_field(each)
-            )
+def _number_in(text: str) -> float:
+    spelled = np.frombuffer(bytearray(text.encode()), np.uint8)
+    return read_number(spelled, 0, len(spelled)) if text else math.nan
+
+
+def _test_if_text(settings: ModelSettings) -> Callable[[str], bool]:
+    flags_of = flags_by_name(settings.events)
+    return lambda field: "text" in (flags_of(field) or ())
+
+
+def _drop_features(model: Model, settings: ModelSettings, value: Sought) -> int:
+    """Returns how many there were."""
+    vocabulary, is_text = model.vocabulary, _test_if_text(settings)
+    near = value.may_be_in(vocabulary.save().split(bytes([END]))[:-1], any_word=True)
+    names = {slot: vocabulary.name(slot) for slot in near}
+    plain = {name: slot for slot, name in names.items() if isinstance(name, Name)}
+    words = {name for name in plain if name.kind in WORD_KINDS or is_text(str(name.field))}
+
+    def is_whole(name: Name) -> bool:
+        own = int(name.value or 0) / 100 if name.kind == "decimal" else name.value
+        is_value = name.kind in ("category", "decimal", "size") and isinstance(name.field, str)
+        return is_value and name not in words and value.is_in({str(name.field): own or ""}, is_text)
+
+    members = {each for name in names.values() for each in name.members}
+    gone = set(filter(is_whole, members))
+    gone |= _own_words(model, {name: plain[name] for name in words | (gone & plain.keys())}, value)
+    kept = np.ones(len(vocabulary), bool)
+    kept[[slot for slot, name in names.items() if not gone.isdisjoint(name.members)]] = False
     if model.deriver and value.number is not None:
         slots = model.deriver.number_slots()
-        is_own = [bool(value.is_field(str(model.vocabulary.name(slot).field))) for slot in slots]
+        is_own = [value.is_field(str(vocabulary.name(slot).field)) for slot in slots]
         kept[model.deriver.forget_number(slots[np.array(is_own, bool)], value.number)] = False
-    if (count := int((~kept).sum())) > 0:
+    if not kept.all():
         model.retain(kept)
-        counts["features"] = count
-    if model.entities:
-        counts["histories"] = model.entities.forget(value.is_field, value.texts)
-    return counts
+    return int((~kept).sum())
 
 
-def _without_events(
-    join: SavedJoin, views: list[ModelSettings], field: str, text: str, seen: set[str]
-) -> SavedJoin:
-    """An event's id goes too, and with it any label that waits for that."""
+def _own_words(model: Model, slots: dict[Name, int], value: Sought) -> set[Name]:
+    """Of these words, pairs and whole values: the words that few other values have, and each pair
+    with one of those. The domain of an address is not its owner's to take away."""
+    parts = {*value.words, *map(" ".join, pairwise(value.words))}
+    frequencies = frequencies_of(model, Shapes.of(model.vocabulary)) if slots else np.zeros(0)
+    found: set[Name] = set()
+    for field in {str(name.field) for name in slots}:
+        own = {name: frequencies[slot] for name, slot in slots.items() if name.field == field}
+        if not {*value.words} <= {name.value for name in own}:
+            continue  # it was never read here as words
+        if not value.is_field(field):
+            value.remaining.add(field)
+            continue
+        is_whole = [name.kind == "category" and name.value in value.spellings for name in own]
+        signs = {
+            n: uses
+            for (n, uses), whole in zip(own.items(), is_whole, strict=True)
+            if whole or n.value in parts
+        }
+        rare = {n.value for n, uses in signs.items() if uses <= _MOST_USES * min(signs.values())}
+        found |= {n for n in own if not rare.isdisjoint([n.value, *(n.value or "").split()])}
+    return found
+
+
+def _without_events(join: SavedJoin, views: list[ModelSettings], value: Sought) -> SavedJoin:
+    """If the field is the id, any label that waits under it goes too."""
     waiting, events = join.waiting, views[0].events
     has_value = np.zeros(len(waiting), bool)
     columns = [(waiting.features[:, view], own, unpack) for view, own in enumerate(views)]
     for column, settings, read in [*columns, (waiting.notes[:, CARRIED], views[0], _flat_carried)]:
-        value = _Value(field, text, settings)
+        is_text = _test_if_text(settings)
         for row in value.may_be_in(column.tolist()):
-            fields = list(map(events.feature_name, value.fields_in(read(column[row]))))
-            has_value[row] |= any(map(value.is_field, fields))
-            seen.update(fields)
+            flat = {events.feature_name(name): each for name, each in read(column[row]).items()}
+            has_value[row] |= value.is_in(flat, is_text)
 
-    def are_kept(ids: Objects) -> Mask:
-        if not matcher(field)(events.id):
-            return np.ones(len(ids), bool)
-        return np.asarray(np.array(id_texts(ids.tolist()), object) != id_texts([text])[0])
+    def are_kept(entries: Entries) -> Mask:
+        kept, texts = np.ones(len(entries), bool), entries.id_texts
+        for row in value.may_be_in([each.encode() for each in texts]):
+            kept[row] = not value.is_in(
+                {events.feature_name(events.id): texts[row]}, lambda _: False
+            )
+        return kept
 
-    others: list[Entries] = [each.take(are_kept(each.ids)) for each in (join.early, join.settled)]
-    return SavedJoin(join.state, waiting.take(~has_value & are_kept(waiting.ids)), *others)
+    others = (each.take(are_kept(each)) for each in (join.early, join.settled))
+    return SavedJoin(join.state, waiting.take(~has_value & are_kept(waiting)), *others)
 
 
 def _flat_carried(text: bytes) -> Fields:
@@ -181,7 +151,7 @@ def _flat_carried(text: bytes) -> Fields:
     return flat
 
 
-def _require_field(live: Pipeline, field: str) -> None:
+def _require_field(live: Pipeline, field: str, value: Sought) -> None:
     """So that a slip does not cost the log's history. A field that is left out may be in that."""
     events = live.settings.events
     known = {events.id, *(name for each in live.every_model for name in each.vocabulary.fields())}
@@ -191,8 +161,6 @@ def _require_field(live: Pipeline, field: str) -> None:
         known.update(
             name for each in last.notes[:, CARRIED] if each for name in _flat_carried(each)
         )
-    name = events.feature_name(field)
-    if flags_by_name(events)(name) is not None and not any(
-        map(matcher(name), map(events.feature_name, known))
-    ):
+    name, known = events.feature_name(field), set(map(events.feature_name, known))
+    if flags_by_name(events)(name) is not None and not any(map(value.is_field, known)):
         raise SettingError(f"no model has a field {quote(field)}{suggest(name, known)}")

@@ -22,6 +22,7 @@ class Audit:
     live_fingerprint: str = ""  # of the model that a restore gives for `to_commit`
     # Rollbacks, resets, and the ends of what another rule learned. These states are taken on trust.
     replacements: list[int] = field(default_factory=list)
+    begins_with_forget: bool = False  # so no earlier event is left to learn again
     fault: str | None = None  # what is wrong with `to_commit`
 
 
@@ -38,6 +39,9 @@ def audit(log: StateLog, since_ms: int, show_progress: Callable[[float], None]) 
     with closing(Follower(log, first.latest_snapshot)) as follower:
         assert follower.replica
         ours = follower.replica.pipeline
+        result.begins_with_forget = any(
+            each.kind == "forget" and each.step == first.step for each in ours.changes
+        )
         for replica in follower.replicas():
             commit = replica.head
             result.records += commit.records

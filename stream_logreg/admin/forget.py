@@ -17,5 +17,5 @@ def forget(log: StateLog, field: str, value: str) -> Forgotten:
         tries[:] = [found := without_value(replica.pipeline, field, value)]
         return Order(replica.head.inputs, lambda: Inheritance(found.pipeline), "forget")
 
-    intervene(log, decide)
+    intervene(log, decide, erases=True)
     return tries[0]

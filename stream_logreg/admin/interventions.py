@@ -209,11 +209,13 @@ def _switch(
     return address, topics[events_topic].partitions
 
 
-def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
-    """`decide` may refuse. It is asked before the learner is fenced, and again after."""
+def intervene(
+    log: StateLog, decide: Callable[[Replica | None], Order], erases: bool = False
+) -> Done:
+    """`decide` may refuse. It is asked before the learner is fenced, and again after. If it
+    `erases`, the log then begins with its new state."""
     token = secrets.token_hex(8)
     attempts: list[Done] = []  # a commit that seemed to fail may have happened
-    kinds: list[ChangeKind | None] = []
 
     def has_happened(replica: Replica | None) -> bool:
         return bool(replica and any(each.token == token for each in replica.pipeline.changes))
@@ -233,12 +235,11 @@ def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
             attempts.append(Done(attempts[0].before if attempts else head, inputs, None))
             writer.commit_note(Kind.SKIP, inputs)
             return
-        kinds.append(kind)
         heir = make_state()
         now_ms = log.clock.wall_ms()
         pipeline = recorded(heir.pipeline, live, kind, now_ms, token) if kind else heir.pipeline
         attempts.append(Done(head, inputs, heir._replace(pipeline=pipeline)))
-        writer.commit_snapshot(Kind.REPLACE, pipeline, inputs, is_first=kind == "forget")
+        writer.commit_snapshot(Kind.REPLACE, pipeline, inputs, is_first=erases)
 
     for attempts_left in reversed(range(ATTEMPTS)):
         try:
@@ -255,9 +256,9 @@ def intervene(log: StateLog, decide: Callable[[Replica | None], Order]) -> Done:
                 writer = LogWriter(follower, COMMAND_PREFIX + secrets.token_hex(8))
             if not has_happened(follower.replica):
                 commit(writer, follower.replica)
-            if (heir := attempts[-1].inheritance) and kinds[-1] == "forget":
+            if erases:
                 writer.trim()
-            if heir:
+            if attempts[-1].inheritance:
                 writer.hand_back()
             else:  # with no snapshot to go on from, a standby is ready sooner than the learner
                 writer.commit_note(Kind.RESIGN)

@@ -24,6 +24,7 @@ from stream_logreg.kafka.protocol import Partition
 from stream_logreg.log.inputs import offsets_in
 from stream_logreg.log.past import state_at_text
 from stream_logreg.log.reader import StateLog
+from stream_logreg.printable import shell_word
 from stream_logreg.replay.tables import ReportTable, entities_note, weights_table
 from stream_logreg.store import files
 from stream_logreg.store.export import export_weights
@@ -103,14 +104,15 @@ def forget(target: str | None, config: Config) -> None:
     with StateLog.open(config) as log:
         terminal.say("This cannot be undone: `rollback` and `--at` will reach no earlier state.")
         sys.stdout.flush()
-        _, counts, other_fields = forgetting.forget(log, field, value)
+        _, counts, remaining = forgetting.forget(log, field, value)
     removed = (f"{counts[each]:,} {each}" for each in ("features", "histories", "waiting events"))
     terminal.say(
         f"Removed from {log.address.name}: {', '.join(removed)}."
         f" The log of {log.address.state.topic} now begins here.",
         *(
-            f"The field {quote(each)} has the same value, and keeps it."
-            for each in other_fields[:10]
+            f"The field {quote(each)} still has it, or has it inside a value or in its name. To"
+            f" remove that too, forget {shell_word(f'{each}=*VALUE*')}, or first --ignore it."
+            for each in remaining[:10]
         ),
         "It may remain in the broker's segment files until they are deleted; in the input,"
         " predictions, outcomes and dead-letter topics; in saved files and exports; in what"

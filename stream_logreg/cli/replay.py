@@ -48,7 +48,7 @@ def _audit(file: str | None, config: Config) -> None:
         now_ms = state_log.clock.wall_ms()
         since_ms = parse_moment_ms("--from", since, now_ms, "leave it out") if since else 0
         result = audit(state_log, since_ms, progress)
-    if not result.records and not result.fault:
+    if not (result.records or result.fault or result.begins_with_forget):
         raise FatalError(
             f"there is nothing to audit: no events were logged after commit {result.from_commit},"
             " and what came before is too old, or was logged as weights by an earlier release"
@@ -63,6 +63,8 @@ def _audit(file: str | None, config: Config) -> None:
             f" to step {result.to_step:,} (commit {result.to_commit}).",
             f"Both models have the fingerprint {result.fingerprint}.",
         )
+        if result.begins_with_forget:
+            terminal.say("The log begins with a `forget`, whose state was taken on trust.")
         for number in result.replacements:
             terminal.say(f"Commit {number} replaced the model, and was taken on trust.")
     if result.fault:

@@ -2,6 +2,7 @@
 and its carried fields. Each is JSON, or None."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated
 
 import msgspec
@@ -11,7 +12,7 @@ from msgspec import Meta, Struct
 from stream_logreg.arrays import Indices, Objects, lengths, objects
 from stream_logreg.events.event import NOTES
 from stream_logreg.events.predictions import encode_json
-from stream_logreg.events.records import BadEventError, Faults, Reason
+from stream_logreg.events.records import BadEventError, Faults, Reason, Records
 
 SERVED_HEADER = "stream_logreg_served"
 _MAX_SERVED_BYTES = 4096
@@ -21,6 +22,8 @@ class Served(Struct, gc=False):
     name: str  # of the live model, since others may read the same topic
     model: str  # the published one, or a challenger
     kind: str  # its `--model`
+    request: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]  # a hash of the event and its id
+    time_ms: Annotated[int, Meta(ge=0, le=2**62)]  # of the request, since the write may be late
     step: Annotated[int, Meta(ge=0, le=2**62)]
     logits: list[Annotated[float, Meta(ge=-1e100, le=1e100)]]  # by output
 
@@ -40,6 +43,15 @@ def served_in(headers: Objects, faults: Faults) -> Objects:
                 fault = f"the header {SERVED_HEADER} is not as `serve --record` writes it"
                 faults.note(row, BadEventError(Reason.MALFORMED, fault))
     return found
+
+
+def as_requested(records: Records) -> Records:
+    """Each that was recorded has the time of its request for a timestamp."""
+    if not any(served := served_in(records.headers, Faults())):
+        return records
+    times_ms = records.times_ms.copy()
+    times_ms[served.astype(bool)] = [read_served(each).time_ms for each in served if each]
+    return replace(records, times_ms=times_ms)
 
 
 def carried_of(columns: Mapping[str, Objects]) -> Objects:

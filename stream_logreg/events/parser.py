@@ -15,7 +15,7 @@ from stream_logreg.config.model import HEADER_PREFIX, ModelSettings
 from stream_logreg.events.conditions import Conditions
 from stream_logreg.events.document import add_headers, read_document, read_documents
 from stream_logreg.events.event import SERVED, Events
-from stream_logreg.events.notes import served_in
+from stream_logreg.events.notes import as_requested, served_in
 from stream_logreg.events.paths import Document, find, take, take_scalars
 from stream_logreg.events.records import (
     NO_TIME,
@@ -185,7 +185,7 @@ class Parser:
         """The events of a run, and the labels that have paths of their own. It leaves out the
         records that no condition selects."""
         for reader, rows in self._by_topic(records, start, end):
-            own, faults = records.take(rows), Faults()
+            own, faults = as_requested(records.take(rows)), Faults()
             paths = reader.paths + (self.label_roles.paths if self._has_labels_apart else ())
             group = _Group(reader, rows, own, read_documents(own, paths, faults), faults)
             if not (selects and self.settings.condition_paths):

@@ -4,7 +4,6 @@ A request is retried, or a write that seemed to fail had happened. A join would 
 while its window is open, and an outage can be longer than that.
 """
 
-import hashlib
 from collections import OrderedDict
 from collections.abc import Iterable
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from stream_logreg.arrays import Indices, Mask
 from stream_logreg.events.event import SERVED, Events
-from stream_logreg.events.fields import id_texts
+from stream_logreg.events.notes import read_served
 
 MAX_REMEMBERED = 100_000
 
@@ -52,14 +51,9 @@ class Recorded:
 
 
 def _keys_of(events: Events, joins: bool) -> list[tuple[int, int]]:
-    """With their rows. An event that is sent again with its label is no repeat."""
+    """With their rows. Another event with the same id is no repeat."""
     if not any(served := events.notes[:, SERVED]):
         return []
-    has_labels = events.has_labels
-    [rows] = (served.astype(bool) & (joins | (has_labels & (events.weights > 0)))).nonzero()
-    rows = rows[[each is not None for each in events.ids[rows]]]
-    texts = zip(id_texts(events.ids[rows].tolist()), has_labels[rows].tolist(), strict=True)
-    digests = (hashlib.blake2b(repr(each).encode(), digest_size=8).digest() for each in texts)
-    return list(
-        zip(rows.tolist(), (int.from_bytes(each, signed=True) for each in digests), strict=True)
-    )
+    is_logged = joins | (events.has_labels & (events.weights > 0))
+    [rows] = (served.astype(bool) & is_logged).nonzero()
+    return [(row, read_served(served[row]).request) for row in rows.tolist()]

@@ -33,6 +33,7 @@ logger = logging.getLogger(__name__)
 MAX_BUFFER_BYTES = 64 * 2**20
 MAX_RETRIED_EVENTS = 100_000  # whose scores are kept, in case a request comes again
 BATCH_BYTES, BATCH_S = 2**20, 0.02
+ALWAYS_FITS_BYTES = 32 * 2**10  # half of the lowest limit that a topic may have
 DRAIN_S = 10.0  # at a stop
 
 
@@ -43,12 +44,14 @@ class Recorder:
         self._lock = threading.Lock()
         self._buffer: deque[Message] = deque()
         self._buffer_bytes = 0
-        self._scores: OrderedDict[bytes, bytes] = OrderedDict()  # by a hash of the event
+        self._scores: OrderedDict[int, bytes] = OrderedDict()  # by a hash of the event
         self._is_closing = threading.Event()
         for name in ("recorded", "unrecorded", "recording_buffer_bytes"):
             readings.set(name, 0)
 
     def follow(self, replica: Replica) -> None:
+        if not (self.name or replica.pipeline.join):
+            logger.warning("with no --label-window, only events that have their labels are learned")
         self.name, self._topic = replica.address.base, replica.events_topic
 
     def recall(self, events: Events, texts: list[bytes]) -> None:
@@ -68,18 +71,20 @@ class Recorder:
             result.events.notes[:, SERVED],
         )
         scores = forecasts.steps.tolist(), forecasts.logits.tolist()
+        now_ms = Clock().wall_ms()
         with self._lock:
             for event_id, text, recalled, *score in zip(*columns, *scores, strict=True):
                 if recalled:
                     continue
-                served = encode_json(Served(self.name, result.name, kind, *score))
+                request = _key(event_id, text)
+                served = encode_json(Served(self.name, result.name, kind, request, now_ms, *score))
                 message = None, as_text(event_id).encode(), text, [(SERVED_HEADER, served)]
                 if self._buffer_bytes + _size_of(message) > MAX_BUFFER_BYTES:
                     self._readings.add("unrecorded", 1)
                     continue
                 self._buffer.append(message)
                 self._buffer_bytes += _size_of(message)
-                self._scores[_key(event_id, text)] = served
+                self._scores[request] = served
                 if len(self._scores) > MAX_RETRIED_EVENTS:
                     self._scores.popitem(last=False)
             self._readings.set("recording_buffer_bytes", self._buffer_bytes)
@@ -119,8 +124,9 @@ class Recorder:
                 if is_open and self._buffer_bytes < BATCH_BYTES:
                     self._is_closing.wait(BATCH_S)
         except FatalError as error:
-            # If the cause is an event's size, it is the largest's. The others are tried again.
-            self._remove(sorted(batch, key=_size_of)[-1:], "unrecorded")
+            # The cause may be the largest event's size. The others wait, as for a missing ACL.
+            large = [each for each in batch if _size_of(each) > ALWAYS_FITS_BYTES]
+            self._remove(sorted(large, key=_size_of)[-1:], "unrecorded")
             raise UnavailableError(str(error)) from None
 
     def _first_batch(self) -> list[Message]:
@@ -142,8 +148,9 @@ class Recorder:
             self._readings.set("recording_buffer_bytes", self._buffer_bytes)
 
 
-def _key(event_id: object, text: bytes) -> bytes:
-    return hashlib.blake2b(b"%a%b" % (event_id, text), digest_size=16).digest()
+def _key(event_id: object, text: bytes) -> int:
+    digest = hashlib.blake2b(b"%a%b" % (event_id, text.strip()), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
 
 
 def _size_of(message: Message) -> int:

@@ -57,7 +57,7 @@ class _Snapshot(msgspec.Struct, Generic[AnyJoin], forbid_unknown_fields=True):
 class _Events(msgspec.Struct, forbid_unknown_fields=True):
     features: list[list[bytes | None]]  # for each view
     columns: dict[str, StoredArray]
-    ids: list[Id | None]  # if there is a join, or a note
+    ids: list[Id | None]  # if there is a join
     cut_after: int
     sightings: dict[str, tuple[StoredArray, StoredArray, StoredArray]] = {}  # by model
     notes: list[list[bytes | None]] = []
@@ -140,7 +140,7 @@ def encode_events(result: StepResult) -> bytes:
     own_notes = events.notes.copy()
     own_notes[:, CARRIED] = own_notes[:, CARRIED] if joins else None  # their outcomes are out
     kept_notes, features = notes.stored(own_notes), events.features.T.tolist()
-    ids = storable(events.ids).tolist() if joins or kept_notes else []
+    ids = storable(events.ids).tolist() if joins else []
     logged = _Events(features, columns, ids, result.joined.cut_after, sightings, kept_notes)
     return _seal(_encode(logged)) if len(events) else b""
 

@@ -62,6 +62,10 @@ def score(pipeline, **fields):
         (f"Ann.{SECRET.upper()}@example.com", f"Ann.{SECRET.upper()}@example.com", {}),
         (f"call {SECRET} now", SECRET, {"text": "card"}),
         (f"call {SECRET} now", SECRET, {"text": "card", "derive": False}),
+        (f"call {SECRET}@x.org now", f"*{SECRET}@x.org*", {}),
+        (f"https://x.org/u/{SECRET}?a=1", f"*{SECRET}*", {"entity": "card"}),
+        (f"{SECRET.upper()}@X.org", f"{SECRET}@x.org", {}),
+        ({"number": SECRET}, SECRET, {}),
         (["new", SECRET], SECRET, {}),
         (SECRET * 30, SECRET * 30, {}),
         (f"é{SECRET}", f"e\u0301{SECRET}", {}),
@@ -81,12 +85,15 @@ def test_no_model_and_no_waiting_event_spells_it(value, typed, given):
     assert new.model.step > live.model.step
 
 
-@pytest.mark.parametrize("value", [4_111_111_111_111, "4111111111111"])
+@pytest.mark.parametrize(
+    "value", [4_111_111_111_111, "4111111111111", "+4111111111111", [4_111_111_111_111, 1]]
+)
 def test_a_number_goes_in_each_of_its_forms(value):
-    live = learned(payments(value, others=lambda n: 1000 + n), entity="card")
+    others = (lambda n: [1000 + n, 1]) if type(value) is list else lambda n: 1000 + n
+    live = learned(payments(value, others=others), entity="card")
     forms = b"4111111111111", *(struct.pack(f"{order}d", 4111111111111) for order in "<>")
     assert any(each in stored(live) for each in forms)
-    new = without_value(live, "card", "4111111111111").pipeline
+    new = without_value(live, "card", value if type(value) is str else "4111111111111").pipeline
     assert not any(each in stored(new) for each in forms)
 
 
@@ -104,8 +111,33 @@ def test_it_is_scored_as_a_stranger_and_others_as_before():
 
 def test_another_field_with_the_value_is_named_and_a_pattern_takes_all():
     live = learned([*payments(SECRET), {"id": "x", "time": 3000, "features": {"payee": SECRET}}])
-    assert without_value(live, "card", SECRET).other_fields == ["payee"]
+    assert without_value(live, "card", SECRET).remaining == ["payee"]
     assert SECRET.encode() not in stored(without_value(live, "*", SECRET).pipeline)
+
+
+@pytest.mark.parametrize("value", [f"https://x.org/u/{SECRET}", f"{SECRET} Jones", {SECRET: 1}])
+def test_inside_a_longer_value_or_a_name_it_is_named_and_its_events_wait_on(value):
+    live = learned(payments(value))
+    new, _, remaining = without_value(live, "card", SECRET)
+    assert new.pending == live.pending
+    assert remaining == [f"card.{SECRET}" if type(value) is dict else "card"]
+
+
+@pytest.mark.parametrize("who", ["u7x", "neverseen"])
+def test_words_that_others_share_stay(who):
+    rng, pipeline = random.Random(0), Pipeline(settings())
+    domains = rng.choices(["tempmail.io", "web.de"], k=2000)
+    domains[7] = "tempmail.io"
+    events = [
+        {"features": {"email": f"u{n}x@{each}"}, "label": rng.random() < 0.1 + 0.7 * ("t" in each)}
+        for n, each in enumerate(domains)
+    ]
+    pipeline.step(records(events))
+    new = without_value(pipeline, "email", f"{who}@tempmail.io").pipeline
+    assert who.encode() not in stored(new)
+    before, after = (score(each, email="bob@tempmail.io") for each in (pipeline, new))
+    assert after == pytest.approx(before)
+    assert before > 0.5
 
 
 def test_an_id_takes_its_event_and_its_early_label():
@@ -155,6 +187,7 @@ def test_a_live_model_forgets_while_it_runs(kafka, topic, client, tmp_path):
         result = site.cli("forget", f"card={SECRET}")
         assert result.status == 0, result.err
         assert result.out.index("cannot be undone") < result.out.index("60 waiting events")
+        assert "begins with a `forget`" in site.cli("replay", "--audit").out
         more = [
             each | {"time": each["time"] + 3000, "id": -each["id"] - 1}
             for each in payments("k1", 900)

@@ -5,6 +5,7 @@ import json
 import math
 import threading
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -34,7 +35,10 @@ JOIN = {"label_window": "10s", "missing_label": "negative"}
 
 def record(event, time_ms=1000, logit=None, name="live", header=None):
     if logit is not None:
-        header = encode_json(Served(name, "default", "logistic", 7, [logit]))
+        header = encode_json(
+            Served(name, "default", "logistic", zlib.crc32(encoded(event)), time_ms, 7, [logit])
+        )
+        time_ms += 60_000  # it was written late
     return Record("t", 0, 0, time_ms, None, encoded(event), header and [(SERVED_HEADER, header)])
 
 
@@ -89,6 +93,12 @@ def test_an_event_that_is_sent_again_with_its_label_is_no_repeat():
     pipeline, event = Pipeline(settings(label_window="1h")), {"id": 1, "features": {"x": 1}}
     result = step(pipeline, [record(event, logit=1.0), record(event | {"label": 1}, logit=2.0)])
     assert [each.probability for each in result.outcomes()] == [pytest.approx(1 / (1 + 1 / math.e))]
+
+
+def test_another_event_with_the_same_id_is_no_repeat():
+    events = [{"id": 1, "features": {"x": x}, "label": 1} for x in (1, 2, 1)]
+    result = step(Pipeline(settings()), [record(each, logit=1.0) for each in events])
+    assert (len(result.outcomes()), result.passed_over) == (2, 1)
 
 
 @pytest.mark.parametrize("header", [b"{", b'{"name": "live"}', b"\xff", b" " * 9999])

@@ -36,7 +36,7 @@ class Recording(Scenario):
     def send(self, number, logit):
         value = SECRET if number % 4 == 0 and number <= LAST_SECRET else f"v{number % 5}"
         event = {"id": number, "time": 1000 + number, "features": {"c": value}, "label": number % 2}
-        served = encode_json(Served("events", "default", "logistic", number, [logit]))
+        served = encode_json(Served("events", "default", "logistic", number, 0, number, [logit]))
         self.world.kafka.append(
             "events", [(0, None, encode_json(event), [(SERVED_HEADER, served)])]
         )

@@ -136,11 +136,14 @@ def operate(name):
 
 def fraud_records():
     """Each payment has been scored by `serve --record`."""
-    served = [(SERVED_HEADER, encode_json(Served("events", "default", "logistic", 0, [-3.0])))]
-    return [
-        (0, None, encoded(each), served if "features" in each else None)
-        for each in card_fraud(0, 3000)
-    ]
+
+    def headers(event):
+        served = Served(
+            "events", "default", "logistic", event["id"], 1000 * event["time"], 0, [-3.0]
+        )
+        return [(SERVED_HEADER, encode_json(served))] if "features" in event else None
+
+    return [(0, None, encoded(each), headers(each)) for each in card_fraud(0, 3000)]
 
 
 def fraud_model():
