@@ -78,7 +78,7 @@ FAULTS = {
     "RepeatedRecoveries": since(120, lambda minute: {"recoveries": int(minute % 3 == 0)}),
     "RepeatedRecoveries: crashes": since(120, lambda minute: {"start": minute // 3 * 180}),
     "ServedModelStale": lambda minute: {SERVED: min(minute, 120) * 60},
-    "EventsAreNotRecorded": since(165, {"unrecorded": 50}, {"unrecorded": 0}),
+    "EventsAreNotRecorded": since(120, {"unrecorded": 50}, {"unrecorded": 0}),
     "ChallengerIsBetter": since(60, {GAIN: 0.03}),
 }
 

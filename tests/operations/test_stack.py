@@ -67,7 +67,7 @@ def test_dashboards_and_alerts_tell_the_truth(kafka, topic, tmp_path):
             for key, flags in MODELS.items()
         ]
         standby = stack.enter_context(Process(*run))
-        server = stack.enter_context(Process("serve", *site.flags))
+        server = stack.enter_context(Process("serve", *site.flags, "--record"))
         processes = [learner, standby, server, *others]
         prometheus = stack.enter_context(Prometheus(tmp_path, [each.url for each in processes]))
         prometheus.await_query(f"sum(up) == {len(processes)}")
