@@ -99,7 +99,7 @@ class RoleReader:
     def _held_features(self, document: Document, value: Any) -> Any:
         """Among other fields, `features` is one of them unless it is an object or a vector. It is
         then put back, and None is returned."""
-        held = as_object(value)
+        held = value if type(value) is dict else as_object(value)
         if value is None or type(held) is dict:
             return held
         if type(held) is list and from_pairs(held):

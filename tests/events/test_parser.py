@@ -34,6 +34,13 @@ def test_a_record_means_the_same_in_any_batch(name, seeds, monkeypatch):
         assert found == alone
 
 
+@pytest.mark.parametrize("features", [{"map": {"int": [1, 2]}}, {"array": ["a"]}])
+def test_wrapped_features_mean_the_same_beside_a_vector(features):
+    events = [{"features": features, "label": 1}, {"features": [1], "label": 1}]
+    alone, beside = (Parser(settings()).parse(records(events[:count])) for count in (1, 2))
+    assert meanings(beside)[0] == meanings(alone)[0]
+
+
 def test_each_view_is_what_its_own_parser_would_pack():
     given, mutated = mutants("lists", 0, 200)
     views = [settings(**given | own) for own in ({}, {"numeric": "city"}, {"derive": False})]
