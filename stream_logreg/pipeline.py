@@ -181,10 +181,7 @@ class Pipeline:
             if len(events) and not self.join.state.runs[0].has_first_share:
                 self.join.note_shares(self.model.positive_shares())
             joined = self.join.process(events, models, max_work, cut_after)
-        done = joined.taken - (joined.cut_after != NO_CUT)
-        self.recorded.add(
-            events if done == len(events) else events.take(slice(done)), bool(self.join)
-        )
+        self.recorded.add(joined.finished(events), bool(self.join))
         return self._result(events, joined, models)
 
     def _result(self, events: Events, joined: Joined, models: Lineup) -> StepResult:

@@ -1,7 +1,6 @@
 """What one step gives: all that is published, logged, counted or checked is drawn from this."""
 
 from collections.abc import Mapping, Sequence
-from itertools import repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -100,7 +99,7 @@ class StepResult(NamedTuple):
                 forecasts.steps[rows].tolist(),
                 self.records.partitions[places].tolist(),
                 self.records.offsets[places].tolist(),
-                repeat(self.name) if self.served_by is None else self._models(rows, self.name),
+                self.models(rows, self.name),
             )
         )
 
@@ -118,13 +117,15 @@ class StepResult(NamedTuple):
                 self.batch.score_weights[rows].tolist(),
                 forecasts.steps[rows].tolist(),
                 np.where(times_ms == NO_TIME, None, times_ms).tolist(),  # type: ignore[call-overload]
-                repeat(UNSET) if self.served_by is None else self._models(rows, UNSET),
+                self.models(rows, UNSET),
                 [Raw(each) if each else UNSET for each in carried],
             )
         )
 
-    def _models(self, rows: Mask, otherwise: object) -> list[Any]:
-        assert self.served_by is not None
+    def models(self, rows: Mask, otherwise: object) -> list[Any]:
+        """For each of these rows, the model whose score `serve` gave."""
+        if self.served_by is None:
+            return [otherwise] * int(np.count_nonzero(rows))
         return [otherwise if each is None else each for each in self.served_by[rows].tolist()]
 
     def _shown(self, labels: Floats) -> list[Any]:

@@ -6,7 +6,7 @@ decides, by numbers alone. The ids, features and notes stay here, at the slots t
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol, Self
 
@@ -51,6 +51,11 @@ class Joined(NamedTuple):
     cut_after: int = NO_CUT
     # For each label that was its event's first: milliseconds since that, and what that stands for.
     delays: Floats = np.zeros((0, 2))
+
+    def finished(self, events: Events) -> Events:
+        """Those of the step's events that will not be given again."""
+        count = self.taken - (self.cut_after != NO_CUT)
+        return events if count == len(events) else events.take(slice(count))
 
     @classmethod
     def without_join(cls, events: Events, batch: Batch) -> Self:
@@ -146,6 +151,13 @@ class LabelJoin:
         numbers = (self._pool.entries[name][slots] for name in NUMBER_COLUMNS)
         contents = self._ids[slots], self._features[slots], self._notes[slots]
         return Entries(*contents, self._pool.labels[slots], *numbers)
+
+    def waiting_under(self, ids: Objects) -> Iterator[tuple[int, Objects, Objects]]:
+        """For each id that an event waits under: its place, and that event's features and notes."""
+        slots = np.empty(len(ids), np.int64)
+        pool.find_waiting(self._pool, _keys_of(storable(ids)), slots)
+        for place in slots.nonzero()[0].tolist():
+            yield place, self._features[slots[place]], self._notes[slots[place]]
 
     def _slots(self, table: int) -> Indices:
         """The oldest first."""

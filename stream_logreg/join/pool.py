@@ -117,6 +117,13 @@ def find(pool: Pool, table: int, key: IdHash) -> int:
     return int(slot)
 
 
+@entry_point
+def find_waiting(pool: Pool, keys: Indices, slots: Indices) -> None:
+    """Fill `slots`, which has a place for each row of `keys`."""
+    for row in range(len(slots)):
+        slots[row] = find(pool, WAITING, (keys[row, 0], keys[row, 1]))
+
+
 @compiled
 def has_label(labels: Floats) -> bool:
     for label in labels:  # noqa: SIM110

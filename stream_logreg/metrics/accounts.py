@@ -39,7 +39,7 @@ class Counts:
         return bool(self.join[JoinOutcome.UNMATCHED] or self.join[JoinOutcome.EXPIRED])
 
     def add(self, result: StepResult) -> None:
-        events = result.events
+        events = result.joined.finished(result.events)
         self.events += len(result.records)
         self.passed_over += result.passed_over
         self.predictions += int(result.batch.scored.sum())

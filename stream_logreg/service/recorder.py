@@ -12,12 +12,15 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from stream_logreg.arrays import objects
+from stream_logreg.arrays import Objects, objects
 from stream_logreg.clock import Clock
+from stream_logreg.config.model import EventSettings
 from stream_logreg.errors import FatalError, UnavailableError
-from stream_logreg.events.event import SERVED, Events
+from stream_logreg.events.event import SERVED
 from stream_logreg.events.fields import as_text
 from stream_logreg.events.notes import SERVED_HEADER, Served
+from stream_logreg.events.packed import unpack
+from stream_logreg.events.parser import Parsed
 from stream_logreg.events.predictions import encode_json
 from stream_logreg.events.records import OVERHEAD_BYTES
 from stream_logreg.kafka.protocol import Cluster, Message
@@ -25,6 +28,7 @@ from stream_logreg.log.address import Address
 from stream_logreg.log.reader import StateLog
 from stream_logreg.log.replica import Replica
 from stream_logreg.metrics.readings import Readings
+from stream_logreg.pipeline import Pipeline
 from stream_logreg.result import StepResult
 from stream_logreg.service.recovery import Recovery
 
@@ -54,30 +58,32 @@ class Recorder:
             logger.warning("with no --label-window, only events that have their labels are learned")
         self.name, self._topic = replica.address.base, replica.events_topic
 
-    def recall(self, events: Events, texts: list[bytes]) -> None:
-        """Give an id to each event that has none, and its first score to one that is retried. By
-        then its own first try may be in its entities' history."""
+    def identify(self, parsed: Parsed, live: Pipeline) -> None:
+        """Give an id to each event that has none, and note the first score of one that is retried.
+
+        A new score would count the first try in its entities' history. This server knows its own
+        requests at once, and those of others once they wait in `live`, which must stand still.
+        """
+        events, texts = parsed.events, parsed.records.values[parsed.events.places]
         events.ids[:] = objects([secrets.token_hex(16) if n is None else n for n in events.ids])
-        events.notes[:, SERVED] = objects(
-            [self._scores.get(_key(*each)) for each in zip(events.ids, texts, strict=True)]
-        )
+        served = events.notes[:, SERVED]
+        served[:] = objects(list(map(self._scores.get, map(_key, events.ids, texts))))
+        for row, views, notes in live.join.waiting_under(events.ids) if live.join else ():
+            if _has_same_features(events.features[row, 0], views, live.settings.events):
+                served[row] = served[row] or notes[SERVED]
 
     def add(self, result: StepResult) -> None:
-        """Of events that have been through `recall`. It never blocks."""
+        """Of events that have been through `identify`, as they are served. It never blocks."""
         forecasts, kind = result.published.forecasts, result.settings.learning.model
-        columns = (
-            result.events.ids,
-            result.records.values[result.events.places],
-            result.events.notes[:, SERVED],
-        )
+        events, now_ms = result.events, Clock().wall_ms()
+        columns = events.ids, result.records.values[events.places]
         scores = forecasts.steps.tolist(), forecasts.logits.tolist()
-        now_ms = Clock().wall_ms()
+        models = result.models(result.batch.scored, result.name)
         with self._lock:
-            for event_id, text, recalled, *score in zip(*columns, *scores, strict=True):
-                if recalled:
+            for event_id, text, model, *score in zip(*columns, models, *scores, strict=True):
+                if (request := _key(event_id, text)) in self._scores:
                     continue
-                request = _key(event_id, text)
-                served = encode_json(Served(self.name, result.name, kind, request, now_ms, *score))
+                served = encode_json(Served(self.name, model, kind, request, now_ms, *score))
                 message = None, as_text(event_id).encode(), text, [(SERVED_HEADER, served)]
                 if self._buffer_bytes + _size_of(message) > MAX_BUFFER_BYTES:
                     self._readings.add("unrecorded", 1)
@@ -116,7 +122,11 @@ class Recorder:
         batch: list[Message] = []
         try:
             writer = log.cluster.writer()
-            while (is_open := not self._is_closing.is_set()) | bool(batch := self._first_batch()):
+            while True:
+                is_open = not self._is_closing.is_set()  # first, so that no last event is missed
+                batch = self._first_batch()
+                if not (is_open or batch):
+                    return
                 writer.send(self._topic, batch)
                 writer.flush()
                 self._remove(batch, "recorded")
@@ -146,6 +156,12 @@ class Recorder:
                 self._buffer_bytes -= _size_of(message)
             self._readings.add(counter, len(messages))
             self._readings.set("recording_buffer_bytes", self._buffer_bytes)
+
+
+def _has_same_features(packed: bytes, views: Objects, settings: EventSettings) -> bool:
+    """As an event has in any of its views, but for the time, which a retry may stamp anew."""
+    no_time = {settings.feature_name(settings.time): None}
+    return unpack(packed) | no_time in (unpack(each) | no_time for each in views)
 
 
 def _key(event_id: object, text: bytes) -> int:

@@ -25,6 +25,7 @@ from stream_logreg.log.topics import require_unchanged
 from stream_logreg.metrics.readings import Readings
 from stream_logreg.outputs import PredictionMaker
 from stream_logreg.pipeline import Pipeline
+from stream_logreg.result import StepResult
 from stream_logreg.service.recorder import Recorder
 from stream_logreg.service.recovery import Recovery
 
@@ -86,7 +87,7 @@ class Scorer:
             pipeline = self._chosen(live)
             # So that no request waits for a compiler.
             parser = Parser(ModelSettings(EventSettings(label=pipeline.outputs)))
-            pipeline.score(parser.parse_to_score([b"{}"]), self._reasons).predictions(0.5)
+            self._score(pipeline, live, parser.parse_to_score([b"{}"])).predictions(0.5)
             self.pipeline, self._live = pipeline, live
         self._readings.set("step", live.step_count)
         self._readings.set("model_timestamp_seconds", written_ms / 1000)
@@ -108,8 +109,6 @@ class Scorer:
         pipeline = self.pipeline
         assert pipeline is not None
         parsed = self._parser(pipeline).parse_to_score(texts, self._maker.carry)
-        if self._recorder:
-            self._recorder.recall(parsed.events, texts)
         with state_lock:
             parts = [self._answers(pipeline, each) for each in _slices(parsed)]
         self._readings.add("predictions", len(texts))
@@ -124,14 +123,21 @@ class Scorer:
 
     def _answers(self, pipeline: Pipeline, parsed: Parsed) -> bytes:
         with self.turn:
-            result = pipeline.score(parsed, self._reasons)
+            result = self._score(pipeline, self._live or pipeline, parsed)
         if self._recorder:
-            self._recorder.add(result)
             result = result.as_served(self._recorder.name)
+            self._recorder.add(result)
         answers: list[Any] = self._maker.of(result)
-        for answer in answers:
+        for answer, is_retry in zip(answers, result.models(result.batch.scored, None), strict=True):
             answer.label = answer.partition = answer.offset = msgspec.UNSET
+            if is_retry:  # these would be of another score than its first
+                answer.reasons = answer.intercept = msgspec.UNSET
         return encode_json(answers)[1:-1]
+
+    def _score(self, pipeline: Pipeline, live: Pipeline, parsed: Parsed) -> StepResult:
+        if self._recorder:
+            self._recorder.identify(parsed, live)
+        return pipeline.score(parsed, self._reasons)
 
     def follow(self, recovery: Recovery) -> None:
         """Until a stop. Through an outage, the last model keeps serving."""

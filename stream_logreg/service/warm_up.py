@@ -48,7 +48,9 @@ def warm_up() -> None:
         ).pipeline
         pipeline.step(records)
         pipeline.step(odd)
-        pipeline.step(waiting)
+        ids = pipeline.step(waiting).events.ids
+        assert pipeline.join
+        list(pipeline.join.waiting_under(ids))
         with _unlogged():
             Monitor("", settings, 0.5, Clock()).count(pipeline, pipeline.step(records[:1]))
         pipeline.model.retain(np.ones(len(pipeline.model.vocabulary), bool))

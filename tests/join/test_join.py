@@ -6,6 +6,7 @@ import pytest
 
 from stream_logreg.events.batch import Batch
 from stream_logreg.events.records import Record, Records
+from stream_logreg.metrics.accounts import Counts
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.store.format import state_digest
 from tests.store.test_files import follow, restored
@@ -226,6 +227,18 @@ def test_a_step_that_is_cut_among_closing_windows_changes_nothing(policy):
     assert (predictions, rejections) == (whole.predictions(0.5), whole.rejections)
     assert counts == +whole.joined.counts
     assert state_digest(learner) == state_digest(unbroken)
+
+
+def test_a_label_at_which_a_step_is_cut_is_counted_once():
+    stream = [event(n, n / 10) for n in range(300)] + [label(n, n - 170) for n in range(200, 400)]
+    pipeline = Pipeline(settings(label_window="100s", missing_label="negative"))
+    rest, counts, cuts = as_records(stream), Counts(), 0
+    while rest:
+        counts.add(result := pipeline.step(rest, max_work=1000))
+        rest = rest[len(result.records) :]
+        cuts += len(result.events) > len(result.records)
+    assert cuts
+    assert counts.join_labels == 200
 
 
 def test_large_events_meet_the_cap_by_their_size():

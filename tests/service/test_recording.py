@@ -10,6 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from stream_logreg.changes import with_challenger
+from stream_logreg.config.candidates import config_of
+from stream_logreg.config.process import ProcessSettings
 from stream_logreg.events import recorded
 from stream_logreg.events.notes import SERVED_HEADER, Served
 from stream_logreg.events.predictions import encode_json
@@ -17,6 +20,7 @@ from stream_logreg.events.records import Record, Records
 from stream_logreg.metrics.readings import Readings
 from stream_logreg.pipeline import Pipeline
 from stream_logreg.service import recorder
+from stream_logreg.service.scorer import Scorer
 from stream_logreg.store.format import (
     Snapshot,
     decode_commit,
@@ -25,9 +29,10 @@ from stream_logreg.store.format import (
     encode_snapshot,
     state_digest,
 )
+from tests.admin.test_forget import payments
 from tests.harness import Process, Site, cli, wait_for
 from tests.service.test_serve import post
-from tests.support import encoded, settings, stream, write_events
+from tests.support import encoded, records, settings, stream, write_events
 
 EVENTS = stream(300)
 JOIN = {"label_window": "10s", "missing_label": "negative"}
@@ -123,8 +128,8 @@ def test_a_full_buffer_is_counted_and_a_retry_may_then_be_recorded(monkeypatch):
     pipeline, own = Pipeline(settings()), recorder.Recorder(readings := Readings("m"))
 
     def score(events):
-        parsed = pipeline.parser.parse_to_score(texts := list(map(encoded, events)))
-        own.recall(parsed.events, texts)
+        parsed = pipeline.parser.parse_to_score(list(map(encoded, events)))
+        own.identify(parsed, pipeline)
         own.add(pipeline.score(parsed))
         return readings.get("unrecorded")
 
@@ -132,6 +137,38 @@ def test_a_full_buffer_is_counted_and_a_retry_may_then_be_recorded(monkeypatch):
     assert 0 < lost < 20
     assert 4000 < readings.get("recording_buffer_bytes") <= 5000
     assert score(EVENTS[:20]) == 2 * lost
+
+
+@pytest.mark.parametrize("candidate", [None, "plain"])
+def test_a_retry_gets_its_first_score_from_any_server(candidate):
+    live = Pipeline(settings(label_window="10m", missing_label="negative", entity="card"))
+    live = with_challenger(live, "plain", config_of("plain", {"ignore": "note"}), None, 0).pipeline
+    live.step(records([each | {"time": 1.7e9 + each["time"]} for each in payments("k1")]))
+
+    def new_server():
+        own = recorder.Recorder(readings := Readings("m"))
+        own.name, scorer = "live", Scorer(readings, ProcessSettings(reasons=2), candidate, own)
+        scorer.use(live, 0)
+        return own, lambda text: json.loads(scorer.predict([text], scorer.turn))
+
+    def written(own):
+        return Records.of([Record("t", 0, 0, 0, *message[1:]) for message in own._first_batch()])
+
+    event = {"id": "x", "time": 1.7e9 + 3000, "card": "k1", "amount": 5, "note": "n"}
+    own, ask = new_server()
+    first = ask(encoded(event))
+    assert first.pop("reasons")
+    del first["intercept"]
+    live.step(written(own))
+
+    reordered = json.dumps(dict(reversed(event.items())), indent=2).encode()
+    other, ask_other = new_server()
+    for text in (encoded(event), reordered, encoded(event | {"time": event["time"] + 90})):
+        assert ask(text) == ask_other(text) == first
+    published = live.step(written(other)).as_served("live").predictions(0.5)
+    assert {each.probability for each in published} == {first["probability"]}
+    for change in ({"amount": 6}, {"id": "y"}):
+        assert ask_other(encoded(event | change))["probability"] != first["probability"]
 
 
 def ready(server):
@@ -151,7 +188,7 @@ def test_one_call_scores_and_teaches(kafka, topic, client):
     ):
         answers = post(ready(server), bare[:100])[1] + post(ready(other), bare[100:])[1]
         nameless = post(server, {"features": {"x": 1}})[1]
-        post(other, bare[:10])  # retried at another server, once the first try is on the topic
+        post(other, bare[:10])  # retried at another server, before the first try is learned
         assert other.stop() == 0
         wait_for(lambda: server.metric("recorded_total") == 101, "the events")
         site.produce({"id": each["id"], "label": each["label"]} for each in EVENTS[100:])

@@ -34,7 +34,8 @@ class Signs:
         if not (window := result.settings.join.label_window):
             self._repeats.add(batch.ids[batch.learns])
         elif len(records) and not records.topics[0]:  # a topic's partitions are merged by time
-            self._disorder.add(result.events, round(window.total_seconds() * 1000))
+            events = result.joined.finished(result.events)
+            self._disorder.add(events, round(window.total_seconds() * 1000))
 
     def of_first_events(self, pipeline: Pipeline) -> list[str]:
         return list(first_events.cautions_of(self._first, pipeline.settings))
