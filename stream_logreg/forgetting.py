@@ -11,11 +11,8 @@ import msgspec
 import numpy as np
 
 from stream_logreg.arrays import Mask
-from stream_logreg.config.loading import suggest
 from stream_logreg.config.model import ModelSettings
-from stream_logreg.errors import SettingError
 from stream_logreg.events.event import CARRIED
-from stream_logreg.events.fields import quote
 from stream_logreg.events.packed import Fields, unpack
 from stream_logreg.events.paths import leaves_of
 from stream_logreg.events.sought import Sought
@@ -39,24 +36,23 @@ class Forgotten(NamedTuple):
 
 
 def without_value(live: Pipeline, field: str, text: str) -> Forgotten:
-    """`live` is left as it is. See `Sought` for the patterns. Raises `SettingError` if nothing is
-    found and no model knows of such a field."""
+    """`live` is left as it is. See `Sought` for the patterns."""
     new, counts = copy.copy(live), Counter[str]()
     value = Sought(live.settings.events.feature_name(field), text, _number_in)
     if live.join:
         saved = live.join.save()
         kept = _without_events(saved, list(live.views.values()), value)
         counts["waiting events"] = len(saved.waiting) - len(kept.waiting)
+        counts["ids"] = len(saved.early) + len(saved.settled) - len(kept.early) - len(kept.settled)
         new.join = new.new_join(kept)
     new.challengers = {name: copy.copy(each) for name, each in live.challengers.items()}
     members: list[Any] = [new, *new.challengers.values()]
     for each in members:
         each.model = Model.restore(each.model.save(), each.settings.events)
         counts["features"] += _drop_features(each.model, each.settings, value)
+    # Last, since a history is keyed by exact spellings, which the searches above have collected.
     for entities in filter(None, (each.entities for each in new.every_model)):
         counts["histories"] += entities.forget(value.is_field, value.spellings)
-    if not counts.total():
-        _require_field(live, field, value)
     return Forgotten(new, counts, sorted(value.remaining))
 
 
@@ -81,7 +77,9 @@ def _drop_features(model: Model, settings: ModelSettings, value: Sought) -> int:
     def is_whole(name: Name) -> bool:
         own = int(name.value or 0) / 100 if name.kind == "decimal" else name.value
         is_value = name.kind in ("category", "decimal", "size") and isinstance(name.field, str)
-        return is_value and name not in words and value.is_in({str(name.field): own or ""}, is_text)
+        return (
+            is_value and name not in words and value.search({str(name.field): own or ""}, is_text)
+        )
 
     members = {each for name in names.values() for each in name.members}
     gone = set(filter(is_whole, members))
@@ -130,12 +128,12 @@ def _without_events(join: SavedJoin, views: list[ModelSettings], value: Sought) 
         is_text = _test_if_text(settings)
         for row in value.may_be_in(column.tolist()):
             flat = {events.feature_name(name): each for name, each in read(column[row]).items()}
-            has_value[row] |= value.is_in(flat, is_text)
+            has_value[row] |= value.search(flat, is_text)
 
     def are_kept(entries: Entries) -> Mask:
         kept, texts = np.ones(len(entries), bool), entries.id_texts
         for row in value.may_be_in([each.encode() for each in texts]):
-            kept[row] = not value.is_in(
+            kept[row] = not value.search(
                 {events.feature_name(events.id): texts[row]}, lambda _: False
             )
         return kept
@@ -149,18 +147,3 @@ def _flat_carried(text: bytes) -> Fields:
     for path, leaf in leaves_of(msgspec.json.decode(text)):
         flat.setdefault(path, []).append(leaf)
     return flat
-
-
-def _require_field(live: Pipeline, field: str, value: Sought) -> None:
-    """So that a slip does not cost the log's history. A field that is left out may be in that."""
-    events = live.settings.events
-    known = {events.id, *(name for each in live.every_model for name in each.vocabulary.fields())}
-    if live.join and live.pending:
-        last = live.join.entries().take(slice(-1000, None))
-        known.update(name for each in last.features.ravel() for name in unpack(each))
-        known.update(
-            name for each in last.notes[:, CARRIED] if each for name in _flat_carried(each)
-        )
-    name, known = events.feature_name(field), set(map(events.feature_name, known))
-    if flags_by_name(events)(name) is not None and not any(map(value.is_field, known)):
-        raise SettingError(f"no model has a field {quote(field)}{suggest(name, known)}")

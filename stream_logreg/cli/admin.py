@@ -16,7 +16,12 @@ from stream_logreg.admin.inspect import inspect_model, read_model
 from stream_logreg.changes import alone
 from stream_logreg.cli import terminal
 from stream_logreg.config.loading import Config
-from stream_logreg.config.process import ChoiceSettings, RollbackSettings, SkipSettings
+from stream_logreg.config.process import (
+    ChoiceSettings,
+    ForgetSettings,
+    RollbackSettings,
+    SkipSettings,
+)
 from stream_logreg.errors import SettingError
 from stream_logreg.events.fields import quote
 from stream_logreg.kafka.places import show_moment
@@ -98,13 +103,13 @@ def promote(name: str | None, config: Config) -> None:
 
 
 def forget(target: str | None, config: Config) -> None:
-    field, _, value = (target or "").partition("=")
+    options, (field, _, value) = config(ForgetSettings), (target or "").partition("=")
     if not (field and value.strip()):
         raise SettingError("give FIELD=VALUE, as in card=c-17")
     with StateLog.open(config) as log:
         terminal.say("This cannot be undone: `rollback` and `--at` will reach no earlier state.")
         sys.stdout.flush()
-        _, counts, remaining = forgetting.forget(log, field, value)
+        _, counts, remaining = forgetting.forget(log, field, value, options.trim_anyway)
     removed = (f"{counts[each]:,} {each}" for each in ("features", "histories", "waiting events"))
     terminal.say(
         f"Removed from {log.address.name}: {', '.join(removed)}."

@@ -116,9 +116,10 @@ COMMANDS = {
         common="brokers name record threshold listen",
     ),
     "forget": Command(
-        "Erase all that a live model holds of one value, and its history before that",
+        "Erase one value from a live model, and delete the model's earlier states",
         "such as card=c-17. A * in the field stands for any characters",
-        ("topic name",),
+        ("topic name", process.ForgetSettings),
+        only_flags=("trim_anyway",),
         metavar="FIELD=VALUE",
     ),
     "reset": Command(

@@ -143,6 +143,12 @@ class InspectSettings(Settings, frozen=True):
     event: Annotated[_Text, "Explain this event's logit by feature: JSON, a file, or -"] = None
 
 
+class ForgetSettings(Settings, frozen=True):
+    """Forgetting"""
+
+    trim_anyway: Annotated[bool, "Trim the state log even if the model now lacks the value"] = False
+
+
 class RollbackSettings(Settings, frozen=True):
     """Rolling back"""
 

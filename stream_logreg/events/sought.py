@@ -39,8 +39,9 @@ class Sought:
         """A field holds all that is inside it."""
         return any(matches(name.removesuffix("[]")) for matches in self._fields)
 
-    def is_in(self, flat: Fields, is_text: Callable[[str], bool]) -> bool:
-        """Whether these fields have it where it is sought. It notes where else they have it."""
+    def search(self, flat: Fields, is_text: Callable[[str], bool]) -> bool:
+        """Whether these fields have it where it is sought. It adds to `spellings` and
+        `remaining`."""
         is_found = False
         for field, text in _texts_in(flat):
             folded = text.casefold().strip(f" \t\n\r{TEXT_MARK}")

@@ -8,7 +8,6 @@ import zstandard
 
 from stream_logreg.changes import with_challenger
 from stream_logreg.config.candidates import config_of
-from stream_logreg.errors import SettingError
 from stream_logreg.events.records import Record
 from stream_logreg.forgetting import without_value
 from stream_logreg.log.entries import Chunk, decode_entry
@@ -142,13 +141,9 @@ def test_words_that_others_share_stay(who):
 
 def test_an_id_takes_its_event_and_its_early_label():
     live = learned([*payments("k1", 100), {"id": SECRET, "time": 100, "label": 1}])
-    assert SECRET.encode() not in stored(without_value(live, "id", SECRET).pipeline)
+    new, counts, _ = without_value(live, "id", SECRET)
+    assert (SECRET.encode() in stored(new), counts.total()) == (False, 1)
     assert without_value(live, "id", "99").counts["waiting events"] == 1
-
-
-def test_a_field_that_no_model_has_is_refused():
-    with pytest.raises(SettingError, match=r"no model has a field 'crad'.*card"):
-        without_value(learned(payments(SECRET, 100)), "crad", SECRET)
 
 
 def bodies_of(values):
@@ -182,11 +177,17 @@ def test_a_live_model_forgets_while_it_runs(kafka, topic, client, tmp_path):
         before = site.inspect()
         assert SECRET in learner.get("/metrics")[1]
         assert SECRET.encode() in bodies_in(site)
-        assert site.cli("forget", f"crad={SECRET}").status == 2
+        slips = [site.cli("forget", each) for each in (f"crad={SECRET}", f"card={SECRET}x")]
+        assert [(each.status, "nothing was changed" in each.err) for each in slips] == [
+            (2, True)
+        ] * 2
+        assert "inside a value of: 'card'" in slips[0].err
+        assert site.inspect("--at", 1)["step"] <= 1
 
         result = site.cli("forget", f"card={SECRET}")
         assert result.status == 0, result.err
         assert result.out.index("cannot be undone") < result.out.index("60 waiting events")
+        assert site.cli("forget", f"card={SECRET}", "--trim-anyway").status == 0
         assert "begins with a `forget`" in site.cli("replay", "--audit").out
         more = [
             each | {"time": each["time"] + 3000, "id": -each["id"] - 1}

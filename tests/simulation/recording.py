@@ -63,7 +63,7 @@ class Recording(Scenario):
             world.sleep(0.1)
         while True:
             with suppress(Killed, UnavailableError):
-                return forget(StateLog(world.connect(), ADDRESS, world), "c", SECRET)
+                return forget(StateLog(world.connect(), ADDRESS, world), "c", SECRET, True)
 
     def check(self):
         kafka = self.world.kafka
