@@ -16,7 +16,7 @@ class _Announcer(numba_events.Listener):
     def on_start(self, event: object) -> None:
         if not self.has_spoken:
             self.has_spoken = True
-            log.info("compiling for this processor, which takes up to a minute after an install")
+            log.info("compiling for this processor, as each command does once: up to two minutes")
 
     def on_end(self, event: object) -> None:
         pass
