@@ -83,6 +83,11 @@ class TopicStream:
         self._given_back = records
 
     @property
+    def will_repeat(self) -> bool:
+        """Whether the next batch is one that was given back."""
+        return bool(len(self._given_back))
+
+    @property
     def offsets(self) -> Offsets:
         """For each partition, the offset below which `read` has returned every record."""
         offsets, back = {}, self._given_back
@@ -100,7 +105,7 @@ class TopicStream:
     @property
     def finished(self) -> bool:
         is_read = all(each.at_end and not each.count for each in self._backlogs.values())
-        return self._bounded and is_read and not len(self._given_back)
+        return self._bounded and is_read and not self.will_repeat
 
     def close(self) -> None:
         self._reader.close()

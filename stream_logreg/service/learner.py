@@ -121,9 +121,9 @@ class Learner:
 
     def turn(self) -> bool:
         """Return whether anything was committed."""
-        clock = self._log.clock
+        clock, are_judged = self._log.clock, self._stream.will_repeat
         records = self._stream.read(min(IDLE_WAIT_S, self._job.heartbeat_s))
-        if self._setup and len(records):
+        if self._setup and len(records) and not are_judged:
             records = self._judge(self._setup, records)
         if not len(records) and clock.monotonic_s() - self._committed_s < self._job.heartbeat_s:
             return False

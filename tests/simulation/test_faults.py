@@ -4,9 +4,11 @@ import gc
 import itertools
 import logging
 from collections import Counter
+from datetime import timedelta
 
 import pytest
 
+from stream_logreg.config.model import JoinSettings, ModelSettings
 from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.join import matching
 from stream_logreg.log import retention, writer
@@ -18,7 +20,7 @@ from tests.simulation.changes import CalmChanges, Changes, EarlyChanges
 from tests.simulation.gaps import FalseNegativeError, Gaps
 from tests.simulation.late_labels import LateLabels
 from tests.simulation.recording import Recording
-from tests.simulation.scenario import Scenario
+from tests.simulation.scenario import ADDRESS, Scenario
 from tests.simulation.world import Killed
 
 
@@ -159,6 +161,23 @@ def test_a_learner_goes_on_after_each_command_and_nobody_is_fenced_back(seed, mo
     assert len(at_start) == len(set(at_start)) == 3
     assert fencers == [*at_start, *["command", winner] * 4]
     assert count_recoveries() == recoveries[0] >= 2
+
+
+class StraysAfterManySteps(Scenario):
+    """A backlog whose labels are yet to come, so that the settings are on trial throughout."""
+
+    def choose(self):
+        return 1, ModelSettings(join=JoinSettings(timedelta(hours=1)))
+
+    def feed(self):
+        events = [b'{"id": %d, "time": 1000, "features": {"x": 1}}' % n for n in range(8)]
+        values = [*events, *[b"not JSON"] * 6]
+        self.world.kafka.append("events", [(0, None, value, None) for value in values])
+
+
+def test_a_few_strays_stop_no_new_model_however_its_first_steps_are_cut():
+    for each in run_seeds(range(3), StraysAfterManySteps):
+        assert len(each.world.kafka.committed(ADDRESS.dead_letters)) == 6
 
 
 def test_a_seed_repeats_its_run():
