@@ -21,6 +21,7 @@ from tests.simulation.scenario import ADDRESS, Scenario
 from tests.simulation.world import Killed
 
 EVENTS, WINDOW_S, LAST_SECRET = 60, 8, 20
+SECRET_IDS = range(0, LAST_SECRET + 1, 4)
 
 
 class Recording(Scenario):
@@ -34,7 +35,7 @@ class Recording(Scenario):
         return 1, ModelSettings(EventSettings(entity=("c",)), join=join)
 
     def send(self, number, logit):
-        value = SECRET if number % 4 == 0 and number <= LAST_SECRET else f"v{number % 5}"
+        value = SECRET if number in SECRET_IDS else f"v{number % 5}"
         event = {"id": number, "time": 1000 + number, "features": {"c": value}, "label": number % 2}
         served = encode_json(Served("events", "default", "logistic", number, 0, number, [logit]))
         self.world.kafka.append(
@@ -73,7 +74,13 @@ class Recording(Scenario):
         )
         assert [each["id"] for each in predictions] == list(range(EVENTS))
         ids = [each["id"] for each in outcomes]
-        assert len(set(ids)) == len(ids) > EVENTS - WINDOW_S - 5
+        assert len(set(ids)) == len(ids)
+        # A window closes once two later events have passed its end, unless it was forgotten first.
+        waited = WINDOW_S + 2
+        still_waiting = range(EVENTS - waited, EVENTS)
+        forgotten = (each for each in SECRET_IDS if each > LAST_SECRET - waited)
+        excused = {*still_waiting, *forgotten} if self.settings.join.label_window else set()
+        assert set(range(EVENTS)) - set(ids) <= excused
         for each in predictions + outcomes:
             assert each["probability"] == pytest.approx(sigmoid(each["id"] / 100))
             assert each["carried"]["c"] in (SECRET, f"v{each['id'] % 5}")
