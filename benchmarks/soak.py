@@ -59,10 +59,11 @@ class Instance:
         return sum(self._process.cpu_times()[:2])
 
     def sample(self) -> Sample:
-        self.metric("step")
         process, memory = self._process, self._process.memory_info()
         own_mb = (memory.rss - getattr(memory, "shared", 0)) / 1e6
-        return Sample(own_mb, process.num_threads(), process.num_fds())
+        sample = Sample(own_mb, process.num_threads(), process.num_fds())
+        self.metric("step")  # last, or the scrape's own socket may be counted as it closes
+        return sample
 
     def quarter(self, number: int) -> Sample:
         """The medians in one quarter of the run, which a passing snapshot does not move."""
