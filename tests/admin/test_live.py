@@ -4,6 +4,7 @@ import re
 import time
 
 import msgspec
+import numpy as np
 import pytest
 import zstandard
 from confluent_kafka import TopicPartition
@@ -50,10 +51,13 @@ def copy_with_a_change(site, name, change):
         for message in site.consume(f"{site.topic}.state")
     ]
     at = [at for at, e in enumerate(entries) if isinstance(e, Commit) and e.records > 5][2]
-    logged = msgspec.msgpack.decode(zstandard.decompress(entries[at - 1].data[42:]), type=_Events)
+    count = entries[at].chunks
+    sealed = b"".join(chunk.data for chunk in entries[at - count : at])
+    logged = msgspec.msgpack.decode(zstandard.decompress(sealed[42:]), type=_Events)
     logged.features = list(map(change, logged.features))
     logged.columns = {n: StoredArray.of(change(each.view())) for n, each in logged.columns.items()}
-    entries[at - 1] = Chunk(0, memoryview(_seal(msgspec.msgpack.encode(logged))))
+    parts = np.array_split(np.frombuffer(_seal(msgspec.msgpack.encode(logged)), np.uint8), count)
+    entries[at - count : at] = [Chunk(index, part.data) for index, part in enumerate(parts)]
     site.create(f"{name}.state")
     site.produce(map(encode_entry, entries), f"{name}.state")
     return entries[at].number
