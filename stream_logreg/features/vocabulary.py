@@ -127,10 +127,6 @@ class Vocabulary:
         fields = Counter(re.findall(pattern, bytes([END]) + self.save()))
         return Counter({field.decode(): count for field, count in fields.items()})
 
-    def fields(self) -> list[str]:
-        """Those that any name is read from."""
-        return list(filter(None, compiled.fields_of(self.table, np.arange(len(self)))[0]))
-
     def is_cross_of(self, tags: Sequence[int] = range(128)) -> NDArray[np.bool_]:
         """For each slot: whether it is a derived cross with one of these tags."""
         text, starts = self.table.text, self.table.starts[: len(self)]
