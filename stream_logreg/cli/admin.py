@@ -110,7 +110,7 @@ def forget(target: str | None, config: Config) -> None:
         terminal.say("This cannot be undone: `rollback` and `--at` will reach no earlier state.")
         sys.stdout.flush()
         _, counts, remaining = forgetting.forget(log, field, value, options.trim_anyway)
-    removed = (f"{counts[each]:,} {each}" for each in ("features", "histories", "waiting events"))
+    removed = (f"{count:,} {kind}" for kind, count in counts.items())
     terminal.say(
         f"Removed from {log.address.name}: {', '.join(removed)}."
         f" The log of {log.address.state.topic} now begins here.",

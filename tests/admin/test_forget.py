@@ -142,7 +142,7 @@ def test_words_that_others_share_stay(who):
 def test_an_id_takes_its_event_and_its_early_label():
     live = learned([*payments("k1", 100), {"id": SECRET, "time": 100, "label": 1}])
     new, counts, _ = without_value(live, "id", SECRET)
-    assert (SECRET.encode() in stored(new), counts.total()) == (False, 1)
+    assert (SECRET.encode() in stored(new), +counts) == (False, {"early labels": 1})
     assert without_value(live, "id", "99").counts["waiting events"] == 1
 
 
