@@ -128,9 +128,10 @@ class Scorer:
             result = result.as_served(self._recorder.name)
             self._recorder.add(result)
         answers: list[Any] = self._maker.of(result)
-        for answer, is_retry in zip(answers, result.models(result.batch.scored, None), strict=True):
+        first_scored_by = result.models(result.batch.scored, otherwise=None)
+        for answer, model in zip(answers, first_scored_by, strict=True):
             answer.label = answer.partition = answer.offset = msgspec.UNSET
-            if is_retry:  # these would be of another score than its first
+            if model:  # a retry gets its first score, which these would not explain
                 answer.reasons = answer.intercept = msgspec.UNSET
         return encode_json(answers)[1:-1]
 
