@@ -13,11 +13,7 @@ from deploy.broker import DEFAULT_VERSION, OLDEST_VERSION, LocalKafka, missing_t
 CLIENTS = ["kafka-python", "librdkafka"]
 # For `parametrize`: the oldest release of Kafka is in the long form only.
 VERSIONS = [DEFAULT_VERSION, pytest.param(OLDEST_VERSION, marks=pytest.mark.exhaustive)]
-SLOWEST = (
-    "test_demo",
-    "test_guide",
-    "test_ieee",
-)  # go first, or all would wait for them at the end
+SLOWEST = ("test_demo", "test_guide")  # go first, or all would wait for them at the end
 
 # A property's first example may wait for the compiler.
 settings.register_profile("seeded", deadline=None, derandomize=True, database=None)

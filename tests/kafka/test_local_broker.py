@@ -16,11 +16,15 @@ from tests.kafka.support import connect_to
 
 
 @pytest.fixture
-def command(kafka_tools, tmp_path):
+def version():
+    return DEFAULT_VERSION
+
+
+@pytest.fixture
+def command(kafka_tools, tmp_path, version):
+    jars = Path(classpath(version)).parent
     (tmp_path / "stream_logreg").mkdir()
-    for version in (DEFAULT_VERSION, OLDEST_VERSION):
-        jars = Path(classpath(version)).parent
-        (tmp_path / "stream_logreg" / jars.name).symlink_to(jars)
+    (tmp_path / "stream_logreg" / jars.name).symlink_to(jars)
 
     def run(action, port, *more, **variables):
         return subprocess.run(
@@ -41,8 +45,9 @@ def taken():
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("flags", [[], ["--version", OLDEST_VERSION]], ids=["default", "oldest"])
-def test_start_and_stop(command, taken, tmp_path, flags):
+@pytest.mark.parametrize("version", [DEFAULT_VERSION, OLDEST_VERSION])
+def test_start_and_stop(command, taken, tmp_path, version):
+    flags = [] if version == DEFAULT_VERSION else ["--version", version]
     port = taken.getsockname()[1]
     taken.close()
     try:

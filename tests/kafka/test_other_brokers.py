@@ -22,6 +22,7 @@ from tests.support import model_of, stream
 EVENTS = stream(100)
 
 
+@pytest.mark.exhaustive
 def test_the_service_runs_on_the_oldest_release(private_kafka, topic):
     broker = private_kafka(version=OLDEST_VERSION)
     for clients in (["kafka-python", "librdkafka"], ["librdkafka", "kafka-python"]):

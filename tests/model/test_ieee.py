@@ -67,6 +67,7 @@ def floating_point_calls():
     )
 
 
+@pytest.mark.exhaustive  # it compiles everything again
 def test_a_generic_processor_gives_the_same_bits_and_needs_only_square_roots(tmp_path):
     program = (
         "import json; from tests.model import test_ieee as t;"
