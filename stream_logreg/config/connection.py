@@ -21,7 +21,7 @@ class ConnectionSettings(Settings, frozen=True):
     brokers: Annotated[str | None, "Brokers to start from, as in host:9092,other:9092"] = None
     client: Annotated[
         Literal["kafka-python", "librdkafka"],
-        "The Kafka client; librdkafka is faster, and comes as an extra",
+        "The Kafka client; librdkafka comes as an extra",
     ] = "kafka-python"
     tls: Annotated[bool, "Use TLS; implied by --tls-ca, --tls-cert and --sasl"] = False
     tls_ca: Annotated[File, "PEM file of the authorities to trust, if not the system's"] = None
