@@ -18,7 +18,7 @@ from stream_logreg.config.model import EventSettings
 from stream_logreg.errors import FatalError, UnavailableError
 from stream_logreg.events.event import SERVED
 from stream_logreg.events.fields import as_text
-from stream_logreg.events.notes import SERVED_HEADER, Served
+from stream_logreg.events.notes import SERVED_HEADER, Served, read_served
 from stream_logreg.events.packed import unpack
 from stream_logreg.events.parser import Parsed
 from stream_logreg.events.predictions import encode_json
@@ -63,14 +63,16 @@ class Recorder:
 
         A new score would count the first try in its entities' history. This server knows its own
         requests at once, and those of others once they wait in `live`, which must stand still.
+        The score that waits there comes first, since the outcome will have it.
         """
         events, texts = parsed.events, parsed.records.values[parsed.events.places]
         events.ids[:] = objects([secrets.token_hex(16) if n is None else n for n in events.ids])
         served = events.notes[:, SERVED]
         served[:] = objects(list(map(self._scores.get, map(_key, events.ids, texts))))
         for row, views, notes in live.join.waiting_under(events.ids) if live.join else ():
-            if _has_same_features(events.features[row, 0], views, live.settings.events):
-                served[row] = served[row] or notes[SERVED]
+            is_ours = notes[SERVED] and read_served(notes[SERVED]).name == self.name
+            if is_ours and _has_same_features(events.features[row, 0], views, live.settings.events):
+                served[row] = notes[SERVED]
 
     def add(self, result: StepResult) -> None:
         """Of events that have been through `identify`, as they are served. It never blocks."""

@@ -143,9 +143,10 @@ def test_a_full_buffer_is_counted_and_a_retry_may_then_be_recorded(monkeypatch):
 def test_a_retry_gets_its_first_score_from_any_server(candidate):
     live = Pipeline(settings(label_window="10m", missing_label="negative", entity="card"))
     live = with_challenger(live, "plain", config_of("plain", {"ignore": "note"}), None, 0).pipeline
+    live = with_challenger(live, "rival", config_of("rival", {"ignore": "card"}), None, 0).pipeline
     live.step(records([each | {"time": 1.7e9 + each["time"]} for each in payments("k1")]))
 
-    def new_server():
+    def new_server(candidate=candidate):
         own = recorder.Recorder(readings := Readings("m"))
         own.name, scorer = "live", Scorer(readings, ProcessSettings(reasons=2), candidate, own)
         scorer.use(live, 0)
@@ -159,12 +160,14 @@ def test_a_retry_gets_its_first_score_from_any_server(candidate):
     first = ask(encoded(event))
     assert first.pop("reasons")
     del first["intercept"]
+    _, ask_rival = new_server("rival")
+    assert ask_rival(encoded(event))["probability"] != first["probability"]  # too soon to know
     live.step(written(own))
 
     reordered = json.dumps(dict(reversed(event.items())), indent=2).encode()
     other, ask_other = new_server()
     for text in (encoded(event), reordered, encoded(event | {"time": event["time"] + 90})):
-        assert ask(text) == ask_other(text) == first
+        assert ask(text) == ask_other(text) == ask_rival(text) == first
     published = live.step(written(other)).as_served("live").predictions(0.5)
     assert {each.probability for each in published} == {first["probability"]}
     for change in ({"amount": 6}, {"id": "y"}):
