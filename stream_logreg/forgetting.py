@@ -37,14 +37,14 @@ class Forgotten(NamedTuple):
 
 def without_value(live: Pipeline, field: str, text: str) -> Forgotten:
     """`live` is left as it is. See `Sought` for the patterns."""
-    new, counts = copy.copy(live), Counter({"features": 0, "histories": 0})
+    new, counts = copy.copy(live), Counter[str]()
     value = Sought(live.settings.events.feature_name(field), text, _number_in)
     if live.join:
         saved = live.join.save()
         kept = _without_events(saved, list(live.views.values()), value)
         counts["waiting events"] = len(saved.waiting) - len(kept.waiting)
         counts["early labels"] = len(saved.early) - len(kept.early)
-        counts["ids of closed events"] = len(saved.settled) - len(kept.settled)
+        counts["ids of learned events"] = len(saved.settled) - len(kept.settled)
         new.join = new.new_join(kept)
     new.challengers = {name: copy.copy(each) for name, each in live.challengers.items()}
     members: list[Any] = [new, *new.challengers.values()]

@@ -179,7 +179,7 @@ def test_the_guide_works_as_it_is_written(reader, site, tmp_path):
     assert_quoted(re.search(r"^    (\+.*worse)$", GUIDE, re.MULTILINE)[1], inspected)
     assert_quoted("836 labels", output_of(" rollback "))
     assert f"fingerprint {restored['fingerprint']}" in inspected
-    assert "1 histories" in output_of(" forget ")
+    assert "histories (1)" in output_of(" forget ")
 
 
 def test_the_readme_starts_as_the_guide_does():

@@ -110,9 +110,9 @@ def forget(target: str | None, config: Config) -> None:
         terminal.say("This cannot be undone: `rollback` and `--at` will reach no earlier state.")
         sys.stdout.flush()
         _, counts, remaining = forgetting.forget(log, field, value, options.trim_anyway)
-    removed = (f"{count:,} {kind}" for kind, count in counts.items())
+    removed = ", ".join(f"{kind} ({count:,})" for kind, count in counts.items() if count)
     terminal.say(
-        f"Removed from {log.address.name}: {', '.join(removed)}."
+        f"Removed from {log.address.name}: {removed or 'only its earlier states'}."
         f" The log of {log.address.state.topic} now begins here.",
         *(
             f"The field {quote(each)} still has it, or has it inside a value or in its name. To"

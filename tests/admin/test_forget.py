@@ -146,6 +146,14 @@ def test_an_id_takes_its_event_and_its_early_label():
     assert without_value(live, "id", "99").counts["waiting events"] == 1
 
 
+def test_the_id_of_an_event_that_was_learned_within_its_window_goes_too():
+    event = {"id": SECRET, "time": 100, "features": {"card": "k1"}}
+    live = learned([event, {"id": SECRET, "time": 101, "label": 0}], missing_label="drop")
+    new, counts, _ = without_value(live, "id", SECRET)
+    assert (SECRET.encode() in stored(live), SECRET.encode() in stored(new)) == (True, False)
+    assert +counts == {"ids of learned events": 1}
+
+
 def bodies_of(values):
     """Of a state topic's records, with its snapshots and commits decompressed."""
     bodies, sealed = [], []
@@ -186,8 +194,9 @@ def test_a_live_model_forgets_while_it_runs(kafka, topic, client, tmp_path):
 
         result = site.cli("forget", f"card={SECRET}")
         assert result.status == 0, result.err
-        assert result.out.index("cannot be undone") < result.out.index("60 waiting events")
-        assert site.cli("forget", f"card={SECRET}", "--trim-anyway").status == 0
+        assert result.out.index("cannot be undone") < result.out.index("waiting events (60)")
+        again = site.cli("forget", f"card={SECRET}", "--trim-anyway")
+        assert (again.status, "only its earlier states" in again.out) == (0, True)
         assert "begins with a `forget`" in site.cli("replay", "--audit").out
         more = [
             each | {"time": each["time"] + 3000, "id": -each["id"] - 1}
