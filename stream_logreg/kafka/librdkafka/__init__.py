@@ -1,1 +1,1 @@
-"""The adapter for confluent-kafka, which wraps librdkafka: the fast client, and an extra."""
+"""The adapter for confluent-kafka, which wraps librdkafka and is an extra."""
