@@ -42,7 +42,7 @@ format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-bench: $(VENV)/.dev  ## Speed and memory beside the peers: about an hour, on an idle machine
+bench: $(VENV)/.dev  ## Speed and memory beside the peers: 60 to 90 minutes, on an idle machine
 	$(INSTALL) '.[bench]'
 	$(BIN)/python -m benchmarks.throughput
 	$(BIN)/python -m benchmarks.shapes
