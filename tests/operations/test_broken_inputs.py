@@ -4,6 +4,7 @@ import json
 import math
 import random
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -68,11 +69,15 @@ def test_null_fields_and_cents_are_named_through_a_takeover_and_a_restart(kafka,
         standby = stack.enter_context(Process(*run))
         standby.await_role("standby")
         prometheus = stack.enter_context(Prometheus(tmp_path, [learner.url, standby.url]))
+        # Prometheus may scrape the standby first, and then knows of no learner for a moment.
+        prometheus.await_query("model:stream_logreg_learners:count == 1")
+        known_s = time.monotonic()
         pumping = stack.enter_context(ThreadPoolExecutor(1)).submit(pump)
         stack.callback(stop.set)
 
         await_samples(80 * SAMPLES_PER_S)  # eighty of the rules' minutes
-        assert not prometheus.query('count_over_time(ALERTS{alertname!~".*NoLabels"}[1h])')
+        since = f"[{int(time.monotonic() - known_s)}s]"
+        assert not prometheus.query(f'count_over_time(ALERTS{{alertname!~".*NoLabels"}}{since})')
 
         faults["amount"] = lambda amount: round(100 * amount)
         assert wait_for(lambda: firing("FieldShifted"), "cents").keys() == {"amount"}
